@@ -1,0 +1,1 @@
+"""Messages, errors and pure rules. Nothing here does I/O."""

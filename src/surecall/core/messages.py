@@ -1,0 +1,160 @@
+"""What callers send to a conversation and get back. The JSON form of each is a public contract."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+from urllib.parse import quote
+
+from pydantic import AfterValidator, BaseModel, Field, StrictBool, StringConstraints, model_validator
+
+from surecall.core.model import Input, Json, Record
+from surecall.core.modes import Mode
+
+MAX_MESSAGE_CHARACTERS = 32_000
+MAX_WORKFLOW_ID_BYTES = 1_000
+
+
+def _printable(name: str) -> str:
+    if not name.strip() or not name.isprintable():
+        raise ValueError("must be printable text, and not blank")
+    return name
+
+
+Name = Annotated[str, StringConstraints(max_length=200), AfterValidator(_printable)]
+Attribute = Annotated[str, StringConstraints(max_length=500)]
+
+
+class Principal(Input):
+    """Who is speaking, as your backend has authenticated them. Identity is the tenant and the user."""
+
+    tenant: Name
+    user: Name
+    roles: tuple[Name, ...] = Field((), max_length=50, exclude_if=lambda roles: not roles)
+    attributes: dict[Name, Attribute] = Field({}, max_length=20, exclude_if=lambda found: not found)
+
+    def __hash__(self) -> int:
+        return hash((self.tenant, self.user))
+
+
+class Address(Input):
+    """Which conversation."""
+
+    agent: Name
+    tenant: Name
+    conversation_id: Name
+
+    @property
+    def workflow_id(self) -> str:
+        return "/".join(["surecall", *map(_escape, (self.agent, self.tenant, self.conversation_id))])
+
+    @model_validator(mode="after")
+    def _fits_temporal(self) -> Self:
+        if len(self.workflow_id.encode()) > MAX_WORKFLOW_ID_BYTES:
+            raise ValueError(
+                f"agent, tenant and conversation ID together exceed {MAX_WORKFLOW_ID_BYTES} bytes"
+            )
+        return self
+
+
+def _escape(part: str) -> str:
+    return "".join(quote(character, safe="") if character in "%/" else character for character in part)
+
+
+MessageKind = Literal["user", "notice", "hand_off", "reply", "hand_back"]
+
+
+class Message(Input):
+    """One thing said in a conversation.
+
+    A `notice` comes from your application, and the model answers it. `hand_off`, `reply` and `hand_back`
+    come from the staff member named in `author`, and the model does not answer them.
+    """
+
+    principal: Principal
+    message_id: Name
+    text: Annotated[str, StringConstraints(min_length=0)]
+    kind: MessageKind = Field("user", exclude_if=lambda kind: kind == "user")
+    author: Name | None = None
+    mode: Mode | None = None
+
+    @model_validator(mode="after")
+    def _sensible(self) -> Self:
+        if not self.text.strip():
+            raise ValueError("the message is empty; send some text")
+        if len(self.text) > MAX_MESSAGE_CHARACTERS:
+            raise ValueError(
+                f"the message is too long: {len(self.text):,} characters, and the limit is "
+                f"{MAX_MESSAGE_CHARACTERS:,}; shorten or split it"
+            )
+        if self.from_staff and self.author is None:
+            raise ValueError(f"a {self.kind} message needs an author")
+        return self
+
+    @property
+    def from_staff(self) -> bool:
+        return self.kind not in ("user", "notice")
+
+
+class Decision(Input):
+    """The `decide` signal. Sending one `decision_id` twice is one decision."""
+
+    principal: Principal
+    confirmation_id: Name
+    approve: StrictBool
+    decision_id: Name | None = None
+
+
+class Confirmation(BaseModel, frozen=True):
+    """A card that waits for the user. `id` is the single-use token; the model never sees it."""
+
+    id: str
+    tool: str
+    summary: str
+    plan: Json
+    expires_at: datetime
+
+
+class Write(BaseModel, frozen=True):
+    """What the ledger says about a write of this turn. Trust this over the model's words."""
+
+    tool: str
+    key: str
+    state: str
+    summary: str
+    receipt: Json = None
+
+
+Status = Literal["answered", "awaiting_confirmation", "needs_clarification", "stopped", "handed_off"]
+
+
+class Turn(BaseModel, frozen=True):
+    """Where one message has got to. `text` is for the user; `reason` and `detail` are for you."""
+
+    message_id: str
+    status: Status
+    text: str = ""
+    confirmations: list[Confirmation] = []
+    writes: list[Write] = []
+    notices: list[str] = []
+    reason: str | None = None
+    detail: str | None = None
+
+
+class Refusal(Record):
+    reason: str
+    message: str
+
+
+class Verdict(Record):
+    """What became of a decision."""
+
+    refusal: Refusal | None = None
+    turn: Turn | None = None
+
+
+class Snapshot(BaseModel, frozen=True):
+    """The `state` query."""
+
+    status: Literal["idle", "working", "awaiting_confirmation"]
+    confirmations: list[Confirmation]
+    queued: int
+    last_turn: Turn | None

@@ -1,0 +1,63 @@
+"""Gemini's function-calling modes, and which one holds in a round."""
+
+from collections.abc import Collection
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from surecall.core.model import Input
+
+ToolName = Annotated[str, StringConstraints(max_length=64)]
+
+
+class Mode(Input):
+    """Whether the model may, must or must not call tools. `allow=None` means every tool."""
+
+    name: Literal["AUTO", "ANY", "NONE", "VALIDATED"] = "AUTO"
+    allow: tuple[ToolName, ...] | None = Field(None, min_length=1, max_length=512)
+
+    @model_validator(mode="after")
+    def _none_allows_nothing(self) -> Self:
+        if self.name == "NONE" and self.allow:
+            raise ValueError("mode NONE allows no tools; drop the allowlist or use AUTO")
+        return self
+
+    @classmethod
+    def auto(cls, *tools: str) -> Self:
+        """The model answers or calls."""
+        return cls(name="AUTO", allow=tools or None)
+
+    @classmethod
+    def any(cls, *tools: str) -> Self:
+        """The model must call. Once it has made a valid call, it may answer."""
+        return cls(name="ANY", allow=tools or None)
+
+    @classmethod
+    def none(cls) -> Self:
+        """The model must answer."""
+        return cls(name="NONE")
+
+    @classmethod
+    def validated(cls, *tools: str) -> Self:
+        """As `auto`, with Gemini's constrained decoding."""
+        return cls(name="VALIDATED", allow=tools or None)
+
+    def permits(self, tool: str) -> bool:
+        return self.name != "NONE" and (self.allow is None or tool in self.allow)
+
+
+def mode_for_round(agent: Mode, message: Mode | None, hook: Mode | None, obeyed: Collection[Mode]) -> Mode:
+    """The most specific mode wins, inside the agent's allowlist. Nothing lifts a message's NONE.
+
+    `obeyed` holds the ANY modes that have had their call in this turn: forcing another would never end.
+    """
+    wanted = hook or message or agent
+    if wanted.name == "NONE" or (message and message.name == "NONE"):
+        return Mode.none()
+    allow = wanted.allow or agent.allow
+    if wanted.allow and agent.allow:
+        allow = tuple(tool for tool in wanted.allow if tool in agent.allow)
+        if not allow:
+            return Mode.none()
+    mode = Mode(name=wanted.name, allow=allow)
+    return Mode(name="AUTO", allow=allow) if mode in obeyed else mode

@@ -1,0 +1,41 @@
+"""The `SURECALL_*` settings. Temporal and google-genai read their own variables."""
+
+from typing import Any, Literal
+
+from pydantic import Field, PositiveFloat, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from surecall.core.errors import ConfigurationError
+
+ThinkingLevel = Literal["minimal", "low", "medium", "high", "xhigh"]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SURECALL_", env_ignore_empty=True, frozen=True)
+
+    database_url: str = Field("sqlite:///.surecall/surecall.db", repr=False)
+    task_queue: str = "surecall"
+    encryption_keys: SecretStr | None = None
+
+    model: str = "gemini-4-hydrogen"
+    fallback_model: str | None = None
+    thinking: ThinkingLevel | None = None
+    max_output_tokens: int = Field(16_384, ge=1, le=65_536)
+    # Gemini refuses a deadline under ten seconds, and ends a request after ten minutes.
+    model_timeout_seconds: float = Field(120, ge=10, le=600)
+    model_attempts: int = Field(4, ge=1, le=20)
+    stream: bool = False
+    compact_after_tokens: int = Field(100_000, ge=1_000)
+
+    idle_seconds: PositiveFloat = 3_600
+    sweep_seconds: float = Field(60, ge=1)
+    drain_seconds: PositiveFloat = 30
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            problems = "; ".join(
+                f"SURECALL_{str(problem['loc'][0]).upper()}: {problem['msg']}" for problem in error.errors()
+            )
+            raise ConfigurationError(f"A setting is wrong. {problems}.") from None
