@@ -1,0 +1,67 @@
+"""Real servers, fresh databases, and an environment that does not depend on the developer's."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from surecall.testing import PostgresServer, TemporalServer
+
+settings.register_profile(
+    "surecall", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("surecall")
+
+GEMINI_SETTINGS = ("GEMINI_", "GOOGLE_")
+SETTINGS = ("SURECALL_", "TEMPORAL_", "SHOP_", *GEMINI_SETTINGS)
+CREDENTIALS = pytest.StashKey[dict[str, str]]()
+
+
+def pytest_configure(config):
+    if config.getoption("dist", "no") != "no" and not hasattr(config, "workerinput"):
+        return  # The xdist controller runs no tests, and its workers must inherit the credentials.
+    own = [name for name in os.environ if name.startswith(SETTINGS) and name != "SURECALL_CORPUS"]
+    removed = {name: os.environ.pop(name) for name in own}
+    config.stash[CREDENTIALS] = {name: removed[name] for name in own if name.startswith(GEMINI_SETTINGS)}
+    os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull  # Or Temporal reads a profile from the home folder.
+
+
+@pytest.fixture(autouse=True)
+def _credentials_for_live_tests(request):
+    if request.node.get_closest_marker("live"):
+        credentials = request.config.stash[CREDENTIALS]
+        if not (credentials.get("GEMINI_API_KEY") or credentials.get("GOOGLE_API_KEY")):
+            pytest.skip("talks to the real Gemini service; set GEMINI_API_KEY to run it")
+        for name, value in credentials.items():
+            request.getfixturevalue("monkeypatch").setenv(name, value)
+
+
+@pytest.fixture(scope="session")
+def temporal_server():
+    with TemporalServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server(tmp_path_factory):
+    with PostgresServer(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """A fresh, empty database of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'test.db'}"
+    return request.getfixturevalue("postgres_server").create_database()
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of third-party recordings and schemas, which are not part of this repository."""
+    if not (folder := os.environ.get("SURECALL_CORPUS")):
+        pytest.skip("needs third-party test data; set SURECALL_CORPUS to its folder")
+    if not Path(folder).is_dir() or not any(Path(folder).iterdir()):
+        pytest.fail(f"SURECALL_CORPUS is {folder}, which is missing or empty")
+    return Path(folder).resolve()
