@@ -1,0 +1,77 @@
+"""What goes to Gemini and what comes back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from surecall.core.model import Json, JsonObject
+from surecall.core.modes import Mode
+
+STAND_IN_HEADER = "x-surecall-stand-in"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """`contents` and `declarations` are wire JSON. They are neither copied nor changed."""
+
+    model: str
+    instructions: str
+    contents: list[JsonObject]
+    declarations: Sequence[JsonObject] = ()
+    mode: Mode = field(default_factory=Mode)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Cached tokens are part of the input, and thinking is part of the output."""
+
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.output_tokens + other.output_tokens,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ProposedCall:
+    id: str | None
+    name: str
+    args: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """`content` is the model's turn with its signatures. Append it to the transcript whole."""
+
+    content: JsonObject
+    text: str
+    calls: list[ProposedCall]
+    usage: Usage
+    model_version: str
+    response_id: str | None = None
+    stand_in: bool = False
+
+
+@dataclass(eq=False)
+class ModelFailure(Exception):
+    """An attempt that gave nothing to append. `detail` is for the developer, `hint` for the model."""
+
+    code: str
+    detail: str
+    retryable: bool = False
+    retry_after: float | None = None
+    other_model_may_help: bool = False
+    hint: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    model_version: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.detail}"

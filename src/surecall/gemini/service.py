@@ -1,0 +1,198 @@
+"""Sends a request through google-genai, once."""
+
+import asyncio
+import base64
+import json
+from collections.abc import Callable
+from enum import Enum
+from typing import Any, Self
+
+import httpx2
+from google import genai
+from google.auth import exceptions as auth_errors
+from google.genai import errors, types
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from surecall.core.errors import ConfigurationError
+from surecall.core.model import Json, JsonObject
+from surecall.gemini import credentials
+from surecall.gemini.assembly import Assembly
+from surecall.gemini.exchange import STAND_IN_HEADER, ModelFailure, Reply, Request
+from surecall.gemini.outcomes import MAX_REQUEST_BYTES, failure, from_status
+from surecall.settings import Settings
+
+MAX_CONTINUATIONS = 4
+MAX_CONNECTIONS = 512
+# The SDK insists on contents. The real ones replace these through `extra_body`.
+_PLACEHOLDER = types.Content()
+
+
+class _Options(types.HttpOptions):
+    """The SDK deep-copies its config on every call, and that would include the transcript."""
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return self
+
+
+class Gemini:
+    """A `client` passed in stays its owner's to close."""
+
+    def __init__(self, settings: Settings, client: genai.Client | None = None) -> None:
+        self._settings = settings
+        self._http: httpx2.AsyncClient | None = None
+        if client is None:
+            self._http = httpx2.AsyncClient(
+                limits=httpx2.Limits(max_connections=MAX_CONNECTIONS, keepalive_expiry=60),
+                event_hooks={"request": [_check_outgoing]},
+            )
+            client = _client_from_environment(self._http)
+        self._client = client
+        self._generation: JsonObject = {"maxOutputTokens": settings.max_output_tokens}
+        if settings.thinking:
+            self._generation["thinkingConfig"] = {"thinkingLevel": settings.thinking.upper()}
+        self._options = _Options(
+            timeout=round(settings.model_timeout_seconds * 1000),
+            retry_options=types.HttpRetryOptions(attempts=1),
+        )
+        self._config = types.GenerateContentConfig(
+            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
+            automatic_continuation=False,
+        )
+
+    async def aclose(self) -> None:
+        if self._http is not None:
+            await self._http.aclose()
+            await self._client.aio.aclose()
+            self._client.close()
+
+    async def generate(self, request: Request, on_text: Callable[[str], None] | None = None) -> Reply:
+        """One attempt, which raises only `ModelFailure`. `on_text` gets the answer's text as it arrives."""
+        assembly = Assembly(request.model, on_text)
+        send = self._stream if on_text or self._settings.stream else self._fetch
+        try:
+            body = self._body(request)
+            if self._http is None:
+                # Someone else's client does not show the bytes that it sends.
+                _check_size(len(to_json(body)))
+            async with asyncio.timeout(self._settings.model_timeout_seconds):
+                await send(request.model, body, assembly)
+                for _ in range(MAX_CONTINUATIONS):
+                    if (token := assembly.continuation()) is None:
+                        break
+                    await send(request.model, body | {"continuationToken": token}, assembly)
+            return assembly.reply()
+        except Exception as error:
+            failed = _classify(error)
+        # Raised out here so that no exception that holds the request, and so the key, is chained to it.
+        failed.usage, failed.model_version = assembly.usage, assembly.model_version
+        raise failed
+
+    def _body(self, request: Request) -> JsonObject:
+        body: JsonObject = {"contents": request.contents, "generationConfig": self._generation}
+        if request.instructions:
+            body["systemInstruction"] = {"parts": [{"text": request.instructions}]}
+        if request.declarations:
+            mode = request.mode
+            calling: JsonObject = {"mode": mode.name}
+            if mode.allow:
+                # Gemini takes an allowlist only under ANY and VALIDATED.
+                name = "VALIDATED" if mode.name == "AUTO" else mode.name
+                calling = {"mode": name, "allowedFunctionNames": mode.allow}
+            body["tools"] = [{"functionDeclarations": list(request.declarations)}]
+            body["toolConfig"] = {"functionCallingConfig": calling}
+        return body
+
+    def _configure(self, body: JsonObject, *, raw: bool) -> types.GenerateContentConfig:
+        options = self._options.model_copy(update={"extra_body": body})
+        return self._config.model_copy(update={"http_options": options, "should_return_http_response": raw})
+
+    async def _fetch(self, model: str, body: JsonObject, assembly: Assembly) -> None:
+        response = await self._client.aio.models.generate_content(
+            model=model, contents=_PLACEHOLDER, config=self._configure(body, raw=True)
+        )
+        http = response.sdk_http_response or types.HttpResponse()
+        assembly.stand_in = STAND_IN_HEADER in (http.headers or ())
+        assembly.add(json.loads(http.body or "{}"))
+
+    async def _stream(self, model: str, body: JsonObject, assembly: Assembly) -> None:
+        # The SDK offers no raw body for streams, so its typed chunks are turned back into wire JSON.
+        chunks = await self._client.aio.models.generate_content_stream(
+            model=model, contents=_PLACEHOLDER, config=self._configure(body, raw=False)
+        )
+        try:
+            async for chunk in chunks:
+                http = chunk.sdk_http_response or types.HttpResponse()
+                assembly.stand_in = STAND_IN_HEADER in (http.headers or ())
+                assembly.add(_to_wire(chunk))
+        except (httpx2.RemoteProtocolError, httpx2.ReadError) as error:
+            raise failure("cut_stream", type(error).__name__) from None
+        except (AttributeError, TypeError, errors.UnknownApiResponseError) as error:
+            raise failure("malformed_reply", f"{type(error).__name__} while reading a chunk") from None
+
+
+def _client_from_environment(http: httpx2.AsyncClient) -> genai.Client:
+    if not credentials.has_credentials():
+        raise ConfigurationError(f"There are no Gemini credentials. {credentials.REMEDY}")
+    key = credentials.api_key()
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigurationError("The Gemini API key holds a character that no key has. Copy it again.")
+    version = None if credentials.uses_vertex() else "v1beta"
+    try:
+        return genai.Client(http_options=types.HttpOptions(api_version=version, httpx_async_client=http))
+    except (ValueError, auth_errors.GoogleAuthError) as error:
+        raise ConfigurationError(
+            f"The Gemini credentials are unusable: {error} {credentials.REMEDY}"
+        ) from None
+
+
+async def _check_outgoing(request: httpx2.Request) -> None:
+    _check_size(len(request.content))
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_REQUEST_BYTES:
+        raise failure("request_too_large", f"{size:,} bytes")
+
+
+def _to_wire(value: Json) -> Json:
+    """Not a JSON-mode dump, which would turn NaN into null and signatures into another base64."""
+    match value:
+        case Enum():
+            return value.value
+        case bytes():
+            return base64.b64encode(value).decode()
+        case list():
+            return [_to_wire(item) for item in value]
+        case _ if fields := getattr(type(value), "model_fields", None):
+            present = ((name, item) for name, item in vars(value).items() if item is not None)
+            return {fields[name].alias or name: _to_wire(item) for name, item in present}
+    return value
+
+
+def _classify(error: Exception) -> ModelFailure:
+    # Only the type is quoted where the text could hold a header.
+    kind = type(error).__name__
+    match error:
+        case ModelFailure():
+            return error
+        case errors.APIError():
+            response = error.response
+            sent = getattr(getattr(response, "request", None), "headers", {})
+            key = sent.get("x-goog-api-key") or credentials.api_key()
+            delay = getattr(response, "headers", {}).get("retry-after", "")
+            return from_status(error.code if isinstance(error.code, int) else 500, error.details, key, delay)
+        case TimeoutError() | httpx2.TimeoutException():
+            return failure("model_timeout")
+        case httpx2.LocalProtocolError() | httpx2.UnsupportedProtocol():
+            return failure("client_error", f"{kind}: check the key and the base URL")
+        case httpx2.RequestError() | auth_errors.TransportError() | OSError():
+            return failure("model_unavailable", f"{kind}: {error}")
+        case auth_errors.GoogleAuthError():
+            return failure("model_unavailable" if error.retryable else "bad_api_key", kind)
+        case json.JSONDecodeError() | ValidationError() | RecursionError() | UnicodeDecodeError():
+            return failure("malformed_reply", f"{kind} while reading the reply")
+    # A caller's client may run on httpx or aiohttp, neither of which Surecall depends on.
+    if any(base.__name__ in ("TransportError", "ClientError") for base in type(error).__mro__):
+        return failure("model_unavailable", kind)
+    return failure("client_error", f"{kind}: {error}")
