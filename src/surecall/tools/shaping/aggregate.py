@@ -1,0 +1,101 @@
+"""Figures over a whole list, so that the model need not read every page, or do arithmetic."""
+
+import re
+from collections import Counter, defaultdict
+from decimal import MAX_PREC, Decimal, localcontext
+
+from surecall.core.model import Json, JsonObject
+from surecall.core.names import words_of
+
+_MOST_FIELDS = 100
+_MOST_DISTINCT = 10
+_LONGEST_LABEL = 40
+_DECIMAL = re.compile(r"-?[0-9]{1,40}(?:\.[0-9]{1,40})?")
+_CURRENCY = re.compile(r"\b(?:currency|currencies|ccy|curr?|unit$|asset$|denomination)\b")
+_AMOUNT = re.compile(
+    r"\b(?:amount|amt|total|subtotal|price|cost|balance|fee|tax|discount|refund|refunded|refundable|paid|due"
+    r"|net|gross|cent|charge|credit|debit|revenue|quantity|qty|count|point)s?\b"
+)
+_NOT_AN_AMOUNT = re.compile(
+    r"\b(?:id|number|no|num|code|ref|reference|sku|zip|phone|account|card|version|status|type|year|month|day"
+    r"|date|time|timestamp|ts|at|created|updated|rate|ratio|percent|pct|lat|latitude|lon|lng|longitude)s?$"
+)
+
+
+def aggregate(items: list[Json], name: str) -> JsonObject:
+    """Sum, least and greatest of each amount, and counts for fields with few values. Amounts come first."""
+    rows = [_flat(item) if isinstance(item, dict) else {name: item} for item in items]
+    fields = list(dict.fromkeys(field for row in rows for field in row))
+    currencies = [field for field in fields if _CURRENCY.search(words_of(field))]
+    # Rows are summed together only if they agree in every field that names a currency.
+    labels = [_currency_label(row, currencies) for row in rows] if currencies else None
+    amounts: JsonObject = {}
+    counts: JsonObject = {}
+    for field in fields[:_MOST_FIELDS]:
+        column = [row.get(field) for row in rows]
+        if _holds_amounts(field, column):
+            amounts[field] = _by_currency(column, labels) if labels else _figures(column)
+        elif found := _counts(column):
+            counts[field] = {"counts": found}
+    return amounts | counts
+
+
+def _flat(row: JsonObject) -> JsonObject:
+    if dict not in map(type, row.values()):
+        return row
+    flat: JsonObject = {}
+    for field, value in row.items():
+        if isinstance(value, dict):
+            flat |= {f"{field}.{inner}": item for inner, item in _flat(value).items()}
+        else:
+            flat[field] = value
+    return flat
+
+
+def _currency_label(row: JsonObject, currencies: list[str]) -> str:
+    if len(currencies) == 1:
+        return str(row.get(currencies[0]) or "unknown")
+    named = sorted(row.keys() & currencies) if len(currencies) < _MOST_FIELDS else sorted(row)
+    return ", ".join(f"{field}={row[field]}" for field in named) or "unknown"
+
+
+def _holds_amounts(field: str, column: list[Json]) -> bool:
+    words = words_of(field)
+    present = [value for value in column if value is not None]
+    if not present or _NOT_AN_AMOUNT.search(words):
+        return False
+    if not all(
+        type(value) in (int, float) or (type(value) is str and _DECIMAL.fullmatch(value)) for value in present
+    ):
+        return False
+    # A whole number under an unfamiliar name may well be an identifier.
+    return bool(_AMOUNT.search(words)) or any("." in str(value) for value in present)
+
+
+def _by_currency(column: list[Json], labels: list[str]) -> JsonObject:
+    groups: defaultdict[str, list[Json]] = defaultdict(list)
+    for label, value in zip(labels, column, strict=True):
+        if value is not None:
+            groups[label].append(value)
+    return {"by_currency": {label: _figures(values) for label, values in groups.items()}}
+
+
+def _figures(column: list[Json]) -> JsonObject:
+    """As strings, because Gemini would round a number to a double."""
+    numbers = [Decimal(str(value)) for value in column if value is not None]
+    with localcontext(prec=MAX_PREC):
+        return {"sum": f"{sum(numbers):f}", "min": f"{min(numbers):f}", "max": f"{max(numbers):f}"}
+
+
+def _counts(column: list[Json]) -> dict[str, int] | None:
+    counts: Counter[str] = Counter()
+    for value in column:
+        if value is None:
+            continue
+        if isinstance(value, list | float):
+            return None
+        label = str(value).lower() if isinstance(value, bool) else str(value)
+        counts[label] += 1
+        if len(counts) > _MOST_DISTINCT or len(label) > _LONGEST_LABEL:
+            return None
+    return dict(counts.most_common()) if len(counts) < counts.total() else None

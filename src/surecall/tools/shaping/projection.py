@@ -1,0 +1,386 @@
+"""Cutting a value to a declared type. Each type is compiled once, into a tree of shapes.
+
+`sources` are the records that the value may have come from. Their markers carry over to fields of the
+same name, so that neither a view nor a base class can uncover a field.
+"""
+
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from enum import Enum
+from functools import cached_property, lru_cache
+from types import NoneType, UnionType
+from typing import Any, ForwardRef, Literal, Union, get_args, get_origin
+from uuid import UUID
+
+from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, ValidationError
+from typing_extensions import is_typeddict
+
+from surecall.core.model import Json, JsonObject
+from surecall.tools.shaping.declared import Field, fields_of, is_record, marker_of, records_in, unwrap
+from surecall.tools.shaping.markers import Marker, mask
+from surecall.tools.shaping.plain import Walk, in_order, is_list, is_plain, scalar, with_text_keys
+
+Sources = frozenset[Any]
+_ABSENT = object()
+
+
+class Misfit(Exception):
+    """The value is not of its declared type. The text names fields and types, never content."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.path: list[str] = []
+
+    @classmethod
+    def expected(cls, wanted: str, value: object) -> "Misfit":
+        return cls(f"expected {wanted}, got {type(value).__name__}")
+
+    def __str__(self) -> str:
+        return f"{'.'.join(['result', *reversed(self.path)])}: {self.args[0]}"
+
+
+class Shape:
+    typed = True
+    exact: type | None = None
+    """Plain values of this very type fit as they are."""
+
+    def cut(self, value: Any, walk: Walk) -> Json:
+        raise NotImplementedError
+
+    def describe(self, seen: list[Any]) -> Json:
+        raise NotImplementedError
+
+
+class _Anything(Shape):
+    typed = False
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._list = _List([self], repeats=True)
+
+    def cut(self, value: Any, walk: Walk) -> Json:
+        kind = type(value)
+        if kind is dict:
+            return walk.into(value, self._entries)
+        if kind is list:
+            return self._list.cut(value, walk)
+        if isinstance(value, str | int | float | Decimal | Enum | None):
+            return scalar(value)
+        if is_record(kind):
+            return _shape_of_instance(kind, self._sources).cut(value, walk)
+        if isinstance(value, Mapping):
+            return walk.into(value, self._entries)
+        return self._list.cut(value, walk) if is_list(value) else scalar(value)
+
+    def _entries(self, mapping: Mapping[Any, Any], walk: Walk) -> Json:
+        entries = with_text_keys(mapping).items()
+        if not self._sources:
+            return {key: item if is_plain(item) else self.cut(item, walk) for key, item in entries}
+        shapes = ((key, item, self._inherited.get(key, self)) for key, item in entries)
+        return {key: shape.cut(item, walk) for key, item, shape in shapes if shape}
+
+    @cached_property
+    def _inherited(self) -> dict[str, Shape | None]:
+        names = {name for source in self._sources for name in fields_of(source)}
+        return {name: _field_shape(name, Field(Any), self._sources) for name in names}
+
+    def describe(self, seen: list[Any]) -> Json:
+        return "any"
+
+
+class _Scalar(Shape):
+    def __init__(self, kind: type, adapter: TypeAdapter[Any]) -> None:
+        self.exact = kind
+        self._name = kind.__name__
+        self._adapter = adapter
+
+    def cut(self, value: Any, walk: Walk) -> Json:
+        if type(value) is self.exact or (self.exact is float and type(value) in (int, Decimal)):
+            return scalar(value)
+        if self.exact is str and isinstance(value, int | Decimal | UUID | Enum | bytes):
+            return str(scalar(value))
+        try:
+            return scalar(self._adapter.validate_python(value))
+        except ValidationError:
+            raise Misfit.expected(self._name, value) from None
+
+    def describe(self, seen: list[Any]) -> Json:
+        if self.exact and issubclass(self.exact, Enum):
+            return {"one_of": [scalar(member) for member in self.exact]}
+        return self._name
+
+
+class _Choice(Shape):
+    def __init__(self, choices: Iterable[object]) -> None:
+        self._choices = [scalar(choice) for choice in choices]
+
+    def cut(self, value: Any, walk: Walk) -> Json:
+        if (plain := scalar(value)) not in self._choices:
+            raise Misfit(f"expected one of {self._choices}")
+        return plain
+
+    def describe(self, seen: list[Any]) -> Json:
+        return {"one_of": self._choices}
+
+
+class _Masked(Shape):
+    def __init__(self, inner: Shape) -> None:
+        self._inner = inner
+
+    def cut(self, value: Any, walk: Walk) -> Json:
+        return mask(self._inner.cut(value, walk))
+
+    def describe(self, seen: list[Any]) -> Json:
+        return {"masked": self._inner.describe(seen)}
+
+
+class _List(Shape):
+    def __init__(self, items: list[Shape], *, repeats: bool) -> None:
+        self._items = items
+        self._repeats = repeats
+        self.typed = all(item.typed for item in items)
+
+    def cut(self, value: Any, walk: Walk) -> Json:
+        if not is_list(value := _without_root(value)):
+            raise Misfit.expected("a list", value)
+        return walk.into(value, self._each)
+
+    def _each(self, items: Any, walk: Walk) -> Json:
+        if self._repeats:
+            cut = self._items[0].cut
+            return [cut(item, walk) for item in in_order(items)]
+        if len(items) != len(self._items):
+            raise Misfit(f"expected {len(self._items)} items, got {len(items)}")
+        return [shape.cut(item, walk) for shape, item in zip(self._items, items, strict=True)]
+
+    def describe(self, seen: list[Any]) -> Json:
+        return {"list" if self._repeats else "tuple": [item.describe(seen) for item in self._items]}
+
+
+class _Dict(Shape):
+    def __init__(self, values: Shape) -> None:
+        self._values = values
+        self.typed = values.typed
+
+    def cut(self, value: Any, walk: Walk) -> Json:
+        if not isinstance(value := _without_root(value), Mapping):
+            raise Misfit.expected("a dict", value)
+        return walk.into(value, self._entries)
+
+    def _entries(self, mapping: Mapping[Any, Any], walk: Walk) -> Json:
+        return {key: self._values.cut(item, walk) for key, item in with_text_keys(mapping).items()}
+
+    def describe(self, seen: list[Any]) -> Json:
+        return {"dict": self._values.describe(seen)}
+
+
+class _Record(Shape):
+    def __init__(self, record: Any, sources: Sources) -> None:
+        self.kind = get_origin(record) or record
+        self._record = record
+        self._sources = sources
+
+    @cached_property
+    def _fields(self) -> list[tuple[str, Field, Shape]]:
+        """Compiled on first use, since a record may contain itself."""
+        shapes = (
+            (name, field, _field_shape(name, field, self._sources))
+            for name, field in fields_of(self._record).items()
+        )
+        return [(name, field, shape) for name, field, shape in shapes if shape]
+
+    def likeness(self, value: object) -> int:
+        """Ranks the members of a union. A wrong tag rules one out before any of its fields is walked."""
+        found = 0
+        for name, field, shape in self._fields:
+            item = _read(value, name, field)
+            if item is _ABSENT and field.required:
+                return -1
+            if item is not _ABSENT and isinstance(shape, _Choice) and not _fits(shape, item):
+                return -1
+            found += item is not _ABSENT
+        return found
+
+    def cut(self, value: Any, walk: Walk) -> Json:
+        kind = type(value)
+        if kind is not dict and kind is not self.kind and kind not in self._sources:
+            if isinstance(value, RootModel):
+                return self.cut(value.root, walk)
+            if is_record(kind):
+                return _record_shape(self._record, self._sources | {kind}).cut(value, walk)
+            if isinstance(value, str | bytes | int | float | list | None):
+                raise Misfit.expected(self.kind.__name__, value)
+        return walk.into(value, self._each_field)
+
+    def _each_field(self, value: Any, walk: Walk) -> Json:
+        result: JsonObject = {}
+        entries = value if type(value) is dict else getattr(value, "__dict__", {})
+        serialized = _serialized_fields(type(value)) if isinstance(value, BaseModel) else ()
+        for name, field, shape in self._fields:
+            item = entries.get(name, _ABSENT)
+            if item is _ABSENT and (item := _read(value, name, field)) is _ABSENT and field.default:
+                item = field.default()
+            try:
+                if name in serialized:
+                    result |= _as_serialized(value, name, shape, walk)
+                elif type(item) is shape.exact and is_plain(item):
+                    result[name] = item
+                elif item is not _ABSENT:
+                    result[name] = shape.cut(item, walk)
+                elif field.required:
+                    raise Misfit("is missing")
+            except Misfit as misfit:
+                misfit.path.append(name)
+                raise
+        return result
+
+    def describe(self, seen: list[Any]) -> Json:
+        if self._record in seen:
+            return {"recursive": seen.index(self._record)}
+        inside = [*seen, self._record]
+        return {"fields": {name: shape.describe(inside) for name, _, shape in self._fields}}
+
+
+class _Union(Shape):
+    def __init__(self, members: list[Any], sources: Sources) -> None:
+        self._optional = NoneType in members
+        members = [member for member in members if member is not NoneType]
+        # A dict does not say which member it is, so it gets the markers of them all.
+        shared = sources | records_in(members) if len(members) > 1 else sources
+        self._members = [_compile(member, shared) for member in members]
+        self._by_class = {
+            member: _compile(member, sources)
+            for member in members
+            if isinstance(member, type) and member not in (dict, list) and not is_typeddict(member)
+        }
+        self.exact = self._members[0].exact
+        self.typed = all(member.typed for member in self._members)
+
+    def cut(self, value: Any, walk: Walk) -> Json:
+        if value is None and self._optional:
+            return None
+        if len(self._members) == 1:
+            return self._members[0].cut(value, walk)
+        for kind in type(value).__mro__:
+            if kind in self._by_class:
+                return self._by_class[kind].cut(value, walk)
+        ranked = [
+            (shape.likeness(value) if isinstance(shape, _Record) else 0, shape) for shape in self._members
+        ]
+        for likeness, shape in sorted(ranked, key=lambda entry: -entry[0]):
+            try:
+                if likeness >= 0:
+                    return shape.cut(value, walk)
+            except Misfit:
+                # Nested unions can multiply the attempts, so a failed one draws on the walk's allowance.
+                walk.remaining -= 5
+        raise Misfit.expected("a member of the union", value)
+
+    def describe(self, seen: list[Any]) -> Json:
+        # Sorted, because typing's cache can hand back an equal union in another order.
+        members = sorted((member.describe(seen) for member in self._members), key=str)
+        return {"any_of": members + ["None"] * self._optional}
+
+
+def _fits(shape: Shape, value: object) -> bool:
+    try:
+        shape.cut(value, Walk())
+    except Misfit:
+        return False
+    return True
+
+
+def _without_root(value: Any) -> Any:
+    return value.root if type(value) not in (list, dict) and isinstance(value, RootModel) else value
+
+
+def _read(value: Any, name: str, field: Field) -> Any:
+    for key in (name, *field.aliases):
+        item = value.get(key, _ABSENT) if isinstance(value, Mapping) else getattr(value, key, _ABSENT)
+        if item is not _ABSENT:
+            return item
+    return _ABSENT
+
+
+@lru_cache(maxsize=4096)
+def _serialized_fields(model: Any) -> frozenset[str]:
+    return frozenset(name for name, field in fields_of(model).items() if field.serialized)
+
+
+def _as_serialized(model: BaseModel, name: str, shape: Shape, walk: Walk) -> JsonObject:
+    dumped = model.model_dump(mode="json", include={name}, by_alias=False, warnings=False)
+    if not isinstance(dumped, dict) or name not in dumped:
+        return {}
+    item = dumped[name]
+    if isinstance(item, dict | list):
+        return {name: shape.cut(item, walk)}
+    return {name: mask(scalar(item)) if isinstance(shape, _Masked) else scalar(item)}
+
+
+def _field_shape(name: str, field: Field, sources: Sources) -> Shape | None:
+    namesakes = [
+        other
+        for source in sources
+        for other_name, other in fields_of(source).items()
+        if {other_name, *other.aliases} & {name, *field.aliases}
+    ]
+    marker = max(other.marker for other in [field, *namesakes])
+    return _marked(field.annotation, marker, records_in(other.annotation for other in namesakes))
+
+
+def _marked(annotation: Any, marker: Marker, sources: Sources) -> Shape | None:
+    if marker is Marker.HIDDEN:
+        return None
+    shape = _compile(annotation, sources)
+    return _Masked(shape) if marker is Marker.MASKED else shape
+
+
+@lru_cache(maxsize=4096)
+def _record_shape(record: Any, sources: Sources) -> Shape:
+    return _Record(record, sources)
+
+
+@lru_cache(maxsize=4096)
+def _shape_of_instance(kind: Any, sources: Sources) -> Shape:
+    return _marked(kind, marker_of(kind), sources) or _Nothing()
+
+
+class _Nothing(Shape):
+    def cut(self, value: Any, walk: Walk) -> Json:
+        return None
+
+    def describe(self, seen: list[Any]) -> Json:
+        return "hidden"
+
+
+def _compile(annotation: Any, sources: Sources, enclosing: tuple[Any, ...] = ()) -> Shape:
+    annotation = unwrap(annotation)
+    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if isinstance(annotation, str | ForwardRef) or annotation in enclosing:
+        # A recursive alias, such as JsonValue.
+        return _Anything(sources | records_in(enclosing))
+    if origin is Literal:
+        return _Choice(arguments)
+    if origin in (Union, UnionType):
+        return _Union([unwrap(member) for member in arguments], sources)
+    if is_record(annotation):
+        return _Anything(sources) if annotation is BaseModel else _record_shape(annotation, sources)
+    if not isinstance(origin, type) or origin in (Any, object):
+        return _Anything(sources)
+    inner = [_compile(item, sources, (*enclosing, annotation)) for item in arguments if item is not ...]
+    if issubclass(origin, Mapping):
+        return _Dict(inner[1]) if len(inner) == 2 and inner[1].typed else _Anything(sources)
+    if issubclass(origin, Iterable) and not issubclass(origin, str | bytes | bytearray | Enum):
+        return _List(
+            inner or [_Anything(sources)], repeats=origin is not tuple or ... in arguments or not inner
+        )
+    try:
+        return _Scalar(origin, TypeAdapter(origin))
+    except PydanticUserError:
+        return _Anything(sources)
+
+
+def shape_of(annotation: Any, source: Any = Any) -> Shape:
+    """The shape of `annotation`, for values that were declared as `source`."""
+    marker = max(marker_of(annotation), marker_of(source))
+    return _marked(annotation, marker, records_in([source])) or _Nothing()

@@ -1,0 +1,154 @@
+"""From what a tool returned to what the model and the audit store get."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Sized
+from dataclasses import dataclass, field
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, get_origin, get_type_hints
+
+from surecall.core.errors import DefinitionError
+from surecall.core.model import Json
+from surecall.core.scrub import scrub, scrub_text
+from surecall.tools.shaping.paging import Pager, cut_text
+from surecall.tools.shaping.plain import Walk, encode, to_json
+from surecall.tools.shaping.projection import Misfit, shape_of
+
+MAX_RAW_BYTES = 16_000_000
+_MAX_PROBLEM_CHARACTERS = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class Shaped:
+    raw: Json
+    """For the audit store: hidden fields included, credentials scrubbed."""
+    summary: str
+    data: Json = None
+    pages: dict[str, Json] = field(default_factory=dict)
+    """The `data` of each later page, by its cursor."""
+    problem: str | None = None
+    """For the audit store: why there is no `data`."""
+
+
+class Shaper:
+    """The model-facing shape of one tool: its `view`, or else its return annotation (None if untyped)."""
+
+    def __init__(self, annotation: Any, view: Any = None) -> None:
+        declared = Any if annotation is None else annotation
+        self._view: Callable[[Any], object] | None = None
+        try:
+            if view is None:
+                self._shape = shape_of(declared)
+            elif isinstance(view, type) or get_origin(view) or not callable(view):
+                self._shape = shape_of(view, source=declared)
+                if not self._shape.typed:
+                    raise DefinitionError(
+                        f"view={view!r} declares no fields. Give a pydantic model, a dataclass, a TypedDict, "
+                        "a list of one of them, or a function that takes the result."
+                    )
+            else:
+                self._view = view
+                self._shape = shape_of(_result_type(view))
+            self.schema: Json = self._shape.describe([])
+        except NameError as error:
+            raise DefinitionError(
+                f"The result's type cannot be resolved: {error}. Define or import that name at module level."
+            ) from error
+        self.typed: bool = self._shape.typed
+
+    def shape(self, value: object, cursor_seed: str) -> Shaped:
+        """Never raises: a write has already happened by the time its result is shaped."""
+        whole = to_json(value)
+        scrubbed = scrub(whole)
+        encoded = encode(scrubbed)
+        raw = scrubbed if len(encoded) <= MAX_RAW_BYTES else _cut_raw(encoded)
+        try:
+            data = self._cut(value)
+        except ValueError as error:
+            return Shaped(raw, "The result could not be shown.", problem=str(error))
+        if (cut := encode(data)) == encoded:
+            data = scrubbed
+        else:
+            data = scrub(data)
+        if b'"$ref"' in cut:
+            data = _without_refs(data)
+        pager = Pager(cursor_seed)
+        fitted = pager.fit(data)
+        return Shaped(raw, _summary(data, fitted, pager), fitted, pager.pages)
+
+    def display(self, value: object) -> Json:
+        """The model-facing shape, neither paged nor cut. Raises ValueError if `value` does not fit it."""
+        return scrub(self._cut(value))
+
+    def _cut(self, value: object) -> Json:
+        try:
+            return self._shape.cut(self._view(value) if self._view else value, Walk())
+        except Misfit as misfit:
+            problem = f"The result does not fit its declared type: {misfit}"
+        except Exception as error:
+            culprit = "The view" if self._view else "Reading the result"
+            problem = f"{culprit} raised {''.join(traceback.format_exception_only(error)).strip()}"
+        raise ValueError(to_json(scrub_text(problem)[:_MAX_PROBLEM_CHARACTERS]))
+
+
+def _result_type(view: Callable[..., object]) -> Any:
+    function = view.func if isinstance(view, partial) else view
+    if not inspect.isroutine(function):
+        function = type(function).__call__
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise DefinitionError(
+            "A view cannot be async. Do the I/O in the tool, and make the view a plain function."
+        )
+    try:
+        inspect.signature(view).bind(None)
+    except TypeError:
+        raise DefinitionError("A view must take one argument, the tool's result.") from None
+    except ValueError:
+        # Built-in callables, such as an itemgetter, may have no signature.
+        return Any
+    # Only the return annotation matters; the parameter's type may be imported for type checking alone.
+    returns = SimpleNamespace(
+        __annotations__={"return": getattr(function, "__annotations__", {}).get("return", Any)}
+    )
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    return get_type_hints(returns, names, include_extras=True)["return"]
+
+
+def _cut_raw(encoded: bytes) -> Json:
+    return {
+        "_cut": f"The result took {len(encoded):,} bytes, and the limit is {MAX_RAW_BYTES:,}.",
+        "start": cut_text(encoded.decode(), MAX_RAW_BYTES - 200),
+    }
+
+
+def _without_refs(value: Json) -> Json:
+    """Gemini reads a `$ref` key as a pointer to attached media, and rejects the request."""
+    if isinstance(value, list):
+        return [_without_refs(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    renamed = "_ref"
+    while renamed in value:
+        renamed = "_" + renamed
+    return {renamed if key == "$ref" else key: _without_refs(item) for key, item in value.items()}
+
+
+def _summary(data: Json, fitted: Json, pager: Pager) -> str:
+    if isinstance(data, list) and isinstance(fitted, dict):
+        summary = f"Showing {len(fitted['items'])} of {_counted(data, 'item')}; the aggregate covers all."
+    elif isinstance(data, list):
+        summary = f"Returned {_counted(data, 'item')}."
+    elif isinstance(data, dict):
+        summary = f"Returned {_counted(data, 'field')}."
+        if pager.pages:
+            summary += " Long lists are paged; total and aggregate cover all items."
+    else:
+        summary = "Returned nothing." if data is None else "Returned one value."
+    if pager.pages:
+        summary += " For more, call read_more with next_cursor."
+    return summary + " Parts were too large and are marked as cut." if pager.cut else summary
+
+
+def _counted(things: Sized, noun: str) -> str:
+    return f"{len(things):,} {noun}{'' if len(things) == 1 else 's'}"

@@ -1,0 +1,81 @@
+"""Keeping credentials out of the worker's logs."""
+
+import logging
+import traceback
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from surecall.core.scrub import REDACTED, scrub, scrub_text
+
+_STANDARD_ATTRIBUTES = frozenset(vars(logging.makeLogRecord({})))
+
+
+@cache
+def scrub_logs() -> None:
+    """Scrub every log record of this process before any handler, present or future, sees it."""
+    # A logger's filters miss its children's records, and the record factory runs before `extra` is added.
+    make_record = logging.Logger.makeRecord
+
+    def make_scrubbed_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = make_record(*args, **kwargs)
+        _scrub_message(record)
+        _scrub_traceback(record)
+        extra = {name: value for name, value in vars(record).items() if name not in _STANDARD_ATTRIBUTES}
+        vars(record).update(scrub(extra))
+        return record
+
+    logging.Logger.makeRecord = make_scrubbed_record  # type: ignore[method-assign]
+
+
+def _scrub_message(record: logging.LogRecord) -> None:
+    """Keeps the number and types of `args` where it can, because formatters such as uvicorn's unpack them."""
+    if isinstance(record.msg, dict):
+        record.msg = scrub(record.msg)
+    if isinstance(record.args, Mapping):
+        record.args = scrub(record.args)
+    elif isinstance(record.args, tuple):
+        record.args = tuple(map(_scrub_argument, record.args))
+    try:
+        message = record.getMessage()
+    except Exception:
+        # The handler reports the faulty call, quoting its template and arguments.
+        record.msg = scrub(record.msg)
+        return
+    # Some secrets show only once template and arguments are joined, as in ("password=%s", value).
+    if (scrubbed := scrub_text(message)) != message:
+        record.msg, record.args = _without_secrets(record, scrubbed)
+
+
+def _scrub_argument(argument: object) -> object:
+    if isinstance(argument, BaseException):
+        scrubbed = scrub_text(text := "".join(traceback.format_exception_only(argument)).strip())
+        return argument if scrubbed == text else scrubbed
+    return scrub(argument)
+
+
+def _without_secrets(record: logging.LogRecord, message: str) -> tuple[str, tuple[object, ...]]:
+    """A template that prints `message`, and as many arguments as before, less those it no longer shows."""
+    if not record.args or not isinstance(record.args, tuple):
+        return message, ()
+    args = tuple(
+        argument if isinstance(argument, str | int | float) and str(argument) in message else REDACTED
+        for argument in record.args
+    )
+    return message.replace("%", "%%") + "%.0s" * len(args), args
+
+
+def _scrub_traceback(record: logging.LogRecord) -> None:
+    if record.stack_info:
+        record.stack_info = scrub_text(record.stack_info)
+    if not record.exc_info or record.exc_info[1] is None:
+        return
+    text = "".join(traceback.format_exception(*record.exc_info)).rstrip("\n")
+    if (scrubbed := scrub_text(text)) != text:
+        # Some handlers render `exc_info` themselves, so they get an exception that holds only clean text.
+        record.exc_text = scrubbed
+        record.exc_info = (ScrubbedError, ScrubbedError(scrubbed), None)
+
+
+class ScrubbedError(Exception):
+    """Stands in a log record for an exception whose traceback held a credential."""
