@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import subprocess
 from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +21,8 @@ NAMESPACE = "default"
 
 # Without these the server waits about 50 ms at each hop between a workflow and its activities.
 _SETTINGS = ("history.transferProcessorMaxPollRPS=2000", "system.enableActivityEagerExecution=true")
-_PRAGMAS = ("journal_mode=wal",)
+# Newer releases of the UI fetch a news feed unless given this flag, which older ones refuse.
+_NO_NEWS = "--ui-disable-news-fetch"
 _STAY_OFFLINE = {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
 
 
@@ -95,13 +97,18 @@ class TemporalServer:
 
     def _command(self) -> list[str]:
         command = [str(temporal_binary()), "server", "start-dev", f"--ip={LOOPBACK}", f"--port={self.port}"]
+        if (
+            self.ui_port
+            and _NO_NEWS in subprocess.run([*command, "--help"], capture_output=True, text=True).stdout
+        ):
+            command += [_NO_NEWS]
         command += [f"--dynamic-config-value={setting}" for setting in _SETTINGS]
         command += [f"--ui-port={self.ui_port}" if self.ui_port else "--headless"]
         if self._codec_endpoint:
             command += [f"--ui-codec-endpoint={self._codec_endpoint}"]
         if self.directory:
             command += [f"--db-filename={self.directory / 'temporal.db'}"]
-            command += [f"--sqlite-pragma={pragma}" for pragma in _PRAGMAS]
+            command += ["--sqlite-pragma=journal_mode=wal"]  # Faster, and still synced at each commit.
         return command
 
     def _ready(self) -> bool:
