@@ -1,0 +1,34 @@
+"""Paying a customer back: first the gateway, then the books, both under the call's idempotency key.
+
+A crash between the two leaves the outcome unknown, and Surecall holds other writes to the order until
+`pay_back` has run again or `recover` has found the payment. Either completes the books.
+"""
+
+from decimal import Decimal
+
+from pydantic import BaseModel
+
+from activities import books
+from activities.gateway import Payment, client
+from surecall import Context
+
+
+class Receipt(BaseModel):
+    payment_id: str
+    order_id: str
+    amount: Decimal
+
+
+def pay_back(ctx: Context, order_id: str, amount: Decimal) -> Receipt:
+    return _record(client.pay(ctx.idempotency_key, ctx.principal.tenant, order_id, amount))
+
+
+def recover(ctx: Context) -> Receipt | None:
+    """None means "not so far". It is no proof, because a stalled worker may yet pay."""
+    payment = client.find(ctx.idempotency_key)
+    return _record(payment) if payment else None
+
+
+def _record(payment: Payment) -> Receipt:
+    books.record_payout(payment)
+    return Receipt(payment_id=payment.id, order_id=payment.order_id, amount=payment.amount)

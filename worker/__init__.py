@@ -1,0 +1,1 @@
+"""The shop's entry point. Run it with `python -m worker`."""

@@ -1,0 +1,186 @@
+"""What `surecall dev` needs to run the shop on one machine, with or without a Gemini key.
+
+Without a key, `respond` answers in Gemini's place. It is a handful of keyword rules and not a model, but
+like a model it knows only the request it is sent. A real deployment needs nothing in this file.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from activities.gateway.server import Gateway
+from surecall.testing import Call, StandInRequest, call
+
+Json = dict[str, Any]
+
+SUGGESTIONS = (
+    'Try "List my orders", "Where is ORD_125?", "Refund 10 for ORD_123", "Cancel ORD_124", '
+    '"Change the address of ORD_124 to 5 Oak Lane" or "I want to talk to a person".'
+)
+
+_ORDER = re.compile(r"\b(?:ORD[_ -]?|order #?)(\d+)\b", re.I)
+_AMOUNT = re.compile(r"(?<![\w.,])-?\$?\.?\d+(?:[.,]\d+)*%?")
+_CLAUSE_BREAK = re.compile(
+    r"(?:[,;.?]|\band|\bthen|\balso)\s+(?=(?:refund|cancel|where|change|list)\b)", re.I
+)
+_ITEM = r"\b(?:my|the|find|search for)\s+(?:my |the )?(?!orders?\b)([a-z]{3,})"
+
+
+@contextmanager
+def services(state: Path) -> Iterator[None]:
+    """Start the payment gateway and keep the shop's files in `state`, unless the settings name others."""
+    with Gateway(state / "gateway.db") as gateway:
+        defaults = {"SHOP_GATEWAY_URL": gateway.url, "SHOP_DATABASE_URL": f"sqlite:///{state / 'shop.db'}"}
+        added = {name: value for name, value in defaults.items() if not os.environ.get(name)}
+        os.environ.update(added)
+        try:
+            yield
+        finally:
+            for name in added:
+                del os.environ[name]
+
+
+def respond(request: StandInRequest) -> str | list[Call]:
+    if request.mode != "NONE":
+        made = [
+            part["functionCall"] for said in request.turn for part in said["parts"] if "functionCall" in part
+        ]
+        done = [(past["name"], past.get("args", {})) for past in made]
+        calls = [
+            wanted
+            for wanted in _calls_for(request)
+            if (wanted.name, wanted.args) not in done
+            and wanted.name in (request.allowed or request.declarations)
+        ]
+        if calls:
+            return calls
+    if request.results:
+        return "\n".join(_describe(name, response) for name, response in request.results)
+    return (
+        "I cannot look anything up just now."
+        if request.mode == "NONE"
+        else f"I did not follow. {SUGGESTIONS}"
+    )
+
+
+def _calls_for(request: StandInRequest) -> Iterator[Call]:
+    """Every call that the message asks for, given what this turn has learnt so far."""
+    text = request.user_text
+    known = [response["data"] for _, response in request.turn_results if response["ok"]]
+    dictated = _search(r"\bnote\b[^:]*:\s*(.+)", text) or _search(r"\bnote\b.*?\b(?:that|saying) (.+)", text)
+    for clause in [text] if dictated else _CLAUSE_BREAK.split(text):
+        if not dictated and _search(r"\b(person|human|staff|someone|manager|agent)\b", clause):
+            yield call("ask_for_person", reason=f"The customer wrote: {clause[:400]}")
+        elif order_ids := _order_ids(clause):
+            yield from _order_calls(clause, order_ids, dictated, known)
+        elif _search(r"\b(more|older|next)\b", clause) and (more := _next_page(request)):
+            yield more
+        elif _search(r"\b(orders|list)\b", clause) and not _search(r"\b(find|search)\b", clause):
+            yield call("list_orders")
+        elif _search(r"\b(it|that|this|yes)\b", clause) and (earlier := _earlier_request(request)):
+            again = earlier if _search(r"^\W*(yes)\b", clause) else clause
+            yield from _order_calls(again, _order_ids(earlier), dictated, known)
+        elif item := _search(_ITEM, clause):
+            yield call("find_orders", item=item.removesuffix("s"))
+            matches = [order["order_id"] for data in known for order in data.get("orders", ())]
+            if len(matches) == 1:
+                yield from _order_calls(clause, matches, dictated, known)
+
+
+def _order_calls(clause: str, order_ids: list[str], note: str | None, known: list[Json]) -> Iterator[Call]:
+    address = _search(r"\b(?:address|send|ship|deliver)\b.*?\bto (.+)", clause)
+    amounts = [amount.replace("$", "") for amount in _AMOUNT.findall(_ORDER.sub("", clause))]
+    asking = _search(r"\b(don'?t|do not|how much|status|where)\b", clause)
+    for position, order_id in enumerate(order_ids):
+        if note:
+            yield call("add_order_note", order_id=order_id, note=note)
+        elif address and not asking:
+            yield call("prepare_change_address", order_id=order_id, address=address.rstrip(".?!"))
+        elif _search(r"\b(cancel)\b", clause) and not asking:
+            yield call("prepare_cancel_order", order_id=order_id)
+        elif asking or not _search(r"\b(refund|money back)\b", clause):
+            yield call("get_order_status", order_id=order_id)
+        elif amounts:
+            yield call("prepare_refund", order_id=order_id, amount=amounts[min(position, len(amounts) - 1)])
+        else:
+            yield call("get_order_status", order_id=order_id)
+            for data in known:
+                if data.get("order_id") == order_id and float(data.get("refundable", 0)) > 0:
+                    yield call("prepare_refund", order_id=order_id, amount=data["refundable"])
+
+
+def _search(pattern: str, text: str) -> str | None:
+    return found[1] if (found := re.search(pattern, text, re.I)) else None
+
+
+def _order_ids(text: str) -> list[str]:
+    return list(dict.fromkeys(f"ORD_{number}" for number in _ORDER.findall(text)))
+
+
+def _parts_newest_first(request: StandInRequest) -> Iterator[Json]:
+    """What the user's side sent before this turn: texts and function responses."""
+    for content in reversed(request.contents[: -len(request.turn)]):
+        if content["role"] == "user":
+            yield from reversed(content["parts"])
+
+
+def _earlier_request(request: StandInRequest) -> str | None:
+    return next(
+        (part["text"] for part in _parts_newest_first(request) if _order_ids(part.get("text", ""))), None
+    )
+
+
+def _next_page(request: StandInRequest) -> Call | None:
+    for part in _parts_newest_first(request):
+        if (answer := part.get("functionResponse")) and answer["name"] == "list_orders":
+            page = answer["response"].get("data", {}).get("next_page")
+            return call("list_orders", page=page) if page else None
+    return None
+
+
+# Surecall words these errors for a model, so they need rewording for a customer.
+_APOLOGIES = {
+    "DECLINED": "All right, I have not changed anything.",
+    "EXPIRED": "That was not confirmed in time, so nothing was changed.",
+    "HANDED_OFF": "I have passed this conversation to our staff.",
+    "NOT_AUTHORIZED": "I cannot find that order on your account.",
+    "OUTCOME_UNKNOWN": "I do not know yet whether that went through. It is being checked.",
+    "RESOURCE_BLOCKED": "An earlier change to that order is still being checked, so I have not made this one.",
+}
+
+
+def _describe(tool: str, response: Json) -> str:
+    match response:
+        case {"error": {"code": code, "message": message}}:
+            return _APOLOGIES.get(code, f"That did not work. {message}")
+        case {"data": {"payment_id": _} as receipt}:
+            return _describe_receipt(receipt)
+        case {"data": {"order_id": order_id, "refund": receipt}} if receipt:
+            return f"{order_id} is cancelled. {_describe_receipt(receipt)}"
+        case {"data": {"order_id": order_id}} if tool == "prepare_cancel_order":
+            return f"{order_id} is cancelled."
+        case {"data": {"orders": orders} as page}:
+            lines = ["{order_id}: {item}, ${total}, {status}".format_map(order) for order in orders]
+            more = (
+                ['There are more: name the item, or list your orders and say "more".']
+                if page.get("next_page")
+                else []
+            )
+            return "\n".join(lines + more) or "I found no such orders."
+        case {"data": {"refundable": _} as order}:
+            late = " I am sorry: it was due on {promised_on} and is late." if order["late"] else ""
+            return ("{order_id} ({item}) is {status}." + late + " ${refundable} is refundable.").format_map(
+                order
+            )
+        case {"data": {"order_id": order_id, "address": address}}:
+            return f"{order_id} will be sent to {address}."
+        case {"data": {"order_id": order_id, "note": note}}:
+            return f"Noted on {order_id}: {note}"
+    return str(response["summary"])
+
+
+def _describe_receipt(receipt: Json) -> str:
+    return "I have refunded ${amount} for {order_id}. Your receipt is {payment_id}.".format_map(receipt)
