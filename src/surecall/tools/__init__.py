@@ -1,0 +1,11 @@
+"""Declaring tools, validating their arguments and shaping their results."""
+
+from surecall.tools.agent import READ_MORE, Agent
+from surecall.tools.arguments import Arguments
+from surecall.tools.calling import anyone, invoke
+from surecall.tools.options import Retry
+from surecall.tools.plans import Plan
+from surecall.tools.shaping import Hidden, Masked
+from surecall.tools.tool import Tool
+
+__all__ = ["READ_MORE", "Agent", "Arguments", "Hidden", "Masked", "Plan", "Retry", "Tool", "anyone", "invoke"]

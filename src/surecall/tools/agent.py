@@ -1,0 +1,265 @@
+"""An agent: instructions, limits and tools."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from graphlib import CycleError, TopologicalSorter
+from types import MappingProxyType
+from typing import Any, TypeVar, Unpack, cast, overload
+
+from pydantic import TypeAdapter, ValidationError
+
+from surecall.core.budget import DEFAULT_TURN_BUDGET, Budget
+from surecall.core.errors import DefinitionError
+from surecall.core.messages import Name, Principal
+from surecall.core.model import JsonObject
+from surecall.core.modes import Mode
+from surecall.core.progress import Progress
+from surecall.core.results import Effect
+from surecall.tools import sources
+from surecall.tools.calling import Function, anyone, invoke, label, named_parameters_of, require_positional
+from surecall.tools.options import ActionOptions, Options, ReadOptions, WriteOptions, several
+from surecall.tools.tool import Tool
+
+READ_MORE = "read_more"
+MAX_DECLARATIONS = 512
+
+FALLBACK_MESSAGE = "Sorry, I ran into a problem and cannot give you a full answer right now."
+HANDOFF_MESSAGE = "I am passing this conversation to a member of our team, who will reply here."
+
+F = TypeVar("F", bound=Function)
+T = TypeVar("T")
+Hook = Callable[[Principal, Progress], T | Awaitable[T]]
+
+
+def _read_more(cursor: str) -> Any:
+    """Fetch the next page of a result that was too long to send at once.
+
+    Args:
+        cursor: The cursor from that result, exactly as given.
+    """
+    raise TypeError("read_more is answered from the stored result, not by calling it")
+
+
+_READ_MORE_TOOL = Tool(READ_MORE, None, "read", sources.of_function(_read_more), {"authorize": anyone})
+
+
+class Agent:
+    def __init__(
+        self,
+        name: str,
+        *,
+        instructions: str | Callable[[Principal], str | Awaitable[str]],
+        authorize: Function | None = None,
+        mode: Mode = Mode.auto(),  # noqa: B008  # frozen
+        choose_mode: Hook[Mode | None] | None = None,
+        budget: Budget = Budget(),  # noqa: B008  # frozen
+        conversation_budget: Budget | None = None,
+        model: str | None = None,
+        fallback_message: str = FALLBACK_MESSAGE,
+        handoff_message: str = HANDOFF_MESSAGE,
+        hand_off_when: Hook[bool] | None = None,
+    ) -> None:
+        self.name = name
+        self.instructions = instructions
+        self.authorize = authorize
+        self.mode = mode
+        self.choose_mode = choose_mode
+        self.budget = budget
+        self.conversation_budget = conversation_budget
+        self.model = model
+        self.fallback_message = fallback_message
+        self.handoff_message = handoff_message
+        self.hand_off_when = hand_off_when
+        self._check_settings()
+        self.budget = budget.over(DEFAULT_TURN_BUDGET)
+        self.read_more = _READ_MORE_TOOL
+        self._tools: dict[str, Tool] = {}
+        self.tools: Mapping[str, Tool] = MappingProxyType(self._tools)
+        self._names = {READ_MORE: READ_MORE}
+        self._origins: list[tuple[object, str]] = []
+        self._after: dict[str, tuple[Any, ...]] = {}
+        self._declarations: list[JsonObject] | None = None
+
+    def _check_settings(self) -> None:
+        try:
+            TypeAdapter(Name).validate_python(self.name, strict=True)
+        except ValidationError:
+            raise DefinitionError("an agent's name must be 1 to 200 printable characters") from None
+        for setting, kind, example in (
+            ("mode", Mode, "Mode.auto()"),
+            ("budget", Budget, "Budget(rounds=20)"),
+            ("conversation_budget", Budget | None, "Budget(dollars=2)"),
+            ("model", str | None, "a model's name"),
+            ("fallback_message", str, "a sentence for the user"),
+            ("handoff_message", str, "a sentence for the user"),
+        ):
+            value = getattr(self, setting)
+            if not isinstance(value, kind) or (isinstance(value, str) and not value.strip()):
+                raise DefinitionError(f"agent {self.name}: {setting} is {value!r}; pass {example}")
+        if not isinstance(self.instructions, str):
+            require_positional(self.instructions, f"agent {self.name}: instructions", "principal")
+        if self.authorize is not None:
+            named_parameters_of(self.authorize, f"agent {self.name}: authorize")
+        for setting in ("choose_mode", "hand_off_when"):
+            if (hook := getattr(self, setting)) is not None:
+                require_positional(hook, f"agent {self.name}: {setting}", "principal", "progress")
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.name} with {len(self._tools)} tools>"
+
+    @overload
+    def read(self, fn: F, /, **options: Unpack[ReadOptions]) -> F: ...
+    @overload
+    def read(self, /, **options: Unpack[ReadOptions]) -> Callable[[F], F]: ...
+    def read(self, fn: Any = None, /, **options: Any) -> Any:
+        """Declare a function that changes nothing."""
+        return self._decorate("read", fn, options)
+
+    @overload
+    def write(self, fn: F, /, **options: Unpack[WriteOptions]) -> F: ...
+    @overload
+    def write(self, /, **options: Unpack[WriteOptions]) -> Callable[[F], F]: ...
+    def write(self, fn: Any = None, /, **options: Any) -> Any:
+        """Declare a function that changes something without asking the user."""
+        return self._decorate("write", fn, options)
+
+    @overload
+    def action(self, action: T, /, **options: Unpack[ActionOptions]) -> T: ...
+    @overload
+    def action(self, /, **options: Unpack[ActionOptions]) -> Callable[[T], T]: ...
+    def action(self, action: Any = None, /, **options: Any) -> Any:
+        """Declare a class, or an instance, whose `commit` runs once the user confirms `prepare`'s plan."""
+        return self._decorate("action", action, options)
+
+    def add_tool(
+        self,
+        *,
+        name: str,
+        description: str,
+        parameters: JsonObject,
+        effect: Effect,
+        handler: Function,
+        prepare: Function | None = None,
+        **options: Unpack[Options],
+    ) -> Tool:
+        """Declare a tool from a JSON Schema. The handler gets `(ctx, args)`; an action's, `(ctx, plan)`."""
+        if effect not in ("read", "write", "action"):
+            raise DefinitionError(f'tool {name}: effect is {effect!r}; use "read", "write" or "action"')
+        return self._add(
+            name,
+            description,
+            effect,
+            handler,
+            lambda: sources.of_schema(parameters, effect, handler, prepare),
+            options,
+        )
+
+    def _decorate(self, effect: Effect, target: Any, given: dict[str, Any]) -> Any:
+        def register(target: Any) -> Any:
+            if isinstance(target, str):
+                raise DefinitionError(f"{effect}() takes its options by keyword; write name={target!r}")
+            options = dict(given)
+            name, description = options.pop("name", None), options.pop("description", None)
+            if name is None:
+                name = (
+                    sources.snake_case(label(target))
+                    if effect == "action"
+                    else label(getattr(target, "func", target))
+                )
+            source = sources.of_action if effect == "action" else sources.of_function
+            self._add(name, description, effect, target, lambda: source(target), cast(Options, options))
+            return target
+
+        return register if target is None else register(target)
+
+    def _add(
+        self,
+        name: str,
+        description: str | None,
+        effect: Effect,
+        origin: object,
+        source: Callable[[], sources.Source],
+        options: Options,
+    ) -> Tool:
+        try:
+            if not isinstance(name, str):
+                raise DefinitionError("the name must be text")
+            tool = Tool(name, description, effect, source(), options, self.authorize)
+            for taken in {tool.name, tool.short_name} & self._names.keys():
+                cause = "reserved for paging" if taken == READ_MORE else f"already taken in agent {self.name}"
+                raise DefinitionError(f"the name {taken} is {cause}; rename the tool or pass name=")
+        except DefinitionError as error:
+            raise DefinitionError(f"tool {name}: {error}") from None
+        self._tools[tool.name] = tool
+        self._names |= {tool.name: tool.name, tool.short_name: tool.name}
+        self._origins.append((origin, tool.name))
+        self._declarations = None
+        if after := several(options.get("after")):
+            self._after[tool.name] = after
+        # A tool may come after one that is declared later.
+        for waiting, prerequisites in self._after.items():
+            found = (name for prerequisite in prerequisites for name in self._find(prerequisite))
+            self._tools[waiting].after = tuple(dict.fromkeys(found))
+        return tool
+
+    def _find(self, reference: object) -> list[str]:
+        if isinstance(reference, str):
+            return [self._names[reference]] if reference in self._names else []
+        return [
+            name
+            for origin, name in self._origins
+            if origin is reference
+            or type(origin) is reference
+            or (inspect.ismethod(origin) and reference in (origin, origin.__func__))
+        ]
+
+    @property
+    def declarations(self) -> list[JsonObject]:
+        """In wire form, sorted by name so that import order cannot spoil Gemini's prefix cache."""
+        if self._declarations is None:
+            tools = [self._tools[name] for name in sorted(self._tools)]
+            self._declarations = [tool.declaration for tool in (*tools, self.read_more)] if tools else []
+        return self._declarations
+
+    async def instructions_for(self, principal: Principal) -> str:
+        if isinstance(self.instructions, str):
+            return self.instructions
+        text = await invoke(self.instructions, principal)
+        if not isinstance(text, str):
+            raise DefinitionError(
+                f"agent {self.name}: instructions returned {type(text).__name__}; return text"
+            )
+        return text
+
+    def resolve(self, mode: Mode) -> Mode:
+        """`mode` with declared names. Raises `KeyError` with a name that is no tool's."""
+        if mode.allow is None:
+            return mode
+        return Mode(name=mode.name, allow=tuple(dict.fromkeys(self._names[name] for name in mode.allow)))
+
+    def verify(self) -> None:
+        """Check what can be judged only once every tool is declared."""
+        if len(self.declarations) > MAX_DECLARATIONS:
+            raise DefinitionError(
+                f"agent {self.name} has {len(self.declarations)} declarations, counting {READ_MORE}, "
+                f"and Gemini takes {MAX_DECLARATIONS}; split it into several agents"
+            )
+        named = [("the mode's allowlist", name) for name in self.mode.allow or ()]
+        named += [(f"`after` of {tool}", each) for tool, after in self._after.items() for each in after]
+        for place, reference in named:
+            if not self._find(reference):
+                name = reference if isinstance(reference, str) else label(reference)
+                raise DefinitionError(
+                    f"agent {self.name}: {place} names {name}, which is not one of its tools; "
+                    f"declare it, or use one of: {', '.join(self._tools)}"
+                )
+        if self.mode.name == "ANY" and not self._tools:
+            raise DefinitionError(
+                f"agent {self.name}: mode ANY needs a tool to call; declare one or use AUTO"
+            )
+        try:
+            TopologicalSorter({name: tool.after for name, tool in self._tools.items()}).prepare()
+        except CycleError as error:
+            raise DefinitionError(
+                f"agent {self.name}: `after` forms a cycle ({' -> '.join(error.args[1])}); remove one link"
+            ) from None

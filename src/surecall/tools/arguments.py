@@ -1,0 +1,231 @@
+"""Validating the model's arguments against a JSON Schema."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import jsonschema
+from jsonschema.validators import validator_for
+from referencing import Registry
+
+from surecall.core.errors import DefinitionError
+from surecall.core.model import Json, JsonObject
+from surecall.tools import keywords, problems, schemas
+from surecall.tools.formats import FORMAT_CHECKER
+from surecall.tools.forms import MAX_EXACT_INTEGER, canonical, digest
+from surecall.tools.problems import Path, Problem, refuse
+
+MAX_DEPTH = 20
+MAX_VALUES = 20_000
+MAX_CHARACTERS = 256_000
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Arguments:
+    """Arguments that have passed the schema."""
+
+    values: dict[str, Any] = field(repr=False)
+    """Python values by name, with defaults filled in."""
+    canonical: Json = field(repr=False)
+    """Plain JSON, equal for calls that mean the same."""
+    digest: str
+
+    @classmethod
+    def of(cls, values: dict[str, Any]) -> "Arguments":
+        form = canonical(values)
+        return cls(values, form, digest(form))
+
+
+def _plain_copy(raw: Json) -> JsonObject:
+    """A copy within the limits, in which whole numbers are integers."""
+    values = characters = 0
+
+    def visit(value: Json, path: Path) -> Json:
+        nonlocal values, characters
+        values += 1
+        characters += len(value) if isinstance(value, str) else 0
+        if values > MAX_VALUES or characters > MAX_CHARACTERS:
+            limits = f"{MAX_VALUES:,} values and {MAX_CHARACTERS:,} characters"
+            raise refuse(Problem("too_large", (), f"too large; send at most {limits}"))
+        if len(path) > MAX_DEPTH:
+            raise refuse(Problem("too_deep", path[:1], f"too deep; nest at most {MAX_DEPTH} levels"))
+        if isinstance(value, dict) and all(isinstance(name, str) for name in value):
+            return {visit(name, path): visit(item, (*path, name)) for name, item in value.items()}
+        if isinstance(value, list):
+            return [visit(item, (*path, index)) for index, item in enumerate(value)]
+        return _plain_scalar(value, path)
+
+    if not isinstance(raw, dict):
+        raise refuse(Problem("type", (), "must be a JSON object of named fields"))
+    copied: JsonObject = visit(raw, ())
+    return copied
+
+
+def _plain_scalar(value: Json, path: Path) -> Json:
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        if _UNSTORABLE.search(value):
+            raise refuse(Problem("text", path, "holds a NUL or half a surrogate pair; send plain text"))
+        return value
+    if not isinstance(value, int | float):
+        raise refuse(Problem("type", path, "must be a JSON value"))
+    if isinstance(value, float) and not math.isfinite(value):
+        raise refuse(Problem("not_finite", path, "must be a finite number"))
+    if abs(value) > MAX_EXACT_INTEGER:
+        advice = f"numbers beyond {MAX_EXACT_INTEGER} lose digits on the way; send it as a string, if allowed"
+        raise refuse(Problem("inexact", path, advice))
+    return canonical(value)
+
+
+class Schema:
+    """A checked JSON Schema for a tool's arguments."""
+
+    def __init__(self, document: JsonObject) -> None:
+        try:
+            root = json.loads(json.dumps(document, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise DefinitionError(f"parameters is not plain JSON ({error}); pass a JSON Schema") from None
+        if not isinstance(root, dict) or root.setdefault("type", "object") != "object":
+            raise DefinitionError('parameters must be a JSON Schema with "type": "object"')
+        dialect: Any = validator_for(root, default=jsonschema.Draft202012Validator)
+        try:
+            dialect.check_schema(root, format_checker=None)
+            self._root = {key: held for key, held in root.items() if key not in ("$schema", "$id")}
+            self._targets = schemas.references(self._root)
+            for schema in schemas.descendants(self._root):
+                keywords.matcher(schema.get("pattern", ""))
+                problems.lists(schema, "")
+        except jsonschema.SchemaError as error:
+            raise DefinitionError(f"the schema is invalid at {error.json_path}: {error.message}") from None
+        except re.error as error:
+            raise DefinitionError(f"the pattern {error.pattern!r} is invalid ({error}); correct it") from None
+        # An empty registry cannot retrieve anything.
+        self._validator = keywords.with_exact_keywords(dialect)(
+            self._root, registry=Registry(), format_checker=FORMAT_CHECKER
+        )
+        self.declared = schemas.for_gemini(self._root)
+
+    def checked(self, raw: Json, *, close: bool = False) -> JsonObject:
+        """A valid copy of `raw`. With `close`, unlisted fields are refused and defaults are filled in."""
+        value = _plain_copy(raw)
+        defaults: list[tuple[JsonObject, str, Json]] = []
+        errors = chain.from_iterable(map(problems.of_schema_error, self._validator.iter_errors(value)))
+        unknown = self._unlisted([self._root], value, (), defaults) if close else ()
+        with keywords.one_validation():
+            if refusal := problems.refusal(chain(unknown, errors)):
+                raise refusal
+        for holder, name, default in defaults:
+            holder.setdefault(name, default)
+        return value
+
+    def fields(self, path: Sequence[str] = ()) -> list[str]:
+        """The fields that the object at `path` may have."""
+        found = [self._root]
+        for step in path:
+            found = [
+                part["properties"][step] for part in self._parts(found) if step in part.get("properties", ())
+            ]
+        return list(dict.fromkeys(name for part in self._parts(found) for name in part.get("properties", ())))
+
+    def _fits(self, schema: Json, value: Json) -> bool:
+        return bool(self._validator.evolve(schema=schema).is_valid(value))
+
+    def _parts(self, held: Sequence[Json], value: Json = ...) -> Iterator[JsonObject]:
+        """The schemas that together describe `value`; without one, those that might."""
+        for schema in held:
+            if not isinstance(schema, dict):
+                continue
+            yield schema
+            more = [self._targets.get(schema.get("$ref", "")), *schema.get("allOf", ())]
+            for keyword in ("anyOf", "oneOf"):
+                branches = schema.get(keyword, ())
+                more += [b for b in branches if value is not ... and self._fits(b, value)] or branches
+            if "if" in schema and value is not ...:
+                more.append(schema.get("then" if self._fits(schema["if"], value) else "else"))
+            elif "if" in schema:
+                more += [schema.get("then"), schema.get("else")]
+            for keyword in ("dependentSchemas", "dependencies"):
+                more += [
+                    part for name, part in schema.get(keyword, {}).items() if value is ... or name in value
+                ]
+            yield from self._parts(more, value)
+
+    def _unlisted(
+        self, held: Sequence[Json], value: Json, path: Path, defaults: list[tuple[JsonObject, str, Json]]
+    ) -> Iterator[Problem]:
+        """Fields that no part lists, noting omitted defaults on the way.
+
+        Adding `additionalProperties: false` instead would break `allOf` and change what `oneOf` means.
+        """
+        if not held or not isinstance(value, dict | list):
+            return
+        parts = list(self._parts(held, value))
+        if isinstance(value, list):
+            for index, item in enumerate(value):
+                yield from self._unlisted(
+                    [_item(part, index) for part in parts], item, (*path, index), defaults
+                )
+            return
+        known = [
+            name for part in parts for name in chain(part.get("properties", ()), part.get("required", ()))
+        ]
+        closed = self._is_closed(parts, value, top=not path)
+        for name in sorted(value):
+            listed = name in known or any(problems.lists(part, name) for part in parts)
+            if not listed and (closed or (not path and problems.names_identity(name))):
+                yield problems.unknown_field((*path, name), dict.fromkeys(known))
+            elif isinstance(value[name], dict | list):
+                inner = [schema for part in parts for schema in _property(part, name)]
+                yield from self._unlisted(inner, value[name], (*path, name), defaults)
+        for part in parts:
+            for name, schema in part.get("properties", {}).items():
+                if name not in value:
+                    defaults += [(value, name, default) for default in self._default(schema, (*path, name))]
+
+    def _is_closed(self, parts: list[JsonObject], value: JsonObject, *, top: bool) -> bool:
+        if any(part.keys() & {"additionalProperties", "unevaluatedProperties"} for part in parts):
+            return False
+        for part in parts:
+            for branch in () if "properties" in part else part.get("anyOf", ()):
+                inner = list(self._parts([branch], value))
+                free = not any(each.keys() & {"properties", "required"} for each in inner)
+                if free and self._fits(branch, value):
+                    return False
+        # Generators write `"properties": {}` both for no arguments and for a free-form field.
+        return any(part.get("properties") or (top and "properties" in part) for part in parts)
+
+    def _default(self, schema: Json, path: Path) -> Iterator[Json]:
+        """The default, complete with its own defaults. One that breaks its schema is only a note."""
+        if not isinstance(schema, dict):
+            return
+        stated = self._targets.get(schema.get("$ref", ""), {}) | schema
+        if "default" in stated and self._fits(schema, stated["default"]) and len(path) <= MAX_DEPTH:
+            default = canonical(stated["default"])
+            inner: list[tuple[JsonObject, str, Json]] = []
+            if not list(self._unlisted([schema], default, path, inner)):
+                for holder, name, item in inner:
+                    holder.setdefault(name, item)
+                yield default
+
+
+def _item(schema: JsonObject, index: int) -> Json:
+    leading, rest = schema.get("prefixItems", ()), schema.get("items")
+    if isinstance(rest, list):  # Before draft 2020-12.
+        leading, rest = rest, schema.get("additionalItems")
+    return leading[index] if index < len(leading) else rest
+
+
+def _property(schema: JsonObject, name: str) -> list[Json]:
+    found = [
+        held for pattern, held in schema.get("patternProperties", {}).items() if re.search(pattern, name)
+    ]
+    if name in schema.get("properties", ()):
+        found.append(schema["properties"][name])
+    return found or [schema.get("additionalProperties")]

@@ -1,0 +1,177 @@
+"""Reading type hints and docstrings."""
+
+import dataclasses
+import inspect
+import re
+import sys
+from collections.abc import Sequence
+from functools import partial
+from types import FrameType, NoneType, SimpleNamespace, UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
+
+import griffe
+from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import SchemaError, core_schema
+from typing_extensions import is_typeddict
+
+from surecall.core.errors import DefinitionError
+from surecall.core.model import Json, JsonObject
+from surecall.tools import schemas
+from surecall.tools.calling import Function, label
+from surecall.tools.forms import canonical
+
+Namespace = dict[str, Any]
+
+
+def _underlying(fn: Function) -> Any:
+    while isinstance(fn, partial):
+        fn = fn.func
+    return inspect.unwrap(fn if inspect.isroutine(fn) or inspect.isclass(fn) else fn.__call__)  # type: ignore[operator]
+
+
+def namespace_of(fn: Function) -> Namespace:
+    """The names that `fn`'s annotations may use, with those of the functions still defining it."""
+    function = _underlying(fn)
+    module = getattr(function, "__globals__", {})
+    names: Namespace = {}
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_globals is module and function.__qualname__.startswith(f"{frame.f_code.co_qualname}."):
+            names = {**frame.f_locals, **names}
+        frame = frame.f_back
+    owner = inspect.getmembers_static(type(fn.__self__), inspect.isclass) if inspect.ismethod(fn) else ()
+    return {**module, **names, **dict(owner)}
+
+
+def hint_of(fn: Function, name: str, namespace: Namespace) -> Any:
+    """The resolved annotation of a parameter or of "return", or None if there is none."""
+    written = getattr(_underlying(fn), "__annotations__", {})
+    if name not in written:
+        return None
+    holder = SimpleNamespace(__annotations__={name: written[name]})
+    try:
+        return get_type_hints(holder, namespace, include_extras=True)[name]
+    except (NameError, TypeError, AttributeError, SyntaxError) as error:
+        raise DefinitionError(
+            f"the `{name}` annotation of {label(fn)} cannot be resolved ({error}); "
+            "define or import the type before the tool, outside `if TYPE_CHECKING`"
+        ) from None
+
+
+def adapter_for(annotation: Any, namespace: Namespace, role: str) -> TypeAdapter[Any]:
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+        adapter.rebuild(_types_namespace=namespace)
+    except (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, ImportError) as error:
+        raise unsupported(role, error) from None
+    return adapter
+
+
+def unsupported(role: str, error: Exception) -> DefinitionError:
+    cause = re.split(r"\. |\n", str(error))[0]
+    return DefinitionError(
+        f"{role} has an unsupported type ({cause}); use JSON types, enums, dates, decimals, "
+        "or models, dataclasses and TypedDicts of them"
+    )
+
+
+class StableSchema(GenerateJsonSchema):
+    """The same in every process."""
+
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def encode_default(self, dft: Any) -> Any:
+        return canonical(dft) if isinstance(dft, set | frozenset) else super().encode_default(dft)
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
+        bounds = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
+        stated: dict[str, Any] = dict(schema)
+        number = {word: canonical(float(stated[key])) for key, word in bounds.items() if key in stated}
+        return {"anyOf": [{"type": "number", **number}, {"type": "string", "format": "decimal"}]}
+
+
+def contract_of(annotation: Any, namespace: Namespace) -> Json:
+    """A result's or a plan's shape, for the version. Prose is left out: the model never reads it."""
+
+    def bare(schema: JsonObject) -> JsonObject:
+        return schemas.map_children({key: held for key, held in schema.items() if key != "description"}, bare)
+
+    if annotation is None:
+        return None
+    try:
+        schema = adapter_for(annotation, namespace, "the result").json_schema(schema_generator=StableSchema)
+        return bare(schemas.for_gemini(schema))
+    except (DefinitionError, PydanticUserError):  # A result may be any object; its name is all there is.
+        return label(annotation)
+
+
+def alternatives(annotation: Any) -> tuple[list[Any], list[Any]]:
+    """The types of a union other than None, and the `Annotated` markers on it and on them."""
+    origin, held = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        types, markers = alternatives(held[0])
+        return types, [*markers, *held[1:]]
+    if origin in (Union, UnionType):
+        members = [alternatives(member) for member in held if member is not NoneType]
+        return [t for types, _ in members for t in types], [m for _, markers in members for m in markers]
+    return [annotation], []
+
+
+def fields_of(annotation: Any, namespace: Namespace) -> dict[str, Any]:
+    """The annotated fields of a model, dataclass or TypedDict, or of a union of them."""
+    found: dict[str, Any] = {}
+    for member in alternatives(annotation)[0]:
+        kind = get_origin(member) or member
+        if inspect.isclass(kind) and issubclass(kind, BaseModel):
+            found |= {
+                name: Annotated[field.annotation, *field.metadata, field]
+                for name, field in kind.model_fields.items()
+            }
+        elif dataclasses.is_dataclass(kind) or is_typeddict(kind):
+            names = namespace | vars(sys.modules[kind.__module__])
+            for name, hint in get_type_hints(kind, localns=names, include_extras=True).items():
+                wrapped = label(get_origin(hint)) in ("Required", "NotRequired", "ReadOnly")
+                found[name] = get_args(hint)[0] if wrapped else hint
+    return found
+
+
+def annotations_along(annotation: Any, path: Sequence[str], namespace: Namespace) -> list[Any]:
+    """The annotation at each step of `path`; shorter than it if a step names no field."""
+    found = []
+    for step in path:
+        if (annotation := fields_of(annotation, namespace).get(step)) is None:
+            break
+        found.append(annotation)
+    return found
+
+
+class Docs(NamedTuple):
+    description: str
+    parameters: dict[str, str]
+
+
+def docs_of(source: Any) -> Docs:
+    while isinstance(source, partial):
+        source = source.func
+    text = inspect.cleandoc(source.__doc__ or "")
+    if dataclasses.is_dataclass(source) and text.startswith(f"{label(source)}("):
+        text = ""  # Generated, and says nothing of what the tool does.
+    style: griffe.DocstringStyle = "google"
+    if re.search(r"^:(param|arg|returns?|raises)\b", text, re.MULTILINE):
+        style = "sphinx"
+    elif re.search(r"^\w[\w ]*\n-{3,}$", text, re.MULTILINE):
+        style = "numpy"
+    else:  # griffe sees a section only after a blank line.
+        text = re.sub(r"(?<=.)\n(?=(Args|Arguments|Parameters|Returns|Raises):\n)", "\n\n", text)
+    prose = []
+    parameters: dict[str, str] = {}
+    # The leading line keeps the indentation of a docstring that opens with a section.
+    for section in griffe.parse(griffe.Docstring(f".\n\n{text}"), style, warnings=False):
+        if isinstance(section, griffe.DocstringSectionText):
+            prose.append(section.value)
+        elif isinstance(section, griffe.DocstringSectionAdmonition):
+            prose.append(f"{section.title}: {section.value.description}")
+        elif isinstance(section, griffe.DocstringSectionParameters | griffe.DocstringSectionOtherParameters):
+            parameters |= {each.name: " ".join(each.description.split()) for each in section.value}
+    return Docs("\n\n".join(prose).removeprefix(".").strip(), parameters)

@@ -1,0 +1,137 @@
+"""The options of a tool, and their checks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from difflib import get_close_matches
+from typing import Any, TypedDict
+
+from surecall.core.errors import DefinitionError
+from surecall.core.results import Effect
+from surecall.tools.calling import Function
+
+READ_TIMEOUT = timedelta(seconds=15)
+WRITE_TIMEOUT = timedelta(seconds=30)
+EXPIRY = timedelta(minutes=10)
+RETRY_WINDOW = timedelta(hours=23)  # Payment providers commonly keep a key for 24 hours.
+MAX_RETRY_DELAY = timedelta(seconds=30)
+MAX_DURATION = timedelta(days=3650)
+
+
+def _require_count(name: str, value: object) -> None:
+    if type(value) is not int or value < 1:
+        raise DefinitionError(f"{name} is {value!r}; give a whole number of 1 or more")
+
+
+def _require_duration(name: str, value: object) -> None:
+    if not isinstance(value, timedelta) or not timedelta(0) < value <= MAX_DURATION:
+        raise DefinitionError(
+            f"{name} is {value!r}; give a positive timedelta under ten years, like timedelta(seconds=10)"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """How often a call is tried. `attempts` counts the first try."""
+
+    attempts: int = 3
+    backoff: timedelta = timedelta(seconds=0.5)
+
+    def __post_init__(self) -> None:
+        _require_count("attempts", self.attempts)
+        if self.backoff != timedelta(0):
+            _require_duration("backoff", self.backoff)
+
+    def delay(self, tries: int) -> float:
+        """Seconds to wait after `tries` failed tries: the backoff, doubling up to a ceiling."""
+        doubled = self.backoff.total_seconds() * 2.0 ** min(max(tries - 1, 0), 32)
+        return min(doubled, max(self.backoff, MAX_RETRY_DELAY).total_seconds())
+
+
+class _Common(TypedDict, total=False):
+    authorize: Function | None
+    check: Function | Sequence[Function] | None
+    timeout: timedelta | None
+    retry: Retry | None
+    concurrency: int | None
+    after: Any
+    view: Any
+
+
+class _Changing(TypedDict, total=False):
+    resource: str | Function | None
+    intent: str | Function | None
+    reconcile: Function | None
+    retry_safe: bool | timedelta
+
+
+class _Parallel(TypedDict, total=False):
+    parallel: bool
+    compensate: Function | None
+
+
+class _Confirmed(TypedDict, total=False):
+    summary: str | Function | None
+    expires: timedelta | None
+
+
+class ReadOptions(_Common, total=False):
+    name: str | None
+    description: str | None
+
+
+class WriteOptions(ReadOptions, _Changing, _Parallel):
+    pass
+
+
+class ActionOptions(ReadOptions, _Changing, _Confirmed):
+    pass
+
+
+class Options(_Common, _Changing, _Parallel, _Confirmed):
+    pass
+
+
+_FITTING = {
+    "read": ReadOptions.__annotations__.keys(),
+    "write": WriteOptions.__annotations__.keys(),
+    "action": ActionOptions.__annotations__.keys(),
+}
+
+
+def check_options(effect: Effect, options: Options) -> None:
+    for name in options:
+        if name not in _FITTING[effect]:
+            if fits := [other for other, names in _FITTING.items() if name in names]:
+                raise DefinitionError(
+                    f"`{name}` is not for a {effect}; remove it, or declare a {' or '.join(fits)}"
+                )
+            guesses = get_close_matches(name, _FITTING[effect]) or sorted(_FITTING[effect])
+            raise DefinitionError(f"there is no option `{name}`; use {', '.join(guesses)}")
+    for name in ("timeout", "expires"):
+        if options.get(name) is not None:
+            _require_duration(name, options.get(name))
+    if options.get("concurrency") is not None:
+        _require_count("concurrency", options["concurrency"])
+    if not isinstance(options.get("retry"), Retry | None):
+        raise DefinitionError("retry must be a Retry, such as Retry(attempts=5)")
+    if not isinstance(options.get("retry_safe", False), bool):
+        _require_duration("retry_safe", options["retry_safe"])
+    if not isinstance(options.get("parallel", False), bool):
+        raise DefinitionError("parallel must be True or False")
+    if options.get("parallel", False) != (options.get("compensate") is not None):
+        raise DefinitionError(
+            "parallel=True and compensate= go together, so that a write is undone when a sibling fails; "
+            "give both or neither"
+        )
+    if effect == "action" and options.get("resource") is None:
+        raise DefinitionError(
+            'an action must name what it changes; add resource=, such as "order:{order_id}"'
+        )
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    """An option that takes one thing or several."""
+    if isinstance(value, set | frozenset):
+        return tuple(sorted(value, key=str))
+    return tuple(value) if isinstance(value, list | tuple) else () if value is None else (value,)

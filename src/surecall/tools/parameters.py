@@ -1,0 +1,159 @@
+"""A tool's parameters, from a function's signature or from a JSON Schema."""
+
+import inspect
+import json
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Protocol
+
+from pydantic import Field, PydanticUserError, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import core_schema
+from typing_extensions import TypedDict
+
+from surecall.core.context import Context
+from surecall.core.errors import DefinitionError
+from surecall.core.messages import Principal
+from surecall.core.model import Json, JsonObject
+from surecall.tools import hints, problems
+from surecall.tools.arguments import Arguments, Schema
+from surecall.tools.calling import Call, Function, is_context, label, named_parameters_of
+
+
+class Parameters(Protocol):
+    names: list[str]
+    declared: JsonObject
+
+    def parse(self, raw: Json) -> Arguments: ...
+
+    def has(self, path: Sequence[str]) -> bool: ...
+
+
+class SchemaParameters:
+    def __init__(self, document: JsonObject) -> None:
+        self._schema = Schema(document)
+        self.names = self._schema.fields()
+        self.declared = self._schema.declared
+
+    def parse(self, raw: Json) -> Arguments:
+        return Arguments.of(self._schema.checked(raw, close=True))
+
+    def has(self, path: Sequence[str]) -> bool:
+        return path[-1] in self._schema.fields(path[:-1])
+
+
+class _ClosedSchema(hints.StableSchema):
+    """Every object with named fields refuses others, whatever its own configuration says."""
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        if issubclass(schema["cls"], Principal):
+            raise DefinitionError("the model would choose the Principal; take `ctx` and use `ctx.principal`")
+        return _closed(super().model_schema(schema))
+
+    def dataclass_schema(self, schema: core_schema.DataclassSchema) -> JsonSchemaValue:
+        if schema["cls"] is Context:
+            raise DefinitionError("the model would choose the Context; take it as a parameter of its own")
+        generated = _closed(super().dataclass_schema(schema))
+        if generated.get("description", "").startswith(f"{schema['cls'].__name__}("):
+            del generated["description"]
+        return generated
+
+    def typed_dict_schema(self, schema: core_schema.TypedDictSchema) -> JsonSchemaValue:
+        return _closed(super().typed_dict_schema(schema))
+
+    def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
+        # A tag with a default may be omitted, and a callable discriminator may allow overlap.
+        return {"anyOf": super().tagged_union_schema(schema)["oneOf"]}
+
+    def dict_schema(self, schema: core_schema.DictSchema) -> JsonSchemaValue:
+        generated = super().dict_schema(schema)
+        if "patternProperties" in generated:
+            generated["additionalProperties"] = False
+        return generated
+
+    def generator_schema(self, schema: core_schema.GeneratorSchema) -> JsonSchemaValue:
+        raise DefinitionError("an Iterable parameter would be validated only as it is read; use a list")
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        factory: Any = schema.get("default_factory")
+        if factory and not schema.get("default_factory_takes_data") and _varies(factory):
+            raise DefinitionError(
+                f"the default_factory {label(factory)} gives a new value each time, so a repeated call "
+                "would not be recognised; default to None and make the value in the tool"
+            )
+        return super().default_schema(schema)
+
+
+def _varies(factory: Function) -> bool:
+    return label(factory) in ("now", "utcnow", "today", "time") or factory() != factory()
+
+
+def _closed(schema: JsonSchemaValue) -> JsonSchemaValue:
+    return schema | {"additionalProperties": False} if "properties" in schema else schema
+
+
+class TypedParameters:
+    """The declared schema is enforced first, so pydantic's coercions never widen what is accepted."""
+
+    def __init__(self, fn: Function, role: str, docs: Mapping[str, str]) -> None:
+        self.namespace = hints.namespace_of(fn)
+        signature = named_parameters_of(fn, role)
+        fields, supplied = {}, {}
+        for parameter in signature:
+            name = parameter.name
+            hint = None if is_context(name, parameter.annotation) else hints.hint_of(fn, name, self.namespace)
+            if is_context(name, hint or parameter.annotation):
+                supplied[name] = "ctx"
+            else:
+                fields[name] = self._field(parameter, hint)
+        self.call = Call(fn, signature, supplied)
+        self.names = list(fields)
+        self._fields = fields
+        self._adapter = hints.adapter_for(
+            TypedDict("Arguments", fields),  # type: ignore[operator]
+            self.namespace,
+            "a parameter",
+        )
+        try:
+            document = self._adapter.json_schema(schema_generator=_ClosedSchema)
+        except PydanticUserError as error:
+            raise hints.unsupported("a parameter", error) from None
+        for name, schema in zip(fields, document["properties"].values(), strict=True):
+            if docs.get(name):
+                schema.setdefault("description", docs[name])
+        self._schema = Schema(document)
+        self.declared = self._schema.declared
+
+    def _field(self, parameter: inspect.Parameter, hint: Any) -> Any:
+        role = f"parameter `{parameter.name}`"
+        if parameter.name == "self" and hint is None:
+            raise DefinitionError(
+                "this is an unbound method; register it from an instance: agent.read(obj.method)"
+            )
+        if hint in (None, Any, object):
+            raise DefinitionError(f"{role} has no type; annotate it, as in `{parameter.name}: str`")
+        if isinstance(parameter.default, FieldInfo):
+            return Annotated[hint, parameter.default]
+        if parameter.default is parameter.empty:
+            return hint
+        try:
+            default = hints.adapter_for(hint, self.namespace, role).validate_python(parameter.default)
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"]
+            raise DefinitionError(
+                f"the default of {role} breaks its type ({cause}); change one of them"
+            ) from None
+        return Annotated[hint, Field(default=default)]
+
+    def parse(self, raw: Json) -> Arguments:
+        text = json.dumps(self._schema.checked(raw))
+        try:
+            return Arguments.of(self._adapter.validate_json(text, extra="forbid"))
+        except ValidationError as error:
+            raise problems.refusal(problems.of_pydantic_error(error)) or error from None
+
+    def has(self, path: Sequence[str]) -> bool:
+        first, *rest = path
+        return first in self._fields and len(rest) == len(
+            hints.annotations_along(self._fields[first], rest, self.namespace)
+        )

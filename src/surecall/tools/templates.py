@@ -1,0 +1,46 @@
+"""Templates over fields, such as "order:{order.id}"."""
+
+from collections.abc import Callable, Mapping, Sequence
+from string import Formatter
+from typing import Any, NamedTuple
+
+from surecall.core.errors import DefinitionError
+
+
+class Slot(NamedTuple):
+    path: tuple[str, ...]
+    spec: str
+
+    def __str__(self) -> str:
+        return ".".join(self.path)
+
+
+class Template:
+    def __init__(self, text: str, role: str) -> None:
+        try:
+            pieces = list(Formatter().parse(text))
+        except ValueError as error:
+            raise DefinitionError(
+                f"{role} is not a valid template ({error}); double a literal brace"
+            ) from None
+        if not text.strip():
+            raise DefinitionError(f"{role} is blank; write a template or leave it out")
+        self._pieces: list[str | Slot] = []
+        for literal, name, spec, conversion in pieces:
+            self._pieces.append(literal)
+            if name is None:
+                continue
+            if not name or conversion or "[" in name or "{" in (spec or ""):
+                raise DefinitionError(f"{role} may hold only field names, as in {{order_id}} or {{order.id}}")
+            self._pieces.append(Slot(tuple(name.split(".")), spec or ""))
+        self.slots = [piece for piece in self._pieces if isinstance(piece, Slot)]
+
+    def render(self, fill: Callable[[Slot], str]) -> str:
+        return "".join(fill(piece) if isinstance(piece, Slot) else piece for piece in self._pieces)
+
+
+def follow(value: Any, path: Sequence[str]) -> Any:
+    """The value at `path`, or None where an optional part is absent."""
+    for step in path:
+        value = value.get(step) if isinstance(value, Mapping) else getattr(value, step, None)
+    return value
