@@ -74,7 +74,7 @@ def _calls_for(request: StandInRequest) -> Iterator[Call]:
     for clause in [text] if dictated else _CLAUSE_BREAK.split(text):
         if not dictated and _search(r"\b(person|human|staff|someone|manager|agent)\b", clause):
             yield call("ask_for_person", reason=f"The customer wrote: {clause[:400]}")
-        elif order_ids := _order_ids(clause):
+        elif order_ids := _order_ids(clause.replace(dictated, "") if dictated else clause):
             yield from _order_calls(clause, order_ids, dictated, known)
         elif _search(r"\b(more|older|next)\b", clause) and (more := _next_page(request)):
             yield more
@@ -148,7 +148,7 @@ _APOLOGIES = {
     "HANDED_OFF": "I have passed this conversation to our staff.",
     "NOT_AUTHORIZED": "I cannot find that order on your account.",
     "OUTCOME_UNKNOWN": "I do not know yet whether that went through. It is being checked.",
-    "RESOURCE_BLOCKED": "An earlier change to that order is still being checked, so I have not made this one.",
+    "RESOURCE_BLOCKED": "An earlier change to that order is being checked, so I did not make this one.",
 }
 
 
