@@ -10,9 +10,10 @@ from surecall import ConfigurationError
 from surecall.testing.processes import Child, is_free
 
 PARENT = """
-import sys, time
+import signal, sys, time
 from pathlib import Path
 from surecall.testing import PostgresServer, TemporalServer
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 servers = [TemporalServer().start(), PostgresServer(Path(sys.argv[1])).start()]
 try:
     print(*(server.port for server in servers), flush=True)
