@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from surecall.core.model import Json, JsonObject
 from surecall.gemini.exchange import ProposedCall, Reply, Usage
-from surecall.gemini.outcomes import failure, from_finish, from_status
+from surecall.gemini.outcomes import failure, from_finish
 from surecall.gemini.wire import text_of
 
 MAX_DEPTH = 64
@@ -69,8 +69,6 @@ class Assembly:
         return Reply(content, text, calls, self.usage, self.model_version, self._response_id, self.stand_in)
 
     def _read(self, chunk: JsonObject) -> str:
-        if "error" in chunk:
-            raise from_status(int(chunk["error"].get("code", 500)), chunk)
         self.model_version = _string(chunk.get("modelVersion") or self.model_version)
         self._response_id = _string(chunk.get("responseId") or self._response_id or "") or None
         # Counts are cumulative within a response, and some chunks have none.
@@ -146,7 +144,10 @@ class Assembly:
                 raise ValueError("an argument is both a list and an object")
             if step == len(holder) if isinstance(holder, list) else step not in holder:
                 blank: Json = [] if isinstance(following, int) else {}
-                holder.append(blank) if isinstance(holder, list) else holder.update({step: blank})
+                if isinstance(holder, list):
+                    holder.append(blank)
+                else:
+                    holder[step] = blank
             if following is not None:
                 holder = holder[step]
         value = next(

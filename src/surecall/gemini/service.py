@@ -1,17 +1,20 @@
 """Sends a request through google-genai, once."""
 
+# Subclassing the SDK's config makes mypy look here for an optional Pillow type. Ruff still checks names.
+# mypy: disable-error-code="name-defined"
+
 import asyncio
 import base64
 import json
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from contextlib import aclosing, contextmanager
 from enum import Enum
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import httpx2
 from google import genai
 from google.auth import exceptions as auth_errors
 from google.genai import errors, types
-from pydantic import ValidationError
 from pydantic_core import to_json
 
 from surecall.core.errors import ConfigurationError
@@ -28,11 +31,16 @@ MAX_CONNECTIONS = 512
 _PLACEHOLDER = types.Content()
 
 
-class _Options(types.HttpOptions):
-    """The SDK deep-copies its config on every call, and that would include the transcript."""
+class _Config(types.GenerateContentConfig):
+    """Made afresh for each call, from values that nothing changes."""
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
-        return self
+        """The SDK deep-copies its config on every call, and that would include the transcript."""
+        return self.model_copy()
+
+    def __contains__(self, name: object) -> bool:
+        """The SDK asks this for each field, and without it Python walks all fields to the same answer."""
+        return False
 
 
 class Gemini:
@@ -51,11 +59,11 @@ class Gemini:
         self._generation: JsonObject = {"maxOutputTokens": settings.max_output_tokens}
         if settings.thinking:
             self._generation["thinkingConfig"] = {"thinkingLevel": settings.thinking.upper()}
-        self._options = _Options(
+        self._options = types.HttpOptions(
             timeout=round(settings.model_timeout_seconds * 1000),
             retry_options=types.HttpRetryOptions(attempts=1),
         )
-        self._config = types.GenerateContentConfig(
+        self._config = _Config(
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,
         )
@@ -113,22 +121,42 @@ class Gemini:
         )
         http = response.sdk_http_response or types.HttpResponse()
         assembly.stand_in = STAND_IN_HEADER in (http.headers or ())
-        assembly.add(json.loads(http.body or "{}"))
+        with _reading():
+            chunk = json.loads(http.body or "{}")
+            if "error" in chunk:
+                raise errors.APIError(chunk["error"].get("code"), chunk)
+        assembly.add(chunk)
 
     async def _stream(self, model: str, body: JsonObject, assembly: Assembly) -> None:
         # The SDK offers no raw body for streams, so its typed chunks are turned back into wire JSON.
         chunks = await self._client.aio.models.generate_content_stream(
             model=model, contents=_PLACEHOLDER, config=self._configure(body, raw=False)
         )
-        try:
-            async for chunk in chunks:
+        async with aclosing(cast(AsyncGenerator[types.GenerateContentResponse, None], chunks)):
+            while chunk := await _next_chunk(chunks):
                 http = chunk.sdk_http_response or types.HttpResponse()
                 assembly.stand_in = STAND_IN_HEADER in (http.headers or ())
                 assembly.add(_to_wire(chunk))
-        except (httpx2.RemoteProtocolError, httpx2.ReadError) as error:
-            raise failure("cut_stream", type(error).__name__) from None
-        except (AttributeError, TypeError, errors.UnknownApiResponseError) as error:
-            raise failure("malformed_reply", f"{type(error).__name__} while reading a chunk") from None
+
+
+async def _next_chunk(
+    chunks: AsyncIterator[types.GenerateContentResponse],
+) -> types.GenerateContentResponse | None:
+    try:
+        with _reading():
+            return await anext(chunks, None)
+    except (httpx2.RemoteProtocolError, httpx2.ReadError) as error:
+        raise failure("cut_stream", type(error).__name__) from None
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except auth_errors.GoogleAuthError:
+        raise  # Some are also a ValueError.
+    except (AttributeError, RecursionError, TypeError, ValueError) as error:
+        raise failure("malformed_reply", f"{type(error).__name__} while reading the reply") from None
 
 
 def _client_from_environment(http: httpx2.AsyncClient) -> genai.Client:
@@ -190,8 +218,6 @@ def _classify(error: Exception) -> ModelFailure:
             return failure("model_unavailable", f"{kind}: {error}")
         case auth_errors.GoogleAuthError():
             return failure("model_unavailable" if error.retryable else "bad_api_key", kind)
-        case json.JSONDecodeError() | ValidationError() | RecursionError() | UnicodeDecodeError():
-            return failure("malformed_reply", f"{kind} while reading the reply")
     # A caller's client may run on httpx or aiohttp, neither of which Surecall depends on.
     if any(base.__name__ in ("TransportError", "ClientError") for base in type(error).__mro__):
         return failure("model_unavailable", kind)

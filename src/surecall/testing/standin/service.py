@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Self
 
+import httpx2
 from google import genai
 from google.genai import types
 
@@ -77,7 +78,7 @@ class GeminiStandIn:
     @property
     def environment(self) -> dict[str, str]:
         """Variables that point google-genai here, overriding any real key, Vertex switch or proxy."""
-        direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")  # noqa: SIM112
+        direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         return {
             "GOOGLE_API_KEY": "",
             "GEMINI_API_KEY": self.api_key,
@@ -93,7 +94,7 @@ class GeminiStandIn:
             base_url=self.url,
             api_version="v1beta1" if vertexai else "v1beta",
             client_args={"trust_env": False},
-            async_client_args={"trust_env": False},
+            async_client_args={"trust_env": False, "limits": httpx2.Limits(max_connections=None)},
         )
         return genai.Client(vertexai=vertexai, api_key=self.api_key, http_options=options)
 
@@ -104,7 +105,7 @@ class GeminiStandIn:
     async def _handle(self, path: str, headers: dict[str, str], body: bytes) -> Response | None:
         route = _ROUTE.fullmatch(path)
         if route is None:
-            return self._refuse(faults.http(404, f"The Gemini stand-in has no route {path}."))
+            return self._refuse(faults.http(404, f"There is no route {path}."))
         bearer = "/projects/" in path and headers.get("authorization") == f"Bearer {self.api_key}"
         if not bearer and headers.get("x-goog-api-key") != self.api_key:
             return self._refuse(faults.bad_key())
@@ -125,7 +126,7 @@ class GeminiStandIn:
             return await self._answer(request)
         except Exception as error:
             self.errors.append(error)
-            return Response(400, [faults.http(400, f"The Gemini stand-in has no reply: {error!r}").body])
+            return Response(400, [faults.http(400, f"No reply was scripted: {error!r}").body])
 
     def _refuse(self, refusal: Raw) -> Response:
         self.rejections.append(json.loads(refusal.body)["error"]["message"])
@@ -168,7 +169,9 @@ class GeminiStandIn:
                 for part in parts
             )
             groups = [[piece] for piece in _pieces(parts)] if request.stream and parts else [parts]
-            candidates = [{"content": {"role": "model"} | ({"parts": it} if it else {})} for it in groups]
+            candidates: list[JsonObject] = [
+                {"content": {"role": "model"} | ({"parts": it} if it else {})} for it in groups
+            ]
             candidates[-1] |= reply.fields | ({"finishReason": reply.reason} if reply.reason else {})
             bodies = [{"candidates": [candidate]} for candidate in candidates]
         common = {
