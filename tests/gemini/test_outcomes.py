@@ -135,9 +135,11 @@ async def test_an_oversized_request_is_not_sent(stand_in, connect, ask, own_clie
     assert not stand_in.request_count + len(stand_in.rejections)
 
 
-async def test_the_key_is_never_quoted(stand_in, connect, ask, stream):
+@pytest.mark.parametrize(("status", "stream"), [(403, False), (403, True), (200, True)])
+async def test_the_key_is_never_quoted(stand_in, connect, ask, status, stream):
     stand_in.api_key = "k-123-secret"
-    stand_in.script(faults.http(403, "Consumer 'api_key:k-123-secret' has been suspended.\x1b[2J"))
+    error = faults.http(403, "Consumer 'api_key:k-123-secret' has been suspended.\x1b[2J")
+    stand_in.script(faults.raw(error.body, status))
     failure = await ask(gemini=connect(stand_in.client(), stream=stream))
     assert "suspended" in failure.detail
     assert "k-123-secret" not in repr(failure)

@@ -205,10 +205,8 @@ def _classify(error: Exception) -> ModelFailure:
         case ModelFailure():
             return error
         case errors.APIError():
-            response = error.response
-            sent = getattr(getattr(response, "request", None), "headers", {})
-            key = sent.get("x-goog-api-key") or credentials.api_key()
-            delay = getattr(response, "headers", {}).get("retry-after", "")
+            key = _key_sent(error.response) or credentials.api_key()
+            delay = getattr(error.response, "headers", {}).get("retry-after", "")
             return from_status(error.code if isinstance(error.code, int) else 500, error.details, key, delay)
         case TimeoutError() | httpx2.TimeoutException():
             return failure("model_timeout")
@@ -222,3 +220,10 @@ def _classify(error: Exception) -> ModelFailure:
     if any(base.__name__ in ("TransportError", "ClientError") for base in type(error).__mro__):
         return failure("model_unavailable", kind)
     return failure("client_error", f"{kind}: {error}")
+
+
+def _key_sent(response: object) -> str:
+    """Error messages can quote the key. A caller's client shows it only on the request it made."""
+    http = getattr(response, "response_stream", response)  # An error inside a stream wraps the response.
+    request = getattr(http, "request_info", None) or getattr(http, "request", None)  # aiohttp, or httpx
+    return str(getattr(request, "headers", {}).get("x-goog-api-key", ""))
