@@ -6,8 +6,8 @@ import re
 import sys
 from collections.abc import Sequence
 from functools import partial
-from types import FrameType, NoneType, SimpleNamespace, UnionType
-from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
+from types import FrameType, SimpleNamespace, UnionType
+from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 import griffe
 from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
@@ -20,6 +20,7 @@ from surecall.core.model import Json, JsonObject
 from surecall.tools import schemas
 from surecall.tools.calling import Function, label
 from surecall.tools.forms import canonical
+from surecall.tools.shaping.declared import unwrap
 
 Namespace = dict[str, Any]
 
@@ -106,44 +107,27 @@ def contract_of(annotation: Any, namespace: Namespace) -> Json:
         return label(annotation)
 
 
-def alternatives(annotation: Any) -> tuple[list[Any], list[Any]]:
-    """The types of a union other than None, and the `Annotated` markers on it and on them."""
-    origin, held = get_origin(annotation), get_args(annotation)
-    if origin is Annotated:
-        types, markers = alternatives(held[0])
-        return types, [*markers, *held[1:]]
-    if origin in (Union, UnionType):
-        members = [alternatives(member) for member in held if member is not NoneType]
-        return [t for types, _ in members for t in types], [m for _, markers in members for m in markers]
-    return [annotation], []
+def alternatives(annotation: Any) -> list[Any]:
+    """The members of a union, or the one type, beneath any wrappers."""
+    bare = unwrap(annotation)
+    if get_origin(bare) in (Union, UnionType):
+        return [member for each in get_args(bare) for member in alternatives(each)]
+    return [bare]
 
 
-def fields_of(annotation: Any, namespace: Namespace) -> dict[str, Any]:
-    """The annotated fields of a model, dataclass or TypedDict, or of a union of them."""
-    found: dict[str, Any] = {}
-    for member in alternatives(annotation)[0]:
-        kind = get_origin(member) or member
+def has_path(annotation: Any, path: Sequence[str], namespace: Namespace) -> bool:
+    """Whether `path` leads through the stored fields of models, dataclasses and TypedDicts."""
+    if not path:
+        return True
+    for member in alternatives(annotation):
+        kind, fields = get_origin(member) or member, {}
         if inspect.isclass(kind) and issubclass(kind, BaseModel):
-            found |= {
-                name: Annotated[field.annotation, *field.metadata, field]
-                for name, field in kind.model_fields.items()
-            }
+            fields = {name: field.annotation for name, field in kind.model_fields.items()}
         elif dataclasses.is_dataclass(kind) or is_typeddict(kind):
-            names = namespace | vars(sys.modules[kind.__module__])
-            for name, hint in get_type_hints(kind, localns=names, include_extras=True).items():
-                wrapped = label(get_origin(hint)) in ("Required", "NotRequired", "ReadOnly")
-                found[name] = get_args(hint)[0] if wrapped else hint
-    return found
-
-
-def annotations_along(annotation: Any, path: Sequence[str], namespace: Namespace) -> list[Any]:
-    """The annotation at each step of `path`; shorter than it if a step names no field."""
-    found = []
-    for step in path:
-        if (annotation := fields_of(annotation, namespace).get(step)) is None:
-            break
-        found.append(annotation)
-    return found
+            fields = get_type_hints(kind, localns=namespace | vars(sys.modules[kind.__module__]))
+        if path[0] in fields and has_path(fields[path[0]], path[1:], namespace):
+            return True
+    return False
 
 
 class Docs(NamedTuple):

@@ -154,6 +154,4 @@ class TypedParameters:
 
     def has(self, path: Sequence[str]) -> bool:
         first, *rest = path
-        return first in self._fields and len(rest) == len(
-            hints.annotations_along(self._fields[first], rest, self.namespace)
-        )
+        return first in self._fields and hints.has_path(self._fields[first], rest, self.namespace)

@@ -2,12 +2,12 @@
 
 import json
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, field, is_dataclass
+from typing import Any, Union, get_args
 
-from pydantic import ValidationError
-from pydantic.fields import FieldInfo
+from pydantic import BaseModel, ValidationError
 
 from surecall.core.errors import DefinitionError, Rejected
 from surecall.core.model import Json
@@ -15,13 +15,13 @@ from surecall.core.scrub import REDACTED, scrub, scrub_text
 from surecall.tools import hints
 from surecall.tools.calling import Function, invoke, require_positional
 from surecall.tools.forms import as_text, canonical, digest, dumps, lossless
-from surecall.tools.shaping import Hidden, Masked, Shaper, to_json
+from surecall.tools.shaping import Hidden, Masked, Shaper, declared, to_json
+from surecall.tools.shaping.markers import mask
 from surecall.tools.templates import Slot, Template, follow
 
 MAX_SHOWN_BYTES = 16_000
 MAX_SUMMARY_CHARACTERS = 2_000
 
-_SHORTEST_CONCEALED = 4
 _JOINERS = "\u200c\u200d"  # Persian and emoji need them, and they reorder nothing.
 
 
@@ -47,7 +47,6 @@ class Planner:
     ) -> None:
         self._title = title
         self._annotation = annotation
-        self._namespace = namespace
         self._fields_known = has is not None
         self._adapter = hints.adapter_for(annotation or Any, namespace, "the plan")
         self._shaper = Shaper(annotation)
@@ -59,17 +58,26 @@ class Planner:
 
     def _shaper_for(self, slot: Slot, has: Callable[[Sequence[str]], bool] | None) -> Shaper | None:
         """None where the plan is plain data, and the slot is read from its shown form."""
-        fields = hints.fields_of(self._annotation, self._namespace)
-        along = hints.annotations_along(self._annotation, slot.path, self._namespace)
-        known = len(along) == len(slot.path) if fields else has is None or has(slot.path)
-        if not known:
-            offered = f" ({', '.join(fields)})" if fields else ""
-            raise DefinitionError(f"summary names `{slot}`, which the plan lacks; use its fields{offered}")
-        if any(_marked(step, Hidden) or _excluded(step) for step in along):
-            raise DefinitionError(f"summary names the hidden field `{slot}`; remove it, or mark it Masked")
-        if any(_marked(step, Masked) for step in along[:-1]):
-            raise DefinitionError(f"summary reaches into a masked field with `{slot}`; name the field itself")
-        return Shaper(along[-1]) if along else None
+        annotation = self._annotation
+        for depth, step in enumerate(slot.path, 1):
+            fields = _fields_of(annotation)
+            if depth == 1 and not fields and (has is None or has(slot.path)):
+                return None
+            if step not in fields:
+                offered = f": {', '.join(fields)}" if fields else ""
+                raise DefinitionError(
+                    f"summary names `{slot}`, which the plan lacks; use its fields{offered}"
+                )
+            annotation, marker = fields[step].annotation, fields[step].marker
+            if marker is Hidden:
+                raise DefinitionError(
+                    f"summary names the hidden field `{slot}`; remove it, or mark it Masked"
+                )
+            if marker is Masked and depth < len(slot.path):
+                raise DefinitionError(
+                    f"summary reaches into a masked field with `{slot}`; name the field itself"
+                )
+        return Shaper(annotation)
 
     def restore(self, stored: Json) -> Any:
         return self._adapter.validate_json(json.dumps(stored), by_name=True, by_alias=False)
@@ -79,7 +87,7 @@ class Planner:
         shown = self._shaper.display(plan)
         if len(dumps(shown).encode()) > MAX_SHOWN_BYTES:
             raise _too_large(f"{MAX_SHOWN_BYTES:,} bytes")
-        summary = _inert(scrub_text(await self._summarize(plan, stored, shown)))
+        summary = _inert(scrub_text(await self._summarize(plan, shown)))
         if len(summary) > MAX_SUMMARY_CHARACTERS:
             raise _too_large(f"{MAX_SUMMARY_CHARACTERS:,} characters of summary")
         return Plan(stored, digest(canonical(prepared)), shown, summary)
@@ -102,21 +110,16 @@ class Planner:
             "type, give each field a precise type, and avoid validators that change a valid value"
         )
 
-    async def _summarize(self, plan: Any, stored: Json, shown: Json) -> str:
+    async def _summarize(self, plan: Any, shown: Json) -> str:
         if self._summary is None:
             items = shown.items() if isinstance(shown, dict) else [("plan", shown)]
             details = ", ".join(f"{name}: {dumps(value)}" for name, value in sorted(items))
             return f"{self._title} ({details})?" if details else f"{self._title}?"
         if isinstance(self._summary, Template):
             return self._summary.render(lambda slot: self._fill(slot, plan, shown))
-        summary = await invoke(self._summary, plan)
+        summary = await invoke(self._summary, _concealed(plan, self._annotation))
         if not isinstance(summary, str) or not summary.strip():
             raise DefinitionError(f"{self._title}: the summary function must return some text")
-        # A function sees the whole plan, so take out whatever the card itself does not show.
-        visible = "\n".join(_strings(shown))
-        for text in sorted(_strings(stored), key=len, reverse=True):
-            if len(text) >= _SHORTEST_CONCEALED and text not in visible:
-                summary = summary.replace(text, REDACTED)
         return summary
 
     def _fill(self, slot: Slot, plan: Any, shown: Json) -> str:
@@ -147,20 +150,35 @@ def _readable(value: Json) -> str:
     return "none" if value is None or value == [] else as_text(value)
 
 
-def _marked(annotation: Any, marker: Any) -> bool:
-    return any(each is marker or type(each) is marker for each in hints.alternatives(annotation)[1])
+def _fields_of(annotation: Any) -> dict[str, declared.Field]:
+    records = filter(declared.is_record, hints.alternatives(annotation))
+    return {name: each for record in records for name, each in declared.fields_of(record).items()}
 
 
-def _excluded(annotation: Any) -> bool:
-    return any(isinstance(each, FieldInfo) and each.exclude for each in hints.alternatives(annotation)[1])
+def _concealed(value: Any, annotation: Any) -> Any:
+    """A copy for a summary function, which then cannot show more than the card does."""
 
+    def cover(item: Any, described: declared.Field) -> Any:
+        if described.marker is Masked:
+            return mask(to_json(item))
+        return REDACTED if described.marker is Hidden else _concealed(item, described.annotation)
 
-def _strings(value: Json) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
-    elif isinstance(value, str):
-        yield value
+    if isinstance(value, BaseModel) or is_dataclass(value):
+        clone = copy(value)
+        for name, described in _fields_of(type(value)).items():
+            if not isinstance(getattr(type(value), name, None), property):
+                object.__setattr__(clone, name, cover(getattr(value, name), described))
+        return clone
+    held = [hint for each in hints.alternatives(annotation) for hint in get_args(each) if hint is not ...]
+    member = declared.Field(Union[*held] if held else Any)
+    if isinstance(value, dict):
+        fields = _fields_of(annotation)
+        return {name: cover(item, fields.get(name, member)) for name, item in value.items()}
+    if isinstance(value, tuple) and (fields := _fields_of(type(value))):
+        return type(value)(*map(cover, value, fields.values()))
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(cover(item, member) for item in value)
+    return value
 
 
 def _inert(text: str) -> str:
