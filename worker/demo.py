@@ -22,7 +22,7 @@ SUGGESTIONS = (
 )
 
 _ORDER = re.compile(r"\b(?:ORD[_ -]?|order #?)(\d+)\b", re.I)
-_AMOUNT = re.compile(r"(?<![\w.,])-?\$?\.?\d+(?:[.,]\d+)*%?")
+_AMOUNT = re.compile(r"(?<![\w.,])-?\$?\.?\d++(?:[.,]\d+)*+%?(?!\w| ?(?:hour|day|week|month|item))")
 _CLAUSE_BREAK = re.compile(
     r"(?:[,;.?]|\band|\bthen|\balso)\s+(?=(?:refund|cancel|where|change|list)\b)", re.I
 )
@@ -45,25 +45,22 @@ def services(state: Path) -> Iterator[None]:
 
 def respond(request: StandInRequest) -> str | list[Call]:
     if request.mode != "NONE":
-        made = [
-            part["functionCall"] for said in request.turn for part in said["parts"] if "functionCall" in part
-        ]
-        done = [(past["name"], past.get("args", {})) for past in made]
-        calls = [
-            wanted
-            for wanted in _calls_for(request)
-            if (wanted.name, wanted.args) not in done
-            and wanted.name in (request.allowed or request.declarations)
-        ]
+        made, offered = _calls_made(request), request.allowed or request.declarations
+        calls = [wanted for wanted in _calls_for(request) if wanted not in made and wanted.name in offered]
         if calls:
             return calls
     if request.results:
-        return "\n".join(_describe(name, response) for name, response in request.results)
+        return "\n".join(_describe(name, response) for name, response in _worth_telling(request))
     return (
         "I cannot look anything up just now."
         if request.mode == "NONE"
         else f"I did not follow. {SUGGESTIONS}"
     )
+
+
+def _calls_made(request: StandInRequest) -> list[Call]:
+    made = (part.get("functionCall") for content in request.turn for part in content["parts"])
+    return [Call(past["name"], past.get("args", {})) for past in made if past]
 
 
 def _calls_for(request: StandInRequest) -> Iterator[Call]:
@@ -150,6 +147,22 @@ _APOLOGIES = {
     "OUTCOME_UNKNOWN": "I do not know yet whether that went through. It is being checked.",
     "RESOURCE_BLOCKED": "An earlier change to that order is being checked, so I did not make this one.",
 }
+
+
+def _worth_telling(request: StandInRequest) -> list[tuple[str, Json]]:
+    """This turn's results, without the lookups that only led to another call."""
+    calls = _calls_made(request)
+    return [
+        (name, response)
+        for position, (name, response) in enumerate(request.turn_results)
+        if not any(_leads_to(calls[position], later) for later in calls[position + 1 :])
+    ]
+
+
+def _leads_to(lookup: Call, later: Call) -> bool:
+    if lookup.name == "get_order_status":
+        return bool(lookup.args["order_id"] == later.args.get("order_id"))
+    return lookup.name == "find_orders" and "order_id" in later.args
 
 
 def _describe(tool: str, response: Json) -> str:

@@ -37,6 +37,7 @@ def refund(number, amount):
     ("text", "calls"),
     [
         ("Refund ORD_123", [status(123)]),
+        ("Refund ORD_123, it came 12 days late", [status(123)]),
         ("I'd like a refund of 10 for ORD_123", [refund(123, "10")]),
         ("refund $12.50 on ord 123.", [refund(123, "12.50")]),
         ("refund -5 for ORD_123", [refund(123, "-5")]),

@@ -80,7 +80,8 @@ class TemporalServer:
         return self
 
     def stop(self) -> None:
-        self._end(signal.SIGTERM)
+        # An orderly shutdown takes seconds, and is wasted on a server with nothing to keep.
+        self._end(signal.SIGTERM if self.directory else signal.SIGKILL)
 
     def kill(self) -> None:
         self._end(signal.SIGKILL)
