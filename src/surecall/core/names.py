@@ -11,7 +11,7 @@ _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 class Holds(Enum):
     SECRET = auto()
     TOKEN = auto()
-    """A bare "token" or "pin": a credential only if the value looks like one."""
+    """A bare "token": a credential only if the value looks like one."""
     CARD = auto()
     CURSOR = auto()
     IDENTIFIER = auto()
@@ -19,28 +19,31 @@ class Holds(Enum):
 
 
 # Each is matched against the end of a name, so `password_changed_at` and `token_count` hold no secret.
+_TOKEN = r"(?:access|refresh|auth|api|\bid|bearer|session|csrf|xsrf|security|secret|private|reset|bot) ?token"
 _MEANINGS = [
     (
         Holds.CURSOR,
-        r"cursor|\b(?:next|prev|previous|page|paging|pagination|continuation|sync|resume) ?(?:page ?)?token$",
+        r"cursors?$|(?:next|prev|previous|page|paging|pagination|continuation|sync|resume) ?token$",
     ),
-    (Holds.OTHER, r"^(?:has|is|needs|requires?|forgot|use|uses|allow|accepts?)\b"),
+    (Holds.OTHER, r"idempotency token$"),
     (
         Holds.SECRET,
-        r"(?:pass ?words?|passwd|pass ?phrase|pass ?code|\bpwd|\b(?:db|user|smtp|admin) pass|secrets?|credentials?"
-        r"|(?:api|access|secret|private|signing|encryption|auth|master|client|session|account|subscription) ?keys?"
-        r"|(?:access|refresh|auth|api|id|bearer|session|csrf|xsrf|security|secret|private|reset|bot|github|slack) ?tokens?"
-        r"|^(?:(?:http|proxy|x|headers?) )*authori[sz]ation|^(?:(?:set|http|session|auth|request|headers?) ?)*cookies?"
-        r"|\bjwt|\bcvv|\bcvc|\bcvn|\bt?otp|security ?code|card ?verification (?:code|value)|\b(?:card|atm) pin)"
-        r"(?: (?:value|hash|header|confirm|confirmation|pem|plain|string|base|code))?$",
+        rf"(?:{_TOKEN}|pass ?words?|passwd|pass ?phrase|pass ?code|\bpwd|\b(?:db|user|smtp|admin) pass"
+        r"|secrets?|credentials?|\bjwt|\b(?:cvv|cvc|cvn|t?otp)(?: code| number)?"
+        r"|(?:api|access|secret|private|signing|encryption|auth|master|client|session|account|subscription)"
+        r" ?keys?|^(?:(?:http|proxy|x|headers?) )*authori[sz]ation"
+        r"|^(?:(?:set|http|session|auth|request|headers?) ?)*cookies?"
+        r"|security ?code|card ?verification (?:code|value))"
+        r"(?: (?:value|hash|header|confirm|confirmation|pem|plain|string|base))?$|\bpin$",
     ),
-    (Holds.TOKEN, r"\b(?:token|pin|auth|authori[sz]ation)$"),
-    (Holds.CARD, r"(?:card|\bcc) ?(?:number|num|no)s?$|\bpan$|\bcredit ?card$"),
-    (Holds.OTHER, r"(?:card|\bcc|payment|payment method|account) ?(?:id|ref|reference|number|no)?s?$"),
+    (Holds.TOKEN, rf"\b(?:token|auth|authori[sz]ation)$|{_TOKEN}s$"),
+    (Holds.CARD, r"(?:card|\bcc) ?(?:number|num|no)s?$|\bpan$"),
+    (Holds.OTHER, r"^(?:number|num|no)s?$|(?:card|\bcc|account) ?(?:id|ref|reference|number|no)?s?$"),
     (
         Holds.IDENTIFIER,
-        r"\b(?:id|uuid|number|num|no|ref|reference|order|tracking|invoice|sku|upc|ean|gtin|isbn|imei|iban|barcode"
-        r"|serial|code|hash|phone|mobile|tel|timestamp|ts|time|at|ms|ns|amount|total|sum|orderid)s?$",
+        r"\b(?:id|uuid|number|num|no|ref|reference|order|tracking|invoice|transaction|ticket|sku|upc|ean|gtin"
+        r"|isbn|imei|iban|barcode|serial|code|hash|phone|mobile|tel|timestamp|ts|ms|ns|amount|total|sum"
+        r"|orderid)s?$|\w at$",
     ),
 ]
 _PATTERNS = [(holds, re.compile(pattern)) for holds, pattern in _MEANINGS]

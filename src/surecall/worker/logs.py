@@ -22,7 +22,7 @@ def scrub_logs() -> None:
         _scrub_message(record)
         _scrub_traceback(record)
         extra = {name: value for name, value in vars(record).items() if name not in _STANDARD_ATTRIBUTES}
-        vars(record).update(scrub(extra))
+        vars(record).update(_scrub_entries(extra))
         return record
 
     logging.Logger.makeRecord = make_scrubbed_record  # type: ignore[method-assign]
@@ -33,7 +33,7 @@ def _scrub_message(record: logging.LogRecord) -> None:
     if isinstance(record.msg, dict):
         record.msg = scrub(record.msg)
     if isinstance(record.args, Mapping):
-        record.args = scrub(record.args)
+        record.args = _scrub_entries(record.args)
     elif isinstance(record.args, tuple):
         record.args = tuple(map(_scrub_argument, record.args))
     try:
@@ -45,6 +45,15 @@ def _scrub_message(record: logging.LogRecord) -> None:
     # Some secrets show only once template and arguments are joined, as in ("password=%s", value).
     if (scrubbed := scrub_text(message)) != message:
         record.msg, record.args = _without_secrets(record, scrubbed)
+
+
+def _scrub_entries(entries: Mapping[str, object]) -> dict[str, object]:
+    """One at a time, so that an entry that cannot be read, such as a cycle, costs only itself."""
+    result: dict[str, object] = {}
+    for name, value in entries.items():
+        entry = scrub({name: value})
+        result |= entry if isinstance(entry, dict) else {name: REDACTED}
+    return result
 
 
 def _scrub_argument(argument: object) -> object:
