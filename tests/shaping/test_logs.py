@@ -56,3 +56,10 @@ def test_arguments_keep_their_places_and_types(log):
     logger, _, records = log
     logger.warning("%s %s %d", "GET", f"/orders?token={WORD}", 200)
     assert records[0].args == ("GET", "/orders?token=[redacted]", 200)
+
+
+def test_a_scrubbed_number_still_prints(log):
+    logger, stream, _ = log
+    logger.warning("charged %d", int("4111" + "1111" * 3))
+    logger.warning("entered %(pin)04d", {"pin": 4821})
+    assert stream.getvalue() == "charged ****1111\nentered [redacted]\n"

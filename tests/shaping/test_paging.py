@@ -148,3 +148,7 @@ def test_planted_secrets_never_reach_the_model(text, count, annotation):
         assert planted not in seen
     assert shaped.raw[0]["fee"] == 987_654_321
     assert SECRET not in json.dumps(shaped.raw)
+
+
+def test_a_counted_value_never_becomes_a_ref_key():
+    assert shape([{"keyword": "$ref"}] * 60).data["aggregate"] == {"keyword": {"counts": {"_ref": 60}}}

@@ -39,6 +39,7 @@ SECRETS = [
     ("Password: {}", "swordfish"),
     ("İ API key: {}", WORD),
     ("my PIN is {}.", "4821"),
+    ("<ns:Password>{}</ns:Password>", WORD),
     ("exp 12/29 cvv {}", "123"),
     ("the security code is {}", "123"),
     ("我的密码是{}谢谢", WORD),
@@ -73,6 +74,7 @@ def test_only_the_secret_is_removed_from_text(template, secret):
         "{} 12/29",
         "{} 123",
         "order 7, use {}",
+        "Cancel my order. {} is what I paid with",
         "my number is {}",
         "12/2029 {}",
         "refund it at {}",
@@ -87,6 +89,9 @@ def test_card_numbers_keep_their_last_four(number, template):
     [
         "I forgot my password",
         "the password is wrong",
+        "the password is wrong!",
+        "Reset your password: https://shop.test/reset",
+        "rolling pin 1200",
         "My password is not working, and the password was changed.",
         "The password is case-sensitive. Your password is 8 characters long.",
         "Forgot password: click the link",
@@ -101,6 +106,7 @@ def test_card_numbers_keep_their_last_four(number, template):
             for label in (
                 "order ",
                 "Order number is ",
+                "order no. ",
                 "#",
                 "ORD-",
                 "ORD_",

@@ -30,7 +30,7 @@ _PART_OF_SOMETHING_ELSE = re.compile(
 _CONTINUES = re.compile(r"(?!exp|cv[vc])[a-z]|[-_][a-z0-9]|\.\d", re.IGNORECASE)
 _LABEL = re.compile(
     r"(?<![a-z])(?!(?:my|the|this|new|your|our) )([a-z][\w-]*(?: (?:number|no|id)\b)?)"
-    r"(?: is| was)?[ \t\"'\\:=\[(/.*]{1,8}\Z",
+    r"(?:(?<=no)\.| is| was)?[ \t\"'\\:=\[(/*>]{1,8}\Z",
     re.IGNORECASE,
 )
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)

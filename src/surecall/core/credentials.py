@@ -35,6 +35,7 @@ _VALUE = re.compile(
     r"""|(?P<list>\[["'][^\]\n]*+\]?)"""
     r"""|(?P<bare>(?:(?![&;,][\w.%\[\]-]{1,40}=)[^\s"'\u3000-\u9fff\uff00-\uffef])++)"""
 )
+_ELEMENT = re.compile(r">([^<>\n]++)</")
 _GLANCE = 256
 _REST_OF_HEADER = re.compile(r"[^\r\n]*+")
 _END_OF_CLAUSE = re.compile(r"[ \t]{0,8}(?:$|[\r\n\"']|and\b|but\b)")
@@ -75,6 +76,10 @@ def _labelled(hint: str, text: str) -> Spans:
         position = _end_of(_NAME, text, at)
         if hint == "card" and lowered.startswith(" number", position):
             position += len(" number")
+        if (element := _ELEMENT.match(text, position)) and holds(
+            _name_ending(text, at, position)
+        ) is Holds.SECRET:
+            yield *element.span(1), REDACTED
         separator = _SEPARATOR.match(text, position)
         if not separator:
             continue
@@ -132,16 +137,18 @@ def _is_secret(name: str, separator: re.Match[str], match: re.Match[str], value:
     if separator["sign"] and (match["bare"] is None or separator["sign"] not in ":："):
         return True
     # What is left may be prose, such as "Forgot password: click here" or "the password is wrong".
+    if _DESCRIBES.fullmatch(value[:40].rstrip("!")) or value.startswith(("http://", "https://")):
+        return False
     is_password = "pass" in name.lower()
     if not separator["sign"] and not separator["verb"]:
         if value.isdecimal():
-            return len(value) >= 3 and bool(re.search(r"(?i)cv[vc]|pin|otp|code", name))
+            return len(value) >= 3 and bool(re.search(r"PIN|(?i:cv[vc]|otp|code)", name))
         return is_password and len(value) >= 6 and bool(re.search(r"[A-Za-z]\d|\d[A-Za-z]{3}", value[:80]))
     if match["bare"] is None:
-        return not _DESCRIBES.fullmatch(value[:40])
+        return True
     if not _PLAIN_WORDS.fullmatch(value):
         return len(value) >= 3 and any(character.isalnum() and character < "\u0250" for character in value)
-    if len(value) < 4 or _DESCRIBES.fullmatch(value) or (separator["verb"] or "").lower() == " to":
+    if len(value) < 4 or (separator["verb"] or "").lower() == " to":
         return False
     ends_clause = len(match["bare"]) > len(value) or _END_OF_CLAUSE.match(match.string, match.end())
     return bool(ends_clause and (is_password or (separator["sign"] and not _HEADER.search(name))))

@@ -128,8 +128,8 @@ def _meaning_of(key: object, entries: JsonObject, parent: Holds) -> Holds:
 def _scrub_text(text: str, finders: dict[str, Finder]) -> str:
     if not finders:
         return text
-    if text.startswith(("{", "[")) and (scrubbed := _scrub_embedded(text)) is not None:
-        return scrubbed
+    if text.startswith(("{", "[")) and (document := _scrub_embedded(text)) is not None:
+        return document
     # Removing one secret can bare the next, as when it was the prefix that made a number look like an ID.
     for _ in range(_MOST_PASSES):
         lowered = text.lower()

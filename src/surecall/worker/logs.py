@@ -1,6 +1,7 @@
 """Keeping credentials out of the worker's logs."""
 
 import logging
+import re
 import traceback
 from collections.abc import Mapping
 from functools import cache
@@ -8,6 +9,7 @@ from typing import Any
 
 from surecall.core.scrub import REDACTED, scrub, scrub_text
 
+_NUMBER_FORMAT = re.compile(r"(?<!%)(%(?:\(\w+\))?)[\d.]*[dif]")
 _STANDARD_ATTRIBUTES = frozenset(vars(logging.makeLogRecord({})))
 
 
@@ -36,15 +38,23 @@ def _scrub_message(record: logging.LogRecord) -> None:
         record.args = _scrub_entries(record.args)
     elif isinstance(record.args, tuple):
         record.args = tuple(map(_scrub_argument, record.args))
-    try:
-        message = record.getMessage()
-    except Exception:
-        # The handler reports the faulty call, quoting its template and arguments.
-        record.msg = scrub(record.msg)
-        return
+    if (message := _formatted(record)) is None:
+        # A number that became text no longer suits "%d".
+        record.msg = _NUMBER_FORMAT.sub(r"\1s", str(record.msg))
+        if (message := _formatted(record)) is None:
+            # The handler reports the faulty call, quoting its template and arguments.
+            record.msg = scrub_text(record.msg)
+            return
     # Some secrets show only once template and arguments are joined, as in ("password=%s", value).
     if (scrubbed := scrub_text(message)) != message:
         record.msg, record.args = _without_secrets(record, scrubbed)
+
+
+def _formatted(record: logging.LogRecord) -> str | None:
+    try:
+        return record.getMessage()
+    except Exception:
+        return None
 
 
 def _scrub_entries(entries: Mapping[str, object]) -> dict[str, object]:
@@ -77,7 +87,7 @@ def _without_secrets(record: logging.LogRecord, message: str) -> tuple[str, tupl
 def _scrub_traceback(record: logging.LogRecord) -> None:
     if record.stack_info:
         record.stack_info = scrub_text(record.stack_info)
-    if not record.exc_info or record.exc_info[1] is None:
+    if not isinstance(record.exc_info, tuple) or record.exc_info[1] is None:
         return
     text = "".join(traceback.format_exception(*record.exc_info)).rstrip("\n")
     if (scrubbed := scrub_text(text)) != text:

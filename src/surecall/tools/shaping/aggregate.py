@@ -10,6 +10,7 @@ from surecall.core.names import words_of
 _MOST_FIELDS = 100
 _MOST_DISTINCT = 10
 _LONGEST_LABEL = 40
+_LONGEST_PARENT = 200
 _DECIMAL = re.compile(r"-?[0-9]{1,40}(?:\.[0-9]{1,40})?")
 _CURRENCY = re.compile(r"\b(?:currency|currencies|ccy|curr?|unit$|asset$|denomination)\b")
 _AMOUNT = re.compile(
@@ -46,7 +47,7 @@ def _flat(row: JsonObject) -> JsonObject:
     flat: JsonObject = {}
     for field, value in row.items():
         if isinstance(value, dict):
-            flat |= {f"{field}.{inner}": item for inner, item in _flat(value).items()}
+            flat |= {f"{field[:_LONGEST_PARENT]}.{inner}": item for inner, item in _flat(value).items()}
         else:
             flat[field] = value
     return flat

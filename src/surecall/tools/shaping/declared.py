@@ -119,7 +119,9 @@ def fields_of(record: Any) -> dict[str, Field]:
     if is_typeddict(kind):
         return {
             name: Field(
-                hint, marker_of(hint), name in kind.__required_keys__ and get_origin(hint) is not NotRequired
+                hint,
+                marker_of(hint),
+                name in kind.__required_keys__ and not _is_optional_key(hint),
             )
             for name, hint in hints.items()
         }
@@ -133,6 +135,12 @@ def fields_of(record: Any) -> dict[str, Field]:
         name: Field(hint := hints.get(name, Any), marker_of(hint), default is None, default)
         for name, default in defaults.items()
     }
+
+
+def _is_optional_key(hint: Any) -> bool:
+    """`__required_keys__` misses a `NotRequired` in a postponed annotation."""
+    origin: object = get_origin(hint)
+    return origin is NotRequired
 
 
 def _names_for(kind: type) -> dict[str, Any] | None:

@@ -69,7 +69,7 @@ class Pager:
         if len(items) <= PAGE_ITEMS and sum(sizes) < room:
             return fitted
 
-        figures = aggregate(items, name)
+        figures = without_refs(aggregate(items, name))
         shown = _within(figures, min(_AGGREGATE_BYTES, (room - _FRAME_BYTES) // 2))
         runs = _runs(sizes, room - _FRAME_BYTES - len(encode(shown)))
         cursors = [self._next_cursor() for _ in runs[1:]]
@@ -95,6 +95,18 @@ def cut_text(text: str, room: int) -> str:
     while (size := len(encode(start))) > room:
         start = start[: len(start) * room // size]
     return start + note
+
+
+def without_refs(value: Json) -> Json:
+    """Gemini reads a `$ref` key as a pointer to attached media, and rejects the request."""
+    if isinstance(value, list):
+        return [without_refs(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    renamed = "_ref"
+    while renamed in value:
+        renamed = "_" + renamed
+    return {renamed if key == "$ref" else key: without_refs(item) for key, item in value.items()}
 
 
 def _needs(value: Json) -> int:

@@ -170,5 +170,7 @@ def _model(model: Any, walk: Walk) -> Json:
 
 
 def _record(record: Any, walk: Walk) -> Json:
-    names = record._fields if isinstance(record, tuple) else [f.name for f in dataclasses.fields(record)]
+    names = (
+        record._fields if issubclass(type(record), tuple) else [f.name for f in dataclasses.fields(record)]
+    )
     return _object({name: getattr(record, name, None) for name in names}, walk)

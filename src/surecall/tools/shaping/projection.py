@@ -59,7 +59,7 @@ class _Anything(Shape):
         self._list = _List([self], repeats=True)
 
     def cut(self, value: Any, walk: Walk) -> Json:
-        kind = type(value)
+        kind: Any = type(value)
         if kind is dict:
             return walk.into(value, self._entries)
         if kind is list:
@@ -214,8 +214,9 @@ class _Record(Shape):
 
     def _each_field(self, value: Any, walk: Walk) -> Json:
         result: JsonObject = {}
-        entries = value if type(value) is dict else getattr(value, "__dict__", {})
-        serialized = _serialized_fields(type(value)) if isinstance(value, BaseModel) else ()
+        is_model = type(value) is not dict and isinstance(value, BaseModel)
+        entries = vars(value) if is_model else value if type(value) is dict else {}
+        serialized = _serialized_fields(value.__class__) if is_model else ()
         for name, field, shape in self._fields:
             item = entries.get(name, _ABSENT)
             if item is _ABSENT and (item := _read(value, name, field)) is _ABSENT and field.default:
@@ -242,12 +243,12 @@ class _Record(Shape):
 
 
 class _Union(Shape):
-    def __init__(self, members: list[Any], sources: Sources) -> None:
+    def __init__(self, members: list[Any], sources: Sources, enclosing: tuple[Any, ...]) -> None:
         self._optional = NoneType in members
         members = [member for member in members if member is not NoneType]
         # A dict does not say which member it is, so it gets the markers of them all.
         shared = sources | records_in(members) if len(members) > 1 else sources
-        self._members = [_compile(member, shared) for member in members]
+        self._members = [_compile(member, shared, enclosing) for member in members]
         self._by_class = {
             member: _compile(member, sources)
             for member in members
@@ -362,7 +363,7 @@ def _compile(annotation: Any, sources: Sources, enclosing: tuple[Any, ...] = ())
     if origin is Literal:
         return _Choice(arguments)
     if origin in (Union, UnionType):
-        return _Union([unwrap(member) for member in arguments], sources)
+        return _Union([unwrap(member) for member in arguments], sources, (*enclosing, annotation))
     if is_record(annotation):
         return _Anything(sources) if annotation is BaseModel else _record_shape(annotation, sources)
     if not isinstance(origin, type) or origin in (Any, object):

@@ -11,7 +11,7 @@ from typing import Any, get_origin, get_type_hints
 from surecall.core.errors import DefinitionError
 from surecall.core.model import Json
 from surecall.core.scrub import scrub, scrub_text
-from surecall.tools.shaping.paging import Pager, cut_text
+from surecall.tools.shaping.paging import Pager, cut_text, without_refs
 from surecall.tools.shaping.plain import Walk, encode, to_json
 from surecall.tools.shaping.projection import Misfit, shape_of
 
@@ -67,12 +67,10 @@ class Shaper:
             data = self._cut(value)
         except ValueError as error:
             return Shaped(raw, "The result could not be shown.", problem=str(error))
-        if (cut := encode(data)) == encoded:
-            data = scrubbed
-        else:
-            data = scrub(data)
+        # Often nothing was dropped, and then the scrubbing is done already.
+        data = scrubbed if (cut := encode(data)) == encoded else scrub(data)
         if b'"$ref"' in cut:
-            data = _without_refs(data)
+            data = without_refs(data)
         pager = Pager(cursor_seed)
         fitted = pager.fit(data)
         return Shaped(raw, _summary(data, fitted, pager), fitted, pager.pages)
@@ -120,18 +118,6 @@ def _cut_raw(encoded: bytes) -> Json:
         "_cut": f"The result took {len(encoded):,} bytes, and the limit is {MAX_RAW_BYTES:,}.",
         "start": cut_text(encoded.decode(), MAX_RAW_BYTES - 200),
     }
-
-
-def _without_refs(value: Json) -> Json:
-    """Gemini reads a `$ref` key as a pointer to attached media, and rejects the request."""
-    if isinstance(value, list):
-        return [_without_refs(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    renamed = "_ref"
-    while renamed in value:
-        renamed = "_" + renamed
-    return {renamed if key == "$ref" else key: _without_refs(item) for key, item in value.items()}
 
 
 def _summary(data: Json, fitted: Json, pager: Pager) -> str:
