@@ -6,6 +6,7 @@ from pydantic import Field, PositiveFloat, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from surecall.core.errors import ConfigurationError
+from surecall.core.keyring import Keyring
 
 ThinkingLevel = Literal["minimal", "low", "medium", "high", "xhigh"]
 
@@ -39,3 +40,6 @@ class Settings(BaseSettings):
                 f"SURECALL_{str(problem['loc'][0]).upper()}: {problem['msg']}" for problem in error.errors()
             )
             raise ConfigurationError(f"A setting is wrong. {problems}.") from None
+
+    def keyring(self) -> Keyring | None:
+        return Keyring.parse(self.encryption_keys.get_secret_value()) if self.encryption_keys else None

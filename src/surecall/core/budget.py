@@ -47,7 +47,7 @@ class Budget(BaseModel, frozen=True, extra="forbid"):
             ("tokens", self.tokens, spent.tokens),
             ("dollars", self.dollars, spent.dollars),
         ):
-            if limit and used >= limit:  # type: ignore[operator]  # each pair holds one kind of number
+            if limit and used >= limit:
                 return name
         return None
 

@@ -151,10 +151,25 @@ class Verdict(Record):
     turn: Turn | None = None
 
 
+class Working(Record):
+    """An update's answer where the request is accepted but not finished. Repeat it to get the outcome."""
+
+    status: Literal["working"] = "working"
+
+
+class Cancel(Input):
+    """The `cancel` update. Without `message_id`, it stops whichever turn is running."""
+
+    principal: Principal
+    message_id: Name | None = None
+
+
 class Snapshot(BaseModel, frozen=True):
     """The `state` query."""
 
     status: Literal["idle", "working", "awaiting_confirmation"]
-    confirmations: list[Confirmation]
-    queued: int
-    last_turn: Turn | None
+    user: str | None = None
+    message_id: str | None = None
+    confirmations: list[Confirmation] = []
+    queued: int = 0
+    last_turn: Turn | None = None

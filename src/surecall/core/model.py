@@ -27,7 +27,7 @@ class Input(Record):
 
 def describe(error: ValidationError) -> str:
     problems = (
-        f"{'.'.join(map(str, problem['loc']))[:80] or 'input'}: {problem['msg'].removeprefix('Value error, ')}"
+        (".".join(map(str, problem["loc"]))[:80], problem["msg"].removeprefix("Value error, "))
         for problem in error.errors()[:5]
     )
-    return "; ".join(problems)
+    return "; ".join(f"{place}: {what}" if place else what for place, what in problems)

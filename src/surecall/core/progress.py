@@ -38,6 +38,7 @@ class Progress(Record):
         mistakes = {result.invalid for result in results if result.invalid}
         barred = {fingerprint for _, fingerprint, result in answers if result.retryable is False}
         was_obeyed = mode.name == "ANY" and any(not result.invalid for result in results)
+        ending: str | None
         if any(result.hand_off for result in results):
             ending = "hand_off"
         elif any(result.final for result in results):

@@ -1,0 +1,106 @@
+"""The answers that Surecall itself gives to a call. The codes are a stable contract."""
+
+from collections.abc import Iterable
+
+from surecall.core.confirmation import CardState
+from surecall.core.results import Effect, Result
+
+_NAMES_LISTED = 40
+
+
+def _listed(tools: Iterable[str]) -> str:
+    names = list(tools)
+    return ", ".join(names[:_NAMES_LISTED]) + (", ..." if len(names) > _NAMES_LISTED else "")
+
+
+def unknown_tool(available: Iterable[str]) -> Result:
+    names = _listed(available)
+    remedy = f"Call one of: {names}." if names else "Answer in text."
+    return Result.error(
+        "UNKNOWN_TOOL", f"There is no such tool. {remedy}", retryable=True, invalid="unknown_tool"
+    )
+
+
+def not_allowed(available: Iterable[str]) -> Result:
+    names = _listed(available)
+    remedy = f"Call one of: {names}." if names else "Answer in text."
+    message = f"This tool may not be called now. {remedy}"
+    return Result.error("TOOL_NOT_ALLOWED", message, retryable=True, invalid="not_allowed")
+
+
+def barred(tool: str) -> Result:
+    message = "This exact call was already refused in this turn. Do not repeat it; tell the user."
+    return Result.error("CALL_BARRED", message, invalid=f"{tool}:barred")
+
+
+def denied(effect: Effect) -> Result:
+    # One wording for "not yours" and "does not exist", so that neither reveals the other.
+    message = "This was not found among what the user may access. Ask the user to check the details."
+    return Result.error("NOT_AUTHORIZED", message, final=effect != "read")
+
+
+def failed(*, timed_out: bool) -> Result:
+    if timed_out:
+        return Result.error(
+            "TIMEOUT", "The tool did not answer in time. Nothing was changed.", retryable=True
+        )
+    return Result.error("TOOL_FAILED", "The tool failed. Nothing was changed.", retryable=True)
+
+
+OVER_BUDGET = Result.error("BUDGET_EXCEEDED", "Not run: the limit on calls has been reached.")
+TOO_MANY_CALLS = Result.error(
+    "TOO_MANY_CALLS", "Not run: there were too many calls in one response. Call it again.", retryable=True
+)
+PREREQUISITE_FAILED = Result.error(
+    "PREREQUISITE_FAILED", "Not run: a call that this one depends on did not succeed.", retryable=True
+)
+NOT_RUN = Result.error("NOT_RUN", "Not run: the turn ended first. Nothing was changed.", retryable=True)
+TOOL_CHANGED = Result.error(
+    "TOOL_CHANGED", "Not run: the tool was changed or removed meanwhile. Nothing was changed.", retryable=True
+)
+BUSY = Result.error("BUSY", "Not run: too much else is using this. Nothing was changed.", retryable=True)
+UNKNOWN_CURSOR = Result.error(
+    "UNKNOWN_CURSOR",
+    "cursor: not a cursor of this conversation. Pass a next_cursor exactly as it was given.",
+    retryable=True,
+    invalid="unknown_cursor",
+)
+CONFLICT = Result.error(
+    "IDEMPOTENCY_CONFLICT", "Not run: this was already requested with other arguments. Tell the user."
+)
+RESOURCE_BLOCKED = Result.error(
+    "RESOURCE_BLOCKED",
+    "Not run: an earlier change to the same thing may or may not have gone through, and is being checked. "
+    "Tell the user so, and do not try again.",
+    final=True,
+)
+OUTCOME_UNKNOWN = Result.error(
+    "OUTCOME_UNKNOWN",
+    "It is not known whether this went through; it is being checked. Tell the user exactly that. "
+    "Do not claim success or failure, and do not try again.",
+    final=True,
+)
+DISPROVED = Result.error("WRITE_FAILED", "This did not go through. Nothing was changed.", retryable=True)
+UNDONE = Result.error(
+    "COMPENSATED", "This was undone, because a call made together with it failed.", retryable=True
+)
+UNDO_FAILED = Result.error(
+    "COMPENSATION_FAILED",
+    "This went through, a call made together with it failed, and undoing it could not be confirmed. "
+    "Tell the user so.",
+    final=True,
+)
+
+CARD_CLOSED = {
+    CardState.DECLINED: Result.error("DECLINED", "The user declined. Nothing was changed."),
+    CardState.EXPIRED: Result.error("EXPIRED", "The user did not confirm in time. Nothing was changed."),
+    CardState.SUPERSEDED: Result.error(
+        "SUPERSEDED",
+        "The conversation moved on before the user confirmed. Nothing was changed. A typed 'yes' is not a "
+        "confirmation: if the user still wants this, call the tool again.",
+        retryable=True,
+    ),
+    CardState.STALE: Result.error(
+        "STALE", "Things changed after the user was asked, so this was not carried out.", retryable=True
+    ),
+}

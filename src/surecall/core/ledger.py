@@ -1,0 +1,85 @@
+"""The life of a write. A timeout is not a failure: what may have landed stays `unknown` until proven."""
+
+from enum import StrEnum
+
+
+class State(StrEnum):
+    IN_FLIGHT = "in_flight"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    NOT_APPLIED = "not_applied"
+    UNKNOWN = "unknown"
+    UNDONE = "undone"
+
+
+class Event(StrEnum):
+    SUCCESS = "success"
+    REJECTION = "rejection"
+    NO_EFFECT = "no_effect"
+    DOUBT = "doubt"
+    """A timeout, a crash, a lapsed lease or an unclassified error."""
+    DISPROOF = "disproof"
+    """An operator's verdict, or a reconciler's proof, that the write can never land."""
+    COMPENSATION = "compensation"
+
+
+class Claim(StrEnum):
+    """What a caller that wants the write must do next."""
+
+    RUN = "run"
+    RETRY = "retry"
+    WAIT = "wait"
+    RECONCILE = "reconcile"
+    REPLAY = "replay"
+    CONFLICT = "conflict"
+
+
+UNRESOLVED = (State.IN_FLIGHT, State.UNKNOWN)
+"""These keep every other write off the resource."""
+WITHOUT_EFFECT = (State.FAILED, State.UNDONE)
+"""After these, the same intent gets a new key."""
+
+_ATTEMPT_REPORTS = (Event.REJECTION, Event.NO_EFFECT, Event.DOUBT)
+
+_NEVER_DOUBTED = {
+    (State.IN_FLIGHT, Event.SUCCESS): State.SUCCEEDED,
+    (State.IN_FLIGHT, Event.REJECTION): State.FAILED,
+    (State.IN_FLIGHT, Event.NO_EFFECT): State.NOT_APPLIED,
+    (State.IN_FLIGHT, Event.DOUBT): State.UNKNOWN,
+    (State.SUCCEEDED, Event.COMPENSATION): State.UNDONE,
+}
+_ONCE_DOUBTED = {
+    (State.IN_FLIGHT, Event.SUCCESS): State.SUCCEEDED,
+    # A retry's failure says nothing about the attempt before it.
+    (State.IN_FLIGHT, Event.REJECTION): State.UNKNOWN,
+    (State.IN_FLIGHT, Event.NO_EFFECT): State.UNKNOWN,
+    (State.IN_FLIGHT, Event.DOUBT): State.UNKNOWN,
+    (State.UNKNOWN, Event.SUCCESS): State.SUCCEEDED,
+    (State.UNKNOWN, Event.DISPROOF): State.FAILED,
+    # A paused worker paid after all. The ledger records what happened, whatever the verdict was.
+    (State.FAILED, Event.SUCCESS): State.SUCCEEDED,
+    (State.SUCCEEDED, Event.COMPENSATION): State.UNDONE,
+}
+
+
+def after(state: State, event: Event, *, doubted: bool, holds_fence: bool = True) -> State | None:
+    """The next state, or None where the event changes nothing. `doubted`: the row has been `unknown`."""
+    if event in _ATTEMPT_REPORTS and not holds_fence:
+        return None
+    return (_ONCE_DOUBTED if doubted else _NEVER_DOUBTED).get((state, event))
+
+
+def on_claim(state: State | None, *, same_arguments: bool, may_retry: bool) -> Claim:
+    """`may_retry`: the tool is `retry_safe`, and the downstream service still holds the key."""
+    if state is None:
+        return Claim.RUN
+    if state in WITHOUT_EFFECT:
+        return Claim.REPLAY
+    if not same_arguments:
+        return Claim.CONFLICT
+    return {
+        State.NOT_APPLIED: Claim.RUN,
+        State.IN_FLIGHT: Claim.WAIT,
+        State.UNKNOWN: Claim.RETRY if may_retry else Claim.RECONCILE,
+        State.SUCCEEDED: Claim.REPLAY,
+    }[state]

@@ -1,0 +1,85 @@
+"""Which calls of one model response wait for which."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+
+from surecall.core.results import Effect
+
+
+@dataclass(frozen=True)
+class Proposed:
+    tool: str
+    effect: Effect
+    after: tuple[str, ...] = ()
+    parallel: bool = False
+    lock: str | None = None
+    key: str | None = None
+
+
+@dataclass(frozen=True)
+class Slot:
+    waits_for: frozenset[int]
+    """Calls that must be over, however they ended."""
+    needs: frozenset[int]
+    """Those of them that must have succeeded."""
+    group: int | None
+    """Writes that run together, and are undone together, share the position of the first."""
+
+
+def schedule(calls: Sequence[Proposed]) -> list[Slot]:
+    """One slot for each call.
+
+    Reads run together, as do the prepare steps of actions and neighbouring writes that opt in. Everything
+    else keeps the model's order, once `after` has moved prerequisites ahead of their dependants.
+    """
+    needs = [
+        frozenset(other for other, earlier in enumerate(calls) if earlier.tool in call.after)
+        for call in calls
+    ]
+    slots: dict[int, Slot] = {}
+    group: list[int] = []
+    for position in _prerequisites_first(needs):
+        call = calls[position]
+        if not _joins(call, [calls[member] for member in group]) or needs[position].intersection(group):
+            group = []
+        waits_for = {other for other in slots if other not in group and _ordered(calls[other], call)}
+        if call.parallel:
+            group.append(position)
+        slots[position] = Slot(needs[position] | waits_for, needs[position], group[0] if group else None)
+    return [slots[position] for position in range(len(calls))]
+
+
+def _ordered(earlier: Proposed, later: Proposed) -> bool:
+    if later.effect == "action":
+        # All cards of a response appear together, unless a write stands between them.
+        return earlier.effect == "write"
+    return later.effect == "write" or earlier.effect != "read"
+
+
+def _joins(call: Proposed, group: Sequence[Proposed]) -> bool:
+    return call.parallel and all(call.lock != member.lock and call.key != member.key for member in group)
+
+
+def _prerequisites_first(needs: Sequence[frozenset[int]]) -> list[int]:
+    """The model's order, with each dependant put off until its prerequisites have had their turn."""
+    sorter = TopologicalSorter(dict(enumerate(needs)))
+    sorter.prepare()
+    order: list[int] = []
+    ready: set[int] = set()
+    while sorter.is_active():
+        ready.update(sorter.get_ready())
+        order.append(min(ready))
+        ready.remove(order[-1])
+        sorter.done(order[-1])
+    return order
+
+
+def critical_path(waits_for: Sequence[Sequence[int]], seconds: Sequence[float]) -> float:
+    """The working time of a round, in which calls that ran together count once."""
+    finished: dict[int, float] = {}
+    for position in TopologicalSorter(dict(enumerate(waits_for))).static_order():
+        finished[position] = seconds[position] + max(
+            (finished[other] for other in waits_for[position]), default=0
+        )
+    return max(finished.values(), default=0)

@@ -1,0 +1,158 @@
+"""What the workflow and its activities say to each other. Recorded histories hold these: only add to them."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from surecall.core.budget import Spend
+from surecall.core.messages import Address, Confirmation, Decision, Message, Name, Refusal, Turn, Write
+from surecall.core.model import Record
+from surecall.core.results import Effect
+
+CONVERSATION = "SurecallConversation"
+SWEEP = "SurecallSweep"
+
+# Activity types.
+CALL_MODEL = "surecall.model"
+COMPACT = "surecall.compact"
+READ = "surecall.read"
+WRITE = "surecall.write"
+PREPARE = "surecall.prepare"
+COMMIT = "surecall.commit"
+CLOSE_CARD = "surecall.close_card"
+COMPENSATE = "surecall.compensate"
+REVIEW_DECISION = "surecall.review_decision"
+FIND_TURN = "surecall.find_turn"
+SEND = "surecall.send"
+RECONCILE = "surecall.reconcile"
+
+HEARTBEAT_TIMEOUT_SECONDS = 8
+MAX_CALLS_IN_RESPONSE = 64
+
+Halt = Literal["cancelled", "superseded", "interrupted"]
+
+
+class Queued(Record):
+    """A message that the workflow has accepted and not yet finished."""
+
+    message: Message
+    arrival: int
+    round: int = 0
+    halt: Halt | None = None
+
+
+class Received(Record):
+    """A `decide` signal, or what was wrong with it."""
+
+    arrival: int
+    decision: Decision | None = None
+    problem: str | None = None
+    resumed: bool | None = None
+
+
+class Carried(Record):
+    """What continue-as-new takes along. Everything else is found again in SQL."""
+
+    owner: str | None = None
+    arrivals: int
+    messages: list[Queued]
+    decisions: list[Received]
+    shown: dict[str, int]
+    idle_seconds: float
+
+
+class Start(Address):
+    """The workflow's input. Without `user`, a new conversation belongs to its first sender."""
+
+    user: Name | None = None
+    carried: Carried | None = None
+
+
+class Compacted(Record):
+    bytes_before: int
+    bytes_after: int
+    spent: Spend = Spend()
+
+
+class ModelRequest(Record):
+    message_id: str
+    round: int
+    start: Start | None = None
+    message: Message | None = None
+    halt: Halt | None = None
+    compacted: Compacted | None = None
+
+
+class PlannedCall(Record):
+    tool: str
+    call_id: str
+    arguments: str
+    """Scrubbed and clipped, for people to read. The real arguments stay in SQL."""
+    effect: Effect = "read"
+    outcome: str | None = None
+    """Set where the call is refused already and nothing is to run."""
+    twin_of: int | None = None
+    key: str | None = None
+    timeout: float | None = None
+    waits_for: tuple[int, ...] = Field((), exclude_if=lambda positions: not positions)
+    needs: tuple[int, ...] = Field((), exclude_if=lambda positions: not positions)
+    group: int | None = None
+
+
+class Step(Record):
+    """One model response: calls to make, or the end of the turn."""
+
+    conversation: str
+    seq: int
+    round: int
+    calls: tuple[PlannedCall, ...] = Field((), exclude_if=lambda calls: not calls)
+    text: str | None = None
+    writes: tuple[Write, ...] = Field((), exclude_if=lambda writes: not writes)
+    turn: Turn | None = None
+    compact_first: bool | None = None
+    idle_seconds: float | None = None
+
+
+class CallRequest(Record):
+    conversation: str
+    seq: int
+    position: int
+    tool: str
+    call_id: str
+    skip: bool | None = None
+    decision: Decision | None = None
+    """A card that is closed without one has expired."""
+
+
+class CallOutcome(Record):
+    outcome: str
+    """OK, AWAITING_CONFIRMATION or an error code."""
+    replayed: bool | None = None
+    write: Write | None = None
+    card: Confirmation | None = None
+    approval: Decision | None = None
+    """With `card`: an earlier run took this approval, and its commit must be seen through."""
+    refusal: Refusal | None = None
+
+
+class ReviewRequest(Record):
+    address: Address
+    received: Received
+
+
+class Review(Record):
+    """A decision that met no open card: it is refused, its turn is over, or its turn must be resumed."""
+
+    refusal: Refusal | None = None
+    turn: Turn | None = None
+    resume: Message | None = None
+    card_is_open: bool | None = None
+
+
+class SendRequest(Record):
+    address: Address
+    message: Message
+
+
+class Found(Record):
+    turn: Turn | None = None

@@ -1,0 +1,1 @@
+"""SQL: the transcript, calls, confirmations, ledger and audit trail."""

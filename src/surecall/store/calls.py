@@ -1,0 +1,123 @@
+"""The calls of a step, their answers, and the further pages of those answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from surecall.core.model import Json
+from surecall.store.database import Tx
+from surecall.store.records import Answer, Proposal
+from surecall.store.tables import calls, pages
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    conversation: str
+    seq: int
+    position: int
+    proposal: Proposal
+    answer: Answer | None = None
+    ledger_key: str | None = None
+
+    @property
+    def reference(self) -> str:
+        return f"{self.conversation}/{self.seq}/{self.position}"
+
+    @property
+    def _place(self) -> dict[str, Any]:
+        return {"of": self.conversation, "step": self.seq, "at": self.position}
+
+
+_c = calls.c
+_IN_STEP = sa.and_(_c.conversation == sa.bindparam("of"), _c.seq == sa.bindparam("step"))
+_THIS = sa.and_(_IN_STEP, _c.position == sa.bindparam("at"))
+_OF_STEP = calls.select().where(_IN_STEP).order_by(_c.position)
+_ONE = calls.select().where(_THIS)
+_CHANGE = calls.update().where(_THIS)
+_CHANGE_OPEN = _CHANGE.where(_c.outcome.is_(None))
+_CHANGE_UNCLAIMED = _CHANGE_OPEN.where(_c.ledger_key.is_(None))
+
+
+def add(tx: Tx, new: Sequence[Call]) -> None:
+    rows = [
+        {
+            "conversation": call.conversation,
+            "seq": call.seq,
+            "position": call.position,
+            "proposal": tx.seal(call.proposal),
+            "outcome": call.answer and call.answer.result.outcome,
+            "answer": call.answer and tx.seal(call.answer),
+        }
+        for call in new
+    ]
+    tx.insert(calls, rows)
+
+
+def get(tx: Tx, conversation: str, seq: int, position: int) -> Call | None:
+    row = tx.execute(_ONE, {"of": conversation, "step": seq, "at": position}).first()
+    return row and _call(tx, row)
+
+
+def reread(tx: Tx, call: Call) -> Call:
+    return _call(tx, tx.execute(_ONE, call._place).one())
+
+
+def of_step(tx: Tx, conversation: str, seq: int) -> list[Call]:
+    return [_call(tx, row) for row in tx.execute(_OF_STEP, {"of": conversation, "step": seq})]
+
+
+def told_unknown(tx: Tx, key: str) -> list[Call]:
+    """The calls whose conversation still believes that this write's outcome is not known."""
+    found = calls.select().where(
+        _c.ledger_key == key, _c.outcome.in_(("OUTCOME_UNKNOWN", "COMPENSATION_FAILED"))
+    )
+    return [_call(tx, row) for row in tx.execute(found)]
+
+
+def of_writes(tx: Tx, conversation: str) -> list[Call]:
+    found = calls.select().where(_c.conversation == conversation, _c.ledger_key.is_not(None))
+    return [_call(tx, row) for row in tx.execute(found.order_by(_c.seq, _c.position))]
+
+
+def hold_open(tx: Tx, call: Call, key: str | None = None) -> bool:
+    """Lock a call that has no answer yet, noting the write it starts. False once it has an answer."""
+    change = _CHANGE_OPEN.values(ledger_key=key or _c.ledger_key)
+    return bool(tx.execute(change, call._place).rowcount)
+
+
+def answer(tx: Tx, call: Call, given: Answer) -> bool:
+    """The first answer wins. A call that has started a write can be answered only from the ledger."""
+    change = _CHANGE_OPEN if given.write else _CHANGE_UNCLAIMED
+    return bool(tx.execute(change, call._place | _answer_values(tx, given)).rowcount)
+
+
+def replace_answer(tx: Tx, call: Call, given: Answer) -> None:
+    tx.execute(_CHANGE, call._place | _answer_values(tx, given))
+
+
+def _answer_values(tx: Tx, given: Answer) -> dict[str, Any]:
+    return {
+        "outcome": given.result.outcome.replace("\0", ""),
+        "answer": tx.seal(given),
+        "ledger_key": given.write and given.write.key,
+    }
+
+
+def add_pages(tx: Tx, conversation: str, new: Mapping[str, Json]) -> None:
+    for cursor, data in new.items():
+        tx.insert_if_new(pages, {"conversation": conversation, "cursor": cursor, "data": tx.seal(data)})
+
+
+def page(tx: Tx, conversation: str, cursor: str) -> Json:
+    found = sa.select(pages.c.data).where(pages.c.conversation == conversation, pages.c.cursor == cursor)
+    sealed = tx.execute(found).scalar() if cursor.isprintable() else None
+    return sealed and tx.open(sealed)
+
+
+def _call(tx: Tx, row: Any) -> Call:
+    given = row.answer and tx.open_as(Answer, row.answer)
+    return Call(
+        row.conversation, row.seq, row.position, tx.open_as(Proposal, row.proposal), given, row.ledger_key
+    )

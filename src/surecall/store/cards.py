@@ -1,0 +1,110 @@
+"""Confirmation cards."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from surecall.core.confirmation import Binding, CardState
+from surecall.core.messages import Confirmation, Decision
+from surecall.store import audit
+from surecall.store.calls import Call
+from surecall.store.database import Tx
+from surecall.store.records import StoredPlan
+from surecall.store.tables import cards
+
+
+@dataclass(frozen=True)
+class Card:
+    id: str
+    binding: Binding
+    seq: int
+    position: int
+    tool: str
+    tool_version: str
+    expires_at: datetime
+    plan: StoredPlan
+    decision: Decision | None
+
+    @property
+    def state(self) -> CardState:
+        return self.binding.state
+
+    @property
+    def shown(self) -> Confirmation:
+        return Confirmation(
+            id=self.id,
+            tool=self.tool,
+            summary=self.plan.summary,
+            plan=self.plan.shown,
+            expires_at=self.expires_at,
+        )
+
+
+def show(tx: Tx, call: Call, plan: StoredPlan, expires: timedelta) -> Card:
+    """The call's one card: an attempt that overlaps gets the first one's."""
+    proposal = call.proposal
+    row = {
+        "id": f"cf_{secrets.token_hex(16)}",
+        "conversation": call.conversation,
+        "seq": call.seq,
+        "position": call.position,
+        "tenant": proposal.principal.tenant,
+        "user_id": proposal.principal.user,
+        "tool": proposal.tool,
+        "tool_version": proposal.version,
+        "state": CardState.PENDING,
+        "expires_at": tx.now() + expires,
+        "plan": tx.seal(plan),
+    }
+    is_new = tx.insert_if_new(cards, row)
+    card = of_call(tx, call)
+    assert card
+    if is_new:
+        verdicts = dict.fromkeys(("schema", "authorization", "rules"), "passed")
+        detail = {"card": card.shown, "version": card.tool_version, "verdicts": verdicts}
+        audit.append(tx, audit.about(proposal, "card_shown", card.state, detail))
+    return card
+
+
+def get(tx: Tx, card_id: str) -> Card | None:
+    return _card(tx, tx.execute(cards.select().where(cards.c.id == card_id)).first())
+
+
+def of_call(tx: Tx, call: Call) -> Card | None:
+    return _card(tx, tx.execute(cards.select().where(*_of(call))).first())
+
+
+def close(
+    tx: Tx, call: Call, state: CardState, decision: Decision | None = None, key: str | None = None
+) -> bool:
+    """Use up the call's token. False where it is used up already."""
+    change = cards.update().where(*_of(call), cards.c.state == CardState.PENDING).returning(cards.c.id)
+    card_id = tx.execute(change, {"state": state, "decision": decision and tx.seal(decision)}).scalar()
+    if card_id:
+        refused = decision and state not in (CardState.APPROVED, CardState.DECLINED)
+        detail = {"confirmation_id": card_id, "decision": decision}
+        audit.append(
+            tx, audit.about(call.proposal, "refusal" if refused else "card_closed", state, detail, key)
+        )
+    return bool(card_id)
+
+
+def _of(call: Call) -> tuple[Any, ...]:
+    return (
+        cards.c.conversation == call.conversation,
+        cards.c.seq == call.seq,
+        cards.c.position == call.position,
+    )
+
+
+def _card(tx: Tx, row: Any) -> Card | None:
+    if row is None:
+        return None
+    decision = tx.open_as(Decision, row.decision) if row.decision else None
+    decision_id = decision.decision_id if decision else None
+    binding = Binding(row.conversation, row.tenant, row.user_id, CardState(row.state), decision_id)
+    plan = tx.open_as(StoredPlan, row.plan)
+    return Card(
+        row.id, binding, row.seq, row.position, row.tool, row.tool_version, row.expires_at, plan, decision
+    )

@@ -1,0 +1,222 @@
+"""Connections and transactions, the same for SQLite and PostgreSQL.
+
+Store functions are synchronous and take a `Tx`. Running them whole on a thread costs less than half of
+what SQLAlchemy's async layer does, and no transaction can span a network call to anything else.
+"""
+
+import asyncio
+import base64
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+from pydantic_core import from_json, to_json
+from sqlalchemy.dialects import postgresql, sqlite
+
+from surecall.core.errors import ConfigurationError, DatabaseUnavailable
+from surecall.core.keyring import Keyring
+from surecall.core.model import Json
+from surecall.settings import Settings
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Model = TypeVar("Model", bound=BaseModel)
+Values = Mapping[str, Any]
+
+ENCRYPTED = "enc:"
+_CONNECTIONS = 8
+_SQLITE_SETUP = ("PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL", "PRAGMA foreign_keys=ON")
+# A worker that is paused inside a transaction must not keep its row locks from the others.
+_POSTGRESQL_SETUP = ("SET idle_in_transaction_session_timeout='5s'", "SET lock_timeout='10s'")
+_POSTGRESQL_CLOCK = sa.select(sa.func.clock_timestamp())
+
+
+class Tx:
+    """A connection, and the keys that seal what is written through it."""
+
+    def __init__(self, connection: sa.Connection, keyring: Keyring | None) -> None:
+        self.connection = connection
+        self.keyring = keyring
+        self.is_sqlite = connection.dialect.name == "sqlite"
+
+    def execute(self, statement: sa.Executable, values: Values | Sequence[Values] | None = None) -> Any:
+        return self.connection.execute(statement, values)
+
+    def insert(self, table: sa.Table, rows: Sequence[Values]) -> None:
+        if rows:
+            self.connection.execute(_insert(table), rows)
+
+    def insert_if_new(self, table: sa.Table, row: Values) -> bool:
+        """False where a unique key is taken: the first writer wins."""
+        return self.connection.execute(_insert_if_new(table, self.is_sqlite), row).first() is not None
+
+    def now(self) -> datetime:
+        """The database's clock, which every worker shares. SQLite's is this machine's."""
+        if self.is_sqlite:
+            return datetime.now(UTC)
+        now: datetime = self.connection.scalar(_POSTGRESQL_CLOCK)
+        return now.astimezone(UTC)
+
+    def seal(self, value: Json) -> str:
+        return self.seal_bytes(to_json(value))
+
+    def seal_bytes(self, data: bytes) -> str:
+        if self.keyring is None:
+            return data.decode()
+        key_id, blob = self.keyring.encrypt(data)
+        return f"{ENCRYPTED}{key_id}:{base64.b64encode(blob).decode()}"
+
+    def open(self, sealed: str) -> Json:
+        return from_json(self.open_bytes(sealed))
+
+    def open_as(self, model: type[Model], sealed: str) -> Model:
+        return model.model_validate_json(self.open_bytes(sealed))
+
+    def open_bytes(self, sealed: str) -> bytes:
+        if not sealed.startswith(ENCRYPTED):
+            return sealed.encode()
+        key_id, _, blob = sealed.removeprefix(ENCRYPTED).rpartition(":")
+        if self.keyring is None:
+            raise ConfigurationError(
+                f"Stored content is encrypted with key {key_id!r}. Add it to SURECALL_ENCRYPTION_KEYS."
+            )
+        return self.keyring.decrypt(key_id, base64.b64decode(blob))
+
+
+@cache
+def _insert(table: sa.Table) -> sa.Executable:
+    return table.insert().inline()
+
+
+@cache
+def _insert_if_new(table: sa.Table, is_sqlite: bool) -> sa.Executable:
+    insert = sqlite.insert(table) if is_sqlite else postgresql.insert(table)
+    return insert.on_conflict_do_nothing().returning(sa.literal_column("1"))
+
+
+class Database:
+    def __init__(self, url: str, keyring: Keyring | None = None) -> None:
+        self._url = _parse(url)
+        self._keyring = keyring
+        self.is_sqlite = self._url.get_backend_name() == "sqlite"
+        self._engine = _engine(self._url)
+        self._threads = ThreadPoolExecutor(_CONNECTIONS, "surecall-sql")
+        # SQLite has one writer at a time, and a queue is faster than its sleep-and-retry.
+        self._writers = ThreadPoolExecutor(1, "surecall-sql-write") if self.is_sqlite else self._threads
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        return cls(settings.database_url, settings.keyring())
+
+    def __str__(self) -> str:
+        url = self._url.set(drivername=self._url.get_backend_name(), query={})
+        return url.render_as_string(hide_password=True)
+
+    async def read(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        def run() -> T:
+            with self.connect() as tx:
+                return work(tx, *args, **kwargs)
+
+        return await asyncio.get_running_loop().run_in_executor(self._threads, run)
+
+    async def write(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        def run() -> T:
+            with self.transaction() as tx:
+                return work(tx, *args, **kwargs)
+
+        return await asyncio.get_running_loop().run_in_executor(self._writers, run)
+
+    @contextmanager
+    def connect(self) -> Iterator[Tx]:
+        """Each statement is a transaction of its own."""
+        try:
+            with self._engine.connect() as connection:
+                yield Tx(connection, self._keyring)
+        except sa.exc.DBAPIError as error:
+            if not (error.connection_invalidated or isinstance(error, sa.exc.OperationalError)):
+                raise
+            cause = str(error.orig).strip().splitlines()[0]
+            raise DatabaseUnavailable(
+                f"Cannot use the database at {self}: {cause}. Check that it is up, and SURECALL_DATABASE_URL."
+            ) from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[Tx]:
+        with self.connect() as tx:
+            tx.connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+            try:
+                yield tx
+                tx.connection.exec_driver_sql("COMMIT")
+            except BaseException:
+                # The connection may be gone, and then so is the transaction.
+                with suppress(sa.exc.SQLAlchemyError):
+                    tx.connection.exec_driver_sql("ROLLBACK")
+                raise
+
+    def close(self) -> None:
+        self._writers.shutdown()
+        self._threads.shutdown()
+        self._engine.dispose()
+
+
+def _parse(url: str) -> sa.URL:
+    remedy = "Set SURECALL_DATABASE_URL to sqlite:///path/to/file.db or postgresql://user:password@host/name."
+    try:
+        parsed = sa.make_url(url.strip())
+    except (sa.exc.ArgumentError, ValueError):
+        raise ConfigurationError(f"The database URL cannot be read. {remedy}") from None
+    backend = parsed.drivername.partition("+")[0]
+    if backend in ("postgres", "postgresql"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if backend != "sqlite":
+        raise ConfigurationError(f"The database kind {backend!r} is not supported. {remedy}")
+    if not parsed.database or parsed.database == ":memory:":
+        raise ConfigurationError(f"An in-memory database would forget the ledger. {remedy}")
+    return parsed.set(drivername="sqlite", database=str(Path(parsed.database).expanduser().absolute()))
+
+
+def _engine(url: sa.URL) -> sa.Engine:
+    setup: tuple[str, ...]
+    if url.drivername == "sqlite":
+        setup, options = _SQLITE_SETUP, {"timeout": 10}
+        _create_privately(Path(str(url.database)))
+    else:
+        # Without the second, a server that vanishes holds a thread for a quarter of an hour.
+        defaults = {"connect_timeout": 5, "tcp_user_timeout": 15_000}
+        setup, options = (
+            _POSTGRESQL_SETUP,
+            {name: defaults[name] for name in defaults.keys() - url.query.keys()},
+        )
+    engine = sa.create_engine(
+        url,
+        connect_args=options,
+        isolation_level="AUTOCOMMIT",
+        pool_size=_CONNECTIONS + 1,
+        hide_parameters=True,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def set_up(connection: Any, _: object) -> None:
+        for statement in setup:
+            connection.execute(statement)
+
+    return engine
+
+
+def _create_privately(file: Path) -> None:
+    # Closing any descriptor of a file drops the process's SQLite locks on it, so never touch one that exists.
+    if file.exists():
+        return
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.touch(mode=0o600)
+    except OSError as error:
+        raise DatabaseUnavailable(
+            f"Cannot create the database {file}: {error.strerror}. Check SURECALL_DATABASE_URL."
+        ) from None

@@ -1,0 +1,200 @@
+"""The tables. Columns marked `sealed` hold JSON, encrypted when keys are set."""
+
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
+
+
+class Row(SQLModel, registry=registry()):
+    """Has metadata of its own, so that an application's `SQLModel.metadata` never sees these tables."""
+
+
+def sealed(*, nullable: bool = False) -> Any:
+    return Field(sa_column=sa.Column(sa.Text, nullable=nullable, info={"sealed": True}))
+
+
+def conversation_key() -> Any:
+    return Field(primary_key=True, foreign_key="surecall_conversations.id", ondelete="CASCADE")
+
+
+def counter() -> Any:
+    # SQLite counts only a column declared exactly INTEGER.
+    return Field(sa_column=sa.Column(sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True))
+
+
+def partial_index(name: str, column: str, *, unique: bool = False) -> sa.Index:
+    present = sa.text(f"{column} IS NOT NULL")
+    return sa.Index(name, column, unique=unique, sqlite_where=present, postgresql_where=present)
+
+
+class ConversationRow(Row, table=True):
+    __tablename__ = "surecall_conversations"
+    __table_args__ = (sa.Index("surecall_conversations_by_user", "tenant", "user_id"),)
+
+    id: str = Field(primary_key=True)
+    workflow_id: str = Field(unique=True)
+    agent: str
+    tenant: str
+    conversation_id: str
+    user_id: str
+    created_at: datetime
+    active_at: datetime
+    handed_off: bool
+    # What the model is sent in place of the steps up to `checkpoint_seq`.
+    checkpoint: str | None = sealed(nullable=True)
+    checkpoint_seq: int
+
+
+class StepRow(Row, table=True):
+    """One model response with what prompted it. A transcript is its steps' contents, in order."""
+
+    __tablename__ = "surecall_steps"
+    __table_args__ = (sa.UniqueConstraint("conversation", "message_id", "round"),)
+
+    conversation: str = conversation_key()
+    seq: int = Field(primary_key=True)
+    message_id: str
+    round: int
+    at: datetime
+    state: str = sealed()
+    contents: str = sealed()
+
+
+class CallRow(Row, table=True):
+    __tablename__ = "surecall_calls"
+    __table_args__ = (partial_index("surecall_calls_by_key", "ledger_key"),)
+
+    conversation: str = conversation_key()
+    seq: int = Field(primary_key=True)
+    position: int = Field(primary_key=True)
+    ledger_key: str | None
+    outcome: str | None
+    proposal: str = sealed()
+    answer: str | None = sealed(nullable=True)
+
+
+class PageRow(Row, table=True):
+    __tablename__ = "surecall_pages"
+
+    conversation: str = conversation_key()
+    cursor: str = Field(primary_key=True)
+    data: str = sealed()
+
+
+class RetryRow(Row, table=True):
+    """Temporal's attempt number also counts database outages. This counts the attempts that could work."""
+
+    __tablename__ = "surecall_retries"
+
+    conversation: str = conversation_key()
+    work: str = Field(primary_key=True)
+    retries: int
+    note: str | None = sealed(nullable=True)
+
+
+class NoticeRow(Row, table=True):
+    """The outcome of a write that the conversation last heard of as unknown."""
+
+    __tablename__ = "surecall_notices"
+
+    conversation: str = conversation_key()
+    id: str = Field(primary_key=True)
+    at: datetime
+    told: bool
+    write: str = sealed()
+
+
+class CardRow(Row, table=True):
+    __tablename__ = "surecall_confirmations"
+    __table_args__ = (sa.UniqueConstraint("conversation", "seq", "position"),)
+
+    id: str = Field(primary_key=True)
+    conversation: str = Field(foreign_key="surecall_conversations.id", ondelete="CASCADE")
+    seq: int
+    position: int
+    tenant: str
+    user_id: str
+    tool: str
+    tool_version: str
+    state: str
+    expires_at: datetime
+    plan: str = sealed()
+    decision: str | None = sealed(nullable=True)
+
+
+class LedgerRow(Row, table=True):
+    """Outlives its conversation: erasure empties what is nullable, and the write still cannot repeat."""
+
+    __tablename__ = "surecall_ledger"
+    __table_args__ = (
+        sa.UniqueConstraint("intent", "generation"),
+        partial_index("surecall_ledger_one_unresolved", "blocks", unique=True),
+        partial_index("surecall_ledger_by_conversation", "conversation"),
+    )
+
+    key: str = Field(primary_key=True)
+    intent: str
+    generation: int
+    tenant: str
+    agent: str
+    tool: str
+    arguments_digest: str
+    state: str
+    doubted: bool
+    fence: int
+    # The resource's lock name, for as long as the write is unresolved.
+    blocks: str | None
+    claimed_at: datetime
+    updated_at: datetime
+    lease_until: datetime
+    conversation: str | None
+    request: str | None = sealed(nullable=True)
+    result: str | None = sealed(nullable=True)
+
+
+class LockRow(Row, table=True):
+    __tablename__ = "surecall_locks"
+
+    name: str = Field(primary_key=True)
+    slot: int = Field(primary_key=True)
+    holder: str
+    lease_until: datetime
+
+
+class AuditRow(Row, table=True):
+    """Append-only, by trigger. Rows can be deleted only from under an `erased` tombstone."""
+
+    __tablename__ = "surecall_audit"
+    __table_args__ = (
+        sa.Index("surecall_audit_by_conversation", "workflow_id", "id"),
+        sa.Index("surecall_audit_by_tenant", "tenant", "id"),
+    )
+
+    id: int = counter()
+    at: datetime
+    tenant: str
+    workflow_id: str
+    user_id: str | None
+    event: str
+    message_id: str | None
+    call_id: str | None
+    tool: str | None
+    outcome: str | None
+    ledger_key: str | None
+    detail: str = sealed()
+
+
+metadata = Row.metadata
+conversations = metadata.tables["surecall_conversations"]
+steps = metadata.tables["surecall_steps"]
+calls = metadata.tables["surecall_calls"]
+pages = metadata.tables["surecall_pages"]
+retries = metadata.tables["surecall_retries"]
+notices = metadata.tables["surecall_notices"]
+cards = metadata.tables["surecall_confirmations"]
+ledger = metadata.tables["surecall_ledger"]
+locks = metadata.tables["surecall_locks"]
+audit = metadata.tables["surecall_audit"]

@@ -1,0 +1,148 @@
+"""Conversations and their steps."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from surecall.core.messages import Address
+from surecall.core.model import JsonObject
+from surecall.store.database import Tx
+from surecall.store.records import StepState
+from surecall.store.tables import conversations, steps
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    id: str
+    address: Address
+    user: str
+    checkpoint_seq: int
+
+
+@dataclass(frozen=True, slots=True)
+class StoredStep:
+    seq: int
+    message_id: str
+    round: int
+    state: StepState
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """What the model is sent, as of the step `last`."""
+
+    checkpoint_seq: int = 0
+    contents: tuple[JsonObject, ...] = ()
+    size: int = 0
+    last: StoredStep | None = None
+
+    @property
+    def seq(self) -> int:
+        return self.last.seq if self.last else 0
+
+    def plus(self, step: StoredStep, contents: Sequence[JsonObject], size: int) -> "Transcript":
+        return Transcript(self.checkpoint_seq, (*self.contents, *contents), self.size + size, step)
+
+
+_c = conversations.c
+_FIND = sa.select(_c.id, _c.agent, _c.tenant, _c.conversation_id, _c.user_id, _c.checkpoint_seq).where(
+    _c.workflow_id == sa.bindparam("workflow_id")
+)
+_TOUCH = conversations.update().where(_c.id == sa.bindparam("conversation"))
+_STEPS = sa.select(steps.c.seq, steps.c.message_id, steps.c.round, steps.c.state).where(
+    steps.c.conversation == sa.bindparam("conversation")
+)
+_SINCE = _STEPS.add_columns(steps.c.contents).where(steps.c.seq >= sa.bindparam("seq")).order_by(steps.c.seq)
+_OF_MESSAGE = _STEPS.where(steps.c.message_id == sa.bindparam("message_id"))
+_LATEST_OF_MESSAGE = _OF_MESSAGE.order_by(steps.c.round.desc()).limit(1)
+
+
+def find(tx: Tx, workflow_id: str) -> Conversation | None:
+    row = tx.execute(_FIND, {"workflow_id": workflow_id}).first()
+    if row is None:
+        return None
+    address = Address.model_construct(agent=row.agent, tenant=row.tenant, conversation_id=row.conversation_id)
+    return Conversation(row.id, address, row.user_id, row.checkpoint_seq)
+
+
+def create(tx: Tx, address: Address, user: str) -> None:
+    now = datetime.now(UTC)
+    row = {
+        "id": secrets.token_hex(12),
+        "workflow_id": address.workflow_id,
+        "agent": address.agent,
+        "tenant": address.tenant,
+        "conversation_id": address.conversation_id,
+        "user_id": user,
+        "created_at": now,
+        "active_at": now,
+        "handed_off": False,
+        "checkpoint_seq": 0,
+    }
+    tx.insert_if_new(conversations, row)
+
+
+def catch_up(tx: Tx, conversation: Conversation, known: Transcript | None) -> Transcript:
+    """Steps never change, so only those after `known` are read."""
+    if known is None or known.checkpoint_seq != conversation.checkpoint_seq:
+        known = _from_checkpoint(tx, conversation.id)
+    # Just after a checkpoint, the last step is the one that it covers.
+    first = known.seq + 1 if known.last else known.checkpoint_seq
+    rows = tx.execute(_SINCE, {"conversation": conversation.id, "seq": first}).all()
+    if not rows:
+        return known
+    fresh = [row.contents for row in rows if row.seq > known.checkpoint_seq]
+    contents = [content for sealed in fresh for content in tx.open(sealed)]
+    return known.plus(_step(tx, rows[-1]), contents, sum(map(len, fresh)))
+
+
+def _from_checkpoint(tx: Tx, conversation: str) -> Transcript:
+    row = tx.execute(sa.select(_c.checkpoint, _c.checkpoint_seq).where(_c.id == conversation)).first()
+    if row is None or row.checkpoint is None:
+        return Transcript()
+    return Transcript(row.checkpoint_seq, tuple(tx.open(row.checkpoint)), len(row.checkpoint))
+
+
+def save_checkpoint(tx: Tx, conversation: str, seq: int, contents: Sequence[JsonObject]) -> bool:
+    values = {"conversation": conversation, "checkpoint": tx.seal(contents), "checkpoint_seq": seq}
+    return bool(tx.execute(_TOUCH.where(_c.checkpoint_seq < seq), values).rowcount)
+
+
+def latest_step(tx: Tx, conversation: str, message_id: str) -> StoredStep | None:
+    row = tx.execute(_LATEST_OF_MESSAGE, {"conversation": conversation, "message_id": message_id}).first()
+    return row and _step(tx, row)
+
+
+def first_step(tx: Tx, conversation: str, message_id: str) -> StoredStep:
+    values = {"conversation": conversation, "message_id": message_id}
+    return _step(tx, tx.execute(_OF_MESSAGE.where(steps.c.round == 0), values).one())
+
+
+def append(tx: Tx, conversation: str, step: StoredStep, contents: Sequence[JsonObject]) -> int | None:
+    """The stored size, or None where another attempt has already taken this place."""
+    now = datetime.now(UTC)
+    sealed = tx.seal(contents)
+    row = {
+        "conversation": conversation,
+        "seq": step.seq,
+        "message_id": step.message_id,
+        "round": step.round,
+        "at": now,
+        "state": tx.seal(step.state),
+        "contents": sealed,
+    }
+    if not tx.insert_if_new(steps, row):
+        return None
+    if step.state.turn:
+        tx.execute(
+            _TOUCH,
+            {"conversation": conversation, "active_at": now, "handed_off": step.state.standing.handed_off},
+        )
+    return len(sealed)
+
+
+def _step(tx: Tx, row: sa.Row[*tuple[object, ...]]) -> StoredStep:
+    return StoredStep(row.seq, row.message_id, row.round, tx.open_as(StepState, row.state))
