@@ -1,12 +1,14 @@
 """Real servers, fresh databases, and an environment that does not depend on the developer's."""
 
 import os
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from surecall.testing import PostgresServer, TemporalServer
+from surecall.testing.harness import harness
 
 settings.register_profile(
     "surecall", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -55,6 +57,27 @@ def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'test.db'}"
     return request.getfixturevalue("postgres_server").create_database()
+
+
+@pytest.fixture
+async def rig(temporal_server, tmp_path):
+    """Real Temporal and SQLite, and the Gemini stand-in. Start a worker with `rig.worker(agent)`."""
+    async with _rig(temporal_server, f"sqlite:///{tmp_path / 'surecall.db'}") as started:
+        yield started
+
+
+@pytest.fixture
+async def db_rig(temporal_server, database_url):
+    """As `rig`, once for each database."""
+    async with _rig(temporal_server, database_url) as started:
+        yield started
+
+
+@asynccontextmanager
+async def _rig(temporal_server, database_url):
+    async with harness(temporal_server.address, database_url) as started:
+        yield started
+    assert started.gemini.rejections == [], "Gemini would have refused a request"
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ with workflow.unsafe.imports_passed_through():
 @workflow.defn(name=CONVERSATION)
 class SupportConversation(Conversation):
     @workflow.run
-    async def run(self, start: dict[str, Any]) -> None:
+    async def run(self, start: Any = None) -> None:
         await super().run(start)
 
     async def after_turn(self, turn: Turn) -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, Unpack, cast, overload
 from pydantic import TypeAdapter, ValidationError
 
 from surecall.core.budget import DEFAULT_TURN_BUDGET, Budget
+from surecall.core.endings import WRITE_NOTES
 from surecall.core.errors import DefinitionError
 from surecall.core.messages import Name, Principal
 from surecall.core.model import JsonObject
@@ -58,6 +59,7 @@ class Agent:
         fallback_message: str = FALLBACK_MESSAGE,
         handoff_message: str = HANDOFF_MESSAGE,
         hand_off_when: Hook[bool] | None = None,
+        write_notes: Mapping[str, str] = WRITE_NOTES,
     ) -> None:
         self.name = name
         self.instructions = instructions
@@ -70,6 +72,7 @@ class Agent:
         self.fallback_message = fallback_message
         self.handoff_message = handoff_message
         self.hand_off_when = hand_off_when
+        self.write_notes = {**WRITE_NOTES, **write_notes}
         self._check_settings()
         self.budget = budget.over(DEFAULT_TURN_BUDGET)
         self.read_more = _READ_MORE_TOOL
@@ -96,6 +99,12 @@ class Agent:
             value = getattr(self, setting)
             if not isinstance(value, kind) or (isinstance(value, str) and not value.strip()):
                 raise DefinitionError(f"agent {self.name}: {setting} is {value!r}; pass {example}")
+        for state, note in self.write_notes.items():
+            if state not in WRITE_NOTES or not isinstance(note, str) or "{summary}" not in note:
+                raise DefinitionError(
+                    f"agent {self.name}: write_notes[{state!r}] is {note!r}; give a sentence with "
+                    f"{{summary}} in it for any of: {', '.join(WRITE_NOTES)}"
+                )
         if not isinstance(self.instructions, str):
             require_positional(self.instructions, f"agent {self.name}: instructions", "principal")
         if self.authorize is not None:

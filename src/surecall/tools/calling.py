@@ -34,7 +34,13 @@ async def invoke(fn: Function, /, *args: Any, **kwargs: Any) -> Any:
             raise RuntimeError(f"{label(fn)} raised StopIteration") from error
 
     context = contextvars.copy_context()
-    result = await asyncio.get_running_loop().run_in_executor(_THREADS, context.run, in_thread)
+    running = asyncio.get_running_loop().run_in_executor(_THREADS, context.run, in_thread)
+    try:
+        result = await asyncio.shield(running)
+    except asyncio.CancelledError:
+        # A thread cannot be stopped. Ending only with it lets a `concurrency` cap go on counting it.
+        await asyncio.wait([running])
+        raise
     return await result if inspect.isawaitable(result) else result
 
 

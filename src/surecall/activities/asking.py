@@ -1,0 +1,115 @@
+"""Getting one usable reply from Gemini: bounded retries, then the fallback model."""
+
+import random
+import time
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
+from surecall.core.budget import Spend
+from surecall.core.model import Record
+from surecall.core.scrub import scrub_text
+from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing
+from surecall.gemini.outcomes import failure
+from surecall.store import audit, retries
+from surecall.store.database import Tx
+
+_LONGEST_DELAY_SECONDS = 60
+_OVERLOADS = ("rate_limited", "model_unavailable", "model_timeout")
+
+
+class Tries(Record):
+    """What the failed attempts at one reply have left behind."""
+
+    failures: int = 0
+    on_fallback_model: bool = False
+    hint: str | None = None
+    spent: Spend = Spend()
+
+
+@dataclass(frozen=True)
+class Asked:
+    outcome: Reply | ModelFailure
+    spent: Spend
+    on_fallback_model: bool
+
+
+@dataclass
+class Question:
+    conversation: str
+    work: str
+    request: Request
+    event: audit.Event
+    """The pattern for the audit of a failed attempt."""
+    on_fallback_model: bool = False
+    must_be_text: bool = False
+    must_be_priced: bool = False
+    seconds_left: float = float("inf")
+
+
+async def ask(runtime: Runtime, question: Question) -> Asked:
+    """Raises for Temporal to retry, until there is a reply or no hope of one."""
+    settings = runtime.settings
+    count, note = await runtime.count_try(question.conversation, question.work)
+    tries = Tries.model_validate(note) if note else Tries(on_fallback_model=question.on_fallback_model)
+    if count > 2 * settings.model_attempts + CRASHES_ALLOWED:
+        return Asked(
+            failure("client_error", "its worker died on every try"), tries.spent, tries.on_fallback_model
+        )
+
+    request = question.request
+    if tries.on_fallback_model and settings.fallback_model:
+        request = replace(request, model=settings.fallback_model)
+    if tries.hint:
+        request = replace(request, instructions=f"{request.instructions}\n\n{tries.hint}")
+    started = time.monotonic()
+    outcome = await _generate(runtime, request, question.must_be_text)
+    dollars = (
+        pricing.cost(outcome.model_version or request.model, outcome.usage)
+        if outcome.usage.total
+        else Decimal(0)
+    )
+    spent = tries.spent + _spend(outcome.usage, dollars, time.monotonic() - started)
+    if dollars is None and question.must_be_priced:
+        detail = f"A dollar budget needs a price for {outcome.model_version}. Upgrade genai-prices."
+        outcome = ModelFailure("unpriced_model", detail)
+    if isinstance(outcome, Reply):
+        return Asked(outcome, spent, tries.on_fallback_model)
+
+    delay = outcome.retry_after or _backoff(outcome.code, tries.failures)
+    has_time = delay <= min(_LONGEST_DELAY_SECONDS, question.seconds_left - spent.seconds)
+    if outcome.retryable and has_time and tries.failures + 1 < settings.model_attempts:
+        update = {"failures": tries.failures + 1, "hint": outcome.hint, "spent": spent + Spend(seconds=delay)}
+        tries = tries.model_copy(update=update)
+    elif outcome.other_model_may_help and settings.fallback_model and not tries.on_fallback_model:
+        tries, delay = Tries(on_fallback_model=True, spent=spent), 0
+    else:
+        return Asked(outcome, spent, tries.on_fallback_model)
+    detail_of_failure = {"model": request.model, "cause": scrub_text(outcome.detail)}
+    event = replace(question.event, name="attempt_failed", outcome=outcome.code, detail=detail_of_failure)
+    await runtime.database.write(_note_failure, question, tries, event)
+    raise try_again(outcome.code, delay)
+
+
+async def _generate(runtime: Runtime, request: Request, must_be_text: bool) -> Reply | ModelFailure:
+    try:
+        reply = await runtime.gemini.generate(request)
+    except ModelFailure as failed:
+        return failed
+    if must_be_text and reply.calls:
+        return replace(failure("unexpected_tool_call"), usage=reply.usage, model_version=reply.model_version)
+    return reply
+
+
+def _spend(usage: Usage, dollars: Decimal | None, seconds: float) -> Spend:
+    return Spend(tokens=usage.total, dollars=dollars or Decimal(0), seconds=round(seconds, 4))
+
+
+def _backoff(code: str, failures: int) -> float:
+    # A bad reply is no sign of overload, and another can be asked for at once.
+    return min(0.5 * 2.0**failures, 30) * random.uniform(0.8, 1.2) if code in _OVERLOADS else 0.05
+
+
+def _note_failure(tx: Tx, question: Question, tries: Tries, event: audit.Event) -> None:
+    retries.leave_note(tx, question.conversation, question.work, tries)
+    audit.append(tx, event)

@@ -1,0 +1,154 @@
+"""The next step of a transcript, while it is being put together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from surecall.activities import planning
+from surecall.core import endings, keys
+from surecall.core.budget import Spend
+from surecall.core.messages import Message, Status, Turn, Write
+from surecall.core.model import JsonObject
+from surecall.core.progress import PastCall, Progress
+from surecall.core.schedule import critical_path
+from surecall.core.scrub import scrub_text
+from surecall.gemini import wire
+from surecall.store import audit, calls, notices, transcript
+from surecall.store.calls import Call
+from surecall.store.database import Tx
+from surecall.store.records import Standing, StepState
+from surecall.store.transcript import Conversation, StoredStep, Transcript
+
+
+def digest_of(message: Message) -> str:
+    return keys.fingerprint(message.kind, scrub_text(message.text))
+
+
+@dataclass
+class Draft:
+    conversation: Conversation
+    transcript: Transcript
+    message_id: str
+    round: int
+    state: StepState
+    contents: list[JsonObject]
+    notes: Mapping[str, str]
+    events: list[audit.Event] = field(default_factory=list)
+    candidates: list[planning.Candidate] = field(default_factory=list)
+    notice_ids: Sequence[str] = ()
+
+    @classmethod
+    def of_message(
+        cls,
+        conversation: Conversation,
+        known: Transcript,
+        message: Message,
+        news: Mapping[str, Write],
+        notes: Mapping[str, str],
+    ) -> Self:
+        # The client has scrubbed the text already, but a raw Temporal caller may not have.
+        message = message.model_copy(update={"text": scrub_text(message.text)})
+        standing = known.last.state.standing if known.last else Standing()
+        state = StepState(
+            principal=message.principal,
+            message_digest=digest_of(message),
+            message=message,
+            asked_mode=message.mode,
+            progress=Progress(failed_turns=standing.failed_turns),
+            standing=standing,
+            notices=tuple(endings.note(write, notes) for write in news.values()),
+        )
+        said = wire.user_text(*map(endings.news_for_model, news.values()), endings.framed(message))
+        draft = cls(conversation, known, message.message_id, 0, state, [said], notes, notice_ids=list(news))
+        draft.audit("message", message.kind, {"message": message})
+        return draft
+
+    @classmethod
+    def of_answers(
+        cls, conversation: Conversation, known: Transcript, answered: Sequence[Call], notes: Mapping[str, str]
+    ) -> Self:
+        assert known.last
+        before = known.last.state
+        given = [(call.proposal, call.answer) for call in answered if call.answer]
+        assert len(given) == len(answered), "Gemini refuses a transcript with an unanswered call"
+        past = [
+            (
+                PastCall(tool=call.tool[:64], effect=call.effect, outcome=it.result.outcome),
+                call.fingerprint,
+                it.result,
+            )
+            for call, it in given
+        ]
+        writes = {write.key: write for write in (*before.writes, *(it.write for _, it in given if it.write))}
+        changes = {"message": None, "calls": (), "text": None, "writes": tuple(writes.values())}
+        state = before.model_copy(
+            update=changes | {"progress": before.progress.after_round(before.mode, past)}
+        )
+        responses = wire.function_responses(
+            (call.wire_id, call.tool, it.result.for_model()) for call, it in given
+        )
+        draft = cls(
+            conversation, known, known.last.message_id, known.last.round + 1, state, [responses], notes
+        )
+        seconds = critical_path([call.waits_for for call in before.calls], [it.seconds for _, it in given])
+        draft.spend(Spend(calls=len(given), seconds=seconds))
+        return draft
+
+    def change(self, **values: Any) -> None:
+        self.state = self.state.model_copy(update=values)
+
+    def change_standing(self, **values: Any) -> None:
+        self.change(standing=self.state.standing.model_copy(update=values))
+
+    def spend(self, spend: Spend) -> None:
+        self.change(progress=self.state.progress.plus(spend))
+        self.change_standing(spent=self.state.standing.spent + spend)
+
+    def event(self, name: str, outcome: str | None, detail: JsonObject) -> audit.Event:
+        return audit.Event(
+            self.conversation.address, self.conversation.user, name, outcome, detail, self.message_id
+        )
+
+    def audit(self, name: str, outcome: str | None, detail: JsonObject) -> None:
+        self.events.append(self.event(name, outcome, detail))
+
+    def finish(self, status: Status, text: str, reason: str | None = None, detail: str | None = None) -> None:
+        state = self.state
+        self.change(
+            turn=Turn(
+                message_id=self.message_id,
+                status=status,
+                text=scrub_text(text),
+                writes=list(state.writes),
+                notices=list(state.notices),
+                reason=reason,
+                detail=detail and scrub_text(detail),
+            )
+        )
+
+    def stop(self, status: Status, text: str, reason: str, detail: str | None = None) -> None:
+        """End in Surecall's own words, which say what was done and take the model's turn."""
+        text = endings.with_notes(text, self.state.writes, self.notes)
+        if self.contents:
+            self.contents.append(wire.model_text(text or endings.UNFINISHED))
+        self.finish(status, text, reason, detail)
+
+    def save(self, tx: Tx) -> Transcript | None:
+        """None where another attempt has taken this place in the transcript."""
+        conversation, seq = self.conversation.id, self.transcript.seq + 1
+        new_calls, planned, refusals = planning.plan(tx, conversation, seq, self.candidates)
+        step = StoredStep(seq, self.message_id, self.round, self.state.model_copy(update={"calls": planned}))
+        size = transcript.append(tx, conversation, step, self.contents)
+        if size is None:
+            return None
+        calls.add(tx, new_calls)
+        if self.contents:
+            notices.mark_told(tx, conversation, self.notice_ids)
+        turn = self.state.turn
+        ended = (
+            [self.event("turn", turn.status, {"turn": turn, "spent": self.state.progress.spent})]
+            if turn
+            else []
+        )
+        audit.append(tx, *self.events, *refusals, *ended)
+        return self.transcript.plus(step, self.contents, size)

@@ -1,0 +1,66 @@
+"""The three layers that every call passes, and the time limit on the application's code."""
+
+import asyncio
+from collections.abc import Coroutine
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from surecall.activities.faults import Refused, ToolFault
+from surecall.activities.leases import Lease
+from surecall.activities.runtime import Runtime, stack_of
+from surecall.core import answers
+from surecall.core.confirmation import CardState
+from surecall.core.context import Context
+from surecall.core.errors import Rejected
+from surecall.store.records import Proposal
+from surecall.tools import Arguments, Tool
+
+T = TypeVar("T")
+Verdicts = dict[str, str]
+
+
+def context_of(proposal: Proposal, key: str = "") -> Context:
+    address = proposal.address
+    return Context(
+        proposal.principal, address.agent, address.conversation_id, proposal.message_id, proposal.call_id, key
+    )
+
+
+async def authorize(tool: Tool, proposal: Proposal, verdicts: Verdicts) -> Arguments:
+    verdicts["schema"] = "refused"
+    arguments = tool.parse(proposal.arguments)
+    verdicts.update(schema="passed", authorization="refused")
+    if not await tool.authorize(context_of(proposal), arguments):
+        raise Refused(answers.denied(tool.effect), CardState.DENIED)
+    verdicts["authorization"] = "passed"
+    return arguments
+
+
+async def admit(tool: Tool, proposal: Proposal, verdicts: Verdicts) -> Arguments:
+    """Business rules come last, so that their errors never describe somebody else's record."""
+    arguments = await authorize(tool, proposal, verdicts)
+    verdicts["rules"] = "refused"
+    await tool.check(context_of(proposal), arguments)
+    verdicts["rules"] = "passed"
+    return arguments
+
+
+async def limited(
+    runtime: Runtime, timeout: timedelta, work: Coroutine[Any, Any, T], slot: Lease | None = None
+) -> T:
+    """Run code that changes nothing, and give up on it at the timeout."""
+    task = runtime.in_background(work)
+    if slot:
+        slot.outlived_by = task
+    try:
+        await asyncio.wait([task], timeout=timeout.total_seconds())
+    finally:
+        timed_out = task.cancel()
+    if timed_out:
+        raise ToolFault(f"No result within {timeout}.", timed_out=True)
+    try:
+        return task.result()
+    except (Rejected, Refused):
+        raise
+    except (Exception, asyncio.CancelledError) as error:
+        raise ToolFault(stack_of(error)) from None

@@ -1,0 +1,167 @@
+"""From the calls that the model proposed to the calls that the workflow schedules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pydantic_core import to_json
+
+from surecall.activities.answering import event_of
+from surecall.activities.guards import context_of
+from surecall.activities.leases import PATIENCE_SECONDS
+from surecall.activities.runtime import stack_of
+from surecall.core import answers, keys
+from surecall.core.errors import Rejected
+from surecall.core.model import JsonObject
+from surecall.core.modes import Mode
+from surecall.core.results import Result
+from surecall.core.schedule import Proposed, schedule
+from surecall.core.scrub import scrub
+from surecall.core.steps import MAX_CALLS_IN_RESPONSE, PlannedCall
+from surecall.store import audit, ledger
+from surecall.store.calls import Call
+from surecall.store.database import Tx
+from surecall.store.records import Answer, Proposal
+from surecall.tools import READ_MORE, Agent, Tool
+
+_SHOWN_CHARACTERS = 240
+
+
+@dataclass
+class Candidate:
+    proposal: Proposal
+    tool: Tool | None
+    refusal: Result | None = None
+    detail: JsonObject = field(default_factory=dict)
+
+
+def screen(
+    agent: Agent, proposals: Sequence[Proposal], mode: Mode, barred: Sequence[str], calls_left: float
+) -> list[Candidate]:
+    """Refuse what can be refused without running anything. Gemini's own obedience is not relied on."""
+    candidates = []
+    for position, proposal in enumerate(proposals):
+        tool = (
+            agent.read_more if proposal.tool == READ_MORE and agent.tools else agent.tools.get(proposal.tool)
+        )
+        if tool:
+            proposal = proposal.model_copy(update={"effect": tool.effect, "version": tool.version})
+        candidate = Candidate(proposal, tool)
+        if position >= calls_left:
+            candidate.refusal = answers.OVER_BUDGET
+        elif position >= MAX_CALLS_IN_RESPONSE:
+            candidate.refusal = answers.TOO_MANY_CALLS
+        elif tool is None:
+            candidate.refusal = answers.unknown_tool(filter(mode.permits, agent.tools))
+        elif not mode.permits(tool.name):
+            candidate.refusal = answers.not_allowed(filter(mode.permits, agent.tools))
+        else:
+            _identify(candidate, tool)
+            if not candidate.refusal and candidate.proposal.fingerprint in barred:
+                candidate.refusal = answers.barred(tool.name)
+        candidates.append(candidate)
+    return candidates
+
+
+def _identify(candidate: Candidate, tool: Tool) -> None:
+    proposal = candidate.proposal
+    try:
+        arguments = tool.parse(proposal.arguments)
+        identity = {"digest": arguments.digest, "resource": tool.resource(arguments)}
+        if tool.effect != "read":
+            tenant, address = proposal.principal.tenant, proposal.address
+            business_key = tool.intent(context_of(proposal), arguments)
+            identity["intent"] = (
+                keys.default_intent(
+                    tenant, tool.name, address.workflow_id, proposal.message_id, arguments.digest
+                )
+                if business_key is None
+                else keys.business_intent(tenant, tool.name, business_key)
+            )
+    except Rejected as rejection:
+        refusal = Result.of_rejection(rejection)
+        mistake = refusal.invalid and f"{tool.name}:{refusal.invalid}"
+        candidate.refusal = refusal.model_copy(update={"invalid": mistake})
+        candidate.detail["verdicts"] = {"schema": "refused"}
+    except Exception as error:
+        candidate.refusal = answers.failed(timed_out=False)
+        candidate.detail["cause"] = stack_of(error)
+    else:
+        candidate.proposal = proposal.model_copy(update=identity)
+
+
+def plan(
+    tx: Tx, conversation: str, seq: int, candidates: Sequence[Candidate]
+) -> tuple[list[Call], tuple[PlannedCall, ...], list[audit.Event]]:
+    """The calls to store, their schedule, and the audit of those refused."""
+    stored, events = [], []
+    for position, candidate in enumerate(candidates):
+        if candidate.proposal.intent and not candidate.refusal:
+            generation = ledger.generation_for(tx, candidate.proposal.intent)
+            candidate.proposal = candidate.proposal.model_copy(update={"generation": generation})
+        answer = Answer(result=candidate.refusal) if candidate.refusal else None
+        stored.append(Call(conversation, seq, position, candidate.proposal, answer))
+        if answer:
+            events.append(event_of(stored[-1], answer, candidate.detail))
+    return stored, _scheduled(candidates[:MAX_CALLS_IN_RESPONSE]), events
+
+
+def _scheduled(candidates: Sequence[Candidate]) -> tuple[PlannedCall, ...]:
+    firsts: dict[object, int] = {}
+    twins: dict[int, int] = {}
+    for position, candidate in enumerate(candidates):
+        is_write = candidate.proposal.intent and not candidate.refusal
+        same = (candidate.proposal.intent, candidate.proposal.digest) if is_write else position
+        if firsts.setdefault(same, position) != position:
+            twins[position] = firsts[same]
+    positions = list(firsts.values())
+    slots = dict(zip(positions, schedule([_proposed(candidates[at], at) for at in positions]), strict=True))
+
+    planned = []
+    for position, candidate in enumerate(candidates):
+        proposal, tool = candidate.proposal, candidate.tool
+        values: JsonObject = {
+            "twin_of": twins.get(position),
+            "outcome": candidate.refusal and candidate.refusal.code,
+        }
+        if tool and not candidate.refusal and (slot := slots.get(position)):
+            # A group with a member that is refused already would only have to be undone.
+            doomed = [
+                at
+                for at in positions
+                if slot.group is not None and slots[at].group == slot.group and candidates[at].refusal
+            ]
+            values |= {
+                "key": proposal.key if proposal.intent else None,
+                "timeout": _backstop(tool),
+                "waits_for": sorted({*(positions[index] for index in slot.waits_for), *doomed}),
+                "needs": sorted({*(positions[index] for index in slot.needs), *doomed}),
+                "group": slot.group,
+            }
+        arguments = to_json(scrub(proposal.arguments)).decode()
+        planned.append(
+            PlannedCall(
+                tool=proposal.tool[:64],
+                call_id=proposal.call_id,
+                arguments=arguments
+                if len(arguments) <= _SHOWN_CHARACTERS
+                else f"{arguments[:_SHOWN_CHARACTERS]}...",
+                effect=proposal.effect,
+                **values,
+            )
+        )
+    return tuple(planned)
+
+
+def _proposed(candidate: Candidate, position: int) -> Proposed:
+    proposal, tool = candidate.proposal, candidate.tool
+    if tool is None:
+        return Proposed(proposal.tool, "read")
+    lock, key = (proposal.lock, proposal.key) if proposal.intent else (str(position), str(position))
+    return Proposed(tool.name, tool.effect, tool.after, tool.parallel, lock, key)
+
+
+def _backstop(tool: Tool) -> float:
+    """Temporal's limit on an attempt. The activity itself enforces the tool's, on each of its phases."""
+    waits = (2 if tool.concurrency else 0) + (0 if tool.effect == "read" else 3)
+    phases = 1 if tool.effect == "read" else 4
+    return tool.timeout.total_seconds() * phases + PATIENCE_SECONDS * waits + 30

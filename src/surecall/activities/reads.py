@@ -1,0 +1,48 @@
+"""Calls that change nothing."""
+
+import secrets
+
+from surecall.activities import leases
+from surecall.activities.execution import Execution, execute, find_call
+from surecall.activities.faults import Refused
+from surecall.activities.guards import admit, context_of, limited
+from surecall.activities.runtime import Runtime
+from surecall.core import answers
+from surecall.core.results import Result
+from surecall.core.steps import CallOutcome, CallRequest
+from surecall.store import calls
+from surecall.store.records import Answer
+from surecall.tools import READ_MORE
+
+
+async def read(runtime: Runtime, request: CallRequest) -> CallOutcome:
+    call = await find_call(runtime, request)
+    return await execute(
+        runtime, call, request, "read", _turn_page if call.proposal.tool == READ_MORE else _read
+    )
+
+
+async def _read(run: Execution) -> Answer:
+    tool = run.runnable_tool()
+
+    async def guarded() -> object:
+        return await tool.run(context_of(run.proposal), await admit(tool, run.proposal, run.verdicts))
+
+    async with leases.slot(run.runtime, run.proposal.address.agent, tool) as slot:
+        value = await limited(run.runtime, tool.timeout, guarded(), slot)
+    shaped = tool.shaper.shape(value, secrets.token_hex(16))
+    run.answering.detail["raw"] = shaped.raw
+    if shaped.problem:
+        raise Refused(answers.failed(timed_out=False), detail={"cause": shaped.problem})
+    run.answering.pages = shaped.pages
+    return await run.answer(
+        Result(ok=True, summary=shaped.summary, data=shaped.data, paged=bool(shaped.pages) or None)
+    )
+
+
+async def _turn_page(run: Execution) -> Answer:
+    arguments = await admit(run.runnable_tool(), run.proposal, run.verdicts)
+    page = await run.runtime.database.read(calls.page, run.call.conversation, arguments.values["cursor"])
+    if page is None:
+        raise Refused(answers.UNKNOWN_CURSOR)
+    return await run.answer(Result(ok=True, summary="The next page.", data=page, paged=True))

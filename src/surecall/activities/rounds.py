@@ -1,0 +1,211 @@
+"""One round with the model: which mode holds, whether this must be the last, and what the reply means."""
+
+from collections.abc import Coroutine
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from surecall.activities import planning
+from surecall.activities.asking import Asked, Question, ask
+from surecall.activities.draft import Draft
+from surecall.activities.faults import ToolFault
+from surecall.activities.guards import limited
+from surecall.activities.runtime import Runtime, stack_of
+from surecall.core import compaction, endings
+from surecall.core.budget import Budget, Spend
+from surecall.core.errors import Rejected
+from surecall.core.modes import Mode, mode_for_round
+from surecall.core.scrub import scrub, scrub_text
+from surecall.core.steps import Compacted
+from surecall.gemini import ModelFailure, Reply, Request
+from surecall.store.records import Proposal
+from surecall.tools import READ_MORE, Agent, invoke
+
+# What Gemini refused for its content would make it refuse every later request too.
+_REFUSED_CONTENT = ("prompt_blocked", "bad_request", "context_overflow", "request_too_large")
+_TOO_LARGE = ("context_overflow", "request_too_large")
+_MAX_ID_CHARACTERS = 100
+_HOOK_TIMEOUT = timedelta(seconds=15)
+
+T = TypeVar("T")
+
+
+class CompactFirst(Exception):
+    """The transcript must shrink before the model is asked."""
+
+
+class Round:
+    def __init__(self, runtime: Runtime, agent: Agent, draft: Draft, compacted: Compacted | None) -> None:
+        self.runtime = runtime
+        self.agent = agent
+        self.draft = draft
+        self.compacted = compacted
+        self.overall = agent.conversation_budget or Budget()
+        if compacted:
+            draft.spend(compacted.spent)
+            draft.change_standing(context_tokens=0)
+
+    async def play(self) -> None:
+        """Complete the draft with calls to make, or with the end of the turn."""
+        draft, agent = self.draft, self.agent
+        try:
+            if draft.round == 0 and (limit := self.overall.reached(draft.state.standing.spent)):
+                detail = (
+                    f"The conversation has used up its {limit} budget. Start a new one, or raise the budget."
+                )
+                draft.stop("stopped", agent.fallback_message, f"conversation_{limit}_budget", detail)
+            else:
+                await self._ask()
+            if draft.state.turn:
+                await self._apply_handoff_policy()
+        except ToolFault as fault:
+            draft.audit("attempt_failed", "hook_failed", {"cause": fault.stack})
+            if not draft.state.turn:
+                detail = (
+                    "The agent's `instructions` or `choose_mode` failed. The audit trail has the exception."
+                )
+                draft.stop("stopped", agent.fallback_message, "hook_failed", detail)
+
+    async def _ask(self) -> None:
+        draft, agent, state = self.draft, self.agent, self.draft.state
+        standing, settings = state.standing, self.runtime.settings
+        if not self.compacted and compaction.is_due(
+            standing.context_tokens, standing.compacted_tokens, settings.compact_after_tokens
+        ):
+            raise CompactFirst
+        ending = state.progress.ending or self._limit_near()
+        mode = Mode.none() if ending else await self._mode()
+        if ending and draft.round:
+            # Text may not follow a function response, and changing the instructions would spoil the cache.
+            draft.contents[0]["parts"][-1]["functionResponse"]["response"]["next"] = endings.last_words(
+                ending
+            )
+        instructions = agent.instructions
+        if not isinstance(instructions, str):
+            instructions = await self._hook(agent.instructions_for(state.principal))
+        contents = [*draft.transcript.contents, *draft.contents]
+        question = Question(
+            draft.conversation.id,
+            f"model {draft.transcript.seq + 1}{' again' if self.compacted else ''}",
+            Request(agent.model or settings.model, instructions, contents, agent.declarations, mode),
+            draft.event("model", None, {}),
+            on_fallback_model=state.on_fallback_model,
+            must_be_text=ending is not None,
+            must_be_priced=bool(agent.budget.dollars or self.overall.dollars),
+        )
+        if agent.budget.time and not ending:
+            question.seconds_left = agent.budget.time.total_seconds() - state.progress.spent.seconds
+        asked = await ask(self.runtime, question)
+        draft.spend(asked.spent + Spend(rounds=1))
+        draft.change(mode=mode, on_fallback_model=asked.on_fallback_model)
+        if isinstance(asked.outcome, ModelFailure):
+            self._give_up(asked.outcome, ending)
+        else:
+            self._take(asked.outcome, asked, ending)
+
+    async def _hook(self, hook: Coroutine[Any, Any, T]) -> T:
+        try:
+            return await limited(self.runtime, _HOOK_TIMEOUT, hook)
+        except Rejected as rejection:
+            raise ToolFault(stack_of(rejection)) from None
+
+    def _limit_near(self) -> str | None:
+        state = self.draft.state
+        last_round = state.standing.last_round
+        if limit := self.overall.near(state.standing.spent, last_round):
+            return f"conversation_{limit}_budget"
+        # An earlier turn's last round says little about whether this turn's first will fit.
+        limit = self.agent.budget.near(state.progress.spent, last_round if self.draft.round else Spend())
+        return limit and f"{limit}_budget"
+
+    async def _mode(self) -> Mode:
+        agent, state = self.agent, self.draft.state
+
+        async def choose() -> Mode | None:
+            assert agent.choose_mode
+            chosen = await invoke(agent.choose_mode, state.principal, state.progress)
+            return None if chosen is None else agent.resolve(chosen)
+
+        chosen = await self._hook(choose()) if agent.choose_mode else None
+        mode = mode_for_round(agent.resolve(agent.mode), state.asked_mode, chosen, state.progress.obeyed)
+        if mode.allow is None:
+            return mode
+        # A deploy may have removed a tool since the message named it.
+        allow = [tool for tool in mode.allow if tool in agent.tools or tool == READ_MORE]
+        if state.progress.paged and mode.name != "ANY" and READ_MORE not in allow:
+            allow.append(READ_MORE)
+        return Mode(name=mode.name, allow=tuple(allow)) if allow else Mode.none()
+
+    def _take(self, reply: Reply, asked: Asked, ending: str | None) -> None:
+        draft, state = self.draft, self.draft.state
+        draft.contents.append(reply.content)
+        tokens = reply.usage.total
+        draft.change_standing(last_round=asked.spent, context_tokens=tokens)
+        if self.compacted:
+            draft.change_standing(compacted_tokens=tokens)
+        proposals = [
+            Proposal(
+                address=draft.conversation.address,
+                principal=state.principal,
+                message_id=draft.message_id,
+                call_id=(call.id or f"call-{draft.transcript.seq + 1}-{position}")[:_MAX_ID_CHARACTERS],
+                wire_id=call.id,
+                tool=call.name,
+                arguments=call.args,
+            )
+            for position, call in enumerate(reply.calls)
+        ]
+        draft.audit(
+            "model",
+            "calls" if proposals else "answer",
+            {
+                "model": reply.model_version,
+                "stand_in": reply.stand_in,
+                "response_id": reply.response_id,
+                "mode": state.mode,
+                "usage": reply.usage,
+                "spent": asked.spent,
+                "text": scrub_text(reply.text),
+                "calls": [
+                    {"id": it.call_id, "tool": it.tool, "arguments": scrub(it.arguments)} for it in proposals
+                ],
+            },
+        )
+        if proposals:
+            left = min(
+                self.agent.budget.calls_left(state.progress.spent),
+                self.overall.calls_left(state.standing.spent),
+            )
+            draft.candidates = planning.screen(self.agent, proposals, state.mode, state.progress.barred, left)
+            draft.change(text=scrub_text(reply.text) or None)
+        else:
+            # Whatever the model says, the user hears of a write whose outcome is open.
+            open_writes = [write for write in state.writes if write.state == "unknown"]
+            draft.finish(
+                endings.status_of(ending), endings.with_notes(reply.text, open_writes, draft.notes), ending
+            )
+
+    def _give_up(self, failure: ModelFailure, ending: str | None) -> None:
+        draft = self.draft
+        if failure.code in _TOO_LARGE and not self.compacted and draft.transcript.contents:
+            raise CompactFirst
+        draft.audit("model", failure.code, {"cause": scrub_text(failure.detail)})
+        if failure.code in _REFUSED_CONTENT:
+            draft.contents = [compaction.withhold(draft.contents[0])] if draft.round else []
+        if ending == "invalid_calls":
+            draft.stop("needs_clarification", endings.CLARIFICATION, ending, failure.detail)
+        else:
+            draft.stop("stopped", self.agent.fallback_message, ending or failure.code, failure.detail)
+
+    async def _apply_handoff_policy(self) -> None:
+        draft, agent, turn = self.draft, self.agent, self.draft.state.turn
+        assert turn
+        failed_turns = 0 if turn.status == "answered" else draft.state.standing.failed_turns + 1
+        draft.change_standing(failed_turns=failed_turns)
+        if agent.hand_off_when is None:
+            return
+        progress = draft.state.progress.model_copy(update={"failed_turns": failed_turns})
+        if await self._hook(invoke(agent.hand_off_when, draft.state.principal, progress)):
+            draft.change_standing(handed_off=True)
+            draft.finish(
+                "handed_off", f"{turn.text}\n{agent.handoff_message}", "hand_off", turn.reason or "policy"
+            )

@@ -1,0 +1,107 @@
+"""What the activities of one worker share."""
+
+import asyncio
+import traceback
+from collections import OrderedDict
+from collections.abc import Coroutine, Mapping
+from datetime import timedelta
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from surecall.core.model import Json
+from surecall.core.scrub import scrub_text
+from surecall.gemini import Gemini
+from surecall.settings import Settings
+from surecall.store import retries
+from surecall.store.database import Database
+from surecall.store.records import Proposal
+from surecall.store.transcript import Transcript
+from surecall.tools import READ_MORE, Agent, Tool
+
+T = TypeVar("T")
+
+# A crash is not the tool's failure, so it is allowed beyond the retry policy; but not for ever,
+# since the call itself may be what kills the worker.
+CRASHES_ALLOWED = 3
+_CACHED_TRANSCRIPT_BYTES = 24_000_000
+_CACHED_TRANSCRIPTS = 1_000
+_TRACEBACK_CHARACTERS = 20_000
+
+
+class Transcripts:
+    """The most recently used transcripts, so that a model call reads only the steps it has not seen."""
+
+    def __init__(self) -> None:
+        self._known: OrderedDict[str, Transcript] = OrderedDict()
+        self._size = 0
+
+    def get(self, conversation: str) -> Transcript | None:
+        return self._known.get(conversation)
+
+    def put(self, conversation: str, transcript: Transcript) -> None:
+        if replaced := self._known.pop(conversation, None):
+            self._size -= replaced.size
+        self._known[conversation] = transcript
+        self._size += transcript.size
+        while self._size > _CACHED_TRANSCRIPT_BYTES or len(self._known) > _CACHED_TRANSCRIPTS:
+            self._size -= self._known.popitem(last=False)[1].size
+
+
+class Runtime:
+    def __init__(
+        self, agents: Mapping[str, Agent], settings: Settings, database: Database, gemini: Gemini
+    ) -> None:
+        self.agents = agents
+        self.settings = settings
+        self.database = database
+        self.gemini = gemini
+        self.transcripts = Transcripts()
+        self.queues: WeakValueDictionary[tuple[str, int], asyncio.Semaphore] = WeakValueDictionary()
+        self._background: dict[asyncio.Task[Any], bool] = {}
+
+    def tool_of(self, proposal: Proposal) -> Tool | None:
+        """None once a deploy has removed the tool or its agent, or changed what kind of tool it is."""
+        agent = self.agents.get(proposal.address.agent)
+        tool = agent and (agent.read_more if proposal.tool == READ_MORE else agent.tools.get(proposal.tool))
+        return tool if tool and tool.effect == proposal.effect else None
+
+    async def count_try(self, conversation: str, work: str) -> tuple[int, Json]:
+        if activity.info().attempt == 1:
+            return 1, None
+        return await self.database.write(retries.count_try, conversation, work)
+
+    def in_background(self, work: Coroutine[Any, Any, T], *, must_finish: bool = False) -> "asyncio.Task[T]":
+        """Run `work` beyond the activity that starts it. Shutting down waits for what `must_finish`."""
+        task = asyncio.create_task(work)
+        self._background[task] = must_finish
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: "asyncio.Task[Any]") -> None:
+        del self._background[task]
+        if not task.cancelled():
+            task.exception()  # Whoever cares has awaited it; this keeps asyncio from logging it.
+
+    async def drain(self) -> None:
+        if essential := [task for task, must_finish in self._background.items() if must_finish]:
+            await asyncio.wait(essential, timeout=self.settings.drain_seconds)
+        if rest := list(self._background):
+            for task in (await asyncio.wait(rest, timeout=1))[1]:
+                task.cancel()
+
+
+def try_again(code: str, seconds: float) -> ApplicationError:
+    """Hand the retry to Temporal. History gets the code; the exception's own text is for the audit trail."""
+    return ApplicationError(
+        f"{code}; trying again. The audit trail has the details.",
+        type=code,
+        next_retry_delay=timedelta(seconds=max(seconds, 0.001)),
+    )
+
+
+def stack_of(error: BaseException) -> str:
+    text = scrub_text("".join(traceback.format_exception(error)))[-_TRACEBACK_CHARACTERS:]
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,39 @@
+"""Settling writes whose turn, or whole workflow, has ended with their outcome unknown."""
+
+import asyncio
+from contextlib import suppress
+from datetime import timedelta
+
+from surecall.activities import writer
+from surecall.activities.faults import Refused
+from surecall.activities.runtime import Runtime
+from surecall.core.ledger import State
+from surecall.store import ledger
+
+_AT_ONCE = 20
+_IN_ONE_SWEEP = 500
+_LONGEST_PAUSE = timedelta(hours=1)
+
+
+async def sweep(runtime: Runtime, _: None = None) -> dict[str, int]:
+    keys = await runtime.database.read(ledger.due, list(runtime.agents), _IN_ONE_SWEEP)
+    room = asyncio.Semaphore(_AT_ONCE)
+
+    async def settle(key: str) -> bool:
+        async with room:
+            return await _settle(runtime, key)
+
+    settled = await asyncio.gather(*map(settle, keys))
+    return {"looked_at": len(keys), "settled": sum(settled)}
+
+
+async def _settle(runtime: Runtime, key: str) -> bool:
+    entry = await runtime.database.write(ledger.look, key)
+    if entry is None or entry.request is None or entry.state is not State.UNKNOWN:
+        return False
+    with suppress(Refused):  # Its tool has no free slot now.
+        entry = await writer.pursue(runtime, runtime.tool_of(entry.request.proposal), entry, retry=True)
+    if entry.state is State.UNKNOWN:
+        pause = min((entry.read_at - entry.claimed_at) / 4, _LONGEST_PAUSE)
+        await runtime.database.write(ledger.postpone, key, entry.read_at + pause)
+    return entry.state in (State.SUCCEEDED, State.FAILED)

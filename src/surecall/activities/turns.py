@@ -1,0 +1,191 @@
+"""The model activity: add one step to the transcript, or return the one that is there already."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from temporalio import activity
+
+from surecall.activities import leases
+from surecall.activities.answering import close_unanswered
+from surecall.activities.draft import Draft, digest_of
+from surecall.activities.rounds import CompactFirst, Round
+from surecall.activities.runtime import Runtime
+from surecall.core import endings
+from surecall.core.errors import InvalidMessage, MessageConflict, UnknownAgent, UnknownConversation, WrongUser
+from surecall.core.messages import Message, Write
+from surecall.core.steps import Found, ModelRequest, Step
+from surecall.store import calls, notices, transcript
+from surecall.store.calls import Call
+from surecall.store.database import Tx
+from surecall.store.transcript import Conversation, StoredStep, Transcript
+from surecall.tools import Agent
+from surecall.tools.agent import FALLBACK_MESSAGE
+
+
+@dataclass
+class Scene:
+    """Where a conversation stands."""
+
+    conversation: Conversation
+    transcript: Transcript
+    stored: StoredStep | None = None
+    """The newest step of the message in question."""
+    open_calls: list[Call] = field(default_factory=list)
+    news: Mapping[str, Write] = field(default_factory=dict)
+
+
+async def advance(runtime: Runtime, request: ModelRequest) -> Step:
+    while True:
+        scene = await set_scene(runtime, request)
+        conversation = scene.conversation
+        if scene.stored and scene.stored.round >= request.round:
+            return _step(runtime, conversation, scene.stored)
+        agent = runtime.agents.get(conversation.address.agent)
+        notes = agent.write_notes if agent else endings.WRITE_NOTES
+        if scene.open_calls:
+            await _answer_all(runtime, scene)
+            draft = Draft.of_answers(conversation, scene.transcript, scene.open_calls, notes)
+        elif request.message:
+            message = _acceptable(runtime, scene, request.message)
+            draft = Draft.of_message(conversation, scene.transcript, message, scene.news, notes)
+        else:
+            raise UnknownConversation("This turn is no longer in the database. Send the message again.")
+        # An earlier run may have been ended in the middle of another turn, which is closed first.
+        is_own = draft.message_id == request.message_id
+        if not _ends_without_model(draft, agent, request.halt if is_own else "interrupted", scene.open_calls):
+            assert agent
+            try:
+                await Round(runtime, agent, draft, request.compacted).play()
+            except CompactFirst:
+                return Step(
+                    conversation=conversation.id,
+                    seq=scene.transcript.seq,
+                    round=request.round,
+                    compact_first=True,
+                )
+        saved = await runtime.database.write(draft.save)
+        if saved and saved.last:
+            runtime.transcripts.put(conversation.id, saved)
+            if is_own:
+                return _step(runtime, conversation, saved.last)
+
+
+async def find_turn(runtime: Runtime, request: ModelRequest) -> Found:
+    """Whether a message is a repeat, or bad, and so no reason to withdraw a card."""
+    scene = await set_scene(runtime, request)
+    if scene.stored is None and request.message:
+        _acceptable(runtime, scene, request.message)
+    return Found(turn=scene.stored.state.turn if scene.stored else None)
+
+
+async def set_scene(runtime: Runtime, request: ModelRequest) -> Scene:
+    workflow_id, start, message = str(activity.info().workflow_id), request.start, request.message
+    scene = await runtime.database.read(_load, runtime, workflow_id, request)
+    if scene is None and start and message and start.user in (None, message.principal.user):
+        _agent(runtime, start.agent)
+        await runtime.database.write(transcript.create, start, message.principal.user)
+        scene = await runtime.database.read(_load, runtime, workflow_id, request)
+    if message and (scene is None or scene.conversation.user != message.principal.user):
+        raise WrongUser("This conversation belongs to another user. Use another conversation ID.")
+    if scene is None:
+        raise UnknownConversation("The conversation is no longer in the database. Start a new one.")
+    if message and scene.stored and scene.stored.state.message_digest != digest_of(message):
+        raise MessageConflict("This message_id was already used for another text. Give each message its own.")
+    runtime.transcripts.put(scene.conversation.id, scene.transcript)
+    return scene
+
+
+def _load(tx: Tx, runtime: Runtime, workflow_id: str, request: ModelRequest) -> Scene | None:
+    conversation = transcript.find(tx, workflow_id)
+    if conversation is None:
+        return None
+    known = transcript.catch_up(tx, conversation, runtime.transcripts.get(conversation.id))
+    scene, last = Scene(conversation, known), known.last
+    if last is None:
+        return scene
+    is_last = last.message_id == request.message_id
+    scene.stored = last if is_last else transcript.latest_step(tx, conversation.id, request.message_id)
+    if last.state.turn:
+        scene.news = notices.untold(tx, conversation.id)
+    else:
+        scene.open_calls = calls.of_step(tx, conversation.id, last.seq)
+    return scene
+
+
+def _agent(runtime: Runtime, name: str) -> Agent:
+    if name not in runtime.agents:
+        raise UnknownAgent(f"The worker has no agent named {name!r}. It serves: {', '.join(runtime.agents)}.")
+    return runtime.agents[name]
+
+
+def _acceptable(runtime: Runtime, scene: Scene, message: Message) -> Message:
+    agent = _agent(runtime, scene.conversation.address.agent)
+    last = scene.transcript.last
+    if message.kind in ("reply", "hand_back") and not (last and last.state.standing.handed_off):
+        raise InvalidMessage("The conversation is not handed off. Call `hand_off` first.")
+    try:
+        return message.model_copy(update={"mode": message.mode and agent.resolve(message.mode)})
+    except KeyError as error:
+        raise InvalidMessage(
+            f"The mode names {error}, which is not one of: {', '.join(agent.tools)}."
+        ) from None
+
+
+async def _answer_all(runtime: Runtime, scene: Scene) -> None:
+    """Calls are left open by a turn that ended early, and by twins, for which one call ran."""
+    assert scene.transcript.last
+    planned, answered = scene.transcript.last.state.calls, scene.open_calls
+    for position, call in enumerate(answered):
+        if call.answer is None:
+            twin_of = planned[position].twin_of
+            async for _ in leases.pauses(float("inf")):  # A write in flight ends at its timeout.
+                twin = None if twin_of is None else answered[twin_of]
+                if closed := await runtime.database.write(close_unanswered, call, twin):
+                    answered[position] = closed
+                    break
+
+
+def _ends_without_model(draft: Draft, agent: Agent | None, halt: str | None, answered: list[Call]) -> bool:
+    message, progress = draft.state.message, draft.state.progress
+    if message and (message.from_staff or draft.state.standing.handed_off):
+        _record_for_staff(draft, message, agent)
+    elif progress.ending == "hand_off" and agent:
+        why = next(
+            call.answer.result.message for call in answered if call.answer and call.answer.result.hand_off
+        )
+        draft.change_standing(handed_off=True)
+        draft.stop("handed_off", agent.handoff_message, "hand_off", why)
+    elif halt:
+        draft.stop("stopped", "", halt)
+    elif agent is None:
+        draft.stop("stopped", FALLBACK_MESSAGE, "unknown_agent", "A deploy has removed this agent.")
+    return draft.state.turn is not None
+
+
+def _record_for_staff(draft: Draft, message: Message, agent: Agent | None) -> None:
+    """While a person has the conversation, messages only join the transcript, for the model to read later."""
+    was_handed_off = draft.state.standing.handed_off
+    draft.change_standing(handed_off=message.kind != "hand_back", failed_turns=0)
+    if message.kind == "hand_back":
+        draft.finish("answered", "", "hand_back")
+    elif message.kind == "reply":
+        draft.finish("handed_off", message.text, "staff_reply")
+    elif was_handed_off or agent is None:
+        draft.finish("handed_off", "", "waiting_for_staff")
+    else:
+        draft.finish("handed_off", agent.handoff_message, "hand_off", message.text)
+
+
+def _step(runtime: Runtime, conversation: Conversation, stored: StoredStep) -> Step:
+    state = stored.state
+    shows_cards = any(call.effect == "action" for call in state.calls)
+    return Step(
+        conversation=conversation.id,
+        seq=stored.seq,
+        round=stored.round,
+        calls=state.calls,
+        text=state.text if shows_cards else None,
+        writes=state.writes if shows_cards else (),
+        turn=state.turn,
+        idle_seconds=runtime.settings.idle_seconds if state.turn else None,
+    )

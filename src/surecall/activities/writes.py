@@ -1,0 +1,125 @@
+"""Calls that change something: plain writes, the commits of actions, and compensations."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from surecall.activities import writer
+from surecall.activities.answering import event_of
+from surecall.activities.execution import Execution, execute, find_call, outcome_of
+from surecall.activities.faults import Refused
+from surecall.activities.guards import admit, authorize, limited
+from surecall.activities.runtime import Runtime
+from surecall.core import answers, keys
+from surecall.core.ledger import State
+from surecall.core.steps import CallOutcome, CallRequest
+from surecall.store import audit, calls, ledger
+from surecall.store.calls import Call
+from surecall.store.database import Tx
+from surecall.store.ledger import Entry
+from surecall.store.records import Answer, Proposal, WriteRequest
+from surecall.tools import Tool
+
+Check = Callable[[Tool], Coroutine[Any, Any, WriteRequest]]
+
+
+def request_of(run: Execution) -> WriteRequest:
+    summary = run.proposal.tool.replace("_", " ").capitalize()
+    return WriteRequest(proposal=run.proposal, origin=run.call.reference, summary=summary)
+
+
+async def write(runtime: Runtime, request: CallRequest) -> CallOutcome:
+    async def body(run: Execution) -> Answer:
+        async def check(tool: Tool) -> WriteRequest:
+            await admit(tool, run.proposal, run.verdicts)
+            return request_of(run)
+
+        return await carry_out(run, check)
+
+    return await execute(runtime, await find_call(runtime, request), request, "write", body)
+
+
+async def carry_out(run: Execution, check: Check, before_claim: Callable[[Tx], None] | None = None) -> Answer:
+    def claim(tx: Tx, request: WriteRequest) -> Entry | None:
+        ledger.look(tx, key)  # Locks go in one order everywhere: ledger, call, card.
+        if not calls.hold_open(tx, run.call, key):
+            raise Refused(answers.NOT_RUN)
+        if before_claim:
+            before_claim(tx)
+        return ledger.claim(tx, run.call.conversation, request, run.verdicts)
+
+    key = run.proposal.key
+    await _once(run, run.proposal, check, claim)
+    return await run.answer_from_ledger(key)
+
+
+async def already_written(run: Execution, proposal: Proposal) -> Entry | None:
+    """The ledger comes before any check, so that what has been paid is never reported as refused."""
+    entry = await run.runtime.database.write(ledger.look, proposal.key)
+    if entry is None:
+        return None
+    if entry.request is None or entry.request.proposal.principal.user != proposal.principal.user:
+        # Somebody else's business key: its result is not this user's to see unasked.
+        tool = run.runnable_tool()
+        await limited(run.runtime, tool.timeout, authorize(tool, proposal, run.verdicts))
+    entry = await writer.follow(run.runtime, run.tool, entry, proposal.digest, retry=run.may_run)
+    if entry:
+        _retry_if_worthwhile(run, entry)
+    return entry
+
+
+async def _once(
+    run: Execution, proposal: Proposal, check: Check, claim: Callable[[Tx, WriteRequest], Entry | None]
+) -> Entry:
+    while not (entry := await already_written(run, proposal)):
+        tool = run.runnable_tool()
+        if entry := await writer.start(run.runtime, tool, proposal, check, claim):
+            _retry_if_worthwhile(run, entry)
+            if entry.state is State.UNKNOWN:
+                entry = await writer.pursue(run.runtime, tool, entry, retry=False)
+            break
+    return entry
+
+
+def _retry_if_worthwhile(run: Execution, entry: Entry) -> None:
+    if entry.state is State.IN_FLIGHT:
+        raise run.again("WRITE_IN_FLIGHT")
+    if not run.has_tries_left:
+        return
+    if entry.state is State.NOT_APPLIED:
+        raise run.again("NOT_APPLIED")
+    if entry.state is State.UNKNOWN and (
+        writer.may_retry(run.tool, entry) or writer.may_reconcile(run.tool, entry)
+    ):
+        raise run.again("OUTCOME_UNKNOWN")
+
+
+async def compensate(runtime: Runtime, request: CallRequest) -> CallOutcome:
+    """Undo a write whose sibling failed. The undoing is a write too, under a key of its own."""
+    call = await find_call(runtime, request)
+    assert call.answer
+    if not call.answer.result.ok:
+        return outcome_of(call.answer)
+    done = call.proposal.key
+    undo = call.proposal.model_copy(update={"intent": keys.undo_intent(done), "generation": 0})
+    tries, _ = await runtime.count_try(call.conversation, f"undo {call.seq}/{call.position}")
+    run = Execution(runtime, call, request, tries)
+
+    async def check(_: Tool) -> WriteRequest:
+        summary = f"Undo {undo.tool.replace('_', ' ')}"
+        return WriteRequest(proposal=undo, origin=call.reference, summary=summary, undoes=done)
+
+    try:
+        await _once(run, undo, check, lambda tx, undoing: ledger.claim(tx, call.conversation, undoing, {}))
+    except Refused as refused:
+        run.answering.detail["cause"] = refused.result.outcome
+    return outcome_of(await runtime.database.write(_answer_undone, call, run.answering.detail))
+
+
+def _answer_undone(tx: Tx, call: Call, detail: dict[str, object]) -> Answer:
+    entry = ledger.look_again(tx, call.proposal.key)
+    assert call.answer
+    result = answers.UNDONE if entry.state is State.UNDONE else answers.UNDO_FAILED
+    answer = Answer(result=result, write=entry.write, seconds=call.answer.seconds)
+    calls.replace_answer(tx, call, answer)
+    audit.append(tx, event_of(call, answer, detail))
+    return answer

@@ -1,0 +1,3 @@
+from surecall.cli import main
+
+main()

@@ -1,0 +1,32 @@
+"""Printing. What users and the model wrote is shown as text, never as markup or terminal control."""
+
+import json
+import sys
+from typing import Annotated
+
+import typer
+from pydantic_core import to_json
+
+from surecall.core.errors import ConfirmationRefused, SurecallError
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, errors included.")]
+
+
+def inert(text: str) -> str:
+    """Without escape sequences or direction overrides, which could redraw a confirmation prompt."""
+    return "".join(
+        char if char.isprintable() or char in "\n\t\u200c\u200d\u00a0\u3000" else "\ufffd" for char in text
+    )
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(json.loads(to_json(value))))
+
+
+def report(error: SurecallError) -> int:
+    """Print an error in the form that the command line asked for, and return the exit status."""
+    if "--json" in sys.argv:
+        reason = {"reason": error.reason} if isinstance(error, ConfirmationRefused) else {}
+        print_json({"error": {"code": error.code, "message": str(error), **reason}})
+    print(f"Error: {inert(str(error))}", file=sys.stderr)
+    return 1

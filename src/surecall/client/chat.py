@@ -1,0 +1,223 @@
+"""One conversation, as a backend uses it."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from temporalio.client import Client as TemporalClient
+from temporalio.client import (
+    WithStartWorkflowOperation,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
+
+from surecall.client.watch import REPEAT, Watch, unreachable
+from surecall.core import keys
+from surecall.core.errors import REQUEST_ERRORS, ConfirmationRefused, Interrupted, InvalidMessage, WrongUser
+from surecall.core.messages import Address, Cancel, Decision, Message, Principal, Snapshot, Turn, Verdict
+from surecall.core.model import JsonObject, describe
+from surecall.core.modes import Mode
+from surecall.core.scrub import scrub_text
+from surecall.core.steps import CONVERSATION
+from surecall.settings import Settings
+
+Model = TypeVar("Model", bound=BaseModel)
+
+DEFAULT_TIMEOUT = timedelta(minutes=10)
+_PASSING = (
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.ABORTED,
+    RPCStatusCode.RESOURCE_EXHAUSTED,
+    RPCStatusCode.UNKNOWN,
+)
+
+
+class Chat:
+    """Every method acts as `principal`. A request that timed out or failed can be repeated with its ID."""
+
+    def __init__(
+        self, temporal: TemporalClient, settings: Settings, address: Address, principal: Principal
+    ) -> None:
+        self.address = address
+        self.principal = principal
+        self.workflow_id = address.workflow_id
+        self._temporal = temporal
+        self._task_queue = settings.task_queue
+        self._handle = temporal.get_workflow_handle(self.workflow_id)
+
+    async def send(
+        self,
+        text: str,
+        *,
+        message_id: str | None = None,
+        mode: Mode | None = None,
+        timeout: timedelta = DEFAULT_TIMEOUT,
+    ) -> Turn:
+        """Send the user's message, and return once it is answered or waits for a confirmation."""
+        return await self._say(text, message_id, timeout, mode=mode)
+
+    async def notify(
+        self,
+        text: str,
+        *,
+        message_id: str | None = None,
+        mode: Mode | None = None,
+        timeout: timedelta = DEFAULT_TIMEOUT,
+    ) -> Turn:
+        """As `send`, for what your application has to say. It waits behind an open card."""
+        return await self._say(text, message_id, timeout, mode=mode, kind="notice")
+
+    async def confirm(
+        self, confirmation_id: str, *, decision_id: str | None = None, timeout: timedelta = DEFAULT_TIMEOUT
+    ) -> Turn:
+        """Approve a card, and return after its commit. Raises `ConfirmationRefused` if this did not count."""
+        return await self._decide(confirmation_id, True, decision_id, timeout)
+
+    async def decline(
+        self, confirmation_id: str, *, decision_id: str | None = None, timeout: timedelta = DEFAULT_TIMEOUT
+    ) -> Turn:
+        return await self._decide(confirmation_id, False, decision_id, timeout)
+
+    async def cancel(self, *, timeout: timedelta = DEFAULT_TIMEOUT) -> Turn | None:
+        """Stop the running turn, if any, and return how it ended. A write in flight is finished first."""
+        running = (await self.state()).message_id
+        if running is None:
+            return None
+        cancel = Cancel(principal=self.principal, message_id=running)
+        return (await self._ask(Verdict, lambda: self._update("cancel", cancel), timeout)).turn
+
+    async def hand_off(self, reason: str, *, author: str, message_id: str | None = None) -> Turn:
+        """Give the conversation to a person. Until `hand_back`, the model answers nothing."""
+        return await self._say(reason, message_id, DEFAULT_TIMEOUT, kind="hand_off", author=author)
+
+    async def reply(self, text: str, *, author: str, message_id: str | None = None) -> Turn:
+        """Record what the person who has the conversation says to the user."""
+        return await self._say(text, message_id, DEFAULT_TIMEOUT, kind="reply", author=author)
+
+    async def hand_back(self, note: str = "Carry on.", *, author: str, message_id: str | None = None) -> Turn:
+        """Return the conversation to the model, which will read `note` and all that was said meanwhile."""
+        return await self._say(note, message_id, DEFAULT_TIMEOUT, kind="hand_back", author=author)
+
+    async def state(self) -> Snapshot:
+        """What the workflow is doing, with its open cards. A closed or unknown conversation is `idle`."""
+
+        async def query() -> JsonObject:
+            try:
+                snapshot: JsonObject = await self._handle.query("state")
+            except RPCError as error:
+                if error.status is not RPCStatusCode.NOT_FOUND:
+                    raise
+                return {"status": "idle"}
+            return snapshot
+
+        snapshot = await self._ask(Snapshot, query, DEFAULT_TIMEOUT)
+        if snapshot.user not in (None, self.principal.user):
+            raise WrongUser("This conversation belongs to another user.")
+        return snapshot
+
+    async def _say(self, text: str, message_id: str | None, timeout: timedelta, **more: Any) -> Turn:
+        message_id = secrets.token_hex(8) if message_id is None else message_id
+        message = _checked(Message, principal=self.principal, message_id=message_id, text=text, **more)
+        return await self.deliver(message.model_copy(update={"text": scrub_text(text)}), timeout)
+
+    async def deliver(self, message: Message, timeout: timedelta = DEFAULT_TIMEOUT) -> Turn:
+        """Send a message that is built and scrubbed already."""
+        return await self._ask(Turn, lambda: self._update("send", message), timeout)
+
+    async def _decide(
+        self, confirmation_id: str, approve: bool, decision_id: str | None, timeout: timedelta
+    ) -> Turn:
+        decision = _checked(
+            Decision,
+            principal=self.principal,
+            confirmation_id=confirmation_id,
+            approve=approve,
+            decision_id=secrets.token_hex(8) if decision_id is None else decision_id,
+        )
+
+        async def signal_and_ask() -> JsonObject:
+            # With a start, so that a late decision is judged and audited even when the workflow has closed.
+            await self._temporal.start_workflow(
+                CONVERSATION, **self._start(), start_signal="decide", start_signal_args=[decision]
+            )
+            return await self._update("verdict", decision)
+
+        verdict = await self._ask(Verdict, signal_and_ask, timeout)
+        if verdict.refusal:
+            raise ConfirmationRefused(verdict.refusal.message, verdict.refusal.reason, verdict.turn)
+        assert verdict.turn
+        return verdict.turn
+
+    def _start(self) -> dict[str, Any]:
+        return {"arg": self.address, "id": self.workflow_id, "task_queue": self._task_queue}
+
+    async def _update(self, name: str, argument: BaseModel) -> JsonObject:
+        start: WithStartWorkflowOperation[Any, None] = WithStartWorkflowOperation(
+            CONVERSATION, **self._start(), id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING
+        )
+        # Temporal answers a repeated update ID with the first result, whoever sends it and however stale.
+        # So each is new, and it is the workflow that recognises a repeated message.
+        sender = keys.fingerprint(self.principal.tenant, self.principal.user)[:8]
+        update_id = f"{name}-{sender}-{secrets.token_hex(6)}"
+        try:
+            answer: JsonObject = await self._temporal.execute_update_with_start_workflow(
+                name, argument, start_workflow_operation=start, id=update_id
+            )
+        except Exception:
+            # The SDK keeps a second copy of the error here, and asyncio would log it as never retrieved.
+            started = asyncio.ensure_future(start.workflow_handle())
+            started.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+            started.get_loop().call_soon(started.cancel)
+            raise
+        return answer
+
+    async def _ask(
+        self, model: type[Model], request: Callable[[], Awaitable[JsonObject]], timeout: timedelta
+    ) -> Model:
+        watch = Watch(self._temporal, self._task_queue, self.workflow_id)
+        return model.model_validate(
+            await watch.wait(self._until_finished(request, model), timeout.total_seconds())
+        )
+
+    async def _until_finished(
+        self, request: Callable[[], Awaitable[JsonObject]], model: type[BaseModel]
+    ) -> JsonObject:
+        pause = 0.02
+        while True:
+            try:
+                answer = await request()
+                if model is Snapshot or answer.get("status") != "working":
+                    return answer
+            except WorkflowUpdateFailedError as error:
+                raise _error_of(error.cause) from None
+            except WorkflowUpdateRPCTimeoutOrCancelledError:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise asyncio.CancelledError from None
+            except RPCError as error:
+                if error.status is RPCStatusCode.NOT_FOUND and "amespace" not in error.message:
+                    raise _error_of(error) from None
+                if error.status not in _PASSING:
+                    raise unreachable(self._temporal, error) from None
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 2)
+
+
+def _checked(model: type[Model], **values: Any) -> Model:
+    try:
+        return model(**values)
+    except ValidationError as error:
+        raise InvalidMessage(f"Invalid {model.__name__.lower()}: {describe(error)}.") from None
+
+
+def _error_of(cause: BaseException) -> Exception:
+    if isinstance(cause, ApplicationError) and cause.type in REQUEST_ERRORS:
+        return REQUEST_ERRORS[cause.type](cause.message)
+    return Interrupted(f"The workflow ended before it answered ({cause}). {REPEAT}")

@@ -1,0 +1,60 @@
+"""Connecting to Temporal."""
+
+from datetime import timedelta
+from typing import Any
+
+from pydantic import ValidationError
+from temporalio.client import Client as TemporalClient
+from temporalio.converter import DataConverter
+from temporalio.envconfig import ClientConfig
+from temporalio.service import GrpcCompression
+
+from surecall.client.chat import Chat
+from surecall.client.codec import data_converter
+from surecall.core.errors import InvalidMessage, TemporalUnavailable
+from surecall.core.messages import Address, Principal
+from surecall.core.model import describe
+from surecall.settings import Settings
+
+DEFAULT_ADDRESS = "localhost:7233"
+
+
+class Client:
+    """Wraps a Temporal client that `connect` made, or one of your own."""
+
+    def __init__(self, temporal: TemporalClient, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+        config = temporal.config()
+        config["data_converter"] = data_converter(config["data_converter"], self.settings.keyring())
+        self.temporal = TemporalClient(**config)
+
+    def conversation(self, agent: str, conversation_id: str, *, principal: Principal) -> Chat:
+        """A handle. Nothing is started or read until it is used."""
+        try:
+            address = Address(agent=agent, tenant=principal.tenant, conversation_id=conversation_id)
+        except ValidationError as error:
+            raise InvalidMessage(f"Invalid conversation: {describe(error)}.") from None
+        return Chat(self.temporal, self.settings, address, principal)
+
+
+async def connect(settings: Settings | None = None, **options: Any) -> Client:
+    """Connect as Temporal's `TEMPORAL_*` variables and profiles say. `options` go to its `Client.connect`."""
+    settings = settings or Settings()
+    config: dict[str, Any] = {
+        "target_host": DEFAULT_ADDRESS,
+        "connect_timeout": timedelta(seconds=5),
+        # Payloads are a few hundred bytes, and compressing them costs more than it saves.
+        "grpc_compression": GrpcCompression.NONE,
+        **ClientConfig.load_client_connect_config(),
+        **options,
+    }
+    config["data_converter"] = data_converter(
+        config.get("data_converter", DataConverter.default), settings.keyring()
+    )
+    try:
+        return Client(await TemporalClient.connect(**config), settings)
+    except RuntimeError as error:
+        raise TemporalUnavailable(
+            f"Cannot connect to Temporal at {config['target_host']}. Start it (`surecall dev` does), "
+            f"or set TEMPORAL_ADDRESS. Temporal's client said: {str(error)[:300]}"
+        ) from None

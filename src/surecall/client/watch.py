@@ -1,0 +1,134 @@
+"""Waiting for a conversation without hanging: while a request is out, find out why it takes long."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client as TemporalClient
+from temporalio.client import WorkflowQueryFailedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from surecall.core.errors import (
+    ConfigurationError,
+    DatabaseUnavailable,
+    NoWorker,
+    StillWorking,
+    SurecallError,
+    TemporalUnavailable,
+    Unavailable,
+)
+
+T = TypeVar("T")
+
+REPEAT = "Repeating the request with the same ID is safe, and gives the one outcome."
+_LOOK_EVERY_SECONDS = 3
+_PROBE_AFTER_SECONDS = 9
+_RPC_TIMEOUT = timedelta(seconds=3)
+_PROBE_TIMEOUT = timedelta(seconds=6)
+_FAILURES: dict[str, type[SurecallError]] = {
+    DatabaseUnavailable.code: DatabaseUnavailable,
+    ConfigurationError.code: ConfigurationError,
+    "internal_error": Unavailable,
+}
+
+
+class Watch:
+    def __init__(self, temporal: TemporalClient, task_queue: str, workflow_id: str) -> None:
+        self._temporal = temporal
+        self._task_queue = task_queue
+        self._handle = temporal.get_workflow_handle(workflow_id)
+        self._position: object = None
+        self._alive_at = time.monotonic()
+        self._was_in_trouble = False
+
+    async def wait(self, request: Coroutine[Any, Any, T], timeout: float) -> T:
+        task = asyncio.create_task(request)
+        watching = asyncio.create_task(self._watch())
+        try:
+            await asyncio.wait([task, watching], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            if task.done():
+                return task.result()
+            if watching.done():
+                raise watching.result()
+            raise StillWorking(
+                f"There is no outcome after {timeout:g} s, and the conversation goes on. {REPEAT}"
+            )
+        finally:
+            for unfinished in (task, watching):
+                unfinished.cancel()
+                # The SDK turns a cancellation into an exception, which asyncio would otherwise log.
+                unfinished.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+
+    async def _watch(self) -> SurecallError:
+        while True:
+            await asyncio.sleep(_LOOK_EVERY_SECONDS)
+            trouble = await self._trouble()
+            # A restart of Temporal, the database or a worker is over in a moment, so look twice.
+            if trouble and self._was_in_trouble:
+                return trouble
+            self._was_in_trouble = trouble is not None
+
+    async def _trouble(self) -> SurecallError | None:
+        try:
+            return await self._diagnose()
+        except RPCError as error:
+            if error.status is RPCStatusCode.NOT_FOUND:
+                return None
+            return unreachable(self._temporal, error)
+
+    async def _diagnose(self) -> SurecallError | None:
+        described = (await self._handle.describe(rpc_timeout=_RPC_TIMEOUT)).raw_description
+        position = (
+            described.workflow_execution_info.execution.run_id,
+            described.workflow_execution_info.history_length,
+        )
+        moved, self._position = self._position not in (None, position), position
+        for pending in described.pending_activities:
+            if failure := _FAILURES.get(pending.last_failure.application_failure_info.type):
+                decoded = await self._temporal.data_converter.decode_failure(pending.last_failure)
+                return failure(f"{getattr(decoded, 'message', decoded)} The worker keeps trying. {REPEAT}")
+            moved |= pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+        if moved:
+            self._alive_at = time.monotonic()
+            return None
+        if await self._has_pollers() and await self._answers():
+            return None
+        return NoWorker(
+            f"No worker is serving the task queue {self._task_queue!r}. Start one with "
+            f"`surecall worker APP`, or check SURECALL_TASK_QUEUE. {REPEAT}"
+        )
+
+    async def _has_pollers(self) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace=self._temporal.namespace,
+            task_queue=TaskQueue(name=self._task_queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        return bool(
+            (await self._temporal.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)).pollers
+        )
+
+    async def _answers(self) -> bool:
+        """Temporal lists a dead worker's pollers for minutes. Only a live one can answer a query."""
+        if time.monotonic() - self._alive_at < _PROBE_AFTER_SECONDS:
+            return True
+        try:
+            await self._handle.query("state", rpc_timeout=_PROBE_TIMEOUT)
+        except (RPCError, WorkflowQueryFailedError):
+            self._was_in_trouble = True  # The probe has waited long enough to count as the second look.
+            return False
+        self._alive_at = time.monotonic()
+        return True
+
+
+def unreachable(temporal: TemporalClient, error: RPCError) -> TemporalUnavailable:
+    return TemporalUnavailable(
+        f"Temporal at {temporal.service_client.config.target_host} (namespace {temporal.namespace!r}) did "
+        f"not take the request: {error.message or error.status.name}. Check that it is up, and the "
+        f"TEMPORAL_* settings. {REPEAT}"
+    )

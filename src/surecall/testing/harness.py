@@ -1,0 +1,63 @@
+"""An app on a real worker, Temporal server and database, with only Gemini's server stood in for."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio.service import RPCError
+
+from surecall.client import Chat, Client, connect
+from surecall.core.messages import Principal
+from surecall.settings import Settings
+from surecall.store import schema
+from surecall.store.database import Database
+from surecall.testing.standin import GeminiStandIn
+from surecall.tools import Agent
+from surecall.worker import App, serving
+from surecall.worker.sweeper import schedule_id
+
+USER = Principal(tenant="acme", user="u1")
+
+
+@dataclass
+class Harness:
+    """Outlives the workers started on it, so that a test can stop one and start another."""
+
+    client: Client
+    gemini: GeminiStandIn
+    database: Database
+
+    @property
+    def settings(self) -> Settings:
+        return self.client.settings
+
+    @asynccontextmanager
+    async def worker(self, app: App | Agent | Sequence[Agent], **settings: Any) -> AsyncIterator[None]:
+        changed = self.settings.model_copy(update=settings)
+        async with serving(app, changed, temporal=self.client.temporal, gemini=self.gemini.client()):
+            yield
+
+    def chat(
+        self, agent: Agent | str, conversation_id: str | None = None, *, principal: Principal = USER
+    ) -> Chat:
+        """Without an ID, a new conversation."""
+        name = agent if isinstance(agent, str) else agent.name
+        return self.client.conversation(name, conversation_id or secrets.token_hex(6), principal=principal)
+
+
+@asynccontextmanager
+async def harness(temporal_address: str, database_url: str, **settings: Any) -> AsyncIterator[Harness]:
+    """A migrated database, a stand-in and a task queue of its own. `settings` are those of `Settings`."""
+    queue = f"test-{secrets.token_hex(6)}"
+    chosen = Settings(**{"database_url": database_url, "task_queue": queue, "drain_seconds": 2} | settings)
+    with closing(Database.from_settings(chosen)) as database, GeminiStandIn() as gemini:
+        await asyncio.to_thread(schema.upgrade, database)
+        client = await connect(chosen, target_host=temporal_address)
+        try:
+            yield Harness(client, gemini, database)
+        finally:
+            with suppress(RPCError):  # No worker was started, or Temporal is gone.
+                await client.temporal.get_schedule_handle(schedule_id(chosen.task_queue)).delete()

@@ -1,0 +1,49 @@
+"""What a worker serves."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from surecall.core.errors import DefinitionError
+from surecall.core.messages import Principal
+from surecall.tools import Agent
+
+
+@dataclass(frozen=True)
+class Demo:
+    """How `surecall dev` presents an app. A production worker ignores it."""
+
+    principal: Principal = Principal(tenant="dev", user="dev")  # noqa: RUF009  # frozen
+    greeting: str = ""
+    responder: Callable[..., Any] | None = None
+    """Plays the model, through the stand-in, when there is no Gemini key."""
+    services: Callable[[Path], AbstractContextManager[object]] = nullcontext
+    """Given the state folder, and entered before the worker starts."""
+
+
+@dataclass(frozen=True)
+class App:
+    """Agents, with the application's own Temporal workflows and activities. `lifespan` wraps each worker."""
+
+    agents: Sequence[Agent]
+    workflows: Sequence[type] = ()
+    activities: Sequence[Callable[..., Any]] = ()
+    lifespan: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+    demo: Demo = Demo()  # frozen
+
+    def __post_init__(self) -> None:
+        agents = self.agents if isinstance(self.agents, list | tuple) else ()
+        if not agents or not all(isinstance(agent, Agent) for agent in agents):
+            raise DefinitionError(
+                f"An app is an Agent, a list of them or an App(agents=[...]), not {self.agents!r}."
+            )
+        for name, count in Counter(agent.name for agent in agents).items():
+            if count > 1:
+                raise DefinitionError(f"Two agents are named {name!r}. Rename one.")
+
+    @classmethod
+    def of(cls, served: "Self | Agent | Sequence[Agent]") -> "App":
+        return served if isinstance(served, App) else cls([served] if isinstance(served, Agent) else served)

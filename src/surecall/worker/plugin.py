@@ -1,0 +1,127 @@
+"""Adding Surecall to a Temporal client and worker."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from datetime import timedelta
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from temporalio import activity
+from temporalio.converter import DataConverter
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+
+from surecall.activities import Runtime, activities_of
+from surecall.activities.registry import HEARTBEAT_SECONDS, supervised
+from surecall.client import Client
+from surecall.client.codec import data_converter
+from surecall.core import steps
+from surecall.core.errors import ConfigurationError
+from surecall.core.messages import Turn
+from surecall.core.steps import SendRequest
+from surecall.gemini import Gemini, pricing
+from surecall.settings import Settings
+from surecall.store import schema
+from surecall.store.database import Database
+from surecall.tools import Agent
+from surecall.worker.app import App
+from surecall.worker.logs import scrub_logs
+from surecall.worker.sweeper import schedule_sweeps
+from surecall.workflows import Conversation, Sweep
+
+if TYPE_CHECKING:
+    from google import genai
+
+
+class SurecallPlugin(SimplePlugin):
+    """Give it to `temporalio.client.Client.connect`; a worker on that client then serves the app."""
+
+    def __init__(
+        self,
+        app: App | Agent | Sequence[Agent],
+        settings: Settings | None = None,
+        *,
+        gemini: "genai.Client | None" = None,
+    ) -> None:
+        self.app = App.of(app)
+        self.settings = settings or Settings()
+        self._genai = gemini
+        self._runtime: Runtime | None = None
+        for agent in self.app.agents:
+            agent.verify()
+            _require_prices(agent, self.settings)
+        keyring = self.settings.keyring()
+        is_replaced = any(issubclass(own, Conversation) for own in self.app.workflows)
+        super().__init__(
+            "surecall",
+            version=version("surecall"),
+            data_converter=lambda given: data_converter(given or DataConverter.default, keyring),
+            activities=[*activities_of(self._running), self._send, *self.app.activities],
+            workflows=[Sweep, *self.app.workflows, *([] if is_replaced else [Conversation])],
+            workflow_runner=_passing_surecall_through,
+        )
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        config = super().configure_worker(config)
+        # A dead worker's conversations must move on within seconds, and a live one must never look dead.
+        config["max_heartbeat_throttle_interval"] = timedelta(seconds=HEARTBEAT_SECONDS)
+        config["sticky_queue_schedule_to_start_timeout"] = timedelta(seconds=2)
+        if not config.get("graceful_shutdown_timeout"):
+            config["graceful_shutdown_timeout"] = timedelta(seconds=self.settings.drain_seconds)
+        return config
+
+    async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        async with AsyncExitStack() as stack:
+            if self._runtime is None:
+                await self.open(stack)
+                await schedule_sweeps(worker.client, worker.task_queue, self.settings.sweep_seconds)
+            await next(worker)
+
+    async def open(self, stack: AsyncExitStack) -> None:
+        """Connect to everything, or say what is wrong before any task is taken."""
+        scrub_logs()
+        gemini = Gemini(self.settings, self._genai)
+        stack.push_async_callback(gemini.aclose)
+        database = Database.from_settings(self.settings)
+        stack.callback(database.close)
+        await asyncio.to_thread(schema.verify, database)
+        await stack.enter_async_context(self.app.lifespan())
+        self._runtime = Runtime(
+            {agent.name: agent for agent in self.app.agents}, self.settings, database, gemini
+        )
+        stack.callback(setattr, self, "_runtime", None)
+        stack.push_async_callback(self._runtime.drain)
+
+    def _running(self) -> Runtime:
+        assert self._runtime, "activities run only inside run_worker"
+        return self._runtime
+
+    @activity.defn(name=steps.SEND)
+    async def _send(self, request: SendRequest) -> Turn:
+        address, message = request.address, request.message
+        client = Client(
+            activity.client(), self.settings.model_copy(update={"task_queue": activity.info().task_queue})
+        )
+        with supervised():
+            chat = client.conversation(address.agent, address.conversation_id, principal=message.principal)
+            return await chat.deliver(message)
+
+
+def _require_prices(agent: Agent, settings: Settings) -> None:
+    if any(budget and budget.dollars for budget in (agent.budget, agent.conversation_budget)):
+        for model in filter(None, (agent.model or settings.model, settings.fallback_model)):
+            if not pricing.is_priced(model):
+                raise ConfigurationError(
+                    f"Agent {agent.name} has a dollar budget, and {model} has no known price. "
+                    "Upgrade genai-prices, choose another model, or budget in tokens."
+                )
+
+
+def _passing_surecall_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+    runner = runner or SandboxedWorkflowRunner()
+    if not isinstance(runner, SandboxedWorkflowRunner):
+        return runner
+    return replace(runner, restrictions=runner.restrictions.with_passthrough_modules("surecall"))

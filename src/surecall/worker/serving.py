@@ -1,0 +1,84 @@
+"""Running a worker."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+from temporalio.client import Client as TemporalClient
+from temporalio.service import RPCError
+from temporalio.worker import Worker
+
+from surecall.client import Client, connect
+from surecall.client.watch import unreachable
+from surecall.core.errors import SurecallError
+from surecall.core.steps import MAX_CALLS_IN_RESPONSE
+from surecall.settings import Settings
+from surecall.tools import Agent
+from surecall.worker.app import App
+from surecall.worker.plugin import SurecallPlugin
+from surecall.worker.sweeper import schedule_sweeps
+
+if TYPE_CHECKING:
+    from google import genai
+
+logger = logging.getLogger("surecall")
+
+# Activities mostly wait, on Gemini or on a lock, so a slot is cheap and a shortage would stall everyone.
+_ACTIVITY_SLOTS = 1_000
+
+
+@asynccontextmanager
+async def serving(
+    app: App | Agent | Sequence[Agent],
+    settings: Settings | None = None,
+    *,
+    temporal: TemporalClient | None = None,
+    gemini: "genai.Client | None" = None,
+    **worker_options: Any,
+) -> AsyncIterator[Client]:
+    """Serve `app` while the block runs, then drain. Yields a client for the same Temporal and task queue."""
+    plugin = SurecallPlugin(app, settings, gemini=gemini)
+    async with AsyncExitStack() as stack:
+        await plugin.open(stack)
+        client = Client(temporal, plugin.settings) if temporal else await connect(plugin.settings)
+        options: dict[str, Any] = {
+            "max_concurrent_activities": _ACTIVITY_SLOTS,
+            "max_eager_activity_reservations_per_workflow_task": MAX_CALLS_IN_RESPONSE,
+            "activity_executor": stack.enter_context(ThreadPoolExecutor(_ACTIVITY_SLOTS)),
+        }
+        worker = Worker(
+            client.temporal,
+            task_queue=plugin.settings.task_queue,
+            plugins=[plugin],
+            **options | worker_options,
+        )
+        try:
+            await schedule_sweeps(client.temporal, worker.task_queue, plugin.settings.sweep_seconds)
+        except RPCError as error:
+            raise unreachable(client.temporal, error) from None
+        async with worker:
+            yield client
+
+
+def run(app: App | Agent | Sequence[Agent], settings: Settings | None = None) -> None:
+    """Serve until SIGTERM or SIGINT, then finish what is in flight. Exits with a message on a bad set-up."""
+
+    async def serve() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        async with serving(app, settings) as client:
+            logger.info("Serving on the task queue %s", client.settings.task_queue)
+            await stop.wait()
+            logger.info("Finishing what is in flight")
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s %(message)s")
+    logger.setLevel(logging.INFO)
+    try:
+        asyncio.run(serve())
+    except SurecallError as error:
+        raise SystemExit(str(error)) from None

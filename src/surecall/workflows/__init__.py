@@ -1,0 +1,8 @@
+"""The deterministic side: no I/O, no SDKs and none of the application's tools."""
+
+from surecall.core.steps import CONVERSATION
+from surecall.workflows.conversation import Conversation
+from surecall.workflows.notices import send_notice
+from surecall.workflows.sweep import Sweep
+
+__all__ = ["CONVERSATION", "Conversation", "Sweep", "send_notice"]

@@ -1,0 +1,135 @@
+"""Running the calls of one model response, each as soon as those it waits for are over."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from temporalio import workflow
+
+from surecall.core import steps
+from surecall.core.messages import Confirmation, Decision, Write
+from surecall.core.steps import CallOutcome, CallRequest, PlannedCall, Step
+from surecall.workflows import labels, running
+
+_ACTIVITY = {"read": steps.READ, "write": steps.WRITE, "action": steps.PREPARE}
+
+
+class Calls:
+    def __init__(
+        self, step: Step, halted: Callable[[], object], on_approval: Callable[[Decision], None]
+    ) -> None:
+        self._step = step
+        self._halted = halted
+        self._on_approval = on_approval
+        self._outcomes = {position: call.outcome for position, call in enumerate(step.calls) if call.outcome}
+        self._cards: dict[int, Confirmation] = {}
+        self._writes = {write.key: write for write in step.writes}
+        units: dict[object, list[int]] = {}
+        for position, call in enumerate(step.calls):
+            if not call.outcome and call.twin_of is None:
+                units.setdefault(position if call.group is None else ("group", call.group), []).append(
+                    position
+                )
+        self._waiting = list(units.values())
+
+    @property
+    def cards(self) -> list[Confirmation]:
+        return [self._cards[position] for position in sorted(self._cards)]
+
+    @property
+    def writes(self) -> list[Write]:
+        return list(self._writes.values())
+
+    @property
+    def outcomes(self) -> list[tuple[PlannedCall, str]]:
+        return [(self._step.calls[position], self._outcomes[position]) for position in sorted(self._outcomes)]
+
+    async def run(self) -> None:
+        """Until everything is over, or waits for a card. After a halt, nothing more starts."""
+        started: list[asyncio.Task[None]] = []
+        while True:
+            for unit in [] if self._halted() else [unit for unit in self._waiting if self._is_ready(unit)]:
+                self._waiting.remove(unit)
+                started.append(asyncio.create_task(self._run_together(unit)))
+            if not started:
+                return
+            done, _ = await workflow.wait(started, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                started.remove(task)
+                task.result()
+
+    async def close(self, card_id: str, decision: Decision | None) -> CallOutcome:
+        """Approve or decline a card or, without a decision, let it expire."""
+        position = next(position for position, card in self._cards.items() if card.id == card_id)
+        del self._cards[position]
+        call = self._step.calls[position]
+        if decision and decision.approve:
+            name, key, note = steps.COMMIT, call.key, f"approved by {labels.quoted(decision.principal.user)}"
+        elif decision:
+            name, key, note = steps.CLOSE_CARD, None, f"declined by {labels.quoted(decision.principal.user)}"
+        else:
+            name, key, note = steps.CLOSE_CARD, None, "expired"
+        outcome = await self._start(name, position, note, key=key, decision=decision)
+        self._take(position, outcome)
+        return outcome
+
+    def _is_ready(self, unit: Sequence[int]) -> bool:
+        return all(
+            other in self._outcomes for position in unit for other in self._step.calls[position].waits_for
+        )
+
+    async def _run_together(self, unit: Sequence[int]) -> None:
+        if len(unit) == 1:
+            outcomes = [await self._run_one(unit[0])]
+        else:
+            outcomes = await asyncio.gather(*map(self._run_one, unit))
+            # An unknown outcome is no failure, and a replay was done by an earlier call.
+            if any(it and it.outcome not in ("OK", "OUTCOME_UNKNOWN") for it in outcomes):
+                for index, it in reversed(list(enumerate(outcomes))):
+                    if it and it.outcome == "OK" and not it.replayed:
+                        outcomes[index] = await self._start(steps.COMPENSATE, unit[index], "is undone")
+        for position, outcome in zip(unit, outcomes, strict=True):
+            if outcome:
+                self._take(position, outcome)
+
+    async def _run_one(self, position: int) -> CallOutcome | None:
+        call = self._step.calls[position]
+        name = _ACTIVITY[call.effect]
+        if any(self._outcomes[other] != "OK" for other in call.needs):
+            return await self._start(name, position, "is skipped: a prerequisite failed", skip=True)
+        if call.effect == "write":
+            return await self._start(name, position, key=call.key)
+        return await running.unless(self._halted, self._start(name, position))
+
+    def _start(
+        self,
+        name: str,
+        position: int,
+        note: str | None = None,
+        *,
+        key: str | None = None,
+        skip: bool | None = None,
+        decision: Decision | None = None,
+    ) -> workflow.ActivityHandle[CallOutcome]:
+        step, call = self._step, self._step.calls[position]
+        request = CallRequest(
+            conversation=step.conversation,
+            seq=step.seq,
+            position=position,
+            tool=call.tool,
+            call_id=call.call_id,
+            skip=skip,
+            decision=decision,
+        )
+        return running.start(
+            name, request, CallOutcome, labels.of_call(call, note), seconds=call.timeout, key=key
+        )
+
+    def _take(self, position: int, outcome: CallOutcome) -> None:
+        if outcome.write:
+            self._writes[outcome.write.key] = outcome.write
+        if outcome.card is None:
+            self._outcomes[position] = outcome.outcome
+            return
+        self._cards[position] = outcome.card
+        if outcome.approval:
+            self._on_approval(outcome.approval)

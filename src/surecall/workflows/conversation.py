@@ -1,0 +1,244 @@
+"""The conversation workflow: one turn at a time, each a loop of model response, calls and confirmations."""
+
+import asyncio
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError, ApplicationError, FailureError
+
+from surecall.core import steps
+from surecall.core.errors import Interrupted, InvalidMessage
+from surecall.core.messages import Address, Decision, Turn
+from surecall.core.steps import Compacted, Found, ModelRequest, Received, Review, ReviewRequest, Start, Step
+from surecall.workflows import labels, running
+from surecall.workflows.calls import Calls
+from surecall.workflows.handlers import Handlers
+from surecall.workflows.inbox import Pending, Ruling, parse, refuse
+
+# Recorded histories replay only under the numbers that they were recorded with.
+_MAX_HISTORY_EVENTS = 2_000
+_MAX_HISTORY_BYTES = 2_000_000
+_FIRST_IDLE_SECONDS = 3_600.0
+
+
+# Nothing of the application's runs here, so the sandbox would only cost time.
+@workflow.defn(name=steps.CONVERSATION, sandboxed=False)
+class Conversation(Handlers):
+    """To add to it, subclass it under the same workflow name and list that in `App(workflows=...)`."""
+
+    address: Address
+
+    @workflow.run
+    async def run(self, start: Any = None) -> None:
+        self._open(parse(Start, [start]))
+        serving = asyncio.create_task(self._serve())
+        try:
+            await asyncio.shield(serving)
+        except asyncio.CancelledError:
+            self._is_cancelled = True
+            for pending in self._inbox.messages[:1]:
+                pending.halt = "cancelled"
+            await serving
+            for pending in list(self._inbox.messages):
+                self._inbox.fail(
+                    pending, refuse(Interrupted, "The workflow was cancelled. Send the message again.")
+                )
+            await self._release_callers()
+            raise
+        await self._release_callers()
+        if self._inbox.has_work or self._history_is_full():
+            carried = self._inbox.carried(self._idle_seconds)
+            workflow.continue_as_new(self._start.model_copy(update={"carried": carried}))
+
+    async def after_turn(self, turn: Turn) -> None:
+        """For subclasses. It can run again for the same `turn.message_id`."""
+
+    def _open(self, start: Start) -> None:
+        if start.workflow_id != workflow.info().workflow_id:
+            raise refuse(InvalidMessage, f"This conversation's workflow ID must be {start.workflow_id}")
+        self.address = Address(agent=start.agent, tenant=start.tenant, conversation_id=start.conversation_id)
+        self._start = start.model_copy(update={"carried": None})
+        self._idle_seconds = start.carried.idle_seconds if start.carried else _FIRST_IDLE_SECONDS
+        self._idle_timer: asyncio.Task[None] | None = None
+        self._is_cancelled = False
+        self._inbox.tenant = start.tenant
+        if start.carried:
+            self._inbox.restore(start.carried)
+        self._is_open = True
+
+    async def _serve(self) -> None:
+        inbox = self._inbox
+        while not (self._is_cancelled or self._history_is_full()):
+            if inbox.messages:
+                await self._take_turn(inbox.messages[0])
+            elif inbox.decisions:
+                await self._review(inbox.decisions[0])
+            elif not await self._wait_for_work():
+                return
+
+    async def _take_turn(self, pending: Pending) -> None:
+        """Returns early when history is full. The next run finds the turn's steps in SQL and goes on."""
+        summary = labels.of_message(pending.message) if pending.round == 0 else "Resume the turn"
+        try:
+            while not (step := await self._next_step(pending, summary)).turn:
+                pending.round = step.round
+                calls = Calls(step, lambda: pending.halt, self._see_through)
+                if not await self._answer(calls, pending, step):
+                    return
+                pending.round += 1
+                summary = labels.of_answers(calls.outcomes)
+                if self._history_is_full() and not pending.halt:
+                    return
+        except ActivityError as error:
+            self._inbox.fail(pending, _cause_of(error))
+            self._inbox.shown.clear()
+            return
+        self._idle_seconds = step.idle_seconds or self._idle_seconds
+        self._inbox.finish(pending, step.turn)
+        self._inbox.shown.clear()
+        try:
+            await self.after_turn(step.turn)
+        except FailureError:
+            workflow.logger.exception("after_turn failed, and the conversation goes on.")
+
+    async def _next_step(self, pending: Pending, summary: str) -> Step:
+        request = self._request(pending)
+        while True:
+            if pending.halt:
+                request = request.model_copy(update={"halt": pending.halt})
+                step = await running.start(steps.CALL_MODEL, request, Step, f"End the turn: {pending.halt}")
+            else:
+                asked = running.start(steps.CALL_MODEL, request, Step, summary)
+                if (answered := await running.unless(lambda: pending.halt, asked)) is None:
+                    continue
+                step = answered
+            self._inbox.owner = pending.message.principal.user
+            if not step.compact_first:
+                return step
+            compacting = running.start(steps.COMPACT, request, Compacted, "Shorten the model's context")
+            request = request.model_copy(
+                update={"compacted": await running.unless(lambda: pending.halt, compacting)}
+            )
+
+    def _request(self, pending: Pending) -> ModelRequest:
+        message = pending.message
+        if pending.round:
+            return ModelRequest(message_id=message.message_id, round=pending.round)
+        start = None if self._inbox.owner else self._start
+        return ModelRequest(message_id=message.message_id, round=0, message=message, start=start)
+
+    async def _answer(self, calls: Calls, pending: Pending, step: Step) -> bool:
+        """Run one response's calls, and wait for the user where they need it. False when history is full."""
+        inbox, has_progressed = self._inbox, False
+        while True:
+            await calls.run()
+            if pending.halt or not calls.cards:
+                return True
+            inbox.shown = {card.id: inbox.shown.get(card.id, inbox.arrivals) for card in calls.cards}
+            if has_progressed and self._history_is_full():
+                return False
+            has_progressed = True
+            pending.turn = Turn(
+                message_id=pending.message.message_id,
+                status="awaiting_confirmation",
+                text=step.text or "",
+                confirmations=calls.cards,
+                writes=calls.writes,
+            )
+            await self._wait_for_user(calls, pending)
+
+    async def _wait_for_user(self, calls: Calls, pending: Pending) -> None:
+        inbox = self._inbox
+        soonest = min(calls.cards, key=lambda card: card.expires_at)
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: bool(pending.halt or inbox.next_for_cards()),
+                timeout=max(soonest.expires_at - workflow.now(), timedelta(milliseconds=1)),
+                timeout_summary=f"Wait for {labels.quoted(str(inbox.owner))} to confirm "
+                + labels.quoted(soonest.summary, 100),
+            )
+        event = inbox.next_for_cards()
+        if pending.halt:
+            pending.turn = None
+        elif event is None:
+            pending.turn = None
+            await calls.close(soonest.id, None)
+        elif isinstance(event, Pending):
+            if await self._is_new(event):
+                pending.halt, pending.turn = "superseded", None
+        elif (
+            (decision := event.decision)
+            and decision.confirmation_id in inbox.shown
+            and inbox.is_owner(decision.principal)
+        ):
+            pending.turn = None
+            outcome = await calls.close(decision.confirmation_id, decision)
+            inbox.rule(event, Ruling(outcome.refusal, pending))
+        else:
+            await self._review(event)
+
+    def _see_through(self, approval: Decision) -> None:
+        """An earlier run began this commit and was ended. It comes before anything else."""
+        self._inbox.decisions.insert(0, Received(arrival=0, decision=approval))
+
+    async def _is_new(self, typed: Pending) -> bool:
+        """A late repeat of an old message, or a message that will be refused, must not withdraw a card."""
+        summary = f"Check message {labels.quoted(typed.message.message_id)}"
+        try:
+            found = await running.start(steps.FIND_TURN, self._request(typed), Found, summary)
+        except ActivityError as error:
+            self._inbox.fail(typed, _cause_of(error))
+            return False
+        if found.turn:
+            self._inbox.finish(typed, found.turn)
+        return found.turn is None
+
+    async def _review(self, received: Received) -> None:
+        """Audit a decision that meets no open card, or resume the turn that an earlier run showed it in."""
+        inbox, request = self._inbox, ReviewRequest(address=self.address, received=received)
+        review = await running.start(
+            steps.REVIEW_DECISION, request, Review, "Review a decision with no open card"
+        )
+        pending = inbox.resume(review.resume) if review.resume else None
+        if review.card_is_open:
+            inbox.decisions[inbox.decisions.index(received)] = received.model_copy(update={"resumed": True})
+        else:
+            inbox.rule(received, Ruling(review.refusal, pending, review.turn))
+
+    async def _wait_for_work(self) -> bool:
+        """False once idle for long enough. One timer serves many turns, since each timer is billed."""
+        until = workflow.now() + timedelta(seconds=self._idle_seconds)
+        while not (self._inbox.has_work or self._is_cancelled):
+            if self._idle_timer is None or self._idle_timer.done():
+                if workflow.now() >= until:
+                    return False
+                self._idle_timer = asyncio.create_task(
+                    workflow.sleep(until - workflow.now(), summary="Close if idle")
+                )
+            timer = self._idle_timer
+            await workflow.wait_condition(lambda: self._inbox.has_work or self._is_cancelled or timer.done())  # noqa: B023
+        return True
+
+    def _history_is_full(self) -> bool:
+        info = workflow.info()
+        return (
+            info.get_current_history_length() > _MAX_HISTORY_EVENTS
+            or info.get_current_history_size() > _MAX_HISTORY_BYTES
+            or info.is_continue_as_new_suggested()
+        )
+
+    async def _release_callers(self) -> None:
+        """Whoever still waits is told `working`, and the client asks the next run."""
+        self._is_leaving = True
+        await workflow.wait_condition(workflow.all_handlers_finished)
+
+
+def _cause_of(error: ActivityError) -> ApplicationError:
+    cause = error.cause
+    return (
+        cause
+        if isinstance(cause, ApplicationError)
+        else refuse(Interrupted, f"{cause}. Send the message again.")
+    )

@@ -1,0 +1,113 @@
+"""What callers can do to a conversation: its updates, its signal and its query."""
+
+from collections.abc import Callable
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from surecall.core.errors import WrongUser
+from surecall.core.messages import Cancel, Decision, Message, Snapshot, Turn, Verdict, Working
+from surecall.workflows.inbox import Inbox, Pending, parse, refuse
+
+# Temporal allows ten updates in flight. Callers past these counts are told to ask again, so that a crowd
+# of messages cannot shut out a decision or a cancellation.
+_WAITING_SENDERS = 6
+_WAITING_CALLERS = 8
+
+
+class Handlers:
+    """Handlers only queue and wait. All work is done, one thing at a time, by the run method."""
+
+    def __init__(self) -> None:
+        self._inbox = Inbox()
+        self._is_open = False
+        self._is_leaving = False
+        self._callers = 0
+
+    @workflow.update
+    async def send(self, *arguments: Any) -> Turn | Working:
+        await self._opened()
+        pending = self._inbox.accept(parse(Message, arguments))
+        return await self._turn_of(pending, _WAITING_SENDERS) or Working()
+
+    @send.validator
+    def _check_send(self, *arguments: Any) -> None:
+        message = parse(Message, arguments)
+        if self._is_open:
+            self._inbox.check(message)
+
+    @workflow.signal
+    async def decide(self, *arguments: Any) -> None:
+        await self._opened()
+        try:
+            decision = parse(Decision, arguments)
+        except ApplicationError as error:
+            self._inbox.receive(None, error.message)
+            return
+        if decision.decision_id is None:
+            decision = decision.model_copy(update={"decision_id": f"signal-{workflow.uuid4().hex}"})
+        if not self._inbox.receive(decision):
+            workflow.logger.warning("Too many decisions are waiting, and one was dropped.")
+
+    @workflow.update
+    async def verdict(self, *arguments: Any) -> Verdict | Working:
+        """What became of a decision that was signalled. This decides nothing."""
+        await self._opened()
+        decision = parse(Decision, arguments)
+        await self._wait(lambda: not self._inbox.is_waiting(decision), _WAITING_CALLERS)
+        ruling = self._inbox.ruling(decision)
+        if ruling is None:
+            return Working()
+        if ruling.pending is None:
+            return Verdict(refusal=ruling.refusal, turn=ruling.turn)
+        turn = await self._turn_of(ruling.pending, _WAITING_CALLERS)
+        return Verdict(refusal=ruling.refusal, turn=turn) if turn else Working()
+
+    @workflow.update
+    async def cancel(self, *arguments: Any) -> Verdict | Working:
+        """Stop the running turn. A write that has started is seen through first."""
+        await self._opened()
+        cancel = parse(Cancel, arguments)
+        self._inbox.check_sender(cancel.principal)
+        pending = next(iter(self._inbox.messages), None)
+        if pending is None or cancel.message_id not in (None, pending.message.message_id):
+            return Verdict()
+        if pending.message.principal.user != cancel.principal.user:
+            raise refuse(WrongUser, "Only the conversation's own user can cancel its turn.")
+        pending.halt, pending.turn = pending.halt or "cancelled", None
+        turn = await self._turn_of(pending, _WAITING_CALLERS + 1)
+        return Verdict(turn=turn) if turn else Working()
+
+    @workflow.query
+    def state(self) -> Snapshot:
+        messages = self._inbox.messages
+        turn = messages[0].turn if messages else None
+        return Snapshot(
+            status="awaiting_confirmation" if turn else "working" if messages else "idle",
+            user=self._inbox.owner,
+            message_id=messages[0].message.message_id if messages else None,
+            confirmations=turn.confirmations if turn else [],
+            queued=len(messages[1:]),
+            last_turn=self._inbox.last_turn,
+        )
+
+    async def _opened(self) -> None:
+        # A handler can be called before the run method, and so before the carried queue is back in place.
+        if not self._is_open:
+            await workflow.wait_condition(lambda: self._is_open)
+
+    async def _turn_of(self, pending: Pending, room: int) -> Turn | None:
+        await self._wait(lambda: bool(pending.turn or pending.error), room)
+        if pending.error:
+            raise ApplicationError(pending.error.message, type=pending.error.type, non_retryable=True)
+        return pending.turn
+
+    async def _wait(self, is_over: Callable[[], bool], room: int) -> None:
+        if is_over() or self._callers >= room:
+            return
+        self._callers += 1
+        try:
+            await workflow.wait_condition(lambda: is_over() or self._is_leaving)
+        finally:
+            self._callers -= 1
