@@ -1,0 +1,154 @@
+"""The shop on real Temporal, databases and gateway. Only Gemini's server is a stand-in."""
+
+import asyncio
+import os
+import signal
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from uuid import uuid4
+
+import pytest
+from sqlmodel import select
+from temporalio.client import WorkflowFailureError
+
+from activities import books, database
+from activities.back_office import OrderRef
+from activities.tables import Order, Ticket
+from surecall.core.errors import Unavailable
+from surecall.testing.harness import harness
+from surecall.testing.processes import Child
+from worker import demo
+from worker.app import app
+from workflows.late_delivery import LateDelivery
+
+
+@pytest.fixture
+async def running(temporal_server, database_url, shop, gateway):
+    """The shop and Surecall share one database here."""
+    async with harness(temporal_server.address, database_url) as running:
+        running.gemini.responder = demo.respond
+        yield running
+        assert running.gemini.rejections == running.gemini.errors == []
+
+
+@pytest.fixture
+async def chat(running):
+    async with running.worker(app):
+        yield running.chat("support")
+
+
+async def test_a_refund_from_question_to_receipt(chat, gateway, running):
+    [card] = (await chat.send("Refund ORD_123")).confirmations
+    assert card.summary == "Refund $40.00 for ORD_123 (Wireless headphones)?"
+    assert gateway.payments() == []
+
+    turn = await chat.confirm(card.id)
+
+    [payment] = gateway.payments()
+    assert turn.text == f"I have refunded $40.00 for ORD_123. Your receipt is {payment.id}."
+    assert [(write.state, write.key) for write in turn.writes] == [("succeeded", payment.key)]
+    assert "$0.00 is refundable" in (await chat.send("Refund ORD_123")).text
+    sent = str(running.gemini.requests[-1].body)
+    assert "risk_score" not in sent
+    assert books.order("acme", "ORD_123").phone not in sent
+
+
+async def test_a_tour_of_the_other_tools(chat, gateway):
+    for text, words in [
+        ("List my orders", "ORD_124: Desk lamp, $25.50, pending"),
+        ("more", "ORD_101"),
+        ("Where is my grinder?", "ORD_125 (Espresso grinder) is shipped. I am sorry"),
+        ("Refund 5 for ORD_200", "cannot find that order"),
+        ("Refund 41 for ORD_123", "At most 40.00"),
+        ("Add a note to ORD_124: ring twice", "Noted on ORD_124: ring twice"),
+    ]:
+        assert words in (await chat.send(text)).text
+    turn = await chat.send("Change the address of ORD_124 to 5 Oak Lane")
+    assert (await chat.confirm(turn.confirmations[0].id)).text == "ORD_124 will be sent to 5 Oak Lane."
+    refund, cancel = (await chat.send("Refund 5 for ORD_123 and cancel ORD_124")).confirmations
+    await chat.decline(refund.id)
+    assert "ORD_124 is cancelled. I have refunded $25.50" in (await chat.confirm(cancel.id)).text
+    assert [payment.order_id for payment in gateway.payments()] == ["ORD_124"]
+
+
+async def test_racing_partial_refunds_go_through_while_they_fit(chat, running, gateway):
+    chats = [chat, running.chat("support"), running.chat("support")]
+    turns = [await each.send("Refund 15 for ORD_123") for each in chats]
+    confirming = (each.confirm(turn.confirmations[0].id) for each, turn in zip(chats, turns, strict=True))
+    outcomes = await asyncio.gather(*confirming, return_exceptions=True)
+    assert sorted(type(outcome).__name__ for outcome in outcomes) == ["ConfirmationRefused", "Turn", "Turn"]
+    assert len(gateway.payments()) == 2
+    assert str(books.order("acme", "ORD_123").refundable) == "10.00"
+
+
+async def test_a_handoff_opens_one_ticket(chat):
+    assert (await chat.send("I want a person")).status == "handed_off"
+    # Turns run one at a time, so each answer shows that the hook of the turn before has run.
+    await chat.send("Hello?")
+    await chat.send("Anybody?")
+    with database.transaction() as session:
+        [ticket] = session.exec(select(Ticket))
+    assert (ticket.tenant, ticket.reason) == ("acme", "The customer wrote: I want a person")
+
+
+async def test_a_late_order_opens_a_conversation_once(chat, running):
+    async def follow_up(order_id):
+        return await running.client.temporal.execute_workflow(
+            LateDelivery.run,
+            OrderRef("acme", order_id),
+            id=uuid4().hex,
+            task_queue=running.settings.task_queue,
+        )
+
+    assert await follow_up("ORD_123") is None
+    with pytest.raises(WorkflowFailureError):
+        await follow_up("ORD_999")
+    with database.transaction() as session:
+        order = session.get_one(Order, {"tenant": "acme", "id": "ORD_126"})
+        order.promised_at = datetime.now(UTC) + timedelta(seconds=1)
+
+    told = await follow_up("ORD_126")
+
+    assert "ORD_126" in told
+    assert "is late" in told
+    asked = running.gemini.request_count
+    assert await follow_up("ORD_126") == told
+    assert running.gemini.request_count == asked
+    assert (await running.chat("support", "late-ORD_126").send("Refund 5 of it")).confirmations
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_worker_killed_just_after_paying_pays_once(running, gateway, temporal_server, pytestconfig):
+    settings = running.settings
+    environment = os.environ | temporal_server.environment | running.gemini.environment
+    environment |= {
+        "SURECALL_DATABASE_URL": settings.database_url,
+        "SURECALL_TASK_QUEUE": settings.task_queue,
+    }
+    start_worker = partial(
+        Child, [sys.executable, "-m", "worker"], cwd=pytestconfig.rootpath, env=environment
+    )
+    chat = running.chat("support")
+
+    with start_worker() as first:
+        gateway.after_payment = lambda payment: first.send_signal(signal.SIGKILL)
+        [card] = (await insist(chat.send, "Refund 10 for ORD_123", message_id="m1")).confirmations
+        confirming = asyncio.create_task(insist(chat.confirm, card.id, decision_id="d1"))
+        await asyncio.to_thread(first.process.wait, 120)
+    assert str(books.order("acme", "ORD_123").refundable) == "40.00"  # Paid, but not yet recorded.
+    with start_worker() as second:
+        turn = await confirming
+        assert second.stop() == 0
+
+    [payment] = gateway.payments()
+    assert payment.id in turn.text
+    assert str(books.order("acme", "ORD_123").refundable) == "30.00"
+
+
+async def insist(request, *args, **ids):
+    """Repeat a request while no worker is up. Its ID makes that safe."""
+    while True:
+        with suppress(Unavailable):
+            return await request(*args, **ids)
