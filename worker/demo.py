@@ -77,14 +77,17 @@ def _calls_for(request: StandInRequest) -> Iterator[Call]:
             yield more
         elif _search(r"\b(orders|list)\b", clause) and not _search(r"\b(find|search)\b", clause):
             yield call("list_orders")
-        elif _search(r"\b(it|that|this|yes)\b", clause) and (earlier := _earlier_request(request)):
-            again = earlier if _search(r"^\W*(yes)\b", clause) else clause
-            yield from _order_calls(again, _order_ids(earlier), dictated, known)
+        elif _search(r"^\W*(yes|ok|okay|sure)\b", clause) and (withdrawn := _withdrawn_calls(request)):
+            yield from withdrawn
+        elif _search(r"\b(it|that|this)\b", clause) and (earlier := _earlier_request(request)):
+            yield from _order_calls(clause, _order_ids(earlier), dictated, known)
         elif item := _search(_ITEM, clause):
             yield call("find_orders", item=item.removesuffix("s"))
             matches = [order["order_id"] for data in known for order in data.get("orders", ())]
             if len(matches) == 1:
                 yield from _order_calls(clause, matches, dictated, known)
+        elif _search(r"\b(order|refund|cancel|address)\b", clause):
+            yield call("list_orders")  # So that the customer can say which.
 
 
 def _order_calls(clause: str, order_ids: list[str], note: str | None, known: list[Json]) -> Iterator[Call]:
@@ -128,6 +131,13 @@ def _earlier_request(request: StandInRequest) -> str | None:
     return next(
         (part["text"] for part in _parts_newest_first(request) if _order_ids(part.get("text", ""))), None
     )
+
+
+def _withdrawn_calls(request: StandInRequest) -> list[Call]:
+    """The actions whose confirmation the user has just typed over. They have to be proposed again."""
+    previous = StandInRequest({"contents": request.contents[: -len(request.turn)]}, request.model)
+    answered = zip(_calls_made(previous), previous.turn_results, strict=True)
+    return [made for made, (_, response) in answered if response.get("error", {}).get("code") == "SUPERSEDED"]
 
 
 def _next_page(request: StandInRequest) -> Call | None:

@@ -49,6 +49,7 @@ def refund(number, amount):
             [refund(123, "5"), call("prepare_cancel_order", order_id="ORD_124")],
         ),
         ("Show my orders", [call("list_orders")]),
+        ("Where is my order?", [call("list_orders")]),
         ("Where is my lamp?", [call("find_orders", item="lamp")]),
         ("Find my notebooks", [call("find_orders", item="notebook")]),
         (

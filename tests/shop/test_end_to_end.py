@@ -40,7 +40,8 @@ async def chat(running):
 
 
 async def test_a_refund_from_question_to_receipt(chat, gateway, running):
-    [card] = (await chat.send("Refund ORD_123")).confirmations
+    await chat.send("Refund ORD_123")
+    [card] = (await chat.send("yes")).confirmations  # Typing is no approval, so the user is asked again.
     assert card.summary == "Refund $40.00 for ORD_123 (Wireless headphones)?"
     assert gateway.payments() == []
 
@@ -105,18 +106,22 @@ async def test_a_late_order_opens_a_conversation_once(chat, running):
     assert await follow_up("ORD_123") is None
     with pytest.raises(WorkflowFailureError):
         await follow_up("ORD_999")
+    # The conversation is named after the order, and outlives this test on the shared Temporal server.
+    order_id = f"ORD_{uuid4().int % 10**18}"
+    due_soon = {"id": order_id, "promised_at": datetime.now(UTC) + timedelta(seconds=1)}
     with database.transaction() as session:
-        order = session.get_one(Order, {"tenant": "acme", "id": "ORD_126"})
-        order.promised_at = datetime.now(UTC) + timedelta(seconds=1)
+        session.add(
+            Order(**session.get_one(Order, {"tenant": "acme", "id": "ORD_126"}).model_dump() | due_soon)
+        )
 
-    told = await follow_up("ORD_126")
+    told = await follow_up(order_id)
 
-    assert "ORD_126" in told
+    assert order_id in told
     assert "is late" in told
     asked = running.gemini.request_count
-    assert await follow_up("ORD_126") == told
+    assert await follow_up(order_id) == told
     assert running.gemini.request_count == asked
-    assert (await running.chat("support", "late-ORD_126").send("Refund 5 of it")).confirmations
+    assert (await running.chat("support", f"late-{order_id}").send("Refund 5 of it")).confirmations
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -149,6 +154,7 @@ async def test_a_worker_killed_just_after_paying_pays_once(running, gateway, tem
 
 async def insist(request, *args, **ids):
     """Repeat a request while no worker is up. Its ID makes that safe."""
-    while True:
+    for _ in range(10):
         with suppress(Unavailable):
             return await request(*args, **ids)
+    return await request(*args, **ids)
