@@ -1,3 +1,193 @@
+"""A conversation from a script: `send`, `confirm`, `decline` and `cancel`."""
+
+import asyncio
+import secrets
+import sys
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
 import typer
+from pydantic import BaseModel, ValidationError
+
+from surecall.cli.output import JsonOption, as_json, inert, one_line, print_json
+from surecall.core.errors import InvalidMessage, Unavailable
+from surecall.core.messages import MAX_MESSAGE_CHARACTERS, Principal, Turn
+from surecall.core.model import describe
+from surecall.core.modes import Mode
+
+if TYPE_CHECKING:
+    from surecall.client import Chat
 
 commands = typer.Typer()
+
+Model = TypeVar("Model", bound=BaseModel)
+
+STOPPED_STATUS = 3
+_TIMEOUT_SECONDS = 600
+
+AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")]
+ConversationId = Annotated[str, typer.Argument(metavar="CONVERSATION", help="Your ID for the conversation.")]
+CardId = Annotated[str, typer.Argument(metavar="CONFIRMATION_ID", help="As `send` printed it.")]
+Tenant = Annotated[str, typer.Option(help="The user's tenant.")]
+User = Annotated[str, typer.Option(help="Who is speaking.")]
+Roles = Annotated[list[str] | None, typer.Option("--role", help="A role of the user. Can be repeated.")]
+DecisionId = Annotated[str | None, typer.Option(help="Deciding twice under one ID is one decision.")]
+Timeout = Annotated[int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="How long to wait.")]
+
+
+class ModeName(StrEnum):
+    AUTO = "AUTO"
+    ANY = "ANY"
+    NONE = "NONE"
+    VALIDATED = "VALIDATED"
+
+
+@commands.command()
+def send(
+    agent: AgentName,
+    conversation: ConversationId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The message, or - for standard input.")],
+    tenant: Tenant,
+    user: User,
+    message_id: Annotated[str | None, typer.Option(help="Sending one ID twice gives one turn.")] = None,
+    roles: Roles = None,
+    mode: Annotated[
+        ModeName | None, typer.Option(case_sensitive=False, help="Whether the model may or must call tools.")
+    ] = None,
+    allow: Annotated[list[str] | None, typer.Option(help="Allow only this tool. Can be repeated.")] = None,
+    timeout: Timeout = _TIMEOUT_SECONDS,
+    json: JsonOption = False,
+) -> None:
+    """Send a message, and print the answer or the confirmations that it waits for."""
+    said = _standard_input() if text == "-" else text
+    chosen = checked(Mode, name=(mode or ModeName.AUTO).value, allow=allow or None) if mode or allow else None
+    message_id = _or_new(message_id)
+    turn = _request(
+        agent,
+        conversation,
+        checked(Principal, tenant=tenant, user=user, roles=roles or ()),
+        lambda chat: chat.send(said, message_id=message_id, mode=chosen, timeout=timedelta(seconds=timeout)),
+        f" To repeat it, pass --message-id {message_id}",
+    )
+    _print(turn, json)
+
+
+def _decision(approve: bool) -> Callable[..., None]:
+    def decide(
+        agent: AgentName,
+        conversation: ConversationId,
+        confirmation_id: CardId,
+        tenant: Tenant,
+        user: User,
+        decision_id: DecisionId = None,
+        roles: Roles = None,
+        timeout: Timeout = _TIMEOUT_SECONDS,
+        json: JsonOption = False,
+    ) -> None:
+        decision_id = _or_new(decision_id)
+        turn = _request(
+            agent,
+            conversation,
+            checked(Principal, tenant=tenant, user=user, roles=roles or ()),
+            lambda chat: (chat.confirm if approve else chat.decline)(
+                confirmation_id, decision_id=decision_id, timeout=timedelta(seconds=timeout)
+            ),
+            f" To repeat it, pass --decision-id {decision_id}",
+        )
+        _print(turn, json)
+
+    return decide
+
+
+commands.command("confirm", help="Approve a confirmation, and print what came of it.")(_decision(True))
+commands.command("decline", help="Decline a confirmation, and print the answer.")(_decision(False))
+
+
+@commands.command()
+def cancel(
+    agent: AgentName,
+    conversation: ConversationId,
+    tenant: Tenant,
+    user: User,
+    timeout: Timeout = _TIMEOUT_SECONDS,
+    json: JsonOption = False,
+) -> None:
+    """Stop the running turn and withdraw its confirmations. A write in flight is finished first."""
+    principal = checked(Principal, tenant=tenant, user=user)
+    turn = _request(
+        agent, conversation, principal, lambda chat: chat.cancel(timeout=timedelta(seconds=timeout))
+    )
+    _print(turn, json)
+
+
+def checked(model: type[Model], **values: Any) -> Model:
+    try:
+        return model(**values)
+    except ValidationError as error:
+        raise InvalidMessage(f"Invalid {model.__name__.lower()}: {describe(error)}.") from None
+
+
+def is_fault(turn: Turn) -> bool:
+    return turn.status == "stopped" and turn.reason not in ("cancelled", "superseded")
+
+
+def _or_new(given: str | None) -> str:
+    return secrets.token_hex(8) if given is None else given
+
+
+def _standard_input() -> str:
+    limit = 2 * MAX_MESSAGE_CHARACTERS
+    try:
+        with open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False) as piped:
+            text = piped.read(limit)
+    except UnicodeError:
+        raise InvalidMessage("Standard input is not UTF-8 text. Convert it, as `iconv` does.") from None
+    if len(text) == limit:
+        raise InvalidMessage(
+            f"The message is too long: the limit is {MAX_MESSAGE_CHARACTERS:,} characters. Shorten it."
+        )
+    return text.rstrip("\n")
+
+
+def _request(
+    agent: str,
+    conversation: str,
+    principal: Principal,
+    ask: Callable[["Chat"], Awaitable[Turn | None]],
+    how_to_repeat: str = "",
+) -> Turn | None:
+    from surecall.client import connect
+
+    async def request() -> Turn | None:
+        chat = (await connect()).conversation(agent, conversation, principal=principal)
+        try:
+            return await ask(chat)
+        except Unavailable as error:
+            raise type(error)(f"{error}{how_to_repeat}") from None
+
+    return asyncio.run(request())
+
+
+def _print(turn: Turn | None, json: bool) -> None:
+    if json:
+        print_json(turn)
+    else:
+        print(inert("\n".join(_lines(turn))) if turn else "No turn is running.")
+    if turn and is_fault(turn):
+        print(inert(f"Error: the turn stopped ({turn.reason}). {turn.detail or ''}"), file=sys.stderr)
+        raise typer.Exit(STOPPED_STATUS)
+
+
+def _lines(turn: Turn) -> list[str]:
+    lines = [*turn.notices, *filter(None, [turn.text])]
+    for write in turn.writes:
+        lines += [f"Write {write.state}: {write.tool} {as_json(write.receipt)}"]
+    for card in turn.confirmations:
+        lines += [
+            f"Confirmation {card.id}: {one_line(card.summary)}",
+            f"  plan: {as_json(card.plan)}",
+            f"  expires: {card.expires_at.isoformat(timespec='seconds')}",
+        ]
+    return lines or [f"({turn.status}: {turn.reason})"]

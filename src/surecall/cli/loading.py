@@ -36,3 +36,10 @@ def load_app(name: str, folder: Path | None = None) -> "App":
     if not hasattr(module, attribute):
         raise ConfigurationError(f"The module {module_name} has no attribute {attribute}.")
     return App.of(getattr(module, attribute))
+
+
+def load_shop() -> "App":
+    """A wheel carries the shop inside the package, and a checkout has it at the root."""
+    package = Path(__file__).parents[1]
+    packaged = package / "shop"
+    return load_app("worker.app:app", packaged if packaged.is_dir() else package.parents[1])

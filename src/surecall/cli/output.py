@@ -19,6 +19,15 @@ def inert(text: str) -> str:
     )
 
 
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def as_json(value: object) -> str:
+    """On one line, for a person to read."""
+    return json.dumps(value, ensure_ascii=False)
+
+
 def print_json(value: object) -> None:
     print(json.dumps(json.loads(to_json(value))))
 

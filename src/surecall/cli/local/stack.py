@@ -1,0 +1,203 @@
+"""Starting everything that `surecall dev` runs, and stopping it again."""
+
+import asyncio
+import logging
+import os
+import secrets
+import shlex
+import signal
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from surecall.cli.chat import checked
+from surecall.cli.exiting import exit_within
+from surecall.cli.loading import load_app, load_shop
+from surecall.cli.local import by_hand
+from surecall.cli.local.keyboard import Keyboard
+from surecall.cli.local.screen import Screen
+from surecall.cli.local.state import Bookmarks, claimed
+from surecall.cli.local.terminal import Terminal
+from surecall.client import Client
+from surecall.core.errors import ConfigurationError
+from surecall.core.messages import Principal
+from surecall.gemini import credentials
+from surecall.settings import Settings
+from surecall.store import schema
+from surecall.store.database import Database
+from surecall.testing import GeminiStandIn, TemporalServer
+from surecall.testing.processes import LOOPBACK, is_free
+from surecall.worker import App, serving
+
+_DEFAULT_PORT = 7233
+_DATABASE = "SURECALL_DATABASE_URL"
+# Whatever is cut off goes on at the next start, as after a crash.
+_DRAIN_SECONDS = 1
+_EXIT_SECONDS = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    app: str | None
+    agent: str | None
+    conversation: str | None
+    tenant: str | None
+    user: str | None
+    roles: list[str] | None
+    state_dir: Path
+    port: int
+    ui_port: int
+    chat: bool
+
+
+def run(options: Options) -> None:
+    os.umask(0o077)
+    folder = options.state_dir.expanduser().absolute()
+    for number in _stop_signals():
+        signal.signal(number, signal.default_int_handler)
+    with ExitStack() as stack:
+        stack.enter_context(claimed(folder))
+        _require_ports(options)
+        logging.basicConfig(filename=folder / "worker.log", format="%(asctime)s %(name)s %(message)s")
+        status = asyncio.run(Stack(options, folder, stack).serve())
+    exit_within(1, status)
+    raise SystemExit(status)
+
+
+class Stack:
+    """What it starts is stopped by `stack`."""
+
+    def __init__(self, options: Options, folder: Path, stack: ExitStack) -> None:
+        self.options, self.folder, self.screen = options, folder, Screen()
+        with self.screen.console.status("Loading"):
+            self.ignored = self._isolate()
+            self.settings = Settings(drain_seconds=_DRAIN_SECONDS)
+            self.app = load_shop() if options.app is None else load_app(options.app)
+            self.agent, self.principal = _agent(self.app, options.agent), _principal(self.app, options)
+            self.database = stack.enter_context(closing(Database.from_settings(self.settings)))
+            schema.upgrade(self.database)
+        self.temporal = TemporalServer(
+            folder, port=options.port, ui_port=options.ui_port, codec_endpoint=self._serve_codec(stack)
+        )
+        # Each commit is on disk already, and an orderly shutdown would take seconds.
+        stack.callback(self.temporal.kill)
+        self.temporal.start()
+        os.environ.update(self.temporal.environment)
+        stack.enter_context(self.app.demo.services(folder))
+        self.stand_in = None
+        if not credentials.has_credentials():
+            responder = self.app.demo.responder or by_hand.respond
+            self.stand_in = stack.enter_context(GeminiStandIn(responder, record=False))
+
+    def _isolate(self) -> list[str]:
+        """Keep this process, the app included, off any real cluster and its database."""
+        ignored = [name for name in os.environ if name.startswith("TEMPORAL_") or name == _DATABASE]
+        ignored = [name for name in ignored if os.environ.pop(name) not in ("", os.devnull)]
+        os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull
+        os.environ["TEMPORAL_ADDRESS"] = f"{LOOPBACK}:{self.options.port}"
+        os.environ[_DATABASE] = f"sqlite:///{self.folder / 'surecall.db'}"
+        return sorted(ignored)
+
+    def _serve_codec(self, stack: ExitStack) -> str | None:
+        if (keyring := self.settings.keyring()) is None:
+            return None
+        from surecall.server.codec import codec_app, listening  # FastAPI is slow to load.
+
+        token = secrets.token_urlsafe(24)
+        origins = [f"http://{host}:{self.options.ui_port}" for host in (LOOPBACK, "localhost")]
+        return f"{stack.enter_context(listening(codec_app(keyring, token, origins), LOOPBACK))}/{token}"
+
+    async def serve(self) -> int:
+        """Until the chat ends or a signal comes. Gives the exit status."""
+        loop = asyncio.get_running_loop()
+        signalled: asyncio.Future[int] = loop.create_future()
+
+        def stop(number: int) -> None:
+            if signalled.done():
+                exit_within(0, 128 + number)
+            else:
+                signalled.set_result(128 + number)
+
+        for number in _stop_signals():
+            loop.add_signal_handler(number, stop, number)
+        gemini = self.stand_in.client() if self.stand_in else None
+        async with serving(self.app, self.settings, gemini=gemini) as client:
+            self._introduce()
+            if self.options.chat:
+                chatting = asyncio.create_task(self._chat(client))
+                signalled.add_done_callback(lambda _: chatting.cancel())
+                with suppress(asyncio.CancelledError):
+                    await chatting
+            else:
+                self.screen.say("\nServing. Ctrl-C stops.")
+                await signalled
+            status = signalled.result() if signalled.done() and self.options.chat else 0
+            exit_within(_EXIT_SECONDS, status)
+            if signalled.done():
+                with suppress(OSError):  # The terminal has hung up.
+                    self.screen.say("\nStopping. The next start carries on from here.", "dim")
+        return status
+
+    async def _chat(self, client: Client) -> None:
+        demo = self.app.demo
+        with Keyboard() as keyboard:
+            terminal = Terminal(
+                client,
+                self.database,
+                self.screen,
+                keyboard,
+                Bookmarks(self.folder),
+                str(self.temporal.ui_url),
+                self.agent,
+                self.principal,
+                on_stand_in=self.stand_in is not None,
+                greeting=by_hand.HOW if self.stand_in and not demo.responder else demo.greeting,
+            )
+            await terminal.run(self.options.conversation)
+
+    def _introduce(self) -> None:
+        screen = self.screen
+        if self.stand_in:
+            screen.fact("Model", "a stand-in. This is NOT Gemini: set GEMINI_API_KEY for that.", "yellow")
+        else:
+            own = next(agent.model for agent in self.app.agents if agent.name == self.agent)
+            variable = "GOOGLE_VERTEX_BASE_URL" if credentials.uses_vertex() else "GOOGLE_GEMINI_BASE_URL"
+            host = urlsplit(os.environ.get(variable, "")).netloc.rpartition("@")[2]
+            screen.fact("Model", f"{own or self.settings.model}, at {host or 'Google'}")
+        screen.fact("Temporal", f"{self.temporal.address}, with its UI at {self.temporal.ui_url}")
+        screen.fact("State", f"{self.folder}{', encrypted' if self.settings.encryption_keys else ''}")
+        if self.ignored:
+            screen.fact("Ignored", ", ".join(self.ignored), "yellow")
+        if self.ignored or self.options.port != _DEFAULT_PORT or self.folder != Path.cwd() / ".surecall":
+            names = ("TEMPORAL_ADDRESS", _DATABASE)
+            screen.fact("To connect", " ".join(f"{name}={shlex.quote(os.environ[name])}" for name in names))
+
+
+def _stop_signals() -> list[signal.Signals]:
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
+
+
+def _require_ports(options: Options) -> None:
+    if options.port == options.ui_port:
+        raise ConfigurationError("Temporal and its UI need a port each. Change --port or --ui-port.")
+    for option, port in (("--port", options.port), ("--ui-port", options.ui_port)):
+        if not is_free(port):
+            raise ConfigurationError(
+                f"Port {port} is in use, perhaps by another Temporal. Stop the program that holds it "
+                f"(`lsof -i :{port}` names it), or choose another with {option}."
+            )
+
+
+def _agent(app: App, wanted: str | None) -> str:
+    names = [agent.name for agent in app.agents]
+    if wanted not in (None, *names):
+        raise ConfigurationError(f"The app has no agent named {wanted!r}. It has: {', '.join(names)}.")
+    return wanted or names[0]
+
+
+def _principal(app: App, options: Options) -> Principal:
+    given = {"tenant": options.tenant, "user": options.user, "roles": options.roles or None}
+    changed = {name: value for name, value in given.items() if value is not None}
+    return checked(Principal, **app.demo.principal.model_dump() | changed)

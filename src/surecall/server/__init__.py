@@ -1,0 +1,1 @@
+"""Surecall's HTTP services."""

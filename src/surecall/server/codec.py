@@ -1,0 +1,94 @@
+"""Temporal's codec protocol over HTTP, through which its UI and CLI read encrypted history."""
+
+import hmac
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from threading import Thread
+from typing import Literal
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
+from google.protobuf import json_format, message
+from temporalio.api.common.v1 import Payloads
+
+from surecall.client.codec import EncryptionCodec
+from surecall.core.errors import ConfigurationError
+from surecall.core.keyring import Keyring
+
+# Twice what one of Temporal's gRPC messages can hold, which leaves room for base64.
+MAX_BODY_BYTES = 8 * 2**20
+
+Direction = Literal["encode", "decode"]
+
+
+def codec_app(keyring: Keyring, token: str, origins: Sequence[str] = ()) -> FastAPI:
+    """Callers send `token` as a bearer token or, where they cannot set a header, as the path's first part."""
+    codec = EncryptionCodec(keyring)
+    app = FastAPI(openapi_url=None)
+    app.add_middleware(
+        CORSMiddleware,
+        allow_origins=origins,
+        allow_methods=["POST"],
+        allow_headers=["Authorization", "Authorization-Extras", "X-Namespace"],
+    )
+
+    @app.post("/{direction}")
+    @app.post("/{secret}/{direction}")
+    async def convert(direction: Direction, request: Request) -> Response:
+        if not hmac.compare_digest(_credential(request).encode(), token.encode()):
+            raise HTTPException(401, "Send the codec's token.", {"WWW-Authenticate": "Bearer"})
+        try:
+            given = json_format.Parse(await _body(request), Payloads(), ignore_unknown_fields=True).payloads
+            converted = await (codec.encode(given) if direction == "encode" else codec.decode(given))
+        except (json_format.ParseError, message.DecodeError, UnicodeError):
+            raise HTTPException(400, 'Send {"payloads": [...]} in Temporal\'s JSON form.') from None
+        except ConfigurationError as error:
+            raise HTTPException(422, str(error)) from None
+        return Response(
+            json_format.MessageToJson(
+                Payloads(payloads=converted), indent=None, always_print_fields_with_no_presence=True
+            ),
+            media_type="application/json",
+            headers={"Cache-Control": "no-store"},
+        )
+
+    return app
+
+
+def _credential(request: Request) -> str:
+    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    return str(request.path_params.get("secret", bearer.strip() if scheme.lower() == "bearer" else ""))
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise HTTPException(413, f"A request may hold {MAX_BODY_BYTES:,} bytes. Send fewer payloads.")
+    return bytes(body)
+
+
+@contextmanager
+def listening(app: FastAPI, host: str, port: int = 0) -> Iterator[str]:
+    """Serve on a thread while the block runs. Yields the URL."""
+    is_v6 = ":" in host
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
+    except OSError as error:
+        raise ConfigurationError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port."
+        ) from None
+    # An access log would show the token wherever it is part of the path.
+    config = uvicorn.Config(app, access_log=False, log_config=None, timeout_graceful_shutdown=2)
+    server = uvicorn.Server(config)
+    thread = Thread(target=server.run, args=[[listener]], name="surecall-codec", daemon=True)
+    url = f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}"
+    thread.start()
+    try:
+        yield url
+    finally:
+        server.should_exit = True
+        thread.join()
