@@ -1,0 +1,49 @@
+"""What a conversation left in Temporal, over all runs of its workflow."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from temporalio.api.enums.v1 import EventType
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.client import Client
+
+_ONE_ACTION = {
+    EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED,  # Also opens the run after a continue-as-new.
+    EventType.EVENT_TYPE_TIMER_STARTED,
+    EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED,
+    EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_ACCEPTED,
+    EventType.EVENT_TYPE_UPSERT_WORKFLOW_SEARCH_ATTRIBUTES,
+}
+
+
+class Run(NamedTuple):
+    size: int
+    actions: int
+    activities: list[str]
+
+
+def billable_actions(events: Iterable[HistoryEvent]) -> int:
+    """By Temporal Cloud's rules. Heartbeats, queries and rejected updates leave no event to count."""
+    actions, tasks_with_local_activities = 0, set()
+    for event in events:
+        marker = event.marker_recorded_event_attributes
+        if event.event_type in _ONE_ACTION:
+            actions += 1
+        elif event.event_type == EventType.EVENT_TYPE_ACTIVITY_TASK_STARTED:
+            actions += event.activity_task_started_event_attributes.attempt  # Only the last is recorded.
+        elif marker.marker_name == "core_local_activity":
+            tasks_with_local_activities.add(marker.workflow_task_completed_event_id)
+    return actions + len(tasks_with_local_activities)
+
+
+async def runs_of(client: Client, workflow_id: str) -> list[Run]:
+    """The newest first. Sizes are the server's own, which its limits apply to."""
+    runs, run_id = [], None
+    while run_id != "":
+        handle = client.get_workflow_handle(workflow_id, run_id=run_id)
+        size = (await handle.describe()).raw_info.history_size_bytes
+        events = (await handle.fetch_history()).events
+        scheduled = (event.activity_task_scheduled_event_attributes.activity_type.name for event in events)
+        runs.append(Run(size, billable_actions(events), list(filter(None, scheduled))))
+        run_id = events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+    return runs

@@ -1,0 +1,60 @@
+"""The recorded conversations in the corpus's retail folder, and tools that give the recorded results."""
+
+import json
+import os
+from collections import defaultdict, deque
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from benchmarks.journal import Journal
+
+CORPUS = "SURECALL_CORPUS"
+
+calls = Journal.of_this_process("tools")
+
+
+class RecordedError(Exception):
+    """The tool refused this call in the recording."""
+
+
+def _read(name: str) -> str:
+    return (Path(os.environ[CORPUS]) / "retail" / name).read_text(encoding="utf-8")
+
+
+@cache
+def policy() -> str:
+    return _read("policy.md")
+
+
+@cache
+def tools() -> list[dict[str, Any]]:
+    declared: list[dict[str, Any]] = json.loads(_read("tools.json"))
+    return declared
+
+
+@cache
+def conversations() -> dict[str, list[dict[str, Any]]]:
+    """The turns of each, by its ID."""
+    return {each["id"]: each["turns"] for each in map(json.loads, _read("conversations.jsonl").splitlines())}
+
+
+class Backend:
+    """A call that is made twice in a conversation gets its recorded results in order."""
+
+    def __init__(self) -> None:
+        self._results: dict[tuple[str, str, str], deque[dict[str, Any]]] = defaultdict(deque)
+        for conversation, turns in conversations().items():
+            for call in (call for turn in turns for each in turn["rounds"] for call in each["calls"]):
+                self._results[conversation, call["name"], _canonical(call["args"])].append(call)
+
+    def run(self, conversation: str, name: str, args: dict[str, Any]) -> str:
+        calls.add(name, conversation)
+        recorded = self._results[conversation, name, _canonical(args)].popleft()
+        if "error" in recorded:
+            raise RecordedError(recorded["error"])
+        return str(recorded["output"])
+
+
+def _canonical(args: dict[str, Any]) -> str:
+    return json.dumps(args, sort_keys=True)

@@ -1,0 +1,94 @@
+"""What is said in each turn. A message starts with a tag, from which the stand-in knows its part."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from benchmarks import retail, shop
+
+MODEL_DELAY_SECONDS = 2.0
+
+
+class Call(NamedTuple):
+    name: str
+    args: dict[str, Any]
+    evidence: str
+    """Text that the result must hold when it reaches the model."""
+    journal_entry: tuple[str, str]
+    signature: str | None = None
+
+
+class Round(NamedTuple):
+    text: str | None
+    calls: tuple[Call, ...] = ()
+
+
+@dataclass(frozen=True)
+class Turn:
+    """`kind` is lookup, slow, refund, recorded, or else calls or export, which have a `size`."""
+
+    kind: str
+    conversation: str
+    number: int
+    size: int = 0
+
+    @classmethod
+    def of(cls, message: str) -> "Turn":
+        kind, conversation, number, size = message[1 : message.index("]")].split()
+        return cls(kind, conversation, int(number), int(size))
+
+    @property
+    def tag(self) -> str:
+        return f"[{self.kind} {self.conversation} {self.number} {self.size}]"
+
+    @property
+    def message(self) -> str:
+        text = self._recording["user"] if self.kind == "recorded" else "What became of my last order?"
+        return f"{self.tag} {text}"
+
+    @property
+    def delay(self) -> float:
+        return MODEL_DELAY_SECONDS if self.kind == "slow" else 0
+
+    @property
+    def rounds(self) -> list[Round]:
+        if self.kind == "recorded":
+            return [
+                Round(each["text"], tuple(map(self._recorded_call, each["calls"])))
+                for each in self._recording["rounds"]
+            ]
+        answer = Round(f"That is all settled for {self.conversation}, in turn {self.number}.")
+        return [*(Round(None, tuple(calls)) for calls in self._calls()), answer]
+
+    def _calls(self) -> list[list[Call]]:
+        match self.kind:
+            case "refund":
+                return [[self._call("get_order")], [self._call("refund", cents=1_500)]]
+            case "calls":
+                return [[self._call("get_order", place) for place in range(self.size)]]
+            case "export":
+                return [[self._call("export_orders", count=self.size)]]
+        together = [self._call(name) for name in ("get_order", "get_shipment", "get_invoice")]
+        return [together, [self._call("get_payment")]]
+
+    def _call(self, name: str, place: int = 0, **args: Any) -> Call:
+        record_id = f"{shop.USER}/{self.conversation}/{self.number}/{place}"
+        return Call(
+            name, {"record_id": record_id, **args}, shop.reference(name, record_id), (name, record_id)
+        )
+
+    @property
+    def _recording(self) -> dict[str, Any]:
+        return retail.conversations()[self.conversation][self.number]
+
+    def _recorded_call(self, call: dict[str, Any]) -> Call:
+        result = str(call.get("error") or call["output"])
+        entry = (call["name"], self.conversation)
+        return Call(call["name"], call["args"], result, entry, call.get("signature"))
+
+
+def conversation(kind: str, name: str, turns: int, size: int = 0) -> list[Turn]:
+    return [Turn(kind, name, number, size) for number in range(turns)]
+
+
+def recorded(name: str) -> list[Turn]:
+    return conversation("recorded", name, len(retail.conversations()[name]))

@@ -1,0 +1,177 @@
+"""The processes of a run: the stand-in, Temporal, the database and one contender's worker."""
+
+import asyncio
+import os
+import shutil
+import signal
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+import psutil
+from temporalio.client import Client as TemporalClient
+
+from benchmarks.contenders import ROOT, Chat, Contender, PeerChat, SurecallChat
+from benchmarks.journal import FOLDER, Journal
+from benchmarks.retail import CORPUS
+from benchmarks.workers.common import CLIENT_OPTIONS, PROFILE, TOOLS
+from surecall import Client, connect
+from surecall.store import schema
+from surecall.store.database import Database
+from surecall.testing import PostgresServer, TemporalServer
+from surecall.testing.processes import Child
+
+_SETTINGS = ("SURECALL_", "TEMPORAL_", "GEMINI_", "GOOGLE_")
+
+
+def use_default_settings() -> None:
+    """Nothing in the caller's environment may change a contender, or point it at a real service."""
+    for name in [name for name in os.environ if name.startswith(_SETTINGS) and name != CORPUS]:
+        del os.environ[name]
+    os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull
+    if corpus := os.environ.get(CORPUS):
+        os.environ[CORPUS] = str(Path(corpus).resolve())
+
+
+class Venue(ExitStack):
+    """What all runs share: a scratch folder, the stand-in and, once it is needed, PostgreSQL's server."""
+
+    def __enter__(self) -> "Venue":
+        super().__enter__()
+        self.folder = Path(self.enter_context(TemporaryDirectory(prefix="surecall-benchmark-")))
+        self.model_requests = Journal(self.folder / "model")
+        self.model = self.enter_context(
+            Child(
+                [sys.executable, "-m", "benchmarks.model"],
+                log=self.folder / "model.log",
+                cwd=ROOT,
+                env=os.environ | {FOLDER: str(self.folder)},
+            )
+        )
+        journal = self.folder / "model"
+        self.model.wait_until(lambda: journal.exists() and journal.stat().st_size > 0, "The stand-in")
+        self.model_environment: dict[str, str] = self.model_requests.take()[0][0]
+        return self
+
+    @cached_property
+    def postgres(self) -> PostgresServer:
+        return self.enter_context(PostgresServer(self.folder))
+
+
+class Stage:
+    """One contender on a Temporal server and a database of its own."""
+
+    temporal: TemporalClient
+    surecall: Client
+    worker: Child
+
+    def __init__(self, venue: Venue, contender: Contender, tools: int | str, cprofile: Path | None) -> None:
+        self.venue = venue
+        self.contender = contender
+        self.folder = Path(mkdtemp(dir=venue.folder))
+        self.server = TemporalServer()
+        self.tool_calls = Journal(self.folder / "tools")
+        self.log = self.folder / "worker.log"
+        self.database_url = f"sqlite:///{self.folder / 'surecall.db'}"
+        if contender.database == "postgresql":
+            self.database_url = venue.postgres.create_database()
+        self._environment = {
+            **os.environ,
+            **venue.model_environment,
+            **self.server.environment,
+            FOLDER: str(self.folder),
+            TOOLS: str(tools),
+            PROFILE: str(cprofile or ""),
+            "SURECALL_DATABASE_URL": self.database_url,
+        }
+
+    def start_worker(self) -> None:
+        ready = self.folder / "ready"
+        ready.unlink(missing_ok=True)
+        command: list[str | Path] = [self.contender.python(), "-m"]
+        command += [f"benchmarks.workers.{self.contender.worker}"]
+        self.worker = Child(command, log=self.log, cwd=ROOT, env=self._environment)
+        self.worker.wait_until(ready.exists, f"The worker of {self.contender.name}")
+
+    def chat(self, conversation: str) -> Chat:
+        if self.contender.database:
+            return SurecallChat(self.surecall, conversation)
+        return PeerChat(self.temporal, conversation)
+
+    def cpu_seconds(self) -> dict[str, float]:
+        """What each process has used so far."""
+        used = {
+            "worker": _cpu(self.worker.pid),
+            "temporal": _cpu(self.server.pid),
+            "database": _cpu(self.venue.postgres.pid) if self.contender.database == "postgresql" else 0,
+            "stand-in": _cpu(self.venue.model.pid),
+        }
+        return used | {"driver": sum(os.times()[:2])}
+
+    @contextmanager
+    def watching_memory(self) -> Iterator[list[int]]:
+        """The worker's resident bytes, sampled 20 times a second and at both ends."""
+        process = psutil.Process(self.worker.pid)
+        samples = [process.memory_info().rss]
+
+        async def sample() -> None:
+            while True:
+                await asyncio.sleep(0.05)
+                samples.append(process.memory_info().rss)
+
+        sampling = asyncio.create_task(sample())
+        try:
+            yield samples
+            samples.append(process.memory_info().rss)
+        finally:
+            sampling.cancel()
+
+    @contextmanager
+    def py_spy(self, output: Path) -> Iterator[None]:
+        """Folded stacks of every thread, sampled while it holds the GIL."""
+        program = shutil.which(
+            "py-spy", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        )
+        if program is None:
+            raise SystemExit("py-spy is not installed. Run `pip install py-spy`, or use --profile cprofile.")
+        options = ["--format=raw", "--gil", "--nonblocking", "--rate=250", "--function"]
+        spy = Child([program, "record", *options, f"--pid={self.worker.pid}", f"--output={output}"])
+        try:
+            yield
+        finally:
+            spy.stop(signal.SIGINT)
+
+
+def _cpu(pid: int | None) -> float:
+    """With its children, living and ended: PostgreSQL has one for each connection."""
+    process, seconds = psutil.Process(pid), 0.0
+    for each in (process, *process.children()):
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(each.cpu_times()[:4])
+    return seconds
+
+
+@asynccontextmanager
+async def staged(
+    venue: Venue, contender: Contender, tools: int | str, cprofile: Path | None = None
+) -> AsyncIterator[Stage]:
+    stage = Stage(venue, contender, tools, cprofile)
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, stage.folder)
+        stack.enter_context(stage.server)
+        if contender.database:
+            with closing(Database(stage.database_url, None)) as database:
+                schema.upgrade(database)
+        stage.start_worker()
+        stack.callback(lambda: stage.worker.stop() if cprofile else stage.worker.kill())
+        stage.temporal = await TemporalClient.connect(stage.server.address, **CLIENT_OPTIONS)
+        stage.surecall = await connect(target_host=stage.server.address)
+        venue.model_requests.take()
+        try:
+            yield stage
+        except Exception as error:
+            error.add_note(f"The worker's last output:\n{stage.log.read_text()[-3_000:]}")
+            raise

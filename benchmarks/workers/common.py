@@ -1,0 +1,56 @@
+"""What all three workers share: their orders from the driver, and the peers' Temporal settings."""
+
+import asyncio
+import cProfile
+import os
+import signal
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.plugin import SimplePlugin
+from temporalio.service import GrpcCompression
+from temporalio.worker import Worker
+
+from benchmarks.journal import FOLDER
+
+MODEL = "gemini-4-hydrogen"
+TASK_QUEUE = "surecall"
+PEER_WORKFLOW = "conversation"
+TOOLS = "BENCHMARK_TOOLS"
+"""`retail`, or how many tools the shop has."""
+PROFILE = "BENCHMARK_PROFILE"
+ACTIVITY_TIMEOUT = timedelta(seconds=60)
+
+# Each general setting that Surecall chooses for speed, the peers get too. Their workflows are also
+# unsandboxed, as Surecall's is.
+CLIENT_OPTIONS: dict[str, Any] = {"grpc_compression": GrpcCompression.NONE}
+WORKER_OPTIONS: dict[str, Any] = {
+    "max_concurrent_activities": 1_000,
+    "max_eager_activity_reservations_per_workflow_task": 64,
+}
+
+
+def serves_retail() -> bool:
+    return os.environ[TOOLS] == "retail"
+
+
+async def until_stopped() -> None:
+    """Report as ready. SIGUSR1 starts cProfile on the event loop's thread, and SIGTERM ends the wait."""
+    loop, stop, profile = asyncio.get_running_loop(), asyncio.Event(), cProfile.Profile()
+    loop.add_signal_handler(signal.SIGUSR1, profile.enable)
+    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    (Path(os.environ[FOLDER]) / "ready").touch()
+    await stop.wait()
+    if path := os.environ.get(PROFILE):
+        profile.dump_stats(path)
+
+
+async def serve_peer(plugin: SimplePlugin, workflow: type, activities: Sequence[Callable[..., Any]]) -> None:
+    client = await Client.connect(os.environ["TEMPORAL_ADDRESS"], plugins=[plugin], **CLIENT_OPTIONS)
+    async with Worker(
+        client, task_queue=TASK_QUEUE, workflows=[workflow], activities=activities, **WORKER_OPTIONS
+    ):
+        await until_stopped()

@@ -1,0 +1,78 @@
+"""Surecall with its default settings: validation, authorization, ledger and audit."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from benchmarks import retail, shop
+from benchmarks.workers.common import TOOLS, serves_retail, until_stopped
+from surecall import Agent, Context, Rejected
+from surecall.worker import serving
+
+AGENT = "support"
+
+
+class RefundPlan(BaseModel):
+    record_id: str
+    cents: int
+
+
+class Refund:
+    """Refund part of an order."""
+
+    async def prepare(self, record_id: str, cents: int) -> RefundPlan:
+        return RefundPlan(record_id=record_id, cents=cents)
+
+    async def commit(self, ctx: Context, plan: RefundPlan) -> shop.Receipt:
+        return await shop.refund(plan.record_id, plan.cents)
+
+
+async def owns(ctx: Context, record_id: str) -> bool:
+    return record_id.partition("/")[0] == ctx.principal.user
+
+
+async def is_customer(ctx: Context) -> bool:
+    return "customer" in ctx.principal.roles
+
+
+def shop_agent(tools: int) -> Agent:
+    agent = Agent(AGENT, instructions=shop.INSTRUCTIONS, authorize=owns)
+    for read in shop.reads(tools):
+        agent.read(read)
+    agent.action(Refund, resource="order:{record_id}", summary="Refund {cents} cents for {record_id}?")
+    return agent
+
+
+def retail_agent() -> Agent:
+    agent, backend = Agent(AGENT, instructions=retail.policy(), authorize=is_customer), retail.Backend()
+
+    def handler(name: str) -> Callable[[Context, dict[str, Any]], Awaitable[str]]:
+        async def handle(ctx: Context, args: dict[str, Any]) -> str:
+            try:
+                return backend.run(ctx.conversation_id, name, args)
+            except retail.RecordedError as error:
+                raise Rejected("REFUSED", str(error), retryable=True) from None
+
+        return handle
+
+    for tool in retail.tools():
+        agent.add_tool(
+            name=tool["name"],
+            description=tool["description"],
+            parameters=tool["parameters"],
+            effect="write" if tool["kind"] == "WRITE" else "read",
+            handler=handler(tool["name"]),
+        )
+    return agent
+
+
+async def main() -> None:
+    async with serving(retail_agent() if serves_retail() else shop_agent(int(os.environ[TOOLS]))):
+        await until_stopped()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
