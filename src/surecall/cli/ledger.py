@@ -1,3 +1,112 @@
+"""`surecall ledger`: the writes whose outcome only a person can find out."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from surecall.cli.operating import AnyTenantOption, CursorOption, compact, moment, say, with_records
+from surecall.cli.output import JsonOption, print_json
+from surecall.core.errors import LedgerError
+from surecall.core.ledger import State
+
+if TYPE_CHECKING:
+    from surecall.store.oversight import WriteRecord
+
 commands = typer.Typer()
+ledger = typer.Typer(help="Inspect writes, and settle those whose outcome is unknown.", no_args_is_help=True)
+commands.add_typer(ledger, name="ledger")
+
+Key = Annotated[str, typer.Argument(metavar="KEY", help="The write's idempotency key.")]
+
+
+@ledger.command("list")
+def list_writes(
+    tenant: AnyTenantOption = None,
+    state: Annotated[
+        list[State] | None, typer.Option(help="Writes in this state instead. Repeatable.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Writes in every state.")] = False,
+    agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
+    tool: Annotated[str | None, typer.Option(help="Only this tool's.")] = None,
+    limit: int = 50,
+    cursor: CursorOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the writes that need an operator: unknown, or in flight with a lapsed lease."""
+    states = state or (list(State) if everything else [])
+    page = with_records(
+        lambda records: records.writes(
+            tenant=tenant, states=states, agent=agent, tool=tool, cursor=cursor, limit=limit
+        )
+    )
+    if as_json:
+        print_json(page)
+        return
+    for write in page.items:
+        say(f"{write.key}  {_state(write):<11}  {moment(write.claimed_at)}  {write.tenant}  {write.tool}")
+        say("  ", write.summary or "(erased)")
+    if not page.items:
+        say("No write matches." if states else "No write needs an operator.")
+    if page.next:
+        say(f"For more, add --cursor {page.next}")
+
+
+@ledger.command()
+def show(key: Key, tenant: AnyTenantOption = None, as_json: JsonOption = False) -> None:
+    """Show a write with its arguments, plan, resource and history."""
+    write = with_records(lambda records: records.write(key, tenant=tenant))
+    if as_json:
+        print_json(write)
+        return
+    say(f"{write.key}  {_state(write)}{'  (erased)' if write.erased else ''}")
+    for name in ("tenant", "agent", "conversation_id", "user", "tool", "summary", "resource", "attempts"):
+        if (value := getattr(write, name)) is not None:
+            say(f"  {name.removesuffix('_id'):<13}", str(value))
+    for name in ("arguments", "plan", "receipt"):
+        if (value := getattr(write, name)) is not None:
+            say(f"  {name:<13}", compact(value))
+    for event in write.history:
+        detail = event.detail
+        by = detail.get("by") or (detail.get("decision") or {}).get("principal", {}).get("user")
+        say(f"{moment(event.at)}  {event.event} {event.outcome}{f', by {by}' if by else ''}")
+        if why := detail.get("reason"):
+            say("  ", why)
+        elif cause := detail.get("cause"):
+            say("  ", cause.strip().rpartition("\n")[2])
+
+
+@ledger.command()
+def resolve(
+    key: Key,
+    by: Annotated[str, typer.Option(help="Who decides, for the audit.")],
+    reason: Annotated[str, typer.Option(help="How you know, for the audit.")],
+    succeeded: Annotated[bool, typer.Option("--succeeded", help="It went through.")] = False,
+    failed: Annotated[bool, typer.Option("--failed", help="It did not go through, and now cannot.")] = False,
+    receipt: Annotated[str | None, typer.Option(metavar="JSON", help="The model will read this.")] = None,
+    tenant: AnyTenantOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say what became of an unknown write. This frees its resource and tells its conversation."""
+    if succeeded == failed:
+        raise LedgerError("Give exactly one of --succeeded and --failed.")
+    try:
+        given = None if receipt is None else json.loads(receipt)
+    except (ValueError, RecursionError) as error:
+        example = """'{"payment_id": "p_1"}'"""
+        raise LedgerError(f"--receipt is not JSON: {error}. Write it like {example}.") from None
+    write = with_records(
+        lambda records: records.resolve(
+            key, tenant=tenant, succeeded=succeeded, by=by, reason=reason, receipt=given
+        )
+    )
+    if as_json:
+        print_json(write)
+    else:
+        say(f"{write.key} is now {write.state}, and its resource is free.")
+
+
+def _state(write: "WriteRecord") -> str:
+    return (
+        "in_flight (lease lapsed)" if write.needs_operator and write.state is State.IN_FLIGHT else write.state
+    )

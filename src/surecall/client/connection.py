@@ -1,7 +1,8 @@
 """Connecting to Temporal."""
 
 from datetime import timedelta
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 from temporalio.client import Client as TemporalClient
@@ -15,6 +16,9 @@ from surecall.core.errors import InvalidMessage, TemporalUnavailable
 from surecall.core.messages import Address, Principal
 from surecall.core.model import describe
 from surecall.settings import Settings
+
+if TYPE_CHECKING:
+    from surecall.client.records import Records
 
 DEFAULT_ADDRESS = "localhost:7233"
 
@@ -30,11 +34,27 @@ class Client:
 
     def conversation(self, agent: str, conversation_id: str, *, principal: Principal) -> Chat:
         """A handle. Nothing is started or read until it is used."""
-        try:
-            address = Address(agent=agent, tenant=principal.tenant, conversation_id=conversation_id)
-        except ValidationError as error:
-            raise InvalidMessage(f"Invalid conversation: {describe(error)}.") from None
+        address = checked_address(agent, principal.tenant, conversation_id)
         return Chat(self.temporal, self.settings, address, principal)
+
+    @cached_property
+    def records(self) -> "Records":
+        """Transcripts, ledger, audit and erasure. Only this needs the database, or loads its libraries."""
+        from surecall.client.records import Records
+
+        return Records(self.settings, self.temporal)
+
+    async def aclose(self) -> None:
+        """Close the database connections that `records` has opened, if any."""
+        if "records" in vars(self):
+            await self.records.aclose()
+
+
+def checked_address(agent: str, tenant: str, conversation_id: str) -> Address:
+    try:
+        return Address(agent=agent, tenant=tenant, conversation_id=conversation_id)
+    except ValidationError as error:
+        raise InvalidMessage(f"Invalid conversation: {describe(error)}.") from None
 
 
 async def connect(settings: Settings | None = None, **options: Any) -> Client:

@@ -1,23 +1,40 @@
 """Migrating the database, and refusing one that this release does not know."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from surecall.core.errors import ConfigurationError
+from surecall.core.errors import ConfigurationError, DatabaseUnavailable
 from surecall.store.database import Database, Tx
 
 VERSION_TABLE = "surecall_version"
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _UPGRADE_LOCK = int.from_bytes(b"surecall")
+_PATIENCE_SECONDS = 60
 
 
 def upgrade(database: Database) -> tuple[str | None, str]:
     """Bring the schema up to date in one transaction. Returns the revision before and after."""
-    with database.transaction() as tx:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return _upgrade(database)
+        except DatabaseUnavailable as error:
+            # SQLite does not queue for the lock that turns a new file to WAL mode.
+            if "database is locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
+def _upgrade(database: Database) -> tuple[str | None, str]:
+    with _explained(database), database.transaction() as tx:
         if not tx.is_sqlite:
             # Concurrent upgrades queue here, as they do on SQLite's write lock, for as long as it takes.
             tx.connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
@@ -31,7 +48,7 @@ def upgrade(database: Database) -> tuple[str | None, str]:
 
 
 def verify(database: Database) -> None:
-    with database.connect() as tx:
+    with _explained(database), database.connect() as tx:
         current, head = _revisions(tx, database)
     if current != head:
         found = f"is at schema {current}" if current else "has no Surecall tables"
@@ -39,6 +56,19 @@ def verify(database: Database) -> None:
             f"The database at {database} {found}, and this release needs schema {head}. "
             "Run `surecall db upgrade`."
         )
+
+
+@contextmanager
+def _explained(database: Database) -> Iterator[None]:
+    """A file that is no database, an unknown URL option or a missing privilege shows here first."""
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        cause = str(error.orig).strip().splitlines()[0]
+        raise ConfigurationError(
+            f"Cannot use the database at {database}: {cause}. Check SURECALL_DATABASE_URL, and that its "
+            "user may create and read tables."
+        ) from None
 
 
 def _revisions(tx: Tx, database: Database) -> tuple[str | None, str]:

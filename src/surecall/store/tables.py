@@ -25,14 +25,24 @@ def counter() -> Any:
     return Field(sa_column=sa.Column(sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True))
 
 
-def partial_index(name: str, column: str, *, unique: bool = False) -> sa.Index:
-    present = sa.text(f"{column} IS NOT NULL")
-    return sa.Index(name, column, unique=unique, sqlite_where=present, postgresql_where=present)
+def partial_index(name: str, *columns: str, where: str | None = None, unique: bool = False) -> sa.Index:
+    only = sa.text(where or f"{columns[0]} IS NOT NULL")
+    return sa.Index(name, *columns, unique=unique, sqlite_where=only, postgresql_where=only)
+
+
+# SQLite uses a partial index only for a query that repeats its condition word for word.
+HANDED_OFF = "handed_off"
+TOMBSTONE = "event = 'erased'"
+MAY_BE_ORPHAN = "event IN ('refusal', 'attempt_failed')"
 
 
 class ConversationRow(Row, table=True):
     __tablename__ = "surecall_conversations"
-    __table_args__ = (sa.Index("surecall_conversations_by_user", "tenant", "user_id"),)
+    __table_args__ = (
+        sa.Index("surecall_conversations_by_tenant", "tenant", "created_at", "id"),
+        sa.Index("surecall_conversations_by_user", "tenant", "user_id", "created_at", "id"),
+        partial_index("surecall_conversations_handed_off", "tenant", "created_at", "id", where=HANDED_OFF),
+    )
 
     id: str = Field(primary_key=True)
     workflow_id: str = Field(unique=True)
@@ -133,6 +143,7 @@ class LedgerRow(Row, table=True):
         sa.UniqueConstraint("intent", "generation"),
         partial_index("surecall_ledger_one_unresolved", "blocks", unique=True),
         partial_index("surecall_ledger_by_conversation", "conversation"),
+        sa.Index("surecall_ledger_by_time", "claimed_at", "key"),
     )
 
     key: str = Field(primary_key=True)
@@ -170,7 +181,10 @@ class AuditRow(Row, table=True):
     __tablename__ = "surecall_audit"
     __table_args__ = (
         sa.Index("surecall_audit_by_conversation", "workflow_id", "id"),
-        sa.Index("surecall_audit_by_tenant", "tenant", "id"),
+        sa.Index("surecall_audit_by_tenant", "tenant", "at", "id"),
+        sa.Index("surecall_audit_by_user", "tenant", "user_id", "at", "id"),
+        partial_index("surecall_audit_tombstones", "workflow_id", "id", where=TOMBSTONE),
+        partial_index("surecall_audit_orphans", "workflow_id", "at", where=MAY_BE_ORPHAN),
     )
 
     id: int = counter()

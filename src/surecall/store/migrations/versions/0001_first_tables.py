@@ -16,6 +16,10 @@ _APPEND_ONLY = {
             BEGIN SELECT RAISE(ABORT, {_REFUSAL}); END""",
         f"""CREATE TRIGGER surecall_audit_no_delete BEFORE DELETE ON surecall_audit WHEN {_NOT_ERASED}
             BEGIN SELECT RAISE(ABORT, {_REFUSAL}); END""",
+        # INSERT OR REPLACE fires neither of the others.
+        f"""CREATE TRIGGER surecall_audit_no_replace BEFORE INSERT ON surecall_audit
+            WHEN EXISTS (SELECT 1 FROM surecall_audit WHERE id = NEW.id)
+            BEGIN SELECT RAISE(ABORT, {_REFUSAL}); END""",
     ],
     "postgresql": [
         f"""CREATE FUNCTION surecall_audit_guard() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -29,6 +33,11 @@ _APPEND_ONLY = {
             EXECUTE FUNCTION surecall_audit_guard()""",
     ],
 }
+
+
+def _partial_index(name: str, table: str, columns: list[str], where: str, *, unique: bool = False) -> None:
+    only = sa.text(where)
+    op.create_index(name, table, columns, unique=unique, sqlite_where=only, postgresql_where=only)
 
 
 def upgrade() -> None:
@@ -49,7 +58,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("surecall_audit_by_conversation", "surecall_audit", ["workflow_id", "id"])
-    op.create_index("surecall_audit_by_tenant", "surecall_audit", ["tenant", "id"])
+    op.create_index("surecall_audit_by_tenant", "surecall_audit", ["tenant", "at", "id"])
+    op.create_index("surecall_audit_by_user", "surecall_audit", ["tenant", "user_id", "at", "id"])
+    _partial_index("surecall_audit_tombstones", "surecall_audit", ["workflow_id", "id"], "event = 'erased'")
+    _partial_index(
+        "surecall_audit_orphans",
+        "surecall_audit",
+        ["workflow_id", "at"],
+        "event IN ('refusal', 'attempt_failed')",
+    )
     op.create_table(
         "surecall_conversations",
         sa.Column("id", sa.String(), nullable=False),
@@ -66,7 +83,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("workflow_id"),
     )
-    op.create_index("surecall_conversations_by_user", "surecall_conversations", ["tenant", "user_id"])
+    newest = ["created_at", "id"]
+    op.create_index("surecall_conversations_by_tenant", "surecall_conversations", ["tenant", *newest])
+    op.create_index(
+        "surecall_conversations_by_user", "surecall_conversations", ["tenant", "user_id", *newest]
+    )
+    _partial_index(
+        "surecall_conversations_handed_off", "surecall_conversations", ["tenant", *newest], "handed_off"
+    )
     op.create_table(
         "surecall_ledger",
         sa.Column("key", sa.String(), nullable=False),
@@ -89,21 +113,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key"),
         sa.UniqueConstraint("intent", "generation"),
     )
-    op.create_index(
-        "surecall_ledger_by_conversation",
-        "surecall_ledger",
-        ["conversation"],
-        sqlite_where=sa.text("conversation IS NOT NULL"),
-        postgresql_where=sa.text("conversation IS NOT NULL"),
+    _partial_index(
+        "surecall_ledger_by_conversation", "surecall_ledger", ["conversation"], "conversation IS NOT NULL"
     )
-    op.create_index(
-        "surecall_ledger_one_unresolved",
-        "surecall_ledger",
-        ["blocks"],
-        unique=True,
-        sqlite_where=sa.text("blocks IS NOT NULL"),
-        postgresql_where=sa.text("blocks IS NOT NULL"),
+    _partial_index(
+        "surecall_ledger_one_unresolved", "surecall_ledger", ["blocks"], "blocks IS NOT NULL", unique=True
     )
+    op.create_index("surecall_ledger_by_time", "surecall_ledger", ["claimed_at", "key"])
     op.create_table(
         "surecall_locks",
         sa.Column("name", sa.String(), nullable=False),
@@ -124,13 +140,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["conversation"], ["surecall_conversations.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("conversation", "seq", "position"),
     )
-    op.create_index(
-        "surecall_calls_by_key",
-        "surecall_calls",
-        ["ledger_key"],
-        sqlite_where=sa.text("ledger_key IS NOT NULL"),
-        postgresql_where=sa.text("ledger_key IS NOT NULL"),
-    )
+    _partial_index("surecall_calls_by_key", "surecall_calls", ["ledger_key"], "ledger_key IS NOT NULL")
     op.create_table(
         "surecall_confirmations",
         sa.Column("id", sa.String(), nullable=False),

@@ -1,0 +1,219 @@
+"""What operators and staff do: read transcripts and the audit, settle writes, erase, and rotate keys."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Collection
+from datetime import datetime, timedelta
+from typing import Self, get_args
+
+from pydantic import TypeAdapter, ValidationError
+from temporalio.client import Client as TemporalClient
+
+from surecall.client.connection import checked_address, connect
+from surecall.client.erasing import Eraser, Erasure
+from surecall.core.errors import ConfigurationError, InvalidMessage, LedgerError, WrongUser
+from surecall.core.ledger import State
+from surecall.core.messages import Name, Principal
+from surecall.core.model import Json, describe
+from surecall.core.results import Result
+from surecall.core.scrub import scrub_text
+from surecall.settings import Settings
+from surecall.store import oversight, rotation, schema, timeline, trail
+from surecall.store.database import Database, Tx
+from surecall.store.keyset import Page
+from surecall.store.oversight import WriteHistory, WriteRecord
+from surecall.store.records import WriteResult
+from surecall.store.rotation import Rotation
+from surecall.store.timeline import ConversationRecord, Transcript
+from surecall.store.trail import AuditRecord, EventName
+from surecall.tools.shaping import Shaper
+
+MAX_REASON_CHARACTERS = 2_000
+_LONGEST_RETENTION = timedelta(days=36_500)
+_NAME = TypeAdapter[str](Name)
+
+
+class Records:
+    """Connects to the database on first use, and to Temporal only to erase.
+
+    It authenticates nobody. The caller's backend decides who may pass which tenant.
+    """
+
+    def __init__(self, settings: Settings | None = None, temporal: TemporalClient | None = None) -> None:
+        self._settings = settings or Settings()
+        self._temporal = temporal
+        self._opened: Database | None = None
+        self._opening = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        database, self._opened = self._opened, None
+        if database:
+            await asyncio.to_thread(database.close)
+
+    async def transcript(
+        self,
+        agent: str,
+        conversation_id: str,
+        *,
+        tenant: str | None = None,
+        principal: Principal | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> Transcript:
+        """The latest `limit` turns: for staff by `tenant`, or for the conversation's own `principal`.
+
+        A principal gets no raw results, which hold hidden fields, and no notes meant for staff or the model.
+        """
+        if principal and tenant not in (None, principal.tenant):
+            raise WrongUser("This user belongs to another tenant.")
+        if (tenant := principal.tenant if principal else tenant) is None:
+            raise InvalidMessage("Give the `tenant`, or the user's `principal`.")
+        address, reader = (
+            checked_address(agent, tenant, conversation_id),
+            principal.user if principal else None,
+        )
+        return await (await self._database()).read(timeline.read, address, reader, cursor, limit)
+
+    async def conversations(
+        self,
+        *,
+        tenant: str,
+        user: str | None = None,
+        handed_off: bool = False,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> Page[ConversationRecord]:
+        """The newest first. With `handed_off`, only those that a person has."""
+        _check_names({"tenant": tenant}, user=user)
+        return await (await self._database()).read(timeline.listing, tenant, user, handed_off, cursor, limit)
+
+    async def writes(
+        self,
+        *,
+        tenant: str | None,
+        states: Collection[State] = (),
+        agent: str | None = None,
+        tool: str | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> Page[WriteRecord]:
+        """The newest first. Without `states`, those that need an operator. `tenant=None` is every tenant."""
+        filters = {"tenant": tenant, "agent": agent, "tool": tool}
+        _check_names({}, **filters)
+        return await (await self._database()).read(oversight.listing, filters, states, cursor, limit)
+
+    async def write(self, key: str, *, tenant: str | None) -> WriteHistory:
+        _check_names({"key": key}, tenant=tenant)
+        return await (await self._database()).read(oversight.history, key, tenant)
+
+    async def resolve(
+        self, key: str, *, tenant: str | None, succeeded: bool, by: str, reason: str, receipt: Json = None
+    ) -> WriteRecord:
+        """Say what became of an `unknown` write. This frees its resource and tells its conversation."""
+        _check_names({"key": key, "by": by}, tenant=tenant)
+        if not reason.strip() or len(reason) > MAX_REASON_CHARACTERS:
+            raise LedgerError(f"Give a reason of 1 to {MAX_REASON_CHARACTERS:,} characters, for the audit.")
+        if receipt is not None and not succeeded:
+            raise LedgerError("A write that failed has no receipt. Leave the receipt out.")
+        shaped = Shaper(None).shape(receipt, secrets.token_hex(16))
+        if shaped.problem:
+            raise LedgerError(f"The receipt cannot be stored. {shaped.problem}")
+        summary = "Done." if receipt is None else shaped.summary
+        answer = Result(ok=True, summary=summary, data=shaped.data, paged=bool(shaped.pages) or None)
+        result = WriteResult(result=answer, raw=shaped.raw) if succeeded else None
+        why = scrub_text(reason).encode(errors="replace").decode()
+        return await (await self._database()).write(
+            oversight.resolve, key, tenant, by, why, result, shaped.pages
+        )
+
+    async def audit(
+        self,
+        *,
+        tenant: str,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        agent: str | None = None,
+        conversation_id: str | None = None,
+        user: str | None = None,
+        events: Collection[str] = (),
+    ) -> AsyncIterator[AuditRecord]:
+        """The tenant's events from `since` up to but not including `until`, oldest first, in flat memory."""
+        _check_names({"tenant": tenant}, agent=agent, conversation=conversation_id, user=user)
+        if conversation_id and not agent:
+            raise InvalidMessage("A conversation ID is unique only within an agent. Give the agent too.")
+        if strange := set(events) - set(get_args(EventName)):
+            raise InvalidMessage(
+                f"There is no event {min(strange)!r}. Use: {', '.join(get_args(EventName))}."
+            )
+        if any(time and time.utcoffset() is None for time in (since, until)):
+            raise InvalidMessage("`since` and `until` need a time zone.")
+        if since and until and since >= until:
+            raise InvalidMessage("`until` must be later than `since`, and is itself left out.")
+        selection = trail.Selection(tenant, since, until, agent, conversation_id, user, tuple(events))
+        database, last = await self._database(), None
+        while records := await database.read(trail.page, selection, last):
+            for last in records:
+                yield last
+
+    async def erase_conversation(
+        self, agent: str, conversation_id: str, *, tenant: str, dry_run: bool = False
+    ) -> Erasure:
+        """Remove it from SQL and Temporal. Raises `LedgerError` while one of its writes is unresolved."""
+        address = checked_address(agent, tenant, conversation_id)
+        return await (await self._eraser(dry_run)).conversation(address)
+
+    async def erase_user(self, user: str, *, tenant: str, dry_run: bool = False) -> Erasure:
+        """As `erase_conversation`, for all of the user's, with every agent."""
+        _check_names({"tenant": tenant, "user": user})
+        return await (await self._eraser(dry_run)).user(tenant, user)
+
+    async def prune(self, older_than: timedelta, *, tenant: str | None, dry_run: bool = False) -> Erasure:
+        """Erase the conversations that have been quiet for that long, and report those that must stay."""
+        _check_names({}, tenant=tenant)
+        if not timedelta(0) <= older_than <= _LONGEST_RETENTION:
+            raise InvalidMessage("The age to prune at must be between nothing and a hundred years.")
+        cutoff = await (await self._database()).read(Tx.now) - older_than
+        return await (await self._eraser(dry_run)).older_than(cutoff, tenant)
+
+    async def rotate_keys(self) -> Rotation:
+        """Re-encrypt all but the audit under the first key, and report which keys SQL still needs."""
+        if (keyring := self._settings.keyring()) is None:
+            raise ConfigurationError(
+                "SURECALL_ENCRYPTION_KEYS is not set. `surecall keys new` prints an entry."
+            )
+        return await asyncio.to_thread(rotation.rotate, await self._database(), keyring.current_id)
+
+    async def _eraser(self, dry_run: bool) -> Eraser:
+        database = await self._database()
+        self._temporal = self._temporal or (await connect(self._settings)).temporal
+        return Eraser(database, self._temporal, dry_run=dry_run)
+
+    async def _database(self) -> Database:
+        async with self._opening:
+            self._opened = self._opened or await asyncio.to_thread(self._open)
+            return self._opened
+
+    def _open(self) -> Database:
+        database = Database.from_settings(self._settings)
+        try:
+            schema.verify(database)
+        except BaseException:
+            database.close()
+            raise
+        return database
+
+
+def _check_names(required: dict[str, str], **optional: str | None) -> None:
+    """An empty filter, as from an unset shell variable, must not widen a selection."""
+    given = {what: name for what, name in optional.items() if name is not None}
+    for what, name in (required | given).items():
+        try:
+            _NAME.validate_python(name)
+        except ValidationError as error:
+            raise InvalidMessage(f"Invalid {what}: {describe(error)}.") from None

@@ -1,0 +1,135 @@
+"""Removing conversations from SQL. The ledger keeps what stops a write from repeating."""
+
+import time
+from datetime import UTC, datetime
+from typing import Literal
+
+import sqlalchemy as sa
+from pydantic_core import to_json
+
+from surecall.core.confirmation import CardState
+from surecall.core.errors import DatabaseUnavailable, SurecallError
+from surecall.store.database import Database, Tx
+from surecall.store.tables import MAY_BE_ORPHAN, TOMBSTONE, audit, cards, conversations, ledger, steps
+from surecall.store.trail import address_of
+
+Reason = Literal["unresolved_write", "open_confirmation", "active"]
+
+_BATCH = 200
+_CHECKPOINT_SECONDS = 60
+_c, _a = conversations.c, audit.c
+_HAS_NO_CONVERSATION = ~sa.exists().where(_c.workflow_id == _a.workflow_id)
+
+
+class Kept(SurecallError):
+    """Why a conversation must stay. Raised inside `remove`, it undoes the transaction."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def is_known(tx: Tx, workflow_id: str) -> bool:
+    """Now, or before an erasure."""
+    traces = (sa.exists().where(table.workflow_id == workflow_id) for table in (_c, _a))
+    return bool(tx.execute(sa.select(sa.or_(*traces))).scalar())
+
+
+def of_user(tx: Tx, tenant: str, user: str) -> list[str]:
+    """The workflow IDs of the user's conversations, and of those that they addressed and never existed."""
+    owned = sa.select(_c.workflow_id).where(_c.tenant == tenant, _c.user_id == user)
+    addressed = sa.select(_a.workflow_id).where(_a.tenant == tenant, _a.user_id == user, _HAS_NO_CONVERSATION)
+    return sorted(tx.execute(sa.union(owned, addressed)).scalars())
+
+
+def quiet_since(tx: Tx, cutoff: datetime, tenant: str | None, after: str) -> list[str]:
+    """The next batch of conversations whose last turn ended before `cutoff`."""
+    found = sa.select(_c.workflow_id).where(_c.active_at < cutoff, _c.workflow_id > after)
+    found = found if tenant is None else found.where(_c.tenant == tenant)
+    return list(tx.execute(found.order_by(_c.workflow_id).limit(_BATCH)).scalars())
+
+
+def orphans_since(tx: Tx, cutoff: datetime, tenant: str | None, after: str) -> list[str]:
+    """As `quiet_since`, for workflow IDs that have audit rows and no conversation."""
+    found = sa.select(_a.workflow_id).where(
+        sa.text(MAY_BE_ORPHAN), _a.workflow_id > after, _HAS_NO_CONVERSATION
+    )
+    found = found if tenant is None else found.where(_a.tenant == tenant)
+    quiet = found.group_by(_a.workflow_id).having(sa.func.max(_a.at) < cutoff)
+    return list(tx.execute(quiet.order_by(_a.workflow_id).limit(_BATCH)).scalars())
+
+
+def require_removable(tx: Tx, workflow_id: str, cutoff: datetime | None) -> str | None:
+    """The conversation's row ID, if it has one. With `cutoff`, it must also have been quiet since then."""
+    conversation: str | None = tx.execute(sa.select(_c.id).where(_c.workflow_id == workflow_id)).scalar()
+    if conversation is None:
+        return None
+    _require_resolved(tx, conversation)
+    if cutoff is None:
+        return conversation
+    live_card = sa.select(cards.c.id).where(
+        cards.c.conversation == conversation,
+        cards.c.state == CardState.PENDING,
+        cards.c.expires_at >= tx.now(),
+    )
+    if tx.execute(live_card).first():
+        raise Kept("open_confirmation", "A confirmation is still open.")
+    last_step = sa.select(steps.c.at).where(steps.c.conversation == conversation).order_by(steps.c.seq.desc())
+    if (at := tx.execute(last_step.limit(1)).scalar()) and at >= cutoff:
+        raise Kept("active", "A turn has begun since.")
+    return conversation
+
+
+def _require_resolved(tx: Tx, conversation: str) -> None:
+    found = sa.select(ledger.c.key).where(ledger.c.conversation == conversation, ledger.c.blocks.is_not(None))
+    if keys := tx.execute(found).scalars().all():
+        raise Kept(
+            "unresolved_write",
+            f"The outcome of {', '.join(keys)} is not known yet. Wait, or use `surecall ledger resolve`.",
+        )
+
+
+def remove(tx: Tx, workflow_id: str, cutoff: datetime | None) -> bool:
+    """False where nothing was left to remove."""
+    if tx.is_sqlite:
+        tx.connection.exec_driver_sql("PRAGMA secure_delete=ON")
+    writes = 0
+    if conversation := require_removable(tx, workflow_id, cutoff):
+        emptied = ledger.update().where(ledger.c.conversation == conversation)
+        # Locks go ledger first. Deleting the calls then waits for a claim under way, and bars later ones.
+        tx.execute(sa.select(ledger.c.key).where(ledger.c.conversation == conversation).with_for_update())
+        tx.execute(conversations.delete().where(_c.id == conversation))
+        _require_resolved(tx, conversation)
+        writes = tx.execute(emptied, {"conversation": None, "request": None, "result": None}).rowcount
+    content = sa.and_(_a.workflow_id == workflow_id, sa.text(f"NOT {TOMBSTONE}"))
+    rows = tx.execute(sa.select(sa.func.count()).select_from(audit).where(content)).scalar()
+    if not (conversation or rows):
+        return False
+    tombstone = {
+        "at": datetime.now(UTC),
+        "tenant": address_of(workflow_id).tenant,
+        "workflow_id": workflow_id,
+        "event": "erased",
+        "outcome": "pruned" if cutoff else "erased",
+        # Not sealed: a tombstone stays for ever, and so would its key.
+        "detail": to_json({"audit_rows": rows, "writes": writes}).decode(),
+    }
+    tombstone_id = tx.execute(audit.insert().returning(_a.id), tombstone).scalar()
+    tx.execute(audit.delete().where(content, _a.id < tombstone_id))
+    return True
+
+
+def purge_file(database: Database) -> None:
+    """Rewrite a SQLite file. `secure_delete` alone leaves copies of rows that once moved between pages."""
+    if not database.is_sqlite:
+        return
+    deadline = time.monotonic() + _CHECKPOINT_SECONDS
+    with database.connect() as tx:
+        tx.connection.exec_driver_sql("VACUUM")
+        while tx.connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+            if time.monotonic() > deadline:
+                raise DatabaseUnavailable(
+                    f"The rows are changed, but a reader keeps their old bytes in {database}. "
+                    "Close it, and run this again."
+                )
+            time.sleep(0.05)

@@ -1,0 +1,59 @@
+"""Keyset paging: a page costs the same however deep it lies."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, Generic, TypeVar
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from surecall.core.errors import InvalidMessage
+from surecall.store.database import Tx
+
+T = TypeVar("T")
+
+MAX_PAGE = 500
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_TICK = timedelta(microseconds=1)
+
+
+class Page(BaseModel, Generic[T], frozen=True):
+    """Pass `next` as `cursor` to get the following page. It is None on the last one."""
+
+    items: list[T]
+    next: str | None = None
+
+
+def check_limit(limit: int) -> None:
+    if not 1 <= limit <= MAX_PAGE:
+        raise InvalidMessage(f"The limit is {limit}. Give 1 to {MAX_PAGE}, and use the cursor for more.")
+
+
+def bad_cursor() -> InvalidMessage:
+    return InvalidMessage("The cursor is not one that this listing gave. Pass it unchanged, or leave it out.")
+
+
+def newest_first(
+    tx: Tx,
+    query: sa.Select[*tuple[Any, ...]],
+    order: tuple[sa.Column[datetime], sa.Column[str]],
+    cursor: str | None,
+    limit: int,
+    item_of: Callable[[Any], T],
+) -> Page[T]:
+    """`order` is a time and a unique column that breaks its ties."""
+    check_limit(limit)
+    time, tie = order
+    if cursor is not None:
+        query = query.where(sa.tuple_(time, tie) < _place(cursor))
+    rows: Sequence[Any] = tx.execute(query.order_by(time.desc(), tie.desc()).limit(limit + 1)).all()
+    last = rows[limit - 1]._mapping if len(rows) > limit else None
+    following = last and f"{(last[time] - _EPOCH) // _TICK}-{last[tie]}"
+    return Page(items=[item_of(row) for row in rows[:limit]], next=following)
+
+
+def _place(cursor: str) -> tuple[datetime, str]:
+    if not (place := re.fullmatch(r"(\d{1,17})-(\w{1,64})", cursor)):
+        raise bad_cursor()
+    return _EPOCH + int(place[1]) * _TICK, place[2]

@@ -1,0 +1,133 @@
+"""Reading the audit trail, a bounded page at a time."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+from urllib.parse import unquote
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from surecall.core.messages import Address
+from surecall.core.model import JsonObject
+from surecall.store.database import Tx
+from surecall.store.tables import audit
+
+EventName = Literal[
+    "message",
+    "model",
+    "call",
+    "card_shown",
+    "card_closed",
+    "write",
+    "refusal",
+    "attempt_failed",
+    "turn",
+    "compaction",
+    "erased",
+]
+
+PAGE_ROWS = 500
+_PAGE_BYTES = 8_000_000
+# A raw result can take 16 MB, so long details are fetched one at a time.
+_LONG_DETAIL = _PAGE_BYTES // PAGE_ROWS
+_c = audit.c
+_FLAT = [column for column in _c if column is not _c.detail]
+
+
+class AuditRecord(BaseModel, frozen=True):
+    id: int
+    at: datetime
+    tenant: str
+    agent: str
+    conversation_id: str
+    user: str | None
+    message_id: str | None
+    event: str
+    outcome: str | None
+    tool: str | None
+    call_id: str | None
+    ledger_key: str | None
+    detail: JsonObject
+
+
+@dataclass(frozen=True)
+class Selection:
+    tenant: str
+    since: datetime | None = None
+    until: datetime | None = None
+    agent: str | None = None
+    conversation_id: str | None = None
+    user: str | None = None
+    events: tuple[str, ...] = ()
+
+
+def address_of(workflow_id: str) -> Address:
+    agent, tenant, conversation_id = map(unquote, workflow_id.split("/")[1:])
+    return Address.model_construct(agent=agent, tenant=tenant, conversation_id=conversation_id)
+
+
+def page(tx: Tx, selection: Selection, after: AuditRecord | None) -> list[AuditRecord]:
+    """The next records, oldest first. Only an empty page is the last."""
+    records, size = [], 0
+    for row in tx.execute(query(tx, selection, after)).all():
+        sealed = row.detail or tx.execute(sa.select(_c.detail).where(_c.id == row.id)).scalar()
+        if sealed is None:  # Erased just now.
+            continue
+        records.append(_record(tx, row, sealed))
+        if (size := size + len(sealed)) > _PAGE_BYTES:
+            break
+    return records
+
+
+def query(tx: Tx, selection: Selection, after: AuditRecord | None) -> sa.Select[*tuple[Any, ...]]:
+    length = sa.func.length(_c.detail) if tx.is_sqlite else sa.func.octet_length(_c.detail)
+    found = sa.select(*_FLAT, sa.case((length <= _LONG_DETAIL, _c.detail)).label("detail")).limit(PAGE_ROWS)
+    address = Address.model_construct(
+        agent=selection.agent or "", tenant=selection.tenant, conversation_id=selection.conversation_id or ""
+    )
+    if selection.since and not (after and selection.conversation_id is None):
+        found = found.where(_c.at >= selection.since)
+    if selection.until:
+        found = found.where(_c.at < selection.until)
+    if selection.user:
+        found = found.where(_c.user_id == selection.user)
+    if selection.events:
+        found = found.where(_c.event.in_(selection.events))
+    if selection.conversation_id:
+        # The workflow ID holds the tenant. Within a conversation, IDs are a truer order than clocks.
+        found = found.where(_c.workflow_id == address.workflow_id).order_by(_c.id)
+        return found.where(_c.id > after.id) if after else found
+    if selection.agent:
+        # Not LIKE, which ignores case in SQLite.
+        found = found.where(
+            sa.func.substr(_c.workflow_id, 1, len(address.workflow_id)) == address.workflow_id
+        )
+    found = found.where(_c.tenant == selection.tenant).order_by(_c.at, _c.id)
+    return found.where(sa.tuple_(_c.at, _c.id) > (after.at, after.id)) if after else found
+
+
+def of_write(tx: Tx, address: Address, key: str, message_id: str, call_id: str) -> list[AuditRecord]:
+    of_call = sa.and_(_c.message_id == message_id, _c.call_id == call_id, _c.ledger_key.is_(None))
+    found = audit.select().where(_c.workflow_id == address.workflow_id, sa.or_(_c.ledger_key == key, of_call))
+    return [_record(tx, row, row.detail) for row in tx.execute(found.order_by(_c.id))]
+
+
+def _record(tx: Tx, row: Any, sealed: str) -> AuditRecord:
+    id, at, tenant, workflow_id, user, event, message_id, call_id, tool, outcome, key, _ = row
+    _, agent, _, conversation_id = workflow_id.split("/")
+    return AuditRecord(
+        id=id,
+        at=at,
+        tenant=tenant,
+        agent=unquote(agent),
+        conversation_id=unquote(conversation_id),
+        user=user,
+        message_id=message_id,
+        event=event,
+        outcome=outcome,
+        tool=tool,
+        call_id=call_id,
+        ledger_key=key,
+        detail=tx.open(sealed),
+    )
