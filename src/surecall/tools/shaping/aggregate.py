@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from decimal import MAX_PREC, Decimal, localcontext
+from functools import lru_cache
 
 from surecall.core.model import Json, JsonObject
 from surecall.core.names import words_of
@@ -21,20 +23,59 @@ _NOT_AN_AMOUNT = re.compile(
     r"\b(?:id|number|no|num|code|ref|reference|sku|zip|phone|account|card|version|status|type|year|month|day"
     r"|date|time|timestamp|ts|at|created|updated|rate|ratio|percent|pct|lat|latitude|lon|lng|longitude)s?$"
 )
+_OPAQUE = re.compile(r"<\w+>")
+_UNSEEN = ("", "an object whose fields cannot be listed")
+_NOT_SUMMED = {"not_summed": "The items may differ in currency or unit. Do not add them up."}
 
 
-def aggregate(items: list[Json], name: str) -> JsonObject:
+def loses_currency(whole: Json, shown: Json) -> bool:
+    """Whether the result may mix currencies that `shown` no longer tells apart."""
+    before, after = Counter(_currencies(whole)), Counter(_currencies(shown))
+    if before.pop(_UNSEEN, 0) > after.pop(_UNSEEN, 0) and not after:
+        return True
+    distinct = Counter(field for field, _ in before)
+    return any(distinct[field] > 1 for field, _ in before - after)
+
+
+def _currencies(value: Json) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for field, item in value.items():
+            if _names_currency(field):
+                yield field, str(item)
+            else:
+                yield from _currencies(item)
+    elif isinstance(value, list):
+        rows = [item for item in value if isinstance(item, dict)]
+        # A row without the field may be in a default currency of its own.
+        for field, present in Counter(field for row in rows for field in row).items():
+            if present < len(rows) and _names_currency(field):
+                yield field, "None"
+        for item in value:
+            yield from _currencies(item)
+    elif isinstance(value, str) and _OPAQUE.fullmatch(value):
+        yield _UNSEEN
+
+
+@lru_cache(maxsize=4096)
+def _names_currency(field: str) -> bool:
+    return _CURRENCY.search(words_of(field)) is not None
+
+
+def aggregate(items: list[Json], name: str, *, may_sum: bool) -> JsonObject:
     """Sum, least and greatest of each amount, and counts for fields with few values. Amounts come first."""
     rows = [_flat(item) if isinstance(item, dict) else {name: item} for item in items]
     fields = list(dict.fromkeys(field for row in rows for field in row))
-    currencies = [field for field in fields if _CURRENCY.search(words_of(field))]
+    currencies = [field for field in fields if _names_currency(field)]
     # Rows are summed together only if they agree in every field that names a currency.
     labels = [_currency_label(row, currencies) for row in rows] if currencies else None
     amounts: JsonObject = {}
     counts: JsonObject = {}
     for field in fields[:_MOST_FIELDS]:
         column = [row.get(field) for row in rows]
-        if _holds_amounts(field, column):
+        holds_amounts = _holds_amounts(field, column)
+        if holds_amounts and not may_sum:
+            amounts[field] = _NOT_SUMMED
+        elif holds_amounts:
             amounts[field] = _by_currency(column, labels) if labels else _figures(column)
         elif found := _counts(column):
             counts[field] = {"counts": found}

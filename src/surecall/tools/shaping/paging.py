@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from surecall.core.model import Json, JsonObject
 from surecall.tools.shaping.aggregate import aggregate
@@ -21,11 +21,12 @@ _FAIR_SHARE_BYTES = 2_000
 class Pager:
     """Fits one result. `pages` collects the later pages, and `cut` says whether anything was lost."""
 
-    def __init__(self, cursor_seed: str) -> None:
+    def __init__(self, cursor_seed: str, may_sum: Callable[[], bool]) -> None:
         self.pages: dict[str, Json] = {}
         self.cut = False
         self._seed = cursor_seed
         self._cursors = 0
+        self._may_sum = may_sum
 
     def fit(self, value: Json, room: int = MAX_DATA_BYTES, name: str = "value") -> Json:
         if _needs(value) <= room:
@@ -69,7 +70,7 @@ class Pager:
         if len(items) <= PAGE_ITEMS and sum(sizes) < room:
             return fitted
 
-        figures = without_refs(aggregate(items, name))
+        figures = without_refs(aggregate(items, name, may_sum=self._may_sum()))
         shown = _within(figures, min(_AGGREGATE_BYTES, (room - _FRAME_BYTES) // 2))
         runs = _runs(sizes, room - _FRAME_BYTES - len(encode(shown)))
         cursors = [self._next_cursor() for _ in runs[1:]]

@@ -4,13 +4,14 @@ import inspect
 import traceback
 from collections.abc import Callable, Sized
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any, get_origin, get_type_hints
 
 from surecall.core.errors import DefinitionError
 from surecall.core.model import Json
 from surecall.core.scrub import scrub, scrub_text
+from surecall.tools.shaping.aggregate import loses_currency
 from surecall.tools.shaping.paging import Pager, cut_text, without_refs
 from surecall.tools.shaping.plain import Walk, encode, to_json
 from surecall.tools.shaping.projection import Misfit, shape_of
@@ -71,7 +72,9 @@ class Shaper:
         data = scrubbed if (cut := encode(data)) == encoded else scrub(data)
         if b'"$ref"' in cut:
             data = without_refs(data)
-        pager = Pager(cursor_seed)
+        pager = Pager(
+            cursor_seed, may_sum=cache(lambda: data is scrubbed or not loses_currency(scrubbed, data))
+        )
         fitted = pager.fit(data)
         return Shaped(raw, _summary(data, fitted, pager), fitted, pager.pages)
 
