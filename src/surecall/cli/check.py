@@ -1,3 +1,71 @@
+"""`surecall check`: review an app's tools before launch."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from surecall.cli.loading import AppArgument, load_app
+from surecall.cli.output import JsonOption, inert, print_json
+
+if TYPE_CHECKING:
+    from surecall.tools.review import Finding
+
 commands = typer.Typer()
+
+VERSIONS_FILE = Path("surecall.versions.json")
+
+
+@commands.command()
+def check(
+    app: AppArgument,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="RULE:TOOL", help="Waive one finding. May be repeated.")
+    ] = None,
+    record: Annotated[bool, typer.Option("--record", help="Record each tool's version first.")] = False,
+    versions_file: Annotated[
+        Path | None,
+        typer.Option("--versions", help=f"The recorded versions, which must exist. Else {VERSIONS_FILE}."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find tools that are unsafe or unclear. Needs no credentials or servers, and exits 1 on a finding."""
+    from surecall.tools.review import Waiver, review, versions
+
+    waivers = [Waiver.parse(text) for text in ignore or ()]
+    with redirect_stdout(sys.stderr):  # What the app prints on import is no part of the report.
+        agents = load_app(app).agents
+    found = [finding for agent in agents for finding in review(agent)]
+    path, notes = versions_file or VERSIONS_FILE, []
+    if record:
+        versions.record(path, agents)
+        notes.append(f"Recorded the versions in {path}. Commit it.")
+    elif versions_file or path.exists():
+        recorded = versions.read(path)
+        found += [finding for agent in agents for finding in versions.compare(agent, recorded)]
+    else:
+        notes.append(f"There is no {path}, so changes were not checked. Start one with --record.")
+    notes += [f"--ignore {it} waives nothing. Remove it." for it in waivers if not any(map(it.covers, found))]
+    waived = [finding for finding in found if any(waiver.covers(finding) for waiver in waivers)]
+    standing = [finding for finding in found if finding not in waived]
+    tools = sum(len(agent.tools) for agent in agents)
+    if as_json:
+        print_json(
+            {"ok": not standing, "tools": tools, "findings": standing, "waived": waived, "notes": notes}
+        )
+    else:
+        print(inert(_report(tools, standing, waived, notes)))
+    raise typer.Exit(1 if standing else 0)
+
+
+def _report(tools: int, standing: "list[Finding]", waived: "list[Finding]", notes: list[str]) -> str:
+    lines = [f"{it.subject}: {it.rule}\n  {it.cause}\n  Fix: {it.remedy}\n" for it in standing]
+    lines += [f"Waived {it.subject}: {it.rule}. {it.cause}" for it in waived]
+    outcome = _counted(len(standing), "finding") if standing else "no findings"
+    return "\n".join([*lines, *notes, f"Checked {_counted(tools, 'tool')}: {outcome}."])
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

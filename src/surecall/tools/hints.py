@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import json
 import re
 import sys
 from collections.abc import Sequence
@@ -84,6 +85,12 @@ class StableSchema(GenerateJsonSchema):
 
     def encode_default(self, dft: Any) -> Any:
         return canonical(dft) if isinstance(dft, set | frozenset) else super().encode_default(dft)
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        generated = super().default_schema(schema)
+        if '"$ref"' in json.dumps(generated.get("default")):
+            del generated["default"]  # It is data, but pydantic would follow it as a reference.
+        return generated
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
         bounds = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
