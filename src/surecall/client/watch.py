@@ -87,6 +87,7 @@ class Watch:
             described.workflow_execution_info.execution.run_id,
             described.workflow_execution_info.history_length,
         )
+        self._task_queue = described.execution_config.task_queue.name
         moved, self._position = self._position not in (None, position), position
         for pending in described.pending_activities:
             if failure := _FAILURES.get(pending.last_failure.application_failure_info.type):

@@ -108,6 +108,7 @@ class Step(Record):
     calls: tuple[PlannedCall, ...] = Field((), exclude_if=lambda calls: not calls)
     text: str | None = None
     writes: tuple[Write, ...] = Field((), exclude_if=lambda writes: not writes)
+    notices: tuple[str, ...] = Field((), exclude_if=lambda notices: not notices)
     turn: Turn | None = None
     compact_first: bool | None = None
     idle_seconds: float | None = None

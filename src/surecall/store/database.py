@@ -6,6 +6,7 @@ what SQLAlchemy's async layer does, and no transaction can span a network call t
 
 import asyncio
 import base64
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -167,12 +168,18 @@ class Database:
 
 def _parse(url: str) -> sa.URL:
     remedy = "Set SURECALL_DATABASE_URL to sqlite:///path/to/file.db or postgresql://user:password@host/name."
+    url = url.strip()
+    if not url.startswith("sqlite"):
+        # An @ in a password, left as people type it, would put the password's tail into error messages.
+        url = re.sub(r"@(?=[^?]*@)", "%40", url)
     try:
-        parsed = sa.make_url(url.strip())
+        parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
         raise ConfigurationError(f"The database URL cannot be read. {remedy}") from None
     backend = parsed.drivername.partition("+")[0]
     if backend in ("postgres", "postgresql"):
+        if "@" in url.partition("?")[2] and "@" in url.partition("?")[0] and not parsed.database:
+            raise ConfigurationError("The database URL is ambiguous. Percent-encode its password.")
         return parsed.set(drivername="postgresql+psycopg")
     if backend != "sqlite":
         raise ConfigurationError(f"The database kind {backend!r} is not supported. {remedy}")

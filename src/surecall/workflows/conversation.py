@@ -13,6 +13,7 @@ from surecall.core.errors import Interrupted, InvalidMessage
 from surecall.core.messages import Address, Decision, Turn
 from surecall.core.steps import Compacted, Found, ModelRequest, Received, Review, ReviewRequest, Start, Step
 from surecall.workflows import labels, running
+from surecall.workflows.alarm import Alarm
 from surecall.workflows.calls import Calls
 from surecall.workflows.handlers import Handlers
 from surecall.workflows.inbox import Pending, Ruling, parse, refuse
@@ -33,6 +34,7 @@ class Conversation(Handlers):
     @workflow.run
     async def run(self, start: Any = None) -> None:
         self._open(parse(Start, [start]))
+        await workflow.wait_condition(lambda: self._is_open)  # Handlers that came with the start go first.
         serving = asyncio.create_task(self._serve())
         try:
             await asyncio.shield(serving)
@@ -61,7 +63,7 @@ class Conversation(Handlers):
         self.address = Address(agent=start.agent, tenant=start.tenant, conversation_id=start.conversation_id)
         self._start = start.model_copy(update={"carried": None})
         self._idle_seconds = start.carried.idle_seconds if start.carried else _FIRST_IDLE_SECONDS
-        self._idle_timer: asyncio.Task[None] | None = None
+        self._idle_alarm = Alarm("Close if idle")
         self._is_cancelled = False
         self._inbox.tenant = start.tenant
         if start.carried:
@@ -146,6 +148,7 @@ class Conversation(Handlers):
                 text=step.text or "",
                 confirmations=calls.cards,
                 writes=calls.writes,
+                notices=list(step.notices),
             )
             await self._wait_for_user(calls, pending)
 
@@ -210,15 +213,14 @@ class Conversation(Handlers):
     async def _wait_for_work(self) -> bool:
         """False once idle for long enough. One timer serves many turns, since each timer is billed."""
         until = workflow.now() + timedelta(seconds=self._idle_seconds)
-        while not (self._inbox.has_work or self._is_cancelled):
-            if self._idle_timer is None or self._idle_timer.done():
-                if workflow.now() >= until:
-                    return False
-                self._idle_timer = asyncio.create_task(
-                    workflow.sleep(until - workflow.now(), summary="Close if idle")
-                )
-            timer = self._idle_timer
-            await workflow.wait_condition(lambda: self._inbox.has_work or self._is_cancelled or timer.done())  # noqa: B023
+
+        def is_needed() -> bool:
+            return self._inbox.has_work or self._is_cancelled
+
+        while not is_needed():
+            if workflow.now() >= until:
+                return False
+            await self._idle_alarm.wait(until, is_needed)
         return True
 
     def _history_is_full(self) -> bool:
