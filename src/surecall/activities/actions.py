@@ -1,18 +1,22 @@
 """Prepare, confirm, commit. The model reaches only the first of the three."""
 
+from datetime import datetime
+
+from temporalio import activity
+
 from surecall.activities import leases, writer
 from surecall.activities.execution import Execution, execute, find_call
 from surecall.activities.faults import Refused
 from surecall.activities.guards import admit, context_of, limited
 from surecall.activities.runtime import Runtime
 from surecall.activities.writes import already_written, carry_out
-from surecall.core import answers
+from surecall.core import answers, keys
 from surecall.core.confirmation import CardState, judge, refusal
 from surecall.core.errors import Rejected
 from surecall.core.messages import Address, Decision, Refusal
 from surecall.core.results import Result
 from surecall.core.steps import CallOutcome, CallRequest, Review, ReviewRequest
-from surecall.store import audit, calls, cards, ledger, transcript
+from surecall.store import audit, calls, cards, ledger, retries, transcript
 from surecall.store.cards import Card
 from surecall.store.database import Tx
 from surecall.store.records import Answer, StoredPlan, WriteRequest
@@ -38,6 +42,7 @@ async def _prepare(run: Execution) -> Answer | CallOutcome:
     def show(tx: Tx) -> Card:
         # Nobody should be asked to approve what would be refused.
         writer.refuse_if_unknown(ledger.blocker(tx, run.proposal.lock))
+        writer.refuse_if_unaware(tx, run.call)
         if not calls.hold_open(tx, run.call):
             raise Refused(answers.NOT_RUN)
         stored = StoredPlan(stored=plan.stored, digest=plan.digest, shown=plan.shown, summary=plan.summary)
@@ -73,8 +78,9 @@ async def decide(runtime: Runtime, request: CallRequest) -> CallOutcome:
         return outcome
     closed = await runtime.database.read(cards.of_call, call) or card
     refused = judge(closed.binding, call.conversation, decision)
-    if refused and closed.decision != decision:  # Otherwise closing the card has audited it.
-        await runtime.database.write(_audit_refusal, call.proposal.address, decision, refused)
+    if refused:
+        address = call.proposal.address
+        await runtime.database.write(_refuse, address, call.conversation, decision, refused, closed)
     return outcome.model_copy(update={"refusal": refused})
 
 
@@ -95,52 +101,65 @@ async def _commit(run: Execution, card: Card, decision: Decision) -> Answer:
             proposal=run.proposal, origin=run.call.reference, summary=card.plan.summary, plan=card.plan
         )
 
-    def use_token(tx: Tx) -> None:
+    def use_token(tx: Tx, now: datetime) -> None:
         # A late signal beats an expired timer, so the workflow's word on time is not enough.
-        is_first_use = cards.close(tx, run.call, CardState.APPROVED, decision, run.proposal.key)
-        if is_first_use and tx.now() > card.expires_at:
+        if now > card.expires_at:
             raise Refused(answers.CARD_CLOSED[CardState.EXPIRED], CardState.EXPIRED)
+        cards.close(tx, run.call, CardState.APPROVED, decision, run.proposal.key)
 
     return await carry_out(run, check, use_token)
 
 
 async def review(runtime: Runtime, request: ReviewRequest) -> Review:
     """Judge a decision that met no open card in the workflow."""
-    return await runtime.database.write(_review, request)
+    return await runtime.database.write(_review, request, str(activity.info().workflow_run_id))
 
 
-def _review(tx: Tx, request: ReviewRequest) -> Review:
+def _review(tx: Tx, request: ReviewRequest, run_id: str) -> Review:
     address, received, decision = request.address, request.received, request.received.decision
-    if decision is None:
-        audit.append(tx, audit.Event(address, None, "refusal", "malformed", {"problem": received.problem}))
-        return Review(refusal=refusal("malformed"))
     conversation = transcript.find(tx, address.workflow_id)
+    if decision is None:
+        if not conversation or retries.is_first(
+            tx, conversation.id, f"malformed {run_id}/{received.arrival}"
+        ):
+            detail = {"problem": received.problem}
+            audit.append(tx, audit.Event(address, None, "refusal", "malformed", detail))
+        return Review(refusal=refusal("malformed"))
     if conversation is None:
-        return Review(refusal=_audit_refusal(tx, address, decision, refusal("unknown_conversation")))
+        return Review(refusal=_refuse(tx, address, None, decision, refusal("unknown_conversation")))
     if (decision.principal.tenant, decision.principal.user) != (address.tenant, conversation.user):
-        return Review(refusal=_audit_refusal(tx, address, decision, refusal("wrong_user")))
+        return Review(refusal=_refuse(tx, address, conversation.id, decision, refusal("wrong_user")))
     card = cards.get(tx, decision.confirmation_id)
-    refused = judge(card.binding if card else None, conversation.id, decision)
-    if refused:
-        _audit_refusal(tx, address, decision, refused)
-    call = (
-        card
-        and card.binding.conversation == conversation.id
-        and calls.get(tx, conversation.id, card.seq, card.position)
-    )
-    if not card or not call:
+    if refused := judge(card.binding if card else None, conversation.id, decision):
+        _refuse(tx, address, conversation.id, decision, refused, card)
+    if card is None or card.binding.conversation != conversation.id:
         return Review(refusal=refused)
-    latest = transcript.latest_step(tx, conversation.id, call.proposal.message_id)
+    call = calls.get(tx, conversation.id, card.seq, card.position)
+    latest = call and transcript.latest_step(tx, conversation.id, call.proposal.message_id)
     assert latest
-    if refused or latest.state.turn:
+    # A second approval is refused, but its sender must still learn what became of the first.
+    if latest.state.turn or (refused and card.state is not CardState.APPROVED):
         return Review(refusal=refused, turn=latest.state.turn)
-    if received.resumed:  # Resuming did not bring the card back, and doing it again would never end.
-        return Review(refusal=_audit_refusal(tx, address, decision, refusal(CardState.BLOCKED)))
+    if received.resumed and card.state is CardState.PENDING:
+        # Resuming did not bring the card back, and doing it again would never end.
+        return Review(refusal=_refuse(tx, address, conversation.id, decision, refusal(CardState.BLOCKED)))
     message = transcript.first_step(tx, conversation.id, latest.message_id).state.message
-    return Review(resume=message, card_is_open=card.state is CardState.PENDING)
+    return Review(refusal=refused, resume=message, card_is_open=card.state is CardState.PENDING)
 
 
-def _audit_refusal(tx: Tx, address: Address, decision: Decision, refused: Refusal) -> Refusal:
-    detail = {"confirmation_id": decision.confirmation_id, "decision": decision}
-    audit.append(tx, audit.Event(address, decision.principal.user, "refusal", refused.reason, detail))
+def _refuse(
+    tx: Tx,
+    address: Address,
+    conversation: str | None,
+    decision: Decision,
+    refused: Refusal,
+    card: Card | None = None,
+) -> Refusal:
+    """Audit a refusal once, however often its decision is sent or its activity is retried."""
+    if card and card.decision == decision and card.binding.conversation == conversation:
+        return refused  # Closing the card has audited it.
+    work = f"refuse {keys.fingerprint(decision.model_dump(mode='json'), refused.reason)}"
+    if conversation is None or retries.is_first(tx, conversation, work):
+        detail = {"confirmation_id": decision.confirmation_id, "decision": decision}
+        audit.append(tx, audit.Event(address, decision.principal.user, "refusal", refused.reason, detail))
     return refused

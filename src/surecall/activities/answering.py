@@ -11,6 +11,7 @@ from surecall.core.results import Result
 from surecall.store import audit, calls, cards, ledger
 from surecall.store.calls import Call
 from surecall.store.database import Tx
+from surecall.store.ledger import Entry
 from surecall.store.records import Answer
 
 
@@ -25,23 +26,26 @@ class Answering:
     decision: Decision | None = None
 
     def give(self, tx: Tx, result: Result, card_state: CardState = CardState.BLOCKED) -> Answer | None:
-        """Answer a call that has changed nothing. None where it may have: then only the ledger can say."""
-        if stored := self._store(tx, Answer(result=result, seconds=self.seconds), card_state):
-            return stored
-        call = calls.reread(tx, self.call)
-        if call.answer or not call.ledger_key:
-            return call.answer
-        entry = ledger.look(tx, call.ledger_key)
-        if entry is None or entry.state is not State.NOT_APPLIED:
-            return None
-        return self.settle(tx, Answer(result=result, write=entry.write, seconds=self.seconds))
+        """Answer with `result`, unless the call has started a write: then only the ledger can say.
+
+        None while that write is in flight.
+        """
+        proposal = self.call.proposal
+        # Locks go in one order everywhere: resource, ledger, call, card.
+        entry = ledger.look(tx, proposal.key) if proposal.intent else None
+        own = entry if entry and entry.is_from(self.call) else None
+        if own and own.state is not State.NOT_APPLIED:
+            return None if own.state is State.IN_FLIGHT else self.settle(tx, self._of(own))
+        answer = Answer(result=result, write=own and own.write, seconds=self.seconds)
+        stored = self._store(tx, answer, card_state, ledger_is_locked=entry is not None)
+        return stored or calls.reread(tx, self.call).answer
 
     def give_from_ledger(self, tx: Tx, key: str) -> Answer:
-        entry = ledger.look_again(tx, key)
-        is_own = entry.request is not None and entry.request.origin == self.call.reference
-        is_replay = not is_own and entry.state in (State.SUCCEEDED, State.FAILED)
-        result = entry.answer.as_replay() if is_replay else entry.answer
-        return self.settle(tx, Answer(result=result, write=entry.write, seconds=self.seconds))
+        return self.settle(tx, self._of(ledger.look_again(tx, key)))
+
+    def offer(self, tx: Tx, own: Entry) -> Answer | None:
+        """Answer in the transaction that settles the call's own write. Its claim has closed the card."""
+        return self._store(tx, self._of(own), None)
 
     def settle(self, tx: Tx, answer: Answer) -> Answer:
         """`answer`, unless an overlapping attempt gave its own first."""
@@ -49,13 +53,21 @@ class Answering:
         assert first
         return first
 
-    def _store(self, tx: Tx, answer: Answer, card_state: CardState) -> Answer | None:
+    def _of(self, entry: Entry) -> Answer:
+        is_replay = not entry.is_from(self.call) and entry.state in (State.SUCCEEDED, State.FAILED)
+        seen = entry.seen_by(self.call.proposal.principal.user)
+        result = seen.answer.as_replay() if is_replay else seen.answer
+        return Answer(result=result, write=seen.write, seconds=self.seconds)
+
+    def _store(
+        self, tx: Tx, answer: Answer, card_state: CardState | None, *, ledger_is_locked: bool = True
+    ) -> Answer | None:
         call = self.call
-        if not calls.answer(tx, call, answer):
+        if not calls.answer(tx, call, answer, ledger_is_locked=ledger_is_locked):
             return None
         key = answer.write.key if answer.write else None
         calls.add_pages(tx, call.conversation, self.pages)
-        if call.proposal.effect == "action":
+        if card_state and call.proposal.effect == "action":
             cards.close(tx, call, card_state, self.decision, key)
         audit.append(tx, event_of(call, answer, self.detail))
         return answer
@@ -82,10 +94,5 @@ def close_unanswered(tx: Tx, call: Call, twin: Call | None) -> Call | None:
         return replace(call, answer=answering.settle(tx, repeated))
     card = cards.of_call(tx, call) if call.proposal.effect == "action" else None
     result = answers.CARD_CLOSED[CardState.SUPERSEDED] if card else answers.NOT_RUN
-    if answer := answering.give(tx, result, CardState.SUPERSEDED):
-        return replace(call, answer=answer)
-    key = calls.reread(tx, call).ledger_key
-    entry = ledger.look(tx, key) if key else None
-    if entry is None or entry.state is State.IN_FLIGHT:
-        return None
-    return replace(call, answer=answering.give_from_ledger(tx, entry.key))
+    answer = answering.give(tx, result, CardState.SUPERSEDED)
+    return answer and replace(call, answer=answer)

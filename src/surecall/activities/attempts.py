@@ -2,23 +2,28 @@
 
 import asyncio
 import secrets
+from collections.abc import Callable, Coroutine, Sized
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from surecall.activities.faults import ToolFault
 from surecall.activities.guards import context_of, limited
 from surecall.activities.leases import Lease, renewing
 from surecall.activities.runtime import Runtime, stack_of
 from surecall.core.errors import DatabaseUnavailable, NotApplied, Rejected
-from surecall.core.ledger import Event
+from surecall.core.ledger import Event, State
 from surecall.core.model import Json, JsonObject
 from surecall.core.results import Result
 from surecall.store import audit, calls, ledger
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
 from surecall.store.records import WriteRequest, WriteResult
-from surecall.tools import Tool
+from surecall.tools import Tool, invoke
 from surecall.tools.shaping import Shaper
+
+T = TypeVar("T")
+OnSettled = Callable[[Tx, Entry], object]
 
 # A write that has timed out may still land. Listening on is what lets the ledger learn that it did.
 _LISTEN_ON_SECONDS = 300
@@ -26,12 +31,48 @@ _RECORD_FOR_SECONDS = 300
 _UNTYPED = Shaper(None)
 
 
-async def attempt(runtime: Runtime, tool: Tool, claimed: Entry, slot: Lease | None) -> Entry:
-    """Cancelling the caller does not stop this: a write in flight is never abandoned."""
-    body = runtime.in_background(_call(runtime, tool, claimed))
+@dataclass(frozen=True)
+class _Finding:
+    event: Event
+    detail: JsonObject
+    result: WriteResult | None = None
+    pages: dict[str, Json] | None = None
+
+
+async def attempt(
+    runtime: Runtime,
+    tool: Tool,
+    claiming: Coroutine[Any, Any, Entry | None],
+    slot: Lease | None,
+    on_settled: OnSettled | None = None,
+) -> Entry | None:
+    """Claim, call and record. Cancelling the caller stops none of it: a claim is never abandoned.
+
+    `on_settled` runs in the transaction that records a timely success or rejection.
+    """
+
+    async def see_through() -> Entry | None:
+        claimed = await claiming
+        if claimed is None:
+            return None
+        body = runtime.in_background(_call(runtime, tool, claimed))
+        if slot:
+            slot.outlived_by = body
+        return await _watch(runtime, tool, claimed, body, on_settled)
+
+    whole = runtime.in_background(see_through(), must_finish=True)
     if slot:
-        slot.outlived_by = body
-    return await asyncio.shield(runtime.in_background(_watch(runtime, tool, claimed, body), must_finish=True))
+        slot.outlived_by = whole
+    return await asyncio.shield(whole)
+
+
+async def insist(runtime: Runtime, work: Callable[[Tx], T]) -> T:
+    """Wait out the database. For what only this process knows, a retry by Temporal cannot stand in."""
+    for _ in range(_RECORD_FOR_SECONDS * 2):
+        with suppress(DatabaseUnavailable):
+            return await runtime.database.write(work)
+        await asyncio.sleep(0.5)
+    return await runtime.database.write(work)
 
 
 async def _call(runtime: Runtime, tool: Tool, claimed: Entry) -> object:
@@ -41,70 +82,73 @@ async def _call(runtime: Runtime, tool: Tool, claimed: Entry) -> object:
         return await tool.commit(context, request.plan.stored)
     arguments = tool.parse(request.proposal.arguments)
     if request.undoes:
-        done = await runtime.database.write(ledger.look, request.undoes)
+        try:
+            done = await runtime.database.read(ledger.peek, request.undoes)
+        except DatabaseUnavailable as error:
+            raise NotApplied from error
         return await tool.compensate(context, arguments, done.result.raw if done and done.result else None)
     return await tool.run(context, arguments)
 
 
-async def _watch(runtime: Runtime, tool: Tool, claimed: Entry, body: "asyncio.Task[object]") -> Entry:
+async def _watch(
+    runtime: Runtime, tool: Tool, claimed: Entry, body: "asyncio.Task[object]", on_settled: OnSettled | None
+) -> Entry:
     with renewing(runtime, ledger.renew, claimed):
         await asyncio.wait([body], timeout=tool.timeout.total_seconds())
         if body.done():
-            return await _record_end(runtime, tool, claimed, body)
+            return await _record(runtime, claimed, await _finding_of(tool, claimed, body), on_settled)
         runtime.in_background(_listen_on(runtime, tool, claimed, body))
-        return await _record(runtime, claimed, Event.DOUBT, {"cause": f"No result within {tool.timeout}."})
+        return await _record(
+            runtime, claimed, _Finding(Event.DOUBT, {"cause": f"No result within {tool.timeout}."})
+        )
 
 
 async def _listen_on(runtime: Runtime, tool: Tool, claimed: Entry, body: "asyncio.Task[object]") -> None:
+    async def record() -> None:
+        await _record(runtime, claimed, await _finding_of(tool, claimed, body))
+
     await asyncio.wait([body], timeout=_LISTEN_ON_SECONDS)
     if not body.cancel():
-        await runtime.in_background(_record_end(runtime, tool, claimed, body), must_finish=True)
+        await runtime.in_background(record(), must_finish=True)
 
 
-async def _record_end(runtime: Runtime, tool: Tool, claimed: Entry, body: "asyncio.Task[object]") -> Entry:
+async def _finding_of(tool: Tool, claimed: Entry, body: "asyncio.Task[object]") -> _Finding:
     try:
         value = body.result()
     except Rejected as rejection:
         refusal = WriteResult(result=Result.of_rejection(rejection))
-        return await _record(runtime, claimed, Event.REJECTION, {"cause": refusal.result.message}, refusal)
+        return _Finding(Event.REJECTION, {"cause": refusal.result.message}, refusal)
     except (Exception, asyncio.CancelledError) as error:
         event = Event.NO_EFFECT if isinstance(error, NotApplied) else Event.DOUBT
-        return await _record(runtime, claimed, event, {"cause": stack_of(error)})
-    return await _record_success(runtime, tool, claimed, value, {})
+        return _Finding(event, {"cause": stack_of(error)})
+    return await _success(tool, claimed, value, {})
 
 
-async def _record_success(
-    runtime: Runtime, tool: Tool, entry: Entry, value: object, detail: JsonObject
-) -> Entry:
-    shaped = (_UNTYPED if _request(entry).undoes else tool.shaper).shape(value, secrets.token_hex(16))
+async def _success(tool: Tool, entry: Entry, value: object, detail: JsonObject) -> _Finding:
+    shaper = _UNTYPED if _request(entry).undoes else tool.shaper
+    # On a thread, since a large result would otherwise hold up every heartbeat.
+    shaped = await invoke(shaper.shape, value, secrets.token_hex(16))
     # A result that does not fit its type is the tool's bug. The write has happened all the same.
     summary = "Done, but its details cannot be shown." if shaped.problem else shaped.summary
     result = Result(ok=True, summary=summary, data=shaped.data, paged=bool(shaped.pages) or None)
     detail = detail | {"problem": shaped.problem} if shaped.problem else detail
-    written = WriteResult(result=result, raw=shaped.raw)
-    return await _record(runtime, entry, Event.SUCCESS, detail, written, shaped.pages)
+    return _Finding(Event.SUCCESS, detail, WriteResult(result=result, raw=shaped.raw), shaped.pages)
 
 
 async def _record(
-    runtime: Runtime,
-    entry: Entry,
-    event: Event,
-    detail: JsonObject,
-    result: WriteResult | None = None,
-    pages: dict[str, Json] | None = None,
+    runtime: Runtime, entry: Entry, found: _Finding, on_settled: OnSettled | None = None
 ) -> Entry:
     def save(tx: Tx) -> Entry:
-        saved = ledger.report(tx, entry.key, event, detail, fence=entry.fence, result=result)
-        if pages and saved.conversation:
-            calls.add_pages(tx, saved.conversation, pages)
+        saved = ledger.report(
+            tx, entry.key, found.event, found.detail, fence=entry.fence, result=found.result
+        )
+        if found.pages and saved.conversation and saved.result is found.result:
+            calls.add_pages(tx, saved.conversation, found.pages)
+        if on_settled and saved.state in (State.SUCCEEDED, State.FAILED):
+            on_settled(tx, saved)
         return saved
 
-    # Only this process knows the outcome, so a retry by Temporal could not stand in for this loop.
-    for _ in range(_RECORD_FOR_SECONDS * 2):
-        with suppress(DatabaseUnavailable):
-            return await runtime.database.write(save)
-        await asyncio.sleep(0.5)
-    return await runtime.database.write(save)
+    return await insist(runtime, save)
 
 
 async def reconcile(runtime: Runtime, tool: Tool, entry: Entry) -> Entry:
@@ -126,10 +170,11 @@ async def reconcile(runtime: Runtime, tool: Tool, entry: Entry) -> Entry:
         await runtime.database.write(audit.append, failed)
         return entry
     if isinstance(found, NotApplied):
-        return await _record(runtime, entry, Event.DISPROOF, {"by": "reconciler", "cause": stack_of(found)})
-    return (
-        entry if found is None else await _record_success(runtime, tool, entry, found, {"by": "reconciler"})
-    )
+        proof = {"by": "reconciler", "cause": stack_of(found)}
+        return await _record(runtime, entry, _Finding(Event.DISPROOF, proof))
+    if found is None or (isinstance(found, Sized) and not len(found)):  # An empty search is no receipt.
+        return entry
+    return await _record(runtime, entry, await _success(tool, entry, found, {"by": "reconciler"}))
 
 
 def _request(entry: Entry) -> WriteRequest:

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Awaitable, Callable
 
+from temporalio.exceptions import ApplicationError
+
 from surecall.activities.answering import Answering
 from surecall.activities.faults import Refused, ToolFault
 from surecall.activities.guards import Verdicts
@@ -12,8 +14,10 @@ from surecall.core.confirmation import CardState
 from surecall.core.errors import Rejected, UnknownConversation
 from surecall.core.results import Result
 from surecall.core.steps import CallOutcome, CallRequest
-from surecall.store import audit, calls
+from surecall.store import audit, calls, retries
 from surecall.store.calls import Call
+from surecall.store.database import Tx
+from surecall.store.ledger import Entry
 from surecall.store.records import Answer
 from surecall.tools import Retry, Tool
 
@@ -21,7 +25,9 @@ from surecall.tools import Retry, Tool
 class Execution:
     """One attempt at one call."""
 
-    def __init__(self, runtime: Runtime, call: Call, request: CallRequest, tries: int) -> None:
+    def __init__(
+        self, runtime: Runtime, call: Call, request: CallRequest, tries: int, spent: float = 0
+    ) -> None:
         self.runtime = runtime
         self.call = call
         self.tries = tries
@@ -35,7 +41,8 @@ class Execution:
         self.answering = Answering(
             call, detail={"verdicts": self.verdicts, "tries": tries}, decision=request.decision
         )
-        self._started = time.monotonic()
+        self._started = time.monotonic() - spent
+        self._offered: Answer | None = None
 
     @property
     def has_tries_left(self) -> bool:
@@ -44,6 +51,11 @@ class Execution:
     @property
     def may_run(self) -> bool:
         return self.tries <= self.retry.attempts + CRASHES_ALLOWED
+
+    @property
+    def seconds(self) -> float:
+        """Working time, with that of earlier tries."""
+        return round(time.monotonic() - self._started, 4)
 
     def runnable_tool(self) -> Tool:
         """The tool as the model saw it. A read may have changed, since its arguments are checked again."""
@@ -66,10 +78,14 @@ class Execution:
 
     async def answer_from_ledger(self, key: str) -> Answer:
         self._stop_clock()
-        return await self.runtime.database.write(self.answering.give_from_ledger, key)
+        return self._offered or await self.runtime.database.write(self.answering.give_from_ledger, key)
+
+    def offer(self, tx: Tx, settled: Entry) -> None:
+        self._stop_clock()
+        self._offered = self.answering.offer(tx, settled)
 
     def _stop_clock(self) -> None:
-        self.answering.seconds = round(time.monotonic() - self._started, 4)
+        self.answering.seconds = self.seconds
 
     async def answer_fault(self, fault: ToolFault) -> Answer:
         result = answers.failed(timed_out=fault.timed_out)
@@ -81,6 +97,9 @@ class Execution:
         raise self.again(result.outcome)
 
 
+Body = Callable[[Execution], Awaitable[Answer | CallOutcome]]
+
+
 async def find_call(runtime: Runtime, request: CallRequest) -> Call:
     call = await runtime.database.read(calls.get, request.conversation, request.seq, request.position)
     if call is None:
@@ -88,29 +107,31 @@ async def find_call(runtime: Runtime, request: CallRequest) -> Call:
     return call
 
 
-async def execute(
-    runtime: Runtime,
-    call: Call,
-    request: CallRequest,
-    phase: str,
-    body: Callable[[Execution], Awaitable[Answer | CallOutcome]],
-) -> CallOutcome:
+async def execute(runtime: Runtime, call: Call, request: CallRequest, phase: str, body: Body) -> CallOutcome:
     if call.answer:
         return outcome_of(call.answer)
-    tries, _ = await runtime.count_try(call.conversation, f"{phase} {call.seq}/{call.position}")
-    execution = Execution(runtime, call, request, tries)
+    work = f"{phase} {call.seq}/{call.position}"
+    tries, spent = await runtime.count_try(call.conversation, work)
+    run = Execution(runtime, call, request, tries, spent or 0)
     try:
-        if request.skip:
-            raise Refused(answers.PREREQUISITE_FAILED)
-        ended = await body(execution)
-    except Rejected as rejection:
-        ended = await execution.answer(Result.of_rejection(rejection))
-    except Refused as refused:
-        execution.answering.detail.update(refused.detail)
-        ended = await execution.answer(refused.result, refused.card_state)
-    except ToolFault as fault:
-        ended = await execution.answer_fault(fault)
+        ended = await (run.answer(answers.PREREQUISITE_FAILED) if request.skip else _end(run, body))
+    except ApplicationError as retry:
+        delay = retry.next_retry_delay.total_seconds() if retry.next_retry_delay else 0
+        await runtime.database.write(retries.leave_note, call.conversation, work, run.seconds + delay)
+        raise
     return outcome_of(ended) if isinstance(ended, Answer) else ended
+
+
+async def _end(run: Execution, body: Body) -> Answer | CallOutcome:
+    try:
+        return await body(run)
+    except Rejected as rejection:
+        return await run.answer(Result.of_rejection(rejection))
+    except Refused as refused:
+        run.answering.detail.update(refused.detail)
+        return await run.answer(refused.result, refused.card_state)
+    except ToolFault as fault:
+        return await run.answer_fault(fault)
 
 
 def outcome_of(answer: Answer) -> CallOutcome:

@@ -60,7 +60,17 @@ class Lease:
 
 
 @asynccontextmanager
-async def held(runtime: Runtime, name: str, slots: int = 1) -> AsyncIterator[Lease]:
+async def held(
+    runtime: Runtime, name: str, slots: int = 1, *, then: Callable[[Tx], None] | None = None
+) -> AsyncIterator[Lease]:
+    """`then` runs in the transaction that acquires the lease."""
+
+    def acquire(tx: Tx) -> bool:
+        is_acquired = locks.acquire(tx, name, slots, lease.holder)
+        if is_acquired and then:
+            then(tx)
+        return is_acquired
+
     # This worker's own callers queue in memory, in order, so that only the first of them polls the database.
     queue = runtime.queues.setdefault((name, slots), asyncio.Semaphore(slots))
     try:
@@ -71,24 +81,26 @@ async def held(runtime: Runtime, name: str, slots: int = 1) -> AsyncIterator[Lea
     lease = Lease(name)
     try:
         async for _ in pauses():
-            if await runtime.database.write(locks.acquire, name, slots, lease.holder):
+            if await runtime.database.write(acquire):
                 break
         with renewing(runtime, locks.renew, name, lease.holder):
             yield lease
     finally:
-        release = runtime.in_background(_release(runtime, lease, queue))
-        if lease.outlived_by is None or lease.outlived_by.done():
-            await asyncio.shield(release)
+        if lease.given_up:
+            queue.release()
+        else:
+            release = runtime.in_background(_release(runtime, lease, queue))
+            if lease.outlived_by is None or lease.outlived_by.done():
+                await asyncio.shield(release)
 
 
 async def _release(runtime: Runtime, lease: Lease, queue: asyncio.Semaphore) -> None:
     try:
-        if lease.outlived_by and not lease.outlived_by.done():
+        while lease.outlived_by and not lease.outlived_by.done():
             with renewing(runtime, locks.renew, lease.name, lease.holder):
-                await asyncio.wait([lease.outlived_by], timeout=PATIENCE_SECONDS / 2)
-        if not lease.given_up:
-            with suppress(DatabaseUnavailable):  # The lease then lapses by itself.
-                await runtime.database.write(locks.release, lease.name, lease.holder)
+                await asyncio.wait([lease.outlived_by])
+        with suppress(DatabaseUnavailable):  # The lease then lapses by itself.
+            await runtime.database.write(locks.release, lease.name, lease.holder)
     finally:
         queue.release()
 

@@ -1,14 +1,16 @@
 """Settling writes whose turn, or whole workflow, has ended with their outcome unknown."""
 
 import asyncio
-from contextlib import suppress
+import logging
 from datetime import timedelta
 
 from surecall.activities import writer
-from surecall.activities.faults import Refused
 from surecall.activities.runtime import Runtime
+from surecall.core.errors import DatabaseUnavailable
 from surecall.core.ledger import State
 from surecall.store import ledger
+
+logger = logging.getLogger("surecall")
 
 _AT_ONCE = 20
 _IN_ONE_SWEEP = 500
@@ -21,7 +23,15 @@ async def sweep(runtime: Runtime, _: None = None) -> dict[str, int]:
 
     async def settle(key: str) -> bool:
         async with room:
-            return await _settle(runtime, key)
+            try:
+                return await _settle(runtime, key)
+            except DatabaseUnavailable:
+                return False  # It is still due at the next sweep.
+            except Exception:
+                # One unreadable row must not hold up this sweep, and with it every later one.
+                logger.exception("The write %s could not be reconciled", key)
+                await runtime.database.write(ledger.postpone, key, _LONGEST_PAUSE)
+                return False
 
     settled = await asyncio.gather(*map(settle, keys))
     return {"looked_at": len(keys), "settled": sum(settled)}
@@ -31,9 +41,8 @@ async def _settle(runtime: Runtime, key: str) -> bool:
     entry = await runtime.database.write(ledger.look, key)
     if entry is None or entry.request is None or entry.state is not State.UNKNOWN:
         return False
-    with suppress(Refused):  # Its tool has no free slot now.
-        entry = await writer.pursue(runtime, runtime.tool_of(entry.request.proposal), entry, retry=True)
+    entry = await writer.pursue(runtime, runtime.tool_of(entry.request.proposal), entry, retry=True)
     if entry.state is State.UNKNOWN:
         pause = min((entry.read_at - entry.claimed_at) / 4, _LONGEST_PAUSE)
-        await runtime.database.write(ledger.postpone, key, entry.read_at + pause)
+        await runtime.database.write(ledger.postpone, key, pause)
     return entry.state in (State.SUCCEEDED, State.FAILED)

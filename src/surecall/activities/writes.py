@@ -1,15 +1,18 @@
 """Calls that change something: plain writes, the commits of actions, and compensations."""
 
 from collections.abc import Callable, Coroutine
+from datetime import datetime
 from typing import Any
 
 from surecall.activities import writer
 from surecall.activities.answering import event_of
+from surecall.activities.attempts import OnSettled
 from surecall.activities.execution import Execution, execute, find_call, outcome_of
 from surecall.activities.faults import Refused
 from surecall.activities.guards import admit, authorize, limited
 from surecall.activities.runtime import Runtime
 from surecall.core import answers, keys
+from surecall.core.confirmation import CardState
 from surecall.core.ledger import State
 from surecall.core.steps import CallOutcome, CallRequest
 from surecall.store import audit, calls, ledger
@@ -38,27 +41,35 @@ async def write(runtime: Runtime, request: CallRequest) -> CallOutcome:
     return await execute(runtime, await find_call(runtime, request), request, "write", body)
 
 
-async def carry_out(run: Execution, check: Check, before_claim: Callable[[Tx], None] | None = None) -> Answer:
-    def claim(tx: Tx, request: WriteRequest) -> Entry | None:
-        ledger.look(tx, key)  # Locks go in one order everywhere: ledger, call, card.
-        if not calls.hold_open(tx, run.call, key):
-            raise Refused(answers.NOT_RUN)
-        if before_claim:
-            before_claim(tx)
-        return ledger.claim(tx, run.call.conversation, request, run.verdicts)
+async def carry_out(
+    run: Execution, check: Check, use_token: Callable[[Tx, datetime], None] | None = None
+) -> Answer:
+    proposal, key = run.proposal, run.proposal.key
 
-    key = run.proposal.key
-    await _once(run, run.proposal, check, claim)
+    def claim(tx: Tx, request: WriteRequest) -> Entry | None:
+        def hold_call(now: datetime) -> None:
+            if not calls.hold_open(tx, run.call, key):
+                raise Refused(answers.NOT_RUN)
+            if proposal.generation and ledger.generation_for(tx, proposal.intent) < proposal.generation:
+                # The write that this one replaces was declared failed, and has landed since.
+                raise Refused(answers.CARD_CLOSED[CardState.STALE], CardState.STALE)
+            writer.refuse_if_unaware(tx, run.call)
+            if use_token:
+                use_token(tx, now)
+
+        return ledger.claim(tx, run.call.conversation, request, run.verdicts, hold_call)
+
+    await _once(run, proposal, check, claim, run.offer)
     return await run.answer_from_ledger(key)
 
 
 async def already_written(run: Execution, proposal: Proposal) -> Entry | None:
     """The ledger comes before any check, so that what has been paid is never reported as refused."""
-    entry = await run.runtime.database.write(ledger.look, proposal.key)
+    entry = await run.runtime.database.read(ledger.peek, proposal.key)
     if entry is None:
         return None
     if entry.request is None or entry.request.proposal.principal.user != proposal.principal.user:
-        # Somebody else's business key: its result is not this user's to see unasked.
+        # Somebody else's business key: even that it exists is only for those who may make the call.
         tool = run.runnable_tool()
         await limited(run.runtime, tool.timeout, authorize(tool, proposal, run.verdicts))
     entry = await writer.follow(run.runtime, run.tool, entry, proposal.digest, retry=run.may_run)
@@ -68,16 +79,19 @@ async def already_written(run: Execution, proposal: Proposal) -> Entry | None:
 
 
 async def _once(
-    run: Execution, proposal: Proposal, check: Check, claim: Callable[[Tx, WriteRequest], Entry | None]
-) -> Entry:
-    while not (entry := await already_written(run, proposal)):
+    run: Execution,
+    proposal: Proposal,
+    check: Check,
+    claim: Callable[[Tx, WriteRequest], Entry | None],
+    on_settled: OnSettled,
+) -> None:
+    while not await already_written(run, proposal):
         tool = run.runnable_tool()
-        if entry := await writer.start(run.runtime, tool, proposal, check, claim):
+        if entry := await writer.start(run.runtime, tool, proposal, check, claim, on_settled):
             _retry_if_worthwhile(run, entry)
             if entry.state is State.UNKNOWN:
-                entry = await writer.pursue(run.runtime, tool, entry, retry=False)
-            break
-    return entry
+                await writer.pursue(run.runtime, tool, entry, retry=False)
+            return
 
 
 def _retry_if_worthwhile(run: Execution, entry: Entry) -> None:
@@ -108,8 +122,11 @@ async def compensate(runtime: Runtime, request: CallRequest) -> CallOutcome:
         summary = f"Undo {undo.tool.replace('_', ' ')}"
         return WriteRequest(proposal=undo, origin=call.reference, summary=summary, undoes=done)
 
+    def claim(tx: Tx, undoing: WriteRequest) -> Entry | None:
+        return ledger.claim(tx, call.conversation, undoing, {})
+
     try:
-        await _once(run, undo, check, lambda tx, undoing: ledger.claim(tx, call.conversation, undoing, {}))
+        await _once(run, undo, check, claim, lambda tx, _: _answer_undone(tx, call, run.answering.detail))
     except Refused as refused:
         run.answering.detail["cause"] = refused.result.outcome
     return outcome_of(await runtime.database.write(_answer_undone, call, run.answering.detail))
@@ -120,6 +137,6 @@ def _answer_undone(tx: Tx, call: Call, detail: dict[str, object]) -> Answer:
     assert call.answer
     result = answers.UNDONE if entry.state is State.UNDONE else answers.UNDO_FAILED
     answer = Answer(result=result, write=entry.write, seconds=call.answer.seconds)
-    calls.replace_answer(tx, call, answer)
-    audit.append(tx, event_of(call, answer, detail))
+    if calls.replace_success(tx, call, answer):
+        audit.append(tx, event_of(call, answer, detail))
     return answer

@@ -39,7 +39,8 @@ UNRESOLVED = (State.IN_FLIGHT, State.UNKNOWN)
 WITHOUT_EFFECT = (State.FAILED, State.UNDONE)
 """After these, the same intent gets a new key."""
 
-_ATTEMPT_REPORTS = (Event.REJECTION, Event.NO_EFFECT, Event.DOUBT)
+# These speak only of the attempts made so far, so a later attempt voids them.
+_FENCED = (Event.REJECTION, Event.NO_EFFECT, Event.DOUBT, Event.DISPROOF)
 
 _NEVER_DOUBTED = {
     (State.IN_FLIGHT, Event.SUCCESS): State.SUCCEEDED,
@@ -64,7 +65,7 @@ _ONCE_DOUBTED = {
 
 def after(state: State, event: Event, *, doubted: bool, holds_fence: bool = True) -> State | None:
     """The next state, or None where the event changes nothing. `doubted`: the row has been `unknown`."""
-    if event in _ATTEMPT_REPORTS and not holds_fence:
+    if event in _FENCED and not holds_fence:
         return None
     return (_ONCE_DOUBTED if doubted else _NEVER_DOUBTED).get((state, event))
 

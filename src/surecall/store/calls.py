@@ -26,7 +26,7 @@ class Call:
         return f"{self.conversation}/{self.seq}/{self.position}"
 
     @property
-    def _place(self) -> dict[str, Any]:
+    def place(self) -> dict[str, Any]:
         return {"of": self.conversation, "step": self.seq, "at": self.position}
 
 
@@ -38,6 +38,8 @@ _ONE = calls.select().where(_THIS)
 _CHANGE = calls.update().where(_THIS)
 _CHANGE_OPEN = _CHANGE.where(_c.outcome.is_(None))
 _CHANGE_UNCLAIMED = _CHANGE_OPEN.where(_c.ledger_key.is_(None))
+_CHANGE_SUCCEEDED = _CHANGE.where(_c.outcome == "OK")
+_HOLD = _CHANGE_OPEN.values(ledger_key=_c.ledger_key)
 
 
 def add(tx: Tx, new: Sequence[Call]) -> None:
@@ -61,17 +63,17 @@ def get(tx: Tx, conversation: str, seq: int, position: int) -> Call | None:
 
 
 def reread(tx: Tx, call: Call) -> Call:
-    return _call(tx, tx.execute(_ONE, call._place).one())
+    return _call(tx, tx.execute(_ONE, call.place).one())
 
 
 def of_step(tx: Tx, conversation: str, seq: int) -> list[Call]:
     return [_call(tx, row) for row in tx.execute(_OF_STEP, {"of": conversation, "step": seq})]
 
 
-def told_unknown(tx: Tx, key: str) -> list[Call]:
-    """The calls whose conversation still believes that this write's outcome is not known."""
+def awaiting_news(tx: Tx, key: str) -> list[Call]:
+    """The calls whose answer a later finding about this write overtakes."""
     found = calls.select().where(
-        _c.ledger_key == key, _c.outcome.in_(("OUTCOME_UNKNOWN", "COMPENSATION_FAILED"))
+        _c.ledger_key == key, _c.outcome.in_(("OUTCOME_UNKNOWN", "WRITE_FAILED", "COMPENSATION_FAILED"))
     )
     return [_call(tx, row) for row in tx.execute(found)]
 
@@ -83,18 +85,18 @@ def of_writes(tx: Tx, conversation: str) -> list[Call]:
 
 def hold_open(tx: Tx, call: Call, key: str | None = None) -> bool:
     """Lock a call that has no answer yet, noting the write it starts. False once it has an answer."""
-    change = _CHANGE_OPEN.values(ledger_key=key or _c.ledger_key)
-    return bool(tx.execute(change, call._place).rowcount)
+    change, values = (_CHANGE_OPEN, {"ledger_key": key}) if key else (_HOLD, {})
+    return bool(tx.execute(change, call.place | values).rowcount)
 
 
-def answer(tx: Tx, call: Call, given: Answer) -> bool:
-    """The first answer wins. A call that has started a write can be answered only from the ledger."""
-    change = _CHANGE_OPEN if given.write else _CHANGE_UNCLAIMED
-    return bool(tx.execute(change, call._place | _answer_values(tx, given)).rowcount)
+def answer(tx: Tx, call: Call, given: Answer, *, ledger_is_locked: bool) -> bool:
+    """The first answer wins. A call that has started a write is answered only under that row's lock."""
+    change = _CHANGE_OPEN if ledger_is_locked else _CHANGE_UNCLAIMED
+    return bool(tx.execute(change, call.place | _answer_values(tx, given)).rowcount)
 
 
-def replace_answer(tx: Tx, call: Call, given: Answer) -> None:
-    tx.execute(_CHANGE, call._place | _answer_values(tx, given))
+def replace_success(tx: Tx, call: Call, given: Answer) -> bool:
+    return bool(tx.execute(_CHANGE_SUCCEEDED, call.place | _answer_values(tx, given)).rowcount)
 
 
 def _answer_values(tx: Tx, given: Answer) -> dict[str, Any]:
@@ -106,8 +108,8 @@ def _answer_values(tx: Tx, given: Answer) -> dict[str, Any]:
 
 
 def add_pages(tx: Tx, conversation: str, new: Mapping[str, Json]) -> None:
-    for cursor, data in new.items():
-        tx.insert_if_new(pages, {"conversation": conversation, "cursor": cursor, "data": tx.seal(data)})
+    rows = [{"conversation": conversation, "cursor": at, "data": tx.seal(data)} for at, data in new.items()]
+    tx.insert(pages, rows)
 
 
 def page(tx: Tx, conversation: str, cursor: str) -> Json:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+import sqlalchemy as sa
+
 from surecall.core.confirmation import Binding, CardState
 from surecall.core.messages import Confirmation, Decision
 from surecall.store import audit
@@ -41,6 +43,16 @@ class Card:
         )
 
 
+_c = cards.c
+_OF_CALL = (
+    _c.conversation == sa.bindparam("of"),
+    _c.seq == sa.bindparam("step"),
+    _c.position == sa.bindparam("at"),
+)
+_FIND = cards.select().where(*_OF_CALL)
+_CLOSE = cards.update().where(*_OF_CALL, _c.state == CardState.PENDING).returning(_c.id)
+
+
 def show(tx: Tx, call: Call, plan: StoredPlan, expires: timedelta) -> Card:
     """The call's one card: an attempt that overlaps gets the first one's."""
     proposal = call.proposal
@@ -72,15 +84,15 @@ def get(tx: Tx, card_id: str) -> Card | None:
 
 
 def of_call(tx: Tx, call: Call) -> Card | None:
-    return _card(tx, tx.execute(cards.select().where(*_of(call))).first())
+    return _card(tx, tx.execute(_FIND, call.place).first())
 
 
 def close(
     tx: Tx, call: Call, state: CardState, decision: Decision | None = None, key: str | None = None
 ) -> bool:
     """Use up the call's token. False where it is used up already."""
-    change = cards.update().where(*_of(call), cards.c.state == CardState.PENDING).returning(cards.c.id)
-    card_id = tx.execute(change, {"state": state, "decision": decision and tx.seal(decision)}).scalar()
+    values = {"state": state, "decision": decision and tx.seal(decision)}
+    card_id = tx.execute(_CLOSE, call.place | values).scalar()
     if card_id:
         refused = decision and state not in (CardState.APPROVED, CardState.DECLINED)
         detail = {"confirmation_id": card_id, "decision": decision}
@@ -88,14 +100,6 @@ def close(
             tx, audit.about(call.proposal, "refusal" if refused else "card_closed", state, detail, key)
         )
     return bool(card_id)
-
-
-def _of(call: Call) -> tuple[Any, ...]:
-    return (
-        cards.c.conversation == call.conversation,
-        cards.c.seq == call.seq,
-        cards.c.position == call.position,
-    )
 
 
 def _card(tx: Tx, row: Any) -> Card | None:

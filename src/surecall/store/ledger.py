@@ -1,8 +1,8 @@
 """The ledger of writes. Each change locks the row and follows the table in `core.ledger`."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -44,6 +44,18 @@ class Entry:
     read_at: datetime
 
     @property
+    def has_lapsed(self) -> bool:
+        return self.state is State.IN_FLIGHT and self.lease_until < self.read_at
+
+    def is_from(self, call: calls.Call) -> bool:
+        return self.request is not None and self.request.origin == call.reference
+
+    def seen_by(self, user: str) -> "Entry":
+        """A business key can be shared. Other users learn how the write ended, and nothing of its content."""
+        is_theirs = self.request and self.request.proposal.principal.user == user
+        return self if is_theirs else replace(self, request=None, result=None)
+
+    @property
     def answer(self) -> Result:
         """What a caller is told, as things stand."""
         if self.state in UNRESOLVED:
@@ -74,47 +86,80 @@ _c = ledger.c
 _BY_KEY = ledger.select().where(_c.key == sa.bindparam("wanted"))
 _LOCKED = _BY_KEY.with_for_update()
 _CHANGE = ledger.update().where(_c.key == sa.bindparam("wanted"))
-_BLOCKER = sa.select(_c.key).where(_c.blocks == sa.bindparam("lock"))
-_NEWEST = (
-    sa.select(_c.generation, _c.state)
-    .where(_c.intent == sa.bindparam("intent"))
-    .order_by(_c.generation.desc())
-    .limit(1)
+_BLOCKER = ledger.select().where(_c.blocks == sa.bindparam("lock"))
+_OWN_OR_BLOCKER = ledger.select().where(
+    sa.or_(_c.key == sa.bindparam("wanted"), _c.blocks == sa.bindparam("lock"))
+)
+_GENERATIONS = (
+    sa.select(_c.generation, _c.state).where(_c.intent == sa.bindparam("intent")).order_by(_c.generation)
 )
 
 
 def generation_for(tx: Tx, intent: str) -> int:
-    """A key changes only after a proven failure."""
-    row = tx.execute(_NEWEST, {"intent": intent}).first()
-    return 0 if row is None else int(row.generation) + (row.state in WITHOUT_EFFECT)
+    """A key changes only after a proven failure, and changes back if that write lands after all."""
+    generation = 0
+    for row in tx.execute(_GENERATIONS, {"intent": intent}).all():
+        if row.state not in WITHOUT_EFFECT:
+            return int(row.generation)
+        generation = row.generation + 1
+    return generation
 
 
-def look(tx: Tx, key: str) -> Entry | None:
-    """Lock the row and read it. A lapsed lease is noticed here."""
+def peek(tx: Tx, key: str) -> Entry | None:
+    """Read the row without locking or changing it."""
+    row = tx.execute(_BY_KEY, {"wanted": key}).first()
+    return row and entry_of(tx, row)
+
+
+def look(tx: Tx, key: str, fence: int | None = None) -> Entry | None:
+    """Lock the row and read it. A lapsed lease is noticed here, unless by the holder of `fence` itself."""
     row = tx.execute(_LOCKED, {"wanted": key}).first()
     if row is None:
         return None
     entry = entry_of(tx, row)
-    if entry.state is State.IN_FLIGHT and entry.lease_until < entry.read_at:
+    if entry.has_lapsed and entry.fence != fence:
         return _move(tx, entry, Event.DOUBT, {"cause": "The worker's lease lapsed."})
     return entry
 
 
-def look_again(tx: Tx, key: str) -> Entry:
-    entry = look(tx, key)
+def look_again(tx: Tx, key: str, fence: int | None = None) -> Entry:
+    entry = look(tx, key, fence)
     assert entry, "ledger rows are never deleted"
     return entry
 
 
 def blocker(tx: Tx, lock: str) -> Entry | None:
     """The unresolved write, if any, that keeps others off a resource."""
-    key = tx.execute(_BLOCKER, {"lock": lock}).scalar()
-    entry = look(tx, key) if key else None
+    return _blocking(tx, tx.execute(_BLOCKER, {"lock": lock}).first())
+
+
+def survey(tx: Tx, key: str, lock: str) -> tuple[bool, Entry | None]:
+    """Whether this write has been started already and, if not, what blocks its resource."""
+    rows = {row.key: row for row in tx.execute(_OWN_OR_BLOCKER, {"wanted": key, "lock": lock})}
+    own = rows.pop(key, None)
+    if own and own.state != State.NOT_APPLIED:
+        return True, None
+    return False, _blocking(tx, next(iter(rows.values()), None))
+
+
+def _blocking(tx: Tx, row: Any) -> Entry | None:
+    entry = row and entry_of(tx, row)
+    if entry and entry.has_lapsed:
+        entry = look_again(tx, entry.key)
     return entry if entry and entry.state in UNRESOLVED else None
 
 
-def claim(tx: Tx, conversation: str, request: WriteRequest, verdicts: JsonObject) -> Entry | None:
-    """Start a write that is known not to have happened. None where another claim came first."""
+def claim(
+    tx: Tx,
+    conversation: str,
+    request: WriteRequest,
+    verdicts: JsonObject,
+    admit: Callable[[datetime], None] | None = None,
+) -> Entry | None:
+    """Start a write that is known not to have happened. None where another claim came first.
+
+    `admit` gets the time once the row is locked, and can raise to roll the claim back.
+    """
     proposal = request.proposal
     key, now = proposal.key, tx.now()
     values = {
@@ -137,26 +182,61 @@ def claim(tx: Tx, conversation: str, request: WriteRequest, verdicts: JsonObject
         "doubted": False,
         "fence": 1,
     }
+    fence = 1
     if not tx.insert_if_new(ledger, identity | values):
         again = _CHANGE.where(_c.state == State.NOT_APPLIED, _c.arguments_digest == proposal.digest)
-        if not tx.execute(again.values(fence=_c.fence + 1), {"wanted": key, **values}).rowcount:
+        again = again.values(fence=_c.fence + 1).returning(_c.fence)
+        if not (fence := tx.execute(again, {"wanted": key, **values}).scalar()):
             return None
-    return _claimed(tx, key, {"verdicts": verdicts})
+    if admit:
+        admit(now)
+    claimed = Entry(
+        key=key,
+        tenant=proposal.principal.tenant,
+        agent=proposal.address.agent,
+        tool=proposal.tool,
+        arguments_digest=proposal.digest,
+        state=State.IN_FLIGHT,
+        doubted=False,
+        fence=fence,
+        claimed_at=now,
+        updated_at=now,
+        lease_until=now + LEASE,
+        conversation=conversation,
+        request=request,
+        result=None,
+        read_at=now,
+    )
+    _audit(tx, claimed, {"fence": fence, "verdicts": verdicts})
+    return claimed
+
+
+def recover(tx: Tx, unused: Entry) -> Entry | None:
+    """Take up a claim under which no call was made. None where it was never committed, or is settled."""
+    entry = look(tx, unused.key, unused.fence)
+    if entry is None or (entry.fence, entry.claimed_at) != (unused.fence, unused.claimed_at):
+        return None
+    if entry.state is State.IN_FLIGHT:
+        renew(tx, entry)
+        return entry
+    return claim_again(tx, entry)
 
 
 def claim_again(tx: Tx, seen: Entry) -> Entry | None:
     """Retry an `unknown` write under the same key. None where the row has moved on since `seen`."""
     now = tx.now()
-    values = {
+    values: dict[str, Any] = {
         "state": State.IN_FLIGHT,
         "fence": seen.fence + 1,
         "updated_at": now,
         "lease_until": now + LEASE,
     }
     unchanged = _CHANGE.where(_c.state == State.UNKNOWN, _c.fence == seen.fence)
-    return (
-        _claimed(tx, seen.key, {}) if tx.execute(unchanged, {"wanted": seen.key, **values}).rowcount else None
-    )
+    if not tx.execute(unchanged, {"wanted": seen.key, **values}).rowcount:
+        return None
+    claimed = replace(seen, doubted=True, read_at=now, **values)
+    _audit(tx, claimed, {"fence": claimed.fence})
+    return claimed
 
 
 def renew(tx: Tx, claimed: Entry) -> None:
@@ -173,8 +253,8 @@ def report(
     fence: int | None = None,
     result: WriteResult | None = None,
 ) -> Entry:
-    """Apply what an attempt (with its `fence`), a reconciler or an operator has found."""
-    entry = look_again(tx, key)
+    """Apply what an attempt or a reconciler (with the `fence` it saw) or an operator has found."""
+    entry = look_again(tx, key, fence)
     return _move(tx, entry, event, detail, holds_fence=fence in (None, entry.fence), result=result)
 
 
@@ -184,15 +264,9 @@ def due(tx: Tx, agents: Collection[str], limit: int) -> list[str]:
     return list(tx.execute(found.order_by(_c.lease_until).limit(limit)).scalars())
 
 
-def postpone(tx: Tx, key: str, until: datetime) -> None:
+def postpone(tx: Tx, key: str, pause: timedelta) -> None:
     """While a write is `unknown`, its lease only says when the sweeper should look again."""
-    tx.execute(_CHANGE.where(_c.state == State.UNKNOWN), {"wanted": key, "lease_until": until})
-
-
-def _claimed(tx: Tx, key: str, detail: JsonObject) -> Entry:
-    entry = entry_of(tx, tx.execute(_BY_KEY, {"wanted": key}).one())
-    _audit(tx, entry, {"fence": entry.fence, **detail})
-    return entry
+    tx.execute(_CHANGE.where(_c.state == State.UNKNOWN), {"wanted": key, "lease_until": tx.now() + pause})
 
 
 def _move(
@@ -226,8 +300,11 @@ def _move(
     if state is State.SUCCEEDED and entry.request and entry.request.undoes:
         report(tx, entry.request.undoes, Event.COMPENSATION, {"by": entry.key})
     if state not in UNRESOLVED and (moved.doubted or state is State.UNDONE):
-        for conversation in {call.conversation for call in calls.told_unknown(tx, entry.key)}:
-            notices.add(tx, conversation, moved.write)
+        users = {
+            call.conversation: call.proposal.principal.user for call in calls.awaiting_news(tx, entry.key)
+        }
+        for conversation, user in users.items():
+            notices.add(tx, conversation, moved.seen_by(user).write)
     return moved
 
 

@@ -2,28 +2,37 @@
 
 from datetime import timedelta
 
+import sqlalchemy as sa
+
 from surecall.store.database import Tx
 from surecall.store.tables import locks
 
 LEASE = timedelta(seconds=8)
 
 
+_HELD = locks.c.name == sa.bindparam("lock"), locks.c.holder == sa.bindparam("by")
+_RENEW = locks.update().where(*_HELD)
+_RELEASE = locks.delete().where(*_HELD)
+
+
 def acquire(tx: Tx, name: str, slots: int, holder: str) -> bool:
     now = tx.now()
+
+    def take(slot: int) -> bool:
+        row = {"name": name, "slot": slot, "holder": holder, "lease_until": now + LEASE}
+        return tx.insert_if_new(locks, row)
+
+    if take(0):
+        return True
     tx.execute(locks.delete().where(locks.c.name == name, locks.c.lease_until < now))
     taken = {row.slot for row in tx.execute(locks.select().where(locks.c.name == name))}
-    return any(
-        tx.insert_if_new(locks, {"name": name, "slot": slot, "holder": holder, "lease_until": now + LEASE})
-        for slot in range(slots)
-        if slot not in taken
-    )
+    return any(take(slot) for slot in range(slots) if slot not in taken)
 
 
 def renew(tx: Tx, name: str, holder: str) -> None:
-    held = locks.update().where(locks.c.name == name, locks.c.holder == holder)
-    tx.execute(held, {"lease_until": tx.now() + LEASE})
+    tx.execute(_RENEW, {"lock": name, "by": holder, "lease_until": tx.now() + LEASE})
 
 
 def release(tx: Tx, name: str, holder: str) -> bool:
     """False where somebody else has had the lock meanwhile."""
-    return bool(tx.execute(locks.delete().where(locks.c.name == name, locks.c.holder == holder)).rowcount)
+    return bool(tx.execute(_RELEASE, {"lock": name, "by": holder}).rowcount)

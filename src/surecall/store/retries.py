@@ -1,4 +1,4 @@
-"""How often a piece of work has been tried. Only a retry ever touches this table."""
+"""How often a piece of work has been tried. Work that goes well never touches this table."""
 
 from typing import Any
 
@@ -15,11 +15,16 @@ def count_try(tx: Tx, conversation: str, work: str) -> tuple[int, Json]:
     return row.retries + 1, row.note and tx.open(row.note)
 
 
+def is_first(tx: Tx, conversation: str, work: str) -> bool:
+    """True only once for each `work`, however many attempts overlap."""
+    return tx.insert_if_new(retries, {"conversation": conversation, "work": work, "retries": 0})
+
+
 def leave_note(tx: Tx, conversation: str, work: str, note: Json) -> None:
     _change(tx, conversation, work, note=tx.seal(note))
 
 
 def _change(tx: Tx, conversation: str, work: str, **values: Any) -> Any:
-    tx.insert_if_new(retries, {"conversation": conversation, "work": work, "retries": 0})
+    is_first(tx, conversation, work)
     this = sa.and_(retries.c.conversation == conversation, retries.c.work == work)
     return tx.execute(retries.update().where(this).values(values).returning(retries)).one()
