@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from activities import books
 from activities.gateway import Payment, client
+from activities.tables import Order
 from surecall import Context
 
 
@@ -17,6 +18,11 @@ class Receipt(BaseModel):
     payment_id: str
     order_id: str
     amount: Decimal
+
+
+def refundable(order: Order) -> Decimal:
+    """By the gateway's record too: the books lack a payment that an operator, not this code, has settled."""
+    return min(order.refundable, order.total - client.paid_back(order.tenant, order.id))
 
 
 def pay_back(ctx: Context, order_id: str, amount: Decimal) -> Receipt:

@@ -166,10 +166,11 @@ class Refund:
 
     def prepare(self, ctx: Context, order_id: OrderId, amount: Amount) -> RefundPlan:
         order = books.order(ctx.principal.tenant, order_id)
-        if order.refundable <= 0:
+        left = payouts.refundable(order)
+        if left <= 0:
             raise Rejected("NOTHING_TO_REFUND", f"{order_id} has been refunded in full.")
-        if amount > order.refundable:
-            raise Rejected("AMOUNT_TOO_HIGH", f"At most {order.refundable} is refundable.", retryable=True)
+        if amount > left:
+            raise Rejected("AMOUNT_TOO_HIGH", f"At most {left} is refundable.", retryable=True)
         return RefundPlan(order_id=order_id, item=order.item, amount=round(amount, 2))
 
     def commit(self, ctx: Context, plan: RefundPlan) -> Receipt:
@@ -195,7 +196,7 @@ class CancelOrder:
 
     def prepare(self, ctx: Context, order_id: OrderId) -> RefundPlan:
         order = pending_order(ctx, order_id)
-        return RefundPlan(order_id=order_id, item=order.item, amount=order.refundable)
+        return RefundPlan(order_id=order_id, item=order.item, amount=payouts.refundable(order))
 
     def commit(self, ctx: Context, plan: RefundPlan) -> Cancelled:
         # Pay first, so that a refused payment leaves the order as it was.

@@ -29,8 +29,16 @@ def pay(key: str, tenant: str, order_id: str, amount: Decimal) -> Payment:
 
 
 def find(key: str) -> Payment | None:
-    response = _http().get(_url(), params={"reference": key})
-    return next(iter(Payments.model_validate_json(response.raise_for_status().content).payments), None)
+    return next(iter(_payments(reference=key)), None)
+
+
+def paid_back(tenant: str, order_id: str) -> Decimal:
+    return sum((paid.amount for paid in _payments(order_id=order_id) if paid.tenant == tenant), Decimal(0))
+
+
+def _payments(**wanted: str) -> list[Payment]:
+    response = _http().get(_url(), params=wanted)
+    return Payments.model_validate_json(response.raise_for_status().content).payments
 
 
 def _url() -> str:

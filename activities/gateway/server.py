@@ -1,7 +1,7 @@
 """The payment service. It knows nothing of orders or balances: it pays what it is asked to, and remembers.
 
 POST /payments                       pay, once for each Idempotency-Key header
-GET  /payments[?key=|?reference=]    list and count
+GET  /payments                       list and count, by ?key=, ?reference= or ?order_id=
 """
 
 import json
@@ -24,9 +24,12 @@ MAX_BODY_BYTES = 16_384
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
-CREATE TABLE IF NOT EXISTS payments (key TEXT NOT NULL, reference TEXT NOT NULL, payment TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS payments (
+    key TEXT NOT NULL, reference TEXT NOT NULL, order_id TEXT NOT NULL, payment TEXT NOT NULL
+);
 CREATE INDEX IF NOT EXISTS by_key ON payments (key);
 CREATE INDEX IF NOT EXISTS by_reference ON payments (reference);
+CREATE INDEX IF NOT EXISTS by_order ON payments (order_id);
 """
 
 
@@ -78,15 +81,17 @@ class Gateway(ThreadingHTTPServer):
             if request.amount > MAX_AMOUNT:
                 raise Refusal(HTTPStatus.PAYMENT_REQUIRED, f"One payment may be at most {MAX_AMOUNT}.")
             payment = Payment(id=f"pay_{uuid4().hex[:12]}", key=key, **request.model_dump())
-            row = (key, payment.reference, payment.model_dump_json())
-            database.execute("INSERT INTO payments VALUES (?, ?, ?)", row)
+            row = (key, payment.reference, payment.order_id, payment.model_dump_json())
+            database.execute("INSERT INTO payments VALUES (?, ?, ?, ?)", row)
         if self.after_payment:
             self.after_payment(payment)
         return payment
 
-    def payments(self, *, key: str | None = None, reference: str | None = None) -> list[Payment]:
+    def payments(
+        self, *, key: str | None = None, reference: str | None = None, order_id: str | None = None
+    ) -> list[Payment]:
         """Oldest first."""
-        wanted = {"key": key, "reference": reference}
+        wanted = {"key": key, "reference": reference, "order_id": order_id}
         where = " AND ".join(f"{name} = :{name}" for name in wanted if wanted[name] is not None) or "TRUE"
         with self._database() as database:
             rows = database.execute(f"SELECT payment FROM payments WHERE {where} ORDER BY rowid", wanted)
@@ -116,7 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _list(self) -> Payments:
         query = dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True))
-        found = self.server.payments(key=query.get("key"), reference=query.get("reference"))
+        found = self.server.payments(**{name: query.get(name) for name in ("key", "reference", "order_id")})
         return Payments(count=len(found), payments=found)
 
     def _pay(self) -> Payment:

@@ -144,3 +144,14 @@ async def test_cancelling_pays_back_only_what_is_left(shop, gateway, refunded, p
     assert [str(payment.amount) for payment in gateway.payments()] == paid
     with pytest.raises(Rejected, match="already cancelled"):
         await cancel.prepare()
+
+
+async def test_a_payment_that_never_reached_the_books_still_counts(shop, gateway):
+    refund = Action("refund", order_id="ORD_123", amount=30)
+    await refund.prepare()
+    gateway.after_payment = drop
+    with pytest.raises(httpx2.RemoteProtocolError):
+        await refund.commit()
+    assert refundable() == "40.00"
+    with pytest.raises(Rejected, match=r"At most 10\.00"):
+        await Action("refund", "k2", order_id="ORD_123", amount=30).prepare()
