@@ -1,4 +1,4 @@
-"""What the Temporal UI shows beside each activity and timer. The UI renders these as Markdown."""
+"""What the Temporal UI shows beside each activity and timer. Temporal allows Markdown in these."""
 
 from collections.abc import Iterable
 
@@ -13,14 +13,17 @@ def quoted(text: str, limit: int = 64) -> str:
 
 
 def of_call(call: PlannedCall, note: str | None = None) -> str:
-    return f"{quoted(call.tool)} {note or quoted(call.arguments, 70)} · call {quoted(call.call_id, 36)}"
+    what = f"{quoted(call.tool)} {note}" if note else quoted(f"{call.tool} {call.arguments}", 130)
+    return f"{what} · call {quoted(call.call_id, 36)}"
 
 
 def of_message(message: Message) -> str:
     if message.from_staff:
         return f"Record {message.kind.replace('_', '-')} by {quoted(str(message.author))}"
-    return f"Gemini reads {quoted(message.text, 100)}"
+    kind = "notice" if message.kind == "notice" else "message"
+    return f"Gemini reads the {kind} {quoted(message.text, 100)}"
 
 
 def of_answers(outcomes: Iterable[tuple[PlannedCall, str]]) -> str:
-    return f"Gemini reads {quoted(', '.join(f'{call.tool}: {outcome}' for call, outcome in outcomes), 160)}"
+    results = ", ".join(f"{call.tool}: {outcome}" for call, outcome in outcomes)
+    return f"Gemini reads the result {quoted(results, 160)}"

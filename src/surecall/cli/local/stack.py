@@ -8,6 +8,7 @@ import shlex
 import signal
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -32,9 +33,9 @@ from surecall.worker import App, serving
 
 _DEFAULT_PORT = 7233
 _DATABASE = "SURECALL_DATABASE_URL"
-# Whatever is cut off goes on at the next start, as after a crash.
-_DRAIN_SECONDS = 1
-_EXIT_SECONDS = 8
+# A model call or a read that is cut off runs again at the next start. Writes get the whole drain.
+_GRACE = timedelta(seconds=0.5)
+_SHUTDOWN_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Stack:
         self.options, self.folder, self.screen = options, folder, Screen()
         with self.screen.console.status("Loading"):
             self.ignored = self._isolate()
-            self.settings = Settings(drain_seconds=_DRAIN_SECONDS)
+            self.settings = Settings()
             self.app = load_shop() if options.app is None else load_app(options.app)
             self.agent, self.principal = _agent(self.app, options.agent), _principal(self.app, options)
             self.database = stack.enter_context(closing(Database.from_settings(self.settings)))
@@ -122,7 +123,9 @@ class Stack:
         for number in _stop_signals():
             loop.add_signal_handler(number, stop, number)
         gemini = self.stand_in.client() if self.stand_in else None
-        async with serving(self.app, self.settings, gemini=gemini) as client:
+        async with serving(
+            self.app, self.settings, gemini=gemini, graceful_shutdown_timeout=_GRACE
+        ) as client:
             self._introduce()
             if self.options.chat:
                 chatting = asyncio.create_task(self._chat(client))
@@ -133,10 +136,12 @@ class Stack:
                 self.screen.say("\nServing. Ctrl-C stops.")
                 await signalled
             status = signalled.result() if signalled.done() and self.options.chat else 0
-            exit_within(_EXIT_SECONDS, status)
+            exit_within(self.settings.drain_seconds + _SHUTDOWN_SECONDS, status)
             if signalled.done():
                 with suppress(OSError):  # The terminal has hung up.
-                    self.screen.say("\nStopping. The next start carries on from here.", "dim")
+                    self.screen.say(
+                        "\nStopping after any write in flight. A restart resumes the chat.", "dim"
+                    )
         return status
 
     async def _chat(self, client: Client) -> None:

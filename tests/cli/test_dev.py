@@ -1,0 +1,178 @@
+"""`surecall dev` as a developer runs it. Gemini's server is a stand-in, and all else is real."""
+
+import json
+import os
+import pty
+import select
+import shutil
+import signal
+import socket
+import sqlite3
+import stat
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from surecall.testing import GeminiStandIn, call
+from surecall.testing.processes import is_free
+from tests.cli.running import WHO, Dev, Running, payments, surecall, until
+from worker import demo
+
+CARD = "approve? [y/n] "
+
+
+@pytest.fixture
+def project(tmp_path):
+    shutil.copy(Path(__file__).with_name("own_app.py"), tmp_path)
+    return tmp_path
+
+
+def test_a_piped_chat_takes_a_refund_from_question_to_receipt(tmp_path):
+    (tmp_path / "workflows").mkdir()
+    (tmp_path / "workflows/__init__.py").write_text("raise SystemExit('the developer\\'s own')")
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        address = f"127.0.0.1:{other.getsockname()[1]}"
+        (tmp_path / "temporal.toml").write_text(f'[profile.default]\naddress = "{address}"\napi_key = "k"')
+        elsewhere = {
+            "TEMPORAL_ADDRESS": address,
+            "TEMPORAL_NAMESPACE": "production",
+            "TEMPORAL_CONFIG_FILE": str(tmp_path / "temporal.toml"),
+            "SURECALL_DATABASE_URL": f"postgresql://{address}/production",
+        }
+        with Dev(cwd=tmp_path, env=elsewhere) as dev:
+            dev.finish(
+                *("\ufeffRefund 10 for ORD_123\r", "/help", "", " YES "),
+                *("Refund 1 for ORD_123", "yes, but where is ORD_125?"),
+                *("Refund 2 for ORD_123 and cancel ORD_124", "n", "y"),
+                *("x" * 32_001, "/new", "Refund 3 for ORD_123"),
+            )
+        assert select.select([other], [], [], 0)[0] == []
+
+    refund, cancellation = payments(dev.state)
+    assert (str(refund.amount), cancellation.order_id) == ("10.00", "ORD_124")
+    for text in [
+        "NOT Gemini",
+        "Ignored       SURECALL_DATABASE_URL, TEMPORAL_ADDRESS",
+        f"http://127.0.0.1:{dev.ui_port}/namespaces/default/workflows/surecall%2Fsupport%2Facme%2F",
+        '→ prepare_refund {"order_id": "ORD_123", "amount": "10"}',
+        "┃ Refund $10.00 for ORD_123",
+        'amount: "10.00"',
+        "Expires at",
+        "/quit",
+        f'receipt {{"payment_id": "{refund.id}"',
+        f"support> I have refunded $10.00 for ORD_123. Your receipt is {refund.id}.",
+        "✗ prepare_refund SUPERSEDED",
+        "ORD_125 (Espresso grinder) is shipped",
+        "1 more to decide",
+        "✗ prepare_refund DECLINED",
+        "┃ Cancel ORD_124",
+        "the message is too long",
+        "Conversation  chat-",
+        "The card stays open",
+    ]:
+        dev.expect(text)
+    assert is_free(dev.port)
+    modes = {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in [dev.state, *dev.state.iterdir()]}
+    assert modes == {0}
+
+
+def test_ctrl_c_at_a_card_and_a_restart_resume_it(tmp_path):
+    with Dev(cwd=tmp_path) as first:
+        first.type("Refund 10 for ORD_123")
+        first.expect(CARD)
+        second = surecall("dev", cwd=tmp_path)
+        assert second.returncode == 1
+        assert f"Another `surecall dev` (process {first.pid})" in second.stderr
+        assert first.interrupt(signal.SIGINT) == 130
+    assert payments(first.state) == []
+
+    with Dev(cwd=tmp_path) as again:
+        output = again.finish("y", "/quit", "Refund 11 for ORD_123")
+
+    [payment] = payments(again.state)
+    assert "┃ Refund $10.00 for ORD_123" in output
+    assert f"Your receipt is {payment.id}" in output
+    assert "11" not in output.partition("/quit")[2]
+
+
+def test_an_own_app_is_called_by_hand_and_resumes_a_turn_and_an_expired_card(project):
+    app = ("own_app:agent", "--tenant", "t9", "--user", "u9")
+    with Dev(*app, cwd=project) as dev:
+        for line, answer in [
+            ("hello", 'divide {"a": …, "b": …}'),
+            ("divide {a: 1}", "not JSON"),
+            ('whoami; divide {"a": 1, "b": 4}', '"data": "u9 of t9"'),
+            ('divide {"a": 1, "b": 0}', "ZeroDivisionError"),
+            ('unlock {"door": "A\\n\\u001b[2Japprove"}', CARD),
+        ]:
+            dev.type(line)
+            dev.expect(answer)
+        assert "\x1b" not in dev.output
+        time.sleep(3)  # The card's own lifetime.
+        dev.type("y")
+        dev.expect("Your answer did not count. This confirmation has expired")
+        dev.type("slow")
+        until((project / "started").exists, lambda: dev.output)
+        assert dev.interrupt(signal.SIGHUP) == 129
+
+    (project / "released").touch()
+    with Dev(*app, cwd=project) as dev:
+        dev.expect('✓ slow OK "released"')
+        dev.type('unlock {"door": "B"}')
+        dev.expect(CARD)
+        dev.interrupt(signal.SIGKILL)
+
+    time.sleep(3)
+    with Dev(*app, cwd=project) as dev:
+        output = dev.finish()
+    assert "✗ prepare_unlock EXPIRED" in output
+    assert CARD not in output
+    assert not (project / "opened").exists()
+
+
+def test_without_the_chat_it_serves_scripts_on_the_given_gemini_and_lets_a_write_end(project):
+    with (
+        GeminiStandIn(lambda request: "From the developer's server.") as gemini,
+        Dev("own_app:agent", "--no-chat", cwd=project, env=gemini.environment) as dev,
+    ):
+        dev.expect("Serving")
+        address = {"TEMPORAL_ADDRESS": f"127.0.0.1:{dev.port}"}
+        sent = surecall("send", "own", "c1", "Hello", *WHO, "--json", env=address)
+        assert json.loads(sent.stdout)["text"] == "From the developer's server."
+        gemini.script(call("post"))
+        with Running("send", "own", "c1", "Post", *WHO, cwd=project, env=address):
+            until((project / "posting").exists, lambda: dev.output)
+            assert dev.interrupt(signal.SIGTERM) == 0
+    assert "NOT Gemini" not in dev.output
+    with closing(sqlite3.connect(dev.state / "surecall.db")) as database:
+        assert database.execute("SELECT state FROM surecall_ledger").fetchall() == [("succeeded",)]
+
+
+def test_on_a_terminal_a_card_is_not_approved_unseen_and_a_bad_key_is_obvious(tmp_path):
+    keys, terminal = pty.openpty()
+
+    with (
+        GeminiStandIn(demo.respond) as gemini,
+        Dev(cwd=tmp_path, env=gemini.environment, stdin=terminal) as dev,
+    ):
+        os.write(keys, b"Refund 10 for ORD_123\ny\n")
+        dev.expect("before this card appeared was not sent")
+        dev.expect(CARD)
+        gemini.api_key = "rotated"
+        os.write(keys, b"n\n")
+        dev.expect("The turn stopped (bad_api_key). The credentials were refused. Set GEMINI_API_KEY")
+        dev.interrupt(signal.SIGINT)
+    assert payments(dev.state) == []
+    os.close(keys)
+    os.close(terminal)
+
+
+def test_a_busy_port_is_explained(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        port = busy.getsockname()[1]
+        with Dev("--ui-port", port, cwd=tmp_path) as dev:
+            dev.expect(f"Error: Port {port} is in use")
+            dev.expect("choose another with --ui-port")
+            assert dev.process.wait() == 1

@@ -1,0 +1,102 @@
+"""`send`, `confirm`, `decline` and `cancel`, against a worker in this process."""
+
+import asyncio
+import json
+import re
+
+import pytest
+
+from surecall.testing import call, faults
+from surecall.testing.processes import free_port
+from tests.bank import Bank
+from tests.cli.running import WHO, surecall
+
+REFUND = call("prepare_refund", order_id="A", amount="5")
+
+
+@pytest.fixture
+def run(rig, temporal_server):
+    async def run(*arguments, env=None, **options):
+        settings = temporal_server.environment | {"SURECALL_TASK_QUEUE": rig.settings.task_queue}
+        return await asyncio.to_thread(surecall, *arguments, env=settings | (env or {}), **options)
+
+    return run
+
+
+def error_of(result):
+    assert result.returncode == 1
+    error = json.loads(result.stdout)["error"]
+    assert result.stderr == f"Error: {error['message']}\n"
+    return error
+
+
+async def test_a_script_confirms_declines_and_cancels(rig, run):
+    bank, at = Bank(), ("support", "scripted")
+    rig.gemini.script(REFUND, "Paid.\x1b[2J", REFUND, "Not paid.", REFUND)
+    async with rig.worker(bank.agent()):
+        options = ("--message-id", "m1", "--role", "vip", "--mode", "any", "--allow", "prepare_refund")
+        sent = await run("send", *at, "-", *WHO, *options, input="\ufeffRefund A\r\nplease\r\n")
+        [card] = re.findall(r"^Confirmation (\w+): Refund 5 for A\?$", sent.stdout, re.M)
+        request = rig.gemini.requests[0]
+        assert (request.user_text, request.mode) == ("Refund A\nplease", "ANY")
+        assert request.allowed == ["prepare_refund"]
+
+        confirmed = await run("confirm", *at, card, *WHO)
+        assert confirmed.stdout == 'Paid.\ufffd[2J\nWrite succeeded: prepare_refund {"payment": 1}\n'
+        assert error_of(await run("confirm", *at, card, *WHO, "--json"))["reason"] == "used"
+
+        [second] = (await rig.chat(*at).send("Again")).confirmations
+        declined = await run("decline", *at, second.id, *WHO, "--json")
+        assert json.loads(declined.stdout)["text"] == "Not paid."
+
+        await rig.chat(*at).send("Once more")
+        cancelled = await run("cancel", *at, *WHO, "--json")
+        assert (cancelled.returncode, json.loads(cancelled.stdout)["reason"]) == (0, "cancelled")
+    assert len(bank.paid) == 1
+
+
+async def test_bad_input_gets_a_specific_error(rig, run):
+    at, stranger = ("support", "bad-input"), ("--tenant", "acme", "--user", "u2")
+    rig.gemini.script("Hello.", faults.bad_key())
+    async with rig.worker(Bank().agent()):
+        await rig.chat(*at).send("Hello", message_id="m1")
+        for arguments, code, words in [
+            (("send", *at, " ", *WHO), "invalid_message", "is empty"),
+            (("send", *at, "-", *WHO), "invalid_message", "too long"),
+            (("send", *at, "Hi", "--tenant", "", "--user", "u1"), "invalid_message", "tenant"),
+            (("send", *at, "Hi", *WHO, "--message-id", "m1"), "message_conflict", "already used"),
+            (("send", "sales", "c1", "Hi", *WHO), "unknown_agent", "It serves: support"),
+            (("send", *at, "Hi", *stranger), "wrong_user", "another user"),
+            (("confirm", *at, "cf_0", *WHO), "confirmation_refused", "no such confirmation"),
+            (("confirm", "support", "none", "cf_0", *WHO), "confirmation_refused", "no such conversation"),
+        ]:
+            error = error_of(await run(*arguments, "--json", input="x" * 100_000))
+            assert (error["code"], words in error["message"]) == (code, True), error
+
+        stopped = await run("send", *at, "Hi", *WHO)
+    assert stopped.returncode == 3
+    assert "bad_api_key" in stopped.stderr
+    assert "GEMINI_API_KEY" in stopped.stderr
+
+
+async def test_with_no_worker_the_message_is_kept_and_the_error_says_how_to_repeat_it(rig, run):
+    send = ("send", "support", "no-worker", "Hello", *WHO, "--json")
+    error = error_of(await run(*send))
+    assert error["code"] == "no_worker"
+    rig.gemini.script("Here now.")
+    async with rig.worker(Bank().agent()):
+        repeated = await run(*send, *error["message"].split()[-2:])
+    assert json.loads(repeated.stdout)["text"] == "Here now."
+    assert rig.gemini.request_count == 1
+
+
+def test_an_unreachable_temporal_is_named_and_no_heavy_library_was_loaded():
+    address = f"127.0.0.1:{free_port()}"
+    result = surecall(
+        "send", "support", "c1", "Hi", *WHO, env={"TEMPORAL_ADDRESS": address, "PYTHONPROFILEIMPORTTIME": "1"}
+    )
+    assert result.returncode == 1
+    assert f"Error: Cannot connect to Temporal at {address}" in result.stderr
+    imported = set(re.findall(r"^import time:.*\| +(\S+)$", result.stderr, re.M))
+    assert "temporalio.client" in imported
+    assert not imported & {"google.genai", "sqlalchemy", "fastapi"}
