@@ -1,39 +1,52 @@
 """Gemini function calling that is safe for work that moves money."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from surecall.core.budget import Budget
-from surecall.core.context import Context
-from surecall.core.errors import (
-    ConfigurationError,
-    ConfirmationRefused,
-    DefinitionError,
-    HandOff,
-    NotApplied,
-    Rejected,
-    SurecallError,
-)
-from surecall.core.messages import Confirmation, Principal, Turn
-from surecall.core.modes import Mode
-from surecall.core.progress import Progress
 
 if TYPE_CHECKING:
     from surecall.client import Client, connect
+    from surecall.core.budget import Budget
+    from surecall.core.context import Context
+    from surecall.core.errors import (
+        ConfigurationError,
+        ConfirmationRefused,
+        DefinitionError,
+        HandOff,
+        NotApplied,
+        Rejected,
+        SurecallError,
+    )
+    from surecall.core.messages import Confirmation, Principal, Turn
+    from surecall.core.modes import Mode
+    from surecall.core.progress import Progress
     from surecall.settings import Settings
     from surecall.tools import Agent, Hidden, Masked, Retry, anyone
     from surecall.worker import App, SurecallPlugin
 
-# A backend that only sends messages should not wait for the Gemini and SQL libraries to load.
+# A backend that only sends messages should not wait for the Gemini and SQL libraries to load, nor should
+# pytest, which imports the plugin in every project, wait for anything.
 _LOADED_ON_USE = {
     "Agent": "tools",
     "App": "worker",
+    "Budget": "core.budget",
     "Client": "client",
+    "ConfigurationError": "core.errors",
+    "Confirmation": "core.messages",
+    "ConfirmationRefused": "core.errors",
+    "Context": "core.context",
+    "DefinitionError": "core.errors",
+    "HandOff": "core.errors",
     "Hidden": "tools",
     "Masked": "tools",
+    "Mode": "core.modes",
+    "NotApplied": "core.errors",
+    "Principal": "core.messages",
+    "Progress": "core.progress",
+    "Rejected": "core.errors",
     "Retry": "tools",
     "Settings": "settings",
+    "SurecallError": "core.errors",
     "SurecallPlugin": "worker",
+    "Turn": "core.messages",
     "anyone": "tools",
     "connect": "client",
 }
@@ -43,7 +56,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _LOADED_ON_USE:
             raise AttributeError(f"module 'surecall' has no attribute {name!r}")
-        return getattr(import_module(f"surecall.{_LOADED_ON_USE[name]}"), name)
+        # `import_module` would slip past the workflow sandbox's passthrough, and load a second copy.
+        return getattr(__import__(f"surecall.{_LOADED_ON_USE[name]}", fromlist=[name]), name)
 
 
 __all__ = [

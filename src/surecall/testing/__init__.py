@@ -3,10 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from surecall.testing.postgres import PostgresServer
-from surecall.testing.temporal import TemporalServer
-
 if TYPE_CHECKING:
+    from surecall.testing.postgres import PostgresServer
     from surecall.testing.standin import (
         Call,
         GeminiStandIn,
@@ -18,13 +16,15 @@ if TYPE_CHECKING:
         faults,
         held,
     )
+    from surecall.testing.temporal import TemporalServer
 else:
+    _SERVERS = {"PostgresServer": "postgres", "TemporalServer": "temporal"}
 
     def __getattr__(name: str) -> Any:
-        # Loaded on use, so that starting a server does not wait for the Gemini SDK.
+        # Loaded on use, so that pytest waits for nothing, and a server's start not for the Gemini SDK.
         if name not in __all__:
             raise AttributeError(f"module 'surecall.testing' has no attribute {name!r}")
-        return getattr(import_module("surecall.testing.standin"), name)
+        return getattr(import_module(f"surecall.testing.{_SERVERS.get(name, 'standin')}"), name)
 
 
 __all__ = [

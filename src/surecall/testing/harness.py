@@ -2,12 +2,13 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from temporalio.service import RPCError
+from temporalio.worker import Interceptor
 
 from surecall.client import Chat, Client, connect
 from surecall.core.messages import Principal
@@ -29,6 +30,7 @@ class Harness:
     client: Client
     gemini: GeminiStandIn
     database: Database
+    interceptors: Sequence[Interceptor] = ()
 
     @property
     def settings(self) -> Settings:
@@ -37,7 +39,13 @@ class Harness:
     @asynccontextmanager
     async def worker(self, app: App | Agent | Sequence[Agent], **settings: Any) -> AsyncIterator[None]:
         changed = self.settings.model_copy(update=settings)
-        async with serving(app, changed, temporal=self.client.temporal, gemini=self.gemini.client()):
+        async with serving(
+            app,
+            changed,
+            temporal=self.client.temporal,
+            gemini=self.gemini.client(),
+            interceptors=self.interceptors,
+        ):
             yield
 
     def chat(
@@ -49,15 +57,21 @@ class Harness:
 
 
 @asynccontextmanager
-async def harness(temporal_address: str, database_url: str, **settings: Any) -> AsyncIterator[Harness]:
-    """A migrated database, a stand-in and a task queue of its own. `settings` are those of `Settings`."""
+async def harness(
+    temporal_address: str, database_url: str, *, connection: Mapping[str, Any] | None = None, **settings: Any
+) -> AsyncIterator[Harness]:
+    """A migrated database, a stand-in and a task queue of its own.
+
+    `connection` goes to Temporal's `Client.connect`, and `settings` to `Settings`.
+    """
     queue = f"test-{secrets.token_hex(6)}"
     chosen = Settings(**{"database_url": database_url, "task_queue": queue, "drain_seconds": 2} | settings)
     with closing(Database.from_settings(chosen)) as database, GeminiStandIn() as gemini:
         await asyncio.to_thread(schema.upgrade, database)
-        client = await connect(chosen, target_host=temporal_address)
+        client = await connect(chosen, target_host=temporal_address, **connection or {})
         try:
             yield Harness(client, gemini, database)
         finally:
+            await client.aclose()
             with suppress(RPCError):  # No worker was started, or Temporal is gone.
                 await client.temporal.get_schedule_handle(schedule_id(chosen.task_queue)).delete()

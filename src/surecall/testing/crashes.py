@@ -1,0 +1,100 @@
+"""Losing the outcome of a write, as a worker does that dies in the middle of it."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Literal, get_args
+from unittest.mock import patch
+
+from temporalio import activity
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from surecall.activities.runtime import try_again
+from surecall.core.context import Context
+from surecall.store.database import Database, Tx
+from surecall.store.tables import ledger
+from surecall.tools import Tool
+
+When = Literal["before_commit", "after_commit"]
+_Body = Callable[[Tool, Context, Any], Awaitable[object]]
+
+
+@dataclass(frozen=True)
+class Crash:
+    tool: str
+    when: When
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.tool, str):
+            raise TypeError(f'crash() takes the name of a tool, such as "refund", not {self.tool!r}.')
+        if self.when not in get_args(When):
+            raise ValueError(f'`when` is {self.when!r}. Use "before_commit" or "after_commit".')
+
+
+class WorkerDied(BaseException):
+    """No `Exception`, so that Surecall does not get to record it as the tool's failure."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+
+
+class Crashes(Interceptor):
+    """Leaves what a dead worker leaves: a write still in flight, a lapsed lease and an activity to retry.
+
+    Only the seconds of waiting for the lease and the heartbeat are skipped.
+    """
+
+    def __init__(self, database: Database, task_queue: str) -> None:
+        self.due: list[Crash] = []
+        self.workflow_ids: set[str] = set()
+        self.database = database
+        self._task_queue = task_queue
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        with (
+            patch.object(Tool, "commit", self._mortal(Tool.commit)),
+            patch.object(Tool, "run", self._mortal(Tool.run)),
+        ):
+            yield
+
+    def _mortal(self, body: _Body) -> _Body:
+        async def run(tool: Tool, ctx: Context, given: Any) -> object:
+            if (crash := self._take(tool)) is None:
+                return await body(tool, ctx, given)
+            if crash.when == "after_commit":
+                with suppress(Exception):  # An error is an outcome too, and is lost like any other.
+                    await body(tool, ctx, given)
+            raise WorkerDied(ctx.idempotency_key)
+
+        return run
+
+    def _take(self, tool: Tool) -> Crash | None:
+        crash = next((it for it in self.due if it.tool in (tool.name, tool.short_name)), None)
+        is_ours = activity.in_activity() and activity.info().task_queue == self._task_queue
+        if crash is None or tool.effect == "read" or not is_ours:
+            return None
+        self.due.remove(crash)
+        return crash
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _Aftermath(next, self)
+
+
+class _Aftermath(ActivityInboundInterceptor):
+    def __init__(self, next: ActivityInboundInterceptor, crashes: Crashes) -> None:
+        super().__init__(next)
+        self._crashes = crashes
+
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        self._crashes.workflow_ids.add(str(activity.info().workflow_id))
+        try:
+            return await super().execute_activity(input)
+        except WorkerDied as death:
+            await self._crashes.database.write(_lapse, death.key)
+            raise try_again("WORKER_CRASHED", 0) from None
+
+
+def _lapse(tx: Tx, key: str) -> None:
+    tx.execute(ledger.update().where(ledger.c.key == key), {"lease_until": tx.now() - timedelta(seconds=1)})

@@ -1,0 +1,53 @@
+"""The `surecall` fixture. Pytest loads this in every project, so the real work is imported on first use."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from surecall.testing.fixture import SurecallFixture
+
+_OPTIONS = {
+    "surecall_database_url": "a PostgreSQL database in which each test gets a schema (default: SQLite)",
+    "surecall_temporal_address": "a Temporal server to use, as host:port (default: start one)",
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    for name, purpose in _OPTIONS.items():
+        parser.getgroup("surecall").addoption(f"--{name.replace('_', '-')}", help=purpose)
+        parser.addini(name, purpose)
+
+
+def _option(config: pytest.Config, name: str) -> str:
+    return str(config.getoption(name) or config.getini(name))
+
+
+@pytest.fixture(scope="session")
+def _surecall_temporal(pytestconfig: pytest.Config) -> Iterator[tuple[str, dict[str, Any]]]:
+    if address := _option(pytestconfig, "surecall_temporal_address"):
+        yield address, {}
+        return
+    from surecall.testing.temporal import NAMESPACE, TemporalServer
+
+    with TemporalServer() as server:
+        # The developer's TEMPORAL_* settings are for some other server.
+        yield server.address, {"namespace": NAMESPACE, "api_key": None, "tls": False}
+
+
+@pytest.fixture
+def surecall(
+    pytestconfig: pytest.Config, tmp_path: Path, _surecall_temporal: tuple[str, dict[str, Any]]
+) -> Iterator["SurecallFixture"]:
+    """Real Temporal, a fresh database and a scripted stand-in for Gemini, on which to run your agent."""
+    from surecall.testing.fixture import fresh_database, opened
+
+    with (
+        fresh_database(_option(pytestconfig, "surecall_database_url"), tmp_path) as database_url,
+        opened(database_url, *_surecall_temporal) as fixture,
+    ):
+        yield fixture
+    if problems := fixture.problems():
+        pytest.fail("\n".join(problems), pytrace=False)
