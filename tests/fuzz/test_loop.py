@@ -1,0 +1,125 @@
+"""Random model replies, tool failures, decisions and messages through a real worker and the stand-in.
+
+FUZZ_BATCHES sets the length of a run, and FUZZ_SEED picks other scenarios.
+"""
+
+import asyncio
+import json
+import os
+import re
+from collections import Counter
+from itertools import count
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
+
+from tests.fuzz.scenarios import REFUSED_CONTENT, TOO_LARGE, scenarios
+from tests.fuzz.user import User
+from tests.fuzz.world import SECRETS, World, Worlds
+
+BATCHES = int(os.environ.get("FUZZ_BATCHES", "4"))
+AT_ONCE = 10
+
+
+def assert_nothing_leaks(text, principal, place):
+    assert [name for name, secret in SECRETS.items() if secret in text] == [], f"a secret is in {place}"
+    owners = set(re.findall(r"record<(.*?)>", text))
+    assert owners <= {f"{principal.tenant}/{principal.user}"}, f"another's record is in {place}"
+
+
+def without_last_words(contents):
+    """The note that a round is the last belongs to its request, and goes if that is cancelled."""
+    return json.loads(
+        json.dumps(contents), object_hook=lambda found: {key: found[key] for key in found.keys() - {"next"}}
+    )
+
+
+def assert_requests_only_grow(exchanges, has_cancelled):
+    kept = []
+    for exchange in exchanges:
+        contents = (
+            without_last_words(exchange.request.contents) if has_cancelled else exchange.request.contents
+        )
+        if has_cancelled and len(contents) < len(kept) and kept[: len(contents)] == contents:
+            continue  # The cancelled turn's request was overtaken on its way.
+        assert contents[: len(kept)] == kept, "a request does not extend the one before"
+        # What Gemini refused is withdrawn, and a transcript that is too large is compacted.
+        kept = [] if exchange.reply in TOO_LARGE else contents
+        if exchange.reply in REFUSED_CONTENT or has_withdrawn(exchanges, exchange):
+            kept = kept[:-1]
+
+
+def has_withdrawn(exchanges, exchange):
+    """Whether another try at the same contents was refused, perhaps by the fallback model."""
+    return any(
+        other.reply in REFUSED_CONTENT and other.request.contents == exchange.request.contents
+        for other in exchanges
+    )
+
+
+async def history_of(rig, workflow_id):
+    events, run_id = [], None
+    while run_id != "":
+        history = await rig.client.temporal.get_workflow_handle(workflow_id, run_id=run_id).fetch_history()
+        events += history.events
+        run_id = history.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+    return b"".join(event.SerializeToString() for event in events).decode(errors="replace")
+
+
+async def play(rig, world, scenario, reached):
+    user = User(rig, world)
+    try:
+        await user.play(scenario.steps)
+        assert (rig.gemini.rejections, rig.gemini.errors) == ([], [])
+        assert world.breaches == []
+        sent = json.dumps([exchange.request.body for exchange in world.exchanges])
+        assert_nothing_leaks(sent, world.principal, "a model request")
+        assert not any(card_id in sent for card_id in user.cards), "the model saw a confirmation's token"
+        assert_nothing_leaks(await history_of(rig, user.chat.workflow_id), world.principal, "history")
+        assert_requests_only_grow(world.exchanges, user.has_cancelled)
+    except BaseException as error:
+        error.add_note(f"In {scenario}\nBreaches: {world.breaches}\nEndings: {user.endings}")
+        raise
+    answers = (answer for exchange in world.exchanges for _, answer in exchange.request.results)
+    reached.update(answer.get("error", {}).get("code", "OK") for answer in answers)
+    reached.update(turn.reason or turn.status for turn in user.endings.values())
+    reached.update([*user.refusals, *(effect[0] for effect in world.effects), "conversations"])
+
+
+@pytest.mark.timeout(300 + 60 * BATCHES)
+@pytest.mark.filterwarnings("ignore:NEW_REASON is not a valid")
+async def test_no_run_of_events_gets_past_a_guard(db_rig):
+    worlds, reached, numbers, loop = Worlds(), Counter(), count(), asyncio.get_running_loop()
+
+    async def play_together(batch):
+        plays = []
+        for scenario in batch:
+            tenant = f"{db_rig.settings.task_queue}-{next(numbers)}"
+            worlds[tenant] = World(tenant, scenario)
+            plays.append(play(db_rig, worlds[tenant], scenario, reached))
+        for outcome in await asyncio.gather(*plays, return_exceptions=True):
+            if outcome:
+                raise outcome
+        # Requests for a summary name no tenant, and are seen only here.
+        sent = json.dumps([request.body for request in db_rig.gemini.requests])
+        assert [name for name, secret in SECRETS.items() if secret in sent] == []
+        db_rig.gemini.requests.clear()
+
+    # One database gets whole replies and the other streams, each with scenarios of its own.
+    stream = db_rig.settings.database_url.startswith("postgresql")
+
+    # Shrinking would replay batches for minutes. A failure names its one scenario instead.
+    @seed(f"{os.environ.get('FUZZ_SEED', '')} {stream}")
+    @settings(max_examples=BATCHES, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    @given(st.lists(scenarios, min_size=AT_ONCE, max_size=AT_ONCE))
+    def holds(batch):
+        distinct = {repr(scenario): scenario for scenario in batch}
+        asyncio.run_coroutine_threadsafe(play_together(distinct.values()), loop).result()
+
+    db_rig.gemini.responder = worlds.respond
+    async with db_rig.worker(worlds.agent(), stream=stream, model_attempts=2, fallback_model="gemini-4-neon"):
+        await asyncio.to_thread(holds)
+
+    print(dict(reached.most_common()))
+    assert reached.keys() >= {"OK", "INVALID_ARGUMENTS", "NOT_AUTHORIZED", "prepare_refund", "answered"}
