@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
 from surecall.core.budget import Spend
-from surecall.core.model import Record
+from surecall.core.model import JsonObject, Record
 from surecall.core.scrub import scrub_text
 from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing
 from surecall.gemini.outcomes import failure
@@ -16,6 +16,14 @@ from surecall.store.database import Tx
 
 _LONGEST_DELAY_SECONDS = 60
 _OVERLOADS = ("rate_limited", "model_unavailable", "model_timeout")
+_PLACEHOLDER = {"thoughtSignature": "skip_thought_signature_validator"}  # Google's own value for "none".
+_MISSING_CALL = ModelFailure(
+    "missing_tool_call",
+    "Gemini answered in text where mode ANY demands a call. If this repeats, try another model.",
+    retryable=True,
+    other_model_may_help=True,
+    hint="Your last reply was text and was discarded. Call one of the functions you are allowed now.",
+)
 
 
 class Tries(Record):
@@ -24,6 +32,7 @@ class Tries(Record):
     failures: int = 0
     on_fallback_model: bool = False
     hint: str | None = None
+    without_signatures: bool = False
     spent: Spend = Spend()
 
 
@@ -62,16 +71,16 @@ async def ask(runtime: Runtime, question: Question) -> Asked:
         request = replace(request, model=settings.fallback_model)
     if tries.hint:
         request = replace(request, instructions=f"{request.instructions}\n\n{tries.hint}")
+    if tries.without_signatures:
+        request = replace(request, contents=list(map(_without_signatures, request.contents)))
     started = time.monotonic()
     outcome = await _generate(runtime, request, question.must_be_text)
-    dollars = (
-        pricing.cost(outcome.model_version or request.model, outcome.usage)
-        if outcome.usage.total
-        else Decimal(0)
-    )
+    version = outcome.model_version or request.model
+    is_billed = isinstance(outcome, Reply) or outcome.usage.total
+    dollars = pricing.cost(version, outcome.usage) if is_billed else Decimal(0)
     spent = tries.spent + _spend(outcome.usage, dollars, time.monotonic() - started)
     if dollars is None and question.must_be_priced:
-        detail = f"A dollar budget needs a price for {outcome.model_version}. Upgrade genai-prices."
+        detail = f"A dollar budget needs a price for {version}. Upgrade genai-prices, or budget in tokens."
         outcome = ModelFailure("unpriced_model", detail)
     if isinstance(outcome, Reply):
         return Asked(outcome, spent, tries.on_fallback_model)
@@ -81,6 +90,11 @@ async def ask(runtime: Runtime, question: Question) -> Asked:
     if outcome.retryable and has_time and tries.failures + 1 < settings.model_attempts:
         update = {"failures": tries.failures + 1, "hint": outcome.hint, "spent": spent + Spend(seconds=delay)}
         tries = tries.model_copy(update=update)
+    elif outcome.code == "damaged_history" and request.contents != list(
+        map(_without_signatures, request.contents)
+    ):
+        # Vertex and the Developer API refuse each other's signatures, and would in every later request.
+        tries, delay = tries.model_copy(update={"without_signatures": True, "spent": spent}), 0
     elif outcome.other_model_may_help and settings.fallback_model and not tries.on_fallback_model:
         tries, delay = Tries(on_fallback_model=True, spent=spent), 0
     else:
@@ -97,8 +111,26 @@ async def _generate(runtime: Runtime, request: Request, must_be_text: bool) -> R
     except ModelFailure as failed:
         return failed
     if must_be_text and reply.calls:
-        return replace(failure("unexpected_tool_call"), usage=reply.usage, model_version=reply.model_version)
-    return reply
+        disobeyed = failure("unexpected_tool_call")
+    elif request.mode.name == "ANY" and not reply.calls:
+        disobeyed = _MISSING_CALL
+    else:
+        return replace(reply, content=_signed(reply.content))
+    return replace(disobeyed, usage=reply.usage, model_version=reply.model_version)
+
+
+def _signed(content: JsonObject) -> JsonObject:
+    """Older models may sign no call, and a newer one that takes over the turn would refuse that."""
+    parts = list(content["parts"])
+    first = next((at for at, part in enumerate(parts) if "functionCall" in part), None)
+    if first is not None and not parts[first].get("thoughtSignature"):
+        parts[first] = parts[first] | _PLACEHOLDER
+    return content | {"parts": parts}
+
+
+def _without_signatures(content: JsonObject) -> JsonObject:
+    parts = [part | _PLACEHOLDER if "thoughtSignature" in part else part for part in content["parts"]]
+    return content | {"parts": parts}
 
 
 def _spend(usage: Usage, dollars: Decimal | None, seconds: float) -> Spend:

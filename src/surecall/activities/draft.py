@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from surecall.activities import planning
-from surecall.core import endings, keys
+from surecall.core import answers, endings, keys
 from surecall.core.budget import Spend
 from surecall.core.messages import Message, Status, Turn, Write
 from surecall.core.model import JsonObject
@@ -49,12 +49,13 @@ class Draft:
         # The client has scrubbed the text already, but a raw Temporal caller may not have.
         message = message.model_copy(update={"text": scrub_text(message.text)})
         standing = known.last.state.standing if known.last else Standing()
+        paged = bool(known.last and known.last.state.progress.paged)
         state = StepState(
             principal=message.principal,
             message_digest=digest_of(message),
             message=message,
             asked_mode=message.mode,
-            progress=Progress(failed_turns=standing.failed_turns),
+            progress=Progress(failed_turns=standing.failed_turns, paged=paged),
             standing=standing,
             notices=tuple(endings.note(write, notes) for write in news.values()),
         )
@@ -91,7 +92,9 @@ class Draft:
             conversation, known, known.last.message_id, known.last.round + 1, state, [responses], notes
         )
         seconds = critical_path([call.waits_for for call in before.calls], [it.seconds for _, it in given])
-        draft.spend(Spend(calls=len(given), seconds=seconds))
+        # A call that a limit turned away uses none of the budget: the model may be told to make it again.
+        taken = sum(it.result not in (answers.OVER_BUDGET, answers.TOO_MANY_CALLS) for _, it in given)
+        draft.spend(Spend(calls=taken, seconds=seconds))
         return draft
 
     def change(self, **values: Any) -> None:
@@ -103,6 +106,14 @@ class Draft:
     def spend(self, spend: Spend) -> None:
         self.change(progress=self.state.progress.plus(spend))
         self.change_standing(spent=self.state.standing.spent + spend)
+
+    def announce(self, ending: str) -> None:
+        """Tell the model why it gets no tools. Changing the instructions for that would spoil the cache."""
+        parts = self.contents[0]["parts"]
+        if self.round:  # Text may not follow a function response.
+            parts[-1]["functionResponse"]["response"]["next"] = endings.last_words(ending)
+        else:
+            parts.insert(0, {"text": endings.no_tools_note(ending)})
 
     def event(self, name: str, outcome: str | None, detail: JsonObject) -> audit.Event:
         return audit.Event(

@@ -11,7 +11,7 @@ from surecall.activities.runtime import Runtime, stack_of
 from surecall.core import answers
 from surecall.core.confirmation import CardState
 from surecall.core.context import Context
-from surecall.core.errors import Rejected
+from surecall.core.errors import HandOff, Rejected
 from surecall.store.records import Proposal
 from surecall.tools import Arguments, Tool
 
@@ -30,7 +30,14 @@ async def authorize(tool: Tool, proposal: Proposal, verdicts: Verdicts) -> Argum
     verdicts["schema"] = "refused"
     arguments = tool.parse(proposal.arguments)
     verdicts.update(schema="passed", authorization="refused")
-    if not await tool.authorize(context_of(proposal), arguments):
+    try:
+        is_allowed = await tool.authorize(context_of(proposal), arguments)
+    except HandOff:
+        raise
+    except Rejected as rejection:
+        # Its words were written before access was established, and may describe somebody else's record.
+        raise Refused(answers.denied(tool.effect), CardState.DENIED, {"cause": stack_of(rejection)}) from None
+    if not is_allowed:
         raise Refused(answers.denied(tool.effect), CardState.DENIED)
     verdicts["authorization"] = "passed"
     return arguments

@@ -15,7 +15,7 @@ from surecall.core.model import JsonObject
 from surecall.core.modes import Mode
 from surecall.core.results import Result
 from surecall.core.schedule import Proposed, schedule
-from surecall.core.scrub import scrub
+from surecall.core.scrub import scrub, scrub_text
 from surecall.core.steps import MAX_CALLS_IN_RESPONSE, PlannedCall
 from surecall.store import audit, ledger
 from surecall.store.calls import Call
@@ -38,6 +38,8 @@ def screen(
     agent: Agent, proposals: Sequence[Proposal], mode: Mode, barred: Sequence[str], calls_left: float
 ) -> list[Candidate]:
     """Refuse what can be refused without running anything. Gemini's own obedience is not relied on."""
+    room = int(min(calls_left, MAX_CALLS_IN_RESPONSE))
+    turned_away = {proposal.tool for proposal in proposals[room:]}
     candidates = []
     for position, proposal in enumerate(proposals):
         tool = (
@@ -46,14 +48,14 @@ def screen(
         if tool:
             proposal = proposal.model_copy(update={"effect": tool.effect, "version": tool.version})
         candidate = Candidate(proposal, tool)
-        if position >= calls_left:
-            candidate.refusal = answers.OVER_BUDGET
-        elif position >= MAX_CALLS_IN_RESPONSE:
-            candidate.refusal = answers.TOO_MANY_CALLS
+        if position >= room:
+            candidate.refusal = answers.OVER_BUDGET if room == calls_left else answers.TOO_MANY_CALLS
         elif tool is None:
             candidate.refusal = answers.unknown_tool(filter(mode.permits, agent.tools))
         elif not mode.permits(tool.name):
             candidate.refusal = answers.not_allowed(filter(mode.permits, agent.tools))
+        elif turned_away.intersection(tool.after):
+            candidate.refusal = answers.PREREQUISITE_FAILED
         else:
             _identify(candidate, tool)
             if not candidate.refusal and candidate.proposal.fingerprint in barred:
@@ -140,7 +142,7 @@ def _scheduled(candidates: Sequence[Candidate]) -> tuple[PlannedCall, ...]:
         arguments = to_json(scrub(proposal.arguments)).decode()
         planned.append(
             PlannedCall(
-                tool=proposal.tool[:64],
+                tool=tool.name if tool else scrub_text(proposal.tool)[:64],
                 call_id=proposal.call_id,
                 arguments=arguments
                 if len(arguments) <= _SHOWN_CHARACTERS

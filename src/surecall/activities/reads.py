@@ -12,7 +12,7 @@ from surecall.core.results import Result
 from surecall.core.steps import CallOutcome, CallRequest
 from surecall.store import calls
 from surecall.store.records import Answer
-from surecall.tools import READ_MORE
+from surecall.tools import READ_MORE, invoke
 
 
 async def read(runtime: Runtime, request: CallRequest) -> CallOutcome:
@@ -30,7 +30,8 @@ async def _read(run: Execution) -> Answer:
 
     async with leases.slot(run.runtime, run.proposal.address.agent, tool) as slot:
         value = await limited(run.runtime, tool.timeout, guarded(), slot)
-    shaped = tool.shaper.shape(value, secrets.token_hex(16))
+    # In a thread, since a large result takes seconds and heartbeats must go on meanwhile.
+    shaped = await invoke(tool.shaper.shape, value, secrets.token_hex(16))
     run.answering.detail["raw"] = shaped.raw
     if shaped.problem:
         raise Refused(answers.failed(timed_out=False), detail={"cause": shaped.problem})

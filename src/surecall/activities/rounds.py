@@ -1,6 +1,7 @@
 """One round with the model: which mode holds, whether this must be the last, and what the reply means."""
 
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -47,23 +48,26 @@ class Round:
     async def play(self) -> None:
         """Complete the draft with calls to make, or with the end of the turn."""
         draft, agent = self.draft, self.agent
-        try:
-            if draft.round == 0 and (limit := self.overall.reached(draft.state.standing.spent)):
-                detail = (
-                    f"The conversation has used up its {limit} budget. Start a new one, or raise the budget."
-                )
-                draft.stop("stopped", agent.fallback_message, f"conversation_{limit}_budget", detail)
-            else:
+        if draft.round == 0 and (limit := self.overall.reached(draft.state.standing.spent)):
+            detail = f"The conversation has used up its {limit} budget. Start a new one, or raise the budget."
+            draft.stop("stopped", agent.fallback_message, f"conversation_{limit}_budget", detail)
+        else:
+            with self._surviving_hooks():
                 await self._ask()
-            if draft.state.turn:
+        if draft.state.turn:
+            with self._surviving_hooks():
                 await self._apply_handoff_policy()
+
+    @contextmanager
+    def _surviving_hooks(self) -> Iterator[None]:
+        """A hook's fault stops a turn that is still open, and leaves a finished one as it is."""
+        try:
+            yield
         except ToolFault as fault:
-            draft.audit("attempt_failed", "hook_failed", {"cause": fault.stack})
-            if not draft.state.turn:
-                detail = (
-                    "The agent's `instructions` or `choose_mode` failed. The audit trail has the exception."
-                )
-                draft.stop("stopped", agent.fallback_message, "hook_failed", detail)
+            self.draft.audit("attempt_failed", "hook_failed", {"cause": fault.stack})
+            if not self.draft.state.turn:
+                detail = "The agent's `instructions` or `choose_mode` failed. The audit trail has the cause."
+                self.draft.stop("stopped", self.agent.fallback_message, "hook_failed", detail)
 
     async def _ask(self) -> None:
         draft, agent, state = self.draft, self.agent, self.draft.state
@@ -74,11 +78,8 @@ class Round:
             raise CompactFirst
         ending = state.progress.ending or self._limit_near()
         mode = Mode.none() if ending else await self._mode()
-        if ending and draft.round:
-            # Text may not follow a function response, and changing the instructions would spoil the cache.
-            draft.contents[0]["parts"][-1]["functionResponse"]["response"]["next"] = endings.last_words(
-                ending
-            )
+        if ending:
+            draft.announce(ending)
         instructions = agent.instructions
         if not isinstance(instructions, str):
             instructions = await self._hook(agent.instructions_for(state.principal))
@@ -92,8 +93,10 @@ class Round:
             must_be_text=ending is not None,
             must_be_priced=bool(agent.budget.dollars or self.overall.dollars),
         )
-        if agent.budget.time and not ending:
-            question.seconds_left = agent.budget.time.total_seconds() - state.progress.spent.seconds
+        if not ending:
+            question.seconds_left = min(
+                agent.budget.seconds_left(state.progress.spent), self.overall.seconds_left(standing.spent)
+            )
         asked = await ask(self.runtime, question)
         draft.spend(asked.spent + Spend(rounds=1))
         draft.change(mode=mode, on_fallback_model=asked.on_fallback_model)
@@ -126,14 +129,15 @@ class Round:
             return None if chosen is None else agent.resolve(chosen)
 
         chosen = await self._hook(choose()) if agent.choose_mode else None
-        mode = mode_for_round(agent.resolve(agent.mode), state.asked_mode, chosen, state.progress.obeyed)
-        if mode.allow is None:
-            return mode
-        # A deploy may have removed a tool since the message named it.
-        allow = [tool for tool in mode.allow if tool in agent.tools or tool == READ_MORE]
-        if state.progress.paged and mode.name != "ANY" and READ_MORE not in allow:
-            allow.append(READ_MORE)
-        return Mode(name=mode.name, allow=tuple(allow)) if allow else Mode.none()
+        tools = [*agent.tools, READ_MORE] if agent.tools else []
+        mode = mode_for_round(
+            agent.resolve(agent.mode), state.asked_mode, chosen, state.progress.obeyed, tools
+        )
+        # Compaction can leave a cursor too.
+        has_cursor = state.progress.paged or self.draft.transcript.checkpoint_seq
+        if has_cursor and mode.allow and mode.name != "ANY" and READ_MORE not in mode.allow:
+            return Mode(name=mode.name, allow=(*mode.allow, READ_MORE))
+        return mode
 
     def _take(self, reply: Reply, asked: Asked, ending: str | None) -> None:
         draft, state = self.draft, self.draft.state

@@ -62,5 +62,8 @@ class Budget(BaseModel, frozen=True, extra="forbid"):
     def calls_left(self, spent: Spend) -> float:
         return float("inf") if self.calls is None else max(self.calls - spent.calls, 0)
 
+    def seconds_left(self, spent: Spend) -> float:
+        return float("inf") if self.time is None else self.time.total_seconds() - spent.seconds
+
 
 DEFAULT_TURN_BUDGET = Budget(rounds=30, calls=200, time=timedelta(minutes=5), tokens=4_000_000)

@@ -34,6 +34,11 @@ def last_words(ending: str) -> str:
     return _LAST_WORDS.get(ending, _AT_A_LIMIT)
 
 
+def no_tools_note(ending: str) -> str:
+    """As `last_words`, for a turn that starts at a limit."""
+    return _FRAMES["notice"].format(text=last_words(ending))
+
+
 def status_of(ending: str | None) -> Status:
     """Of a turn in which the model gave its answer."""
     if ending == "invalid_calls":

@@ -46,18 +46,18 @@ class Mode(Input):
         return self.name != "NONE" and (self.allow is None or tool in self.allow)
 
 
-def mode_for_round(agent: Mode, message: Mode | None, hook: Mode | None, obeyed: Collection[Mode]) -> Mode:
-    """The most specific mode wins, inside the agent's allowlist. Nothing lifts a message's NONE.
+def mode_for_round(
+    agent: Mode, message: Mode | None, hook: Mode | None, obeyed: Collection[Mode], tools: Collection[str]
+) -> Mode:
+    """The most specific mode wins, inside every allowlist. Nothing lifts a message's NONE.
 
     `obeyed` holds the ANY modes that have had their call in this turn: forcing another would never end.
+    `tools` are those that exist now, since a deploy may have removed one that the message named.
     """
-    wanted = hook or message or agent
-    if wanted.name == "NONE" or (message and message.name == "NONE"):
+    name = (hook or message or agent).name
+    allowlists = [mode.allow for mode in (agent, message, hook) if mode and mode.allow]
+    allowed = set(tools).intersection(*allowlists)
+    if name == "NONE" or (message and message.name == "NONE") or not allowed:
         return Mode.none()
-    allow = wanted.allow or agent.allow
-    if wanted.allow and agent.allow:
-        allow = tuple(tool for tool in wanted.allow if tool in agent.allow)
-        if not allow:
-            return Mode.none()
-    mode = Mode(name=wanted.name, allow=allow)
-    return Mode(name="AUTO", allow=allow) if mode in obeyed else mode
+    mode = Mode(name=name, allow=tuple(sorted(allowed)) if allowlists else None)
+    return Mode(name="AUTO", allow=mode.allow) if mode in obeyed else mode

@@ -26,6 +26,7 @@ class Progress(Record):
     mistakes: tuple[str, ...] = ()
     obeyed: tuple[Mode, ...] = ()
     paged: bool = False
+    """Whether the model has been given a cursor, in this turn or an earlier one."""
     ending: str | None = None
 
     def succeeded(self, tool: str) -> bool:
@@ -37,7 +38,8 @@ class Progress(Record):
         results = [result for _, _, result in answers]
         mistakes = {result.invalid for result in results if result.invalid}
         barred = {fingerprint for _, fingerprint, result in answers if result.retryable is False}
-        was_obeyed = mode.name == "ANY" and any(not result.invalid for result in results)
+        # A model that fails twice in differing ways is let off too, so that it can ask the user.
+        was_obeyed = mode.name == "ANY" and (self.mistakes or any(not result.invalid for result in results))
         ending: str | None
         if any(result.hand_off for result in results):
             ending = "hand_off"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
+from itertools import combinations
 
 from surecall.core.results import Effect
 
@@ -39,7 +40,7 @@ def schedule(calls: Sequence[Proposed]) -> list[Slot]:
     ]
     slots: dict[int, Slot] = {}
     group: list[int] = []
-    for position in _prerequisites_first(needs):
+    for position in _in_order(calls, needs):
         call = calls[position]
         if not _joins(call, [calls[member] for member in group]) or needs[position].intersection(group):
             group = []
@@ -61,18 +62,23 @@ def _joins(call: Proposed, group: Sequence[Proposed]) -> bool:
     return call.parallel and all(call.lock != member.lock and call.key != member.key for member in group)
 
 
-def _prerequisites_first(needs: Sequence[frozenset[int]]) -> list[int]:
-    """The model's order, with each dependant put off until its prerequisites have had their turn."""
-    sorter = TopologicalSorter(dict(enumerate(needs)))
-    sorter.prepare()
-    order: list[int] = []
-    ready: set[int] = set()
-    while sorter.is_active():
-        ready.update(sorter.get_ready())
-        order.append(min(ready))
-        ready.remove(order[-1])
-        sorter.done(order[-1])
-    return order
+def _in_order(calls: Sequence[Proposed], needs: Sequence[frozenset[int]]) -> Sequence[int]:
+    """Where they conflict, `after` comes first, then the order of writes, then a read's sight of a write."""
+    positions = range(len(calls))
+    if all(other < position for position in positions for other in needs[position]):
+        return positions
+    before: list[set[int]] = [set() for _ in positions]
+    declared = [(other, position) for position in positions for other in sorted(needs[position])]
+    implied = [(first, then) for first, then in combinations(positions, 2) if calls[first].effect != "read"]
+    for first, then in (*declared, *sorted(implied, key=lambda pair: calls[pair[1]].effect == "read")):
+        if then not in before[first] and first not in before[then]:
+            for position in positions:
+                if position == then or then in before[position]:
+                    before[position] |= before[first] | {first}
+    order: dict[int, None] = {}
+    while len(order) < len(calls):
+        order[next(at for at in positions if at not in order and before[at] <= order.keys())] = None
+    return list(order)
 
 
 def critical_path(waits_for: Sequence[Sequence[int]], seconds: Sequence[float]) -> float:
