@@ -1,0 +1,97 @@
+"""One test's view of a running worker: what Gemini will say, and what was sent and recorded."""
+
+import asyncio
+import secrets
+from collections import deque
+
+from surecall import Principal
+from surecall.store import tables
+from surecall.testing import call
+
+
+def look(name):
+    return call("look", name=name)
+
+
+def change(name):
+    return call("change", name=name)
+
+
+def code_of(response):
+    return "OK" if response["ok"] else response["error"]["code"]
+
+
+class Stage:
+    def __init__(self, rig):
+        self.rig = rig
+        self.requests = rig.gemini.requests = []
+        self.replies = deque()
+        self.otherwise = None
+        """A responder for when `replies` has run out."""
+        self.chat = None
+        # A tenant of its own, so that a write left unknown blocks no other test.
+        self.user = Principal(tenant=secrets.token_hex(4), user="u1")
+        rig.gemini.responder = self._reply
+
+    def _reply(self, request):
+        return self.otherwise(request) if self.otherwise and not self.replies else self.replies.popleft()
+
+    def open(self, agent="desk"):
+        self.chat = self.rig.chat(agent, principal=self.user)
+        return self.chat
+
+    async def say(self, *replies, text="Help me", **options):
+        """Send a message in the open conversation, to which Gemini gives `replies`."""
+        self.replies.extend(replies)
+        return await (self.chat or self.open()).send(text, **options)
+
+    def start(self, *replies, **options):
+        """As `say`, without waiting for the turn."""
+        return asyncio.create_task(self.say(*replies, **options))
+
+    async def goes_on(self):
+        """The next message works, tools included."""
+        self.replies.clear()
+        turn = await self.say(call("get_order", order_id="A"), "Here it is.", text="And order A?")
+        assert (turn.status, turn.text, self.codes[-1]) == ("answered", "Here it is.", ["OK"])
+
+    @property
+    def results(self):
+        """The responses in the latest request."""
+        return [response for _, response in self.requests[-1].results]
+
+    @property
+    def codes(self):
+        """The outcomes in each request that answered calls."""
+        return [[code_of(it) for _, it in request.results] for request in self.requests if request.results]
+
+    @property
+    def modes(self):
+        return [request.mode for request in self.requests]
+
+    @property
+    def sent(self):
+        return str([request.body for request in self.requests])
+
+    async def audit(self, event):
+        """(outcome, detail) for each such event of the open conversation."""
+        column = tables.audit.c
+        query = tables.audit.select().where(
+            column.workflow_id == self.chat.workflow_id, column.event == event
+        )
+
+        def read(tx):
+            return [(row.outcome, tx.open(row.detail)) for row in tx.execute(query.order_by(column.id))]
+
+        return await self.rig.database.read(read)
+
+    async def spent(self):
+        """What the latest turn used."""
+        return (await self.audit("turn"))[-1][1]["spent"]
+
+    @property
+    def handle(self):
+        return self.rig.client.temporal.get_workflow_handle(self.chat.workflow_id)
+
+    async def history(self):
+        return b"".join(event.SerializeToString() for event in (await self.handle.fetch_history()).events)
