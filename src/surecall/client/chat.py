@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -173,9 +174,9 @@ class Chat:
             )
         except Exception:
             # The SDK keeps a second copy of the error here, and asyncio would log it as never retrieved.
-            started = asyncio.ensure_future(start.workflow_handle())
-            started.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-            started.get_loop().call_soon(started.cancel)
+            with suppress(Exception, asyncio.CancelledError):
+                async with asyncio.timeout(0):
+                    await start.workflow_handle()
             raise
         return answer
 

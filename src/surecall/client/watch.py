@@ -59,10 +59,9 @@ class Watch:
                 f"There is no outcome after {timeout:g} s, and the conversation goes on. {REPEAT}"
             )
         finally:
-            for unfinished in (task, watching):
-                unfinished.cancel()
-                # The SDK turns a cancellation into an exception, which asyncio would otherwise log.
-                unfinished.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+            watching.cancel()
+            if task.cancel():
+                await asyncio.gather(task, return_exceptions=True)
 
     async def _watch(self) -> SurecallError:
         while True:
