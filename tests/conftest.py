@@ -41,7 +41,7 @@ def _credentials_for_live_tests(request):
 
 @pytest.fixture(scope="session")
 def temporal_server():
-    with TemporalServer() as server:
+    with TemporalServer(exact_timers=True) as server:
         yield server
 
 

@@ -21,6 +21,8 @@ NAMESPACE = "default"
 
 # Without these the server waits about 50 ms at each hop between a workflow and its activities.
 _SETTINGS = ("history.transferProcessorMaxPollRPS=2000", "system.enableActivityEagerExecution=true")
+# For tests: the server otherwise rounds every short timer and retry up to about a second.
+_EXACT_TIMERS = 'history.timerProcessorMaxTimeShift="10ms"'
 # Newer releases of the UI fetch a news feed unless given this flag, which older ones refuse.
 _NO_NEWS = "--ui-disable-news-fetch"
 _STAY_OFFLINE = {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
@@ -37,11 +39,13 @@ class TemporalServer:
         ui_port: int | None = None,
         ui: bool = False,
         codec_endpoint: str | None = None,
+        exact_timers: bool = False,
     ) -> None:
         self.directory = directory
         self.port = port or free_port()
         self.ui_port = ui_port or (free_port() if ui else None)
         self._codec_endpoint = codec_endpoint
+        self._settings = (*_SETTINGS, _EXACT_TIMERS) if exact_timers else _SETTINGS
         self._child: Child | None = None
 
     @property
@@ -103,7 +107,7 @@ class TemporalServer:
             and _NO_NEWS in subprocess.run([*command, "--help"], capture_output=True, text=True).stdout
         ):
             command += [_NO_NEWS]
-        command += [f"--dynamic-config-value={setting}" for setting in _SETTINGS]
+        command += [f"--dynamic-config-value={setting}" for setting in self._settings]
         command += [f"--ui-port={self.ui_port}" if self.ui_port else "--headless"]
         if self._codec_endpoint:
             command += [f"--ui-codec-endpoint={self._codec_endpoint}"]
