@@ -1,0 +1,41 @@
+"""The errors that a backend can catch."""
+
+from surecall.core.errors import (
+    ConfigurationError,
+    ConfirmationRefused,
+    ConversationBusy,
+    DatabaseUnavailable,
+    DefinitionError,
+    Interrupted,
+    InvalidMessage,
+    LedgerError,
+    MessageConflict,
+    NoWorker,
+    StillWorking,
+    SurecallError,
+    TemporalUnavailable,
+    Unavailable,
+    UnknownAgent,
+    UnknownConversation,
+    WrongUser,
+)
+
+__all__ = [
+    "ConfigurationError",
+    "ConfirmationRefused",
+    "ConversationBusy",
+    "DatabaseUnavailable",
+    "DefinitionError",
+    "Interrupted",
+    "InvalidMessage",
+    "LedgerError",
+    "MessageConflict",
+    "NoWorker",
+    "StillWorking",
+    "SurecallError",
+    "TemporalUnavailable",
+    "Unavailable",
+    "UnknownAgent",
+    "UnknownConversation",
+    "WrongUser",
+]
