@@ -13,6 +13,7 @@ import pytest
 from surecall.testing.binaries import temporal_binary
 
 pytest_plugins = ["pytester"]
+pytestmark = pytest.mark.timeout(600)
 
 PAGE = Path(__file__).parents[2] / "docs" / "testing.md"
 
@@ -67,7 +68,7 @@ def test_the_documented_examples_pass_whatever_the_environment_points_at(project
     monkeypatch.setenv("TEMPORAL_API_KEY", "for-another-server")
     monkeypatch.setenv("SURECALL_DATABASE_URL", f"sqlite:///{tmp_path / 'production.db'}")
 
-    run(project, "-W", "error").assert_outcomes(passed=4)
+    run(project).assert_outcomes(passed=4, warnings=0)
     assert not (tmp_path / "production.db").exists()
 
 

@@ -1,0 +1,231 @@
+"""The faults. Each makes one try, and says whether it really took effect; only then is it counted."""
+
+import asyncio
+import signal
+from contextlib import asynccontextmanager, nullcontext
+from datetime import timedelta
+from functools import partial
+from uuid import uuid4
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import EventType
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError
+
+from surecall.core.errors import Unavailable
+from surecall.core.steps import CONVERSATION
+from surecall.store.locks import LEASE
+from surecall.testing import faults as gemini
+from tests.chaos.fleet import within
+from tests.chaos.model import Outage
+
+STEPS = ("before_claim", "after_claim", "before_call", "after_payment", "before_record", "after_record")
+TOOL_TIMEOUT_SECONDS = 5
+_WAIT_SECONDS = 10
+_RPC_TIMEOUT = timedelta(seconds=10)
+
+
+@asynccontextmanager
+async def _a_worker(run):
+    """One that no other fault is using. If it ends, a new one takes its place."""
+    worker = await run.spare_workers.get()
+    yield worker
+    await run.spare_workers.put(await run.world.fleet.start() if worker.gone else worker)
+
+
+async def signal_worker(run, random, *, number, step):
+    async with _a_worker(run) as worker:
+        if worker.gone:
+            return False
+        if step is None:
+            worker.signal(number)
+        else:
+            sprung = f"sprung {worker.order(step=step, signal=number)}"
+            if not await within(_WAIT_SECONDS, lambda: sprung in worker.said):
+                await worker.wake()
+                if sprung not in worker.said:
+                    return False
+        run.world.note(f"worker {worker.pid} gets {number.name} at {step}")
+        if number == signal.SIGSTOP:
+            # The worst pause outlasts the lease just before the call: the worker wakes, and pays.
+            is_long = step == "before_call" or random.random() < 0.4
+            await asyncio.sleep(random.uniform(1, 3) + is_long * LEASE.total_seconds())
+            await worker.wake()
+        else:
+            worker.dismissed = True
+            await worker.ended()
+        return True
+
+
+async def restart_temporal(run, random):
+    server = run.world.temporal
+    await asyncio.to_thread(random.choice([server.kill, server.stop]))
+    await asyncio.to_thread(server.start)
+    return True
+
+
+async def restart_postgres(run, random):
+    await asyncio.to_thread(run.world.postgres.stop, random.choice(["immediate", "fast"]))
+    await asyncio.sleep(random.uniform(0, 2))
+    await asyncio.to_thread(run.world.postgres.start)
+    return True
+
+
+async def drop_reply(run, random):
+    with run.world.bank.holding("after", drop=True) as hold:
+        await within(_WAIT_SECONDS, lambda: hold.order)
+    return await _worker_saw(run, "no reply", hold)
+
+
+async def outlive_timeout(run, random, *, when):
+    with run.world.bank.holding(when) as hold:
+        if await within(_WAIT_SECONDS, lambda: hold.order):
+            await asyncio.sleep(TOOL_TIMEOUT_SECONDS + random.uniform(0.2, 3))
+    return await _worker_saw(run, "outlived", hold)
+
+
+async def _worker_saw(run, event, hold):
+    return bool(hold.order) and await within(2, lambda: run.world.fleet.heard(f"{event} {hold.order}"))
+
+
+async def fail_model(run, random, *, replies):
+    outage = Outage(random.choice(replies), times=random.choice([1, 1, 2, 4]))  # Four end the turn.
+    run.world.model.outages.append(outage)
+    return await within(_WAIT_SECONDS, lambda: outage.served)
+
+
+async def repeat_message(run, random):
+    if not (users := [user for user in run.active.values() if user.messages]):
+        return False
+    user = random.choice(users)
+    message = random.choice([user.messages[-1], random.choice(user.messages)])
+    try:
+        await user.send(*message)
+    except Unavailable:
+        return False
+    return True
+
+
+async def repeat_signal(run, random):
+    if not (users := [user for user in run.active.values() if user.decisions]):
+        return False
+    user = random.choice(users)
+    decision = random.choice([user.decisions[-1], random.choice(user.decisions)])
+    decision = random.choice([decision, decision.model_copy(update={"decision_id": None})])
+    handle = run.world.client.temporal.get_workflow_handle(user.chat.workflow_id)
+    try:
+        await handle.signal("decide", decision, rpc_timeout=_RPC_TIMEOUT)
+    except RPCError:
+        return False
+    return True
+
+
+async def upset_workflow(run, random, *, act):
+    """Half of these strike while the conversation's payment is at the gateway."""
+    when = random.choice(["before", "after", None, None])
+    with run.world.bank.holding(when) if when else nullcontext() as hold:
+        if hold:
+            await within(_WAIT_SECONDS, lambda: hold.order)
+        names = [hold.order and hold.order.partition("-")[0]] if hold else list(run.active)
+        if not names or not (user := run.active.get(random.choice(names))):
+            return False
+        temporal = run.world.client.temporal
+        try:
+            found = await temporal.get_workflow_handle(user.chat.workflow_id).describe(
+                rpc_timeout=_RPC_TIMEOUT
+            )
+            if found.status != WorkflowExecutionStatus.RUNNING:
+                return False
+            handle = temporal.get_workflow_handle(found.id, run_id=found.run_id)
+            took_effect = await act(run, random, user, handle)
+        except RPCError as error:
+            run.world.note(f"{user.name} escapes {act.__name__}: {error}")
+            return False
+        run.world.note(f"{user.name} suffers {act.__name__} (gateway: {when}): {took_effect}")
+        await asyncio.sleep(random.uniform(0, 0.5))
+        return took_effect
+
+
+async def _events(handle, *types):
+    history = await handle.fetch_history(rpc_timeout=_RPC_TIMEOUT)
+    return [event.event_id for event in history.events if event.event_type in types]
+
+
+async def _cancel(run, random, user, handle):
+    await handle.cancel(rpc_timeout=_RPC_TIMEOUT)
+    return bool(await _events(handle, EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED))
+
+
+async def _terminate(run, random, user, handle):
+    await handle.terminate(rpc_timeout=_RPC_TIMEOUT)
+    return True
+
+
+async def _reset(run, random, user, handle):
+    if not (points := await _events(handle, EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED)):
+        return False
+    temporal = run.world.client.temporal
+    request = ResetWorkflowExecutionRequest(
+        namespace=temporal.namespace,
+        workflow_execution=WorkflowExecution(workflow_id=handle.id, run_id=handle.run_id),
+        workflow_task_finish_event_id=random.choice(random.choice([points, points[-6:]])),
+        request_id=str(uuid4()),
+    )
+    await temporal.workflow_service.reset_workflow_execution(request, timeout=_RPC_TIMEOUT)
+    return request.workflow_task_finish_event_id
+
+
+async def _reuse_id(run, random, user, handle):
+    await run.world.client.temporal.start_workflow(
+        CONVERSATION,
+        user.chat.address,
+        id=handle.id,
+        task_queue=run.world.client.settings.task_queue,
+        id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING,
+        rpc_timeout=_RPC_TIMEOUT,
+    )
+    return True
+
+
+# Each group runs beside the others, this many of its faults at a time.
+GROUPS = [
+    (
+        2,
+        {
+            f"{number.name} {step or 'at random'}": partial(signal_worker, number=number, step=step)
+            for number in (signal.SIGKILL, signal.SIGSTOP)
+            for step in (None, *STEPS)
+        }
+        | {"SIGTERM at random": partial(signal_worker, number=signal.SIGTERM, step=None)},
+    ),
+    (1, {"Temporal restart": restart_temporal, "PostgreSQL restart": restart_postgres}),
+    (
+        2,
+        {
+            "reply dropped": drop_reply,
+            "payment after the timeout": partial(outlive_timeout, when="before"),
+            "reply after the timeout": partial(outlive_timeout, when="after"),
+        },
+    ),
+    (
+        2,
+        {
+            "Gemini 429": partial(fail_model, replies=[gemini.rate_limited(0.5)]),
+            "Gemini 5xx": partial(fail_model, replies=[gemini.http(status) for status in (500, 503, 504)]),
+            "repeated message": repeat_message,
+            "repeated signal": repeat_signal,
+        },
+    ),
+    (
+        2,
+        {
+            "workflow cancel": partial(upset_workflow, act=_cancel),
+            "workflow terminate": partial(upset_workflow, act=_terminate),
+            "workflow reset": partial(upset_workflow, act=_reset),
+            "workflow ID reuse": partial(upset_workflow, act=_reuse_id),
+        },
+    ),
+]
+KINDS = tuple(kind for _, group in GROUPS for kind in group)

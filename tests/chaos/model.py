@@ -1,0 +1,71 @@
+"""Plays Gemini through the stand-in. It refunds what is asked, unless it has been told that this is done."""
+
+import itertools
+import re
+from collections import Counter, deque
+from dataclasses import dataclass
+
+from surecall.testing import call, held
+
+_ASK = re.compile(r"refund (?P<amount>\S+) for (?P<order>\S+) with (?P<tool>\w+)")
+_NEWS = re.compile(r"Done: Refund \S+ for ([\w-]+)")
+_MESSAGE_ID = re.compile(r"^\[([\w-]+)\]")
+LAST_WORDS = "are you still there?"
+STUTTER = "(twice)"
+
+
+@dataclass
+class Outage:
+    """The next message to reach the model gets `reply`, up to `times` times."""
+
+    reply: object
+    times: int
+    text: str | None = None
+    served: int = 0
+
+
+class Model:
+    def __init__(self):
+        self.outages = deque(maxlen=8)
+        self.holds = {}
+        """For a message ID, the event that the first request about it waits for."""
+        self.requests = Counter()
+        self.read = Counter()
+        """How often each message stood in the transcript that came with its conversation's last words."""
+        self._answers = itertools.count()
+
+    def __call__(self, request):
+        text = request.user_text
+        message_id = _MESSAGE_ID.match(text)[1]
+        self.requests[message_id] += 1
+        for outage in list(self.outages):
+            if outage.text in (None, text) and outage.served < outage.times:
+                outage.text, outage.served = text, outage.served + 1
+                return outage.reply
+        reply = self._reply(request, text)
+        return held(self.holds.pop(message_id), reply) if message_id in self.holds else reply
+
+    def _reply(self, request, text):
+        parts = [part for content in request.contents for part in content["parts"]]
+        if LAST_WORDS in text:
+            self.read |= Counter(it[1] for part in parts if (it := _MESSAGE_ID.match(part.get("text", ""))))
+        ask = _ASK.search(text)
+        if ask and request.mode != "NONE":
+            is_new = request.round == 0 and ask["order"] not in _known_as_paid(parts)
+            # A model may repeat a call that has just succeeded.
+            stutters = STUTTER in text and request.round == 1 and request.results[0][1]["ok"]
+            if is_new or stutters:
+                return call(f"prepare_{ask['tool']}", order_id=ask["order"], amount=ask["amount"])
+        return f"Answer {next(self._answers)}."  # Numbered, so that a second turn cannot pass for the first.
+
+
+def _known_as_paid(parts):
+    orders, paid = {}, set()
+    for part in parts:
+        if proposed := part.get("functionCall"):
+            orders[proposed["id"]] = proposed["args"]["order_id"]
+        elif (answer := part.get("functionResponse")) and answer["response"]["ok"]:
+            paid.add(orders[answer["id"]])
+        else:
+            paid.update(_NEWS.findall(str(part)))
+    return paid

@@ -1,0 +1,32 @@
+import pytest
+
+from tests.chaos import faults, payouts
+from tests.chaos.run import SHORT, Plan, run
+
+pytestmark = pytest.mark.timeout(1_200)  # Room for a crowded machine, where every step takes longer.
+
+
+async def test_every_kind_of_fault_leaves_every_promise_kept(tmp_path):
+    evidence = await run(SHORT, tmp_path)
+
+    assert evidence.broken() == {}, f"{evidence.report()}\nThe logs are in {tmp_path}."
+    assert set(evidence.faults) == set(faults.KINDS)
+    assert len(evidence.diary.confirmed) >= SHORT.refunds
+    assert any(row.doubted for row in evidence.ledger.values())
+
+
+async def test_without_the_ledger_the_harness_reports_duplicates(tmp_path):
+    plan = Plan(
+        refunds=3,
+        each=1,
+        users=2,
+        minutes=SHORT.minutes,
+        kinds=("reply dropped",),
+        tools=(payouts.BLIND,),
+        tamper="tests.chaos.bypass:the_ledger",
+    )
+
+    evidence = await run(plan, tmp_path)
+
+    assert {"duplicates", "payments missing from the ledger"} <= set(evidence.broken())
+    assert "VIOLATION, duplicates" in (tmp_path / "report.txt").read_text()

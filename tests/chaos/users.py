@@ -1,0 +1,157 @@
+"""Simulated users, and their own record of what they sent, approved and were told."""
+
+import asyncio
+import random
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import timedelta
+from decimal import Decimal
+
+from surecall import ConfirmationRefused, Principal, SurecallError
+from surecall.core.errors import Unavailable
+from surecall.core.messages import Decision
+from tests.chaos import payouts
+from tests.chaos.fleet import PATIENCE_SECONDS
+from tests.chaos.model import LAST_WORDS, STUTTER
+
+TENANT = "acme"
+_REQUEST_TIMEOUT = timedelta(seconds=45)
+_TRIES_FOR_AN_ORDER = 4
+
+
+@dataclass
+class Diary:
+    sent: set = field(default_factory=set)
+    answered: set = field(default_factory=set)
+    answers: dict = field(default_factory=lambda: defaultdict(set))
+    """The final answers to each message, over all its resends and repeats."""
+    approved_at: dict = field(default_factory=dict)
+    """When each (order, amount) was first approved."""
+    confirmed: set = field(default_factory=set)
+    """The cards whose approval Surecall accepted."""
+    unreported: set = field(default_factory=set)
+    """Those of them whose turn named no write."""
+    told: dict = field(default_factory=lambda: defaultdict(set))
+    """The states that users were shown for each idempotency key."""
+    stuck: dict = field(default_factory=dict)
+    counts: Counter = field(default_factory=Counter)
+
+
+class Stuck(Exception):
+    pass
+
+
+class User:
+    """One user in one conversation. Each wants each of their orders refunded at most once."""
+
+    def __init__(self, world, diary, name, seed=0):
+        self.world, self.diary, self.name = world, diary, name
+        self.random = random.Random(f"{seed}/{name}")
+        self.principal = Principal(tenant=TENANT, user=name)
+        self.chat = world.client.conversation(payouts.AGENT, name, principal=self.principal)
+        self.messages = []
+        self.decisions = []
+
+    async def want_refund(self, order, tool):
+        ask = f"refund {self.random.randrange(100, 9_999) / 100:.2f} for {order} with {tool}"
+        text = f"{ask} {STUTTER}" if self.random.random() < 0.1 else ask
+        for _ in range(_TRIES_FOR_AN_ORDER):
+            turn, whim = await self.say(text), self.random.random()
+            if turn.confirmations and whim < 0.05:
+                self.diary.counts["typed instead of deciding"] += 1
+                text = f"yes, {ask}"
+                continue
+            if turn.confirmations and whim < 0.1:
+                self.diary.counts["declined"] += 1
+                await self.decide(turn.confirmations[0], approve=False)
+                return
+            if turn.confirmations:
+                turn = await self.decide(turn.confirmations[0], may_give_up=self.random.random() < 0.4)
+                if turn and any(write.state == "succeeded" for write in turn.writes):
+                    return
+            elif turn.status == "answered" and self.random.random() < 0.5:
+                return
+            self.diary.counts["tried again"] += 1
+            text = f"try again: {ask}"
+            await asyncio.sleep(self.random.uniform(0, 2))
+
+    async def check_in(self):
+        """The model's outages are over, so anything but an answer means that the conversation is broken."""
+        turn = await self.say(LAST_WORDS)
+        if turn.status != "answered":
+            raise Stuck(f"its final message ended as {turn.status}: {turn.reason} {turn.detail}")
+
+    async def say(self, text):
+        message_id = f"{self.name}-m{len(self.messages)}"
+        self.messages.append((message_id, f"[{message_id}] {text}"))
+        self.diary.sent.add(message_id)
+        message = self.messages[-1]
+        return await self._persist(lambda: self.send(*message))
+
+    async def send(self, message_id, text):
+        turn = await self.chat.send(text, message_id=message_id, timeout=_REQUEST_TIMEOUT)
+        self.diary.answered.add(message_id)
+        return self._hear(turn)
+
+    async def decide(self, card, *, approve=True, may_give_up=False):
+        """None where the decision was refused, or the user gave up on it after an error."""
+        decision_id = f"d{len(self.decisions)}"
+        self.decisions.append(
+            Decision(
+                principal=self.principal, confirmation_id=card.id, approve=approve, decision_id=decision_id
+            )
+        )
+        if approve:
+            refund = (card.plan["order_id"], Decimal(card.plan["amount"]))
+            self.diary.approved_at.setdefault(refund, time.monotonic())
+        act = self.chat.confirm if approve else self.chat.decline
+        self._note(f"{'approves' if approve else 'declines'} {card.id} {card.summary}")
+        try:
+            turn = await self._persist(
+                lambda: act(card.id, decision_id=decision_id, timeout=_REQUEST_TIMEOUT), may_give_up
+            )
+        except ConfirmationRefused as refused:
+            self.diary.counts[f"decision refused ({refused.reason})"] += 1
+            self._note(f"is refused: {refused.reason}")
+            return None
+        if turn and approve:
+            self.diary.confirmed.add(card.id)
+            if not turn.writes:
+                self.diary.unreported.add(card.id)
+        return turn and self._hear(turn)
+
+    async def _persist(self, request, may_give_up=False):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                return await request()
+            except Unavailable as error:
+                self.diary.counts[f"error ({error.code})"] += 1
+                self._note(f"gets {error!r}")
+                if may_give_up:
+                    return None
+                if time.monotonic() > deadline:
+                    raise Stuck(f"only errors for {PATIENCE_SECONDS} s, last {error!r}") from None
+                await asyncio.sleep(0.3)
+
+    def _hear(self, turn):
+        writes = [(write.key, write.state) for write in turn.writes]
+        self._note(
+            f"hears {turn.message_id} {turn.status} {turn.reason} {turn.text!r} {writes} {turn.notices}"
+        )
+        if turn.status != "awaiting_confirmation":
+            self.diary.answers[turn.message_id].add((turn.status, turn.text))
+        for key, state in writes:
+            self.diary.told[key].add(state)
+        return turn
+
+    def _note(self, text):
+        self.world.note(f"{self.name} {text}")
+
+    async def surviving(self, work):
+        """An error that no resend can cure also leaves a conversation stuck."""
+        try:
+            await work
+        except (Stuck, SurecallError) as error:
+            self.diary.stuck.setdefault(self.name, repr(error))
