@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks import report, retail
+from benchmarks import chart, machine, report, retail
 from benchmarks.contenders import DATABASES, PEERS, ROOT, Contender, surecall_on
 from benchmarks.stage import Venue, use_default_settings
 from benchmarks.workloads import WORKLOADS, Workload, measure
@@ -70,14 +70,25 @@ def main() -> None:
     if WORKLOADS["recorded"] in workloads and not os.environ.get(retail.CORPUS):
         workloads.remove(WORKLOADS["recorded"])
         notes.append(f"The recorded workload is skipped: it needs third-party data. Set {retail.CORPUS}.")
+    elif WORKLOADS["recorded"] in workloads:
+        try:
+            retail.conversations()
+        except OSError as error:
+            raise SystemExit(f"{retail.CORPUS} must name the folder that holds retail/: {error}") from None
     for note in notes:
         print(note, file=sys.stderr)
+    if not workloads:
+        raise SystemExit("No workload is left to run.")
     for contender in contenders:
         contender.python()
     options.output.mkdir(parents=True, exist_ok=True)
-    results: dict[str, Any] = {"notes": notes, "runs": []}
+    results: dict[str, Any] = {"notes": notes, "setup": machine.describe(contenders), "runs": []}
     asyncio.run(run_all(options, contenders, workloads, results))
-    print(report.markdown(results))
+    tables = report.markdown(results)
+    (options.output / "report.md").write_text(tables, encoding="utf-8")
+    (options.output / "chart.svg").write_text(chart.svg(report.medians(results["runs"])), encoding="utf-8")
+    print(tables)
+    print(f"Wrote runs.json, report.md and chart.svg in {options.output}", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -15,10 +15,11 @@ from temporalio.client import WithStartWorkflowOperation
 from temporalio.common import WorkflowIDConflictPolicy
 
 from benchmarks import shop
-from benchmarks.workers.common import PEER_WORKFLOW, TASK_QUEUE
+from benchmarks.workers.common import AGENT, PEER_WORKFLOW, TASK_QUEUE
 from surecall import Client, Principal, Turn
 
 ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "surecall" / "benchmarks"
 CUSTOMER = Principal(tenant="shop", user=shop.USER, roles=("customer",))
 _SHARED_PACKAGES = ("temporalio", "google-genai", "pydantic")
 
@@ -34,7 +35,7 @@ class Chat(Protocol):
 
 class SurecallChat:
     def __init__(self, client: Client, conversation: str) -> None:
-        self._chat = client.conversation("support", conversation, principal=CUSTOMER)
+        self._chat = client.conversation(AGENT, conversation, principal=CUSTOMER)
         self.workflow_id = self._chat.workflow_id
         self._card = ""
 
@@ -66,6 +67,7 @@ class PeerChat:
         self._is_started = True
         start: WithStartWorkflowOperation[Any, None] = WithStartWorkflowOperation(
             PEER_WORKFLOW,
+            args=[[]],  # The transcript so far.
             id=self.workflow_id,
             task_queue=TASK_QUEUE,
             id_conflict_policy=WorkflowIDConflictPolicy.FAIL,
@@ -97,8 +99,7 @@ class Contender:
         if self.database:
             return Path(sys.executable)
         stamp = hashlib.sha256(self._pins.read_bytes() + sys.version.encode()).hexdigest()[:12]
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = cache / "surecall" / "benchmarks" / f"{self.name}-{stamp}"
+        folder = CACHE / f"{self.name}-{stamp}"
         python, complete = folder / "bin" / "python", folder / ".complete"
         if not complete.exists():
             print(f"Installing {self.package}, once, into {folder} ...", file=sys.stderr)

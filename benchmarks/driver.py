@@ -36,14 +36,19 @@ def check_answer(turn: Turn, answer: str | None) -> None:
         raise WrongWork(f"{turn.tag} was answered with {answer!r}")
 
 
+async def open_card(chat: Chat, turn: Turn) -> None:
+    if (answer := await chat.send(turn.message)) is not None:
+        raise WrongWork(f"{turn.tag} asked for no confirmation, and was answered with {answer!r}")
+
+
 async def play_turn(chat: Chat, turn: Turn) -> Played:
-    message, sent = turn.message, time.monotonic()
+    sent = time.monotonic()
     async with asyncio.timeout(TURN_TIMEOUT_SECONDS):
-        answer = await chat.send(message)
         if turn.kind == "refund":
-            if answer is not None:
-                raise WrongWork(f"{turn.tag} asked for no confirmation, and was answered with {answer!r}")
+            await open_card(chat, turn)
             answer = await chat.confirm()
+        else:
+            answer = await chat.send(turn.message)
     played = Played(turn, sent, time.monotonic())
     check_answer(turn, answer)
     return played
@@ -93,7 +98,7 @@ def check_work(
         for turn in turns:
             for number, (_, calls) in enumerate(turn.rounds):
                 model[turn.tag, number, None if may_compact else contents] += 1
-                tools.update(call.journal_entry for call in calls)
+                tools.update(call.journal_entry for call in calls if call.journal_entry)
                 contents += 2
     asked: Counter[object] = Counter(
         (tag, number, None if may_compact else contents)

@@ -14,12 +14,14 @@ _ONE_ACTION = {
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_ACCEPTED,
     EventType.EVENT_TYPE_UPSERT_WORKFLOW_SEARCH_ATTRIBUTES,
 }
+_FAILED_TASK = {EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED, EventType.EVENT_TYPE_WORKFLOW_TASK_TIMED_OUT}
 
 
 class Run(NamedTuple):
     size: int
     actions: int
     activities: list[str]
+    failed_tasks: int
 
 
 def billable_actions(events: Iterable[HistoryEvent]) -> int:
@@ -44,6 +46,7 @@ async def runs_of(client: Client, workflow_id: str) -> list[Run]:
         size = (await handle.describe()).raw_info.history_size_bytes
         events = (await handle.fetch_history()).events
         scheduled = (event.activity_task_scheduled_event_attributes.activity_type.name for event in events)
-        runs.append(Run(size, billable_actions(events), list(filter(None, scheduled))))
+        failed = sum(event.event_type in _FAILED_TASK for event in events)
+        runs.append(Run(size, billable_actions(events), list(filter(None, scheduled)), failed))
         run_id = events[0].workflow_execution_started_event_attributes.continued_execution_run_id
     return runs

@@ -23,9 +23,12 @@ class Journal:
             self._descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         os.write(self._descriptor, json.dumps(entry).encode() + b"\n")
 
+    def read(self) -> list[Any]:
+        self._path.touch()
+        return [json.loads(line) for line in self._path.read_bytes().splitlines()]
+
     def take(self) -> list[Any]:
         """Read and empty it, while the writer is at rest."""
-        self._path.touch()
-        entries = [json.loads(line) for line in self._path.read_bytes().splitlines()]
+        entries = self.read()
         self._path.write_bytes(b"")
         return entries

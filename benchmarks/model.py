@@ -3,13 +3,11 @@
 import json
 import signal
 import time
-from collections.abc import Iterator
 
 from benchmarks import retail, shop
 from benchmarks.journal import Journal
-from benchmarks.scripts import Round, Turn
+from benchmarks.scripts import Round, Turn, texts_of
 from surecall.activities import compact
-from surecall.core.model import Json
 from surecall.testing import Call, GeminiStandIn, Scripted, StandInRequest, delayed
 
 SIGNATURE_BYTES = 900
@@ -42,17 +40,9 @@ def _fault(request: StandInRequest, turn: Turn, previous: Round) -> str | None:
     if len(request.declared) < (len(retail.tools()) if is_recorded else shop.USUAL_TOOLS):
         return "Some tools are not declared."
     for call, (_, result) in zip(previous.calls, request.results, strict=True):
-        if not any(call.evidence in text for text in _texts(result)):
+        if not any(call.evidence in text for text in texts_of(result)):
             return f"The result of {call.name} is wrong: {json.dumps(result)[:300]}"
     return None
-
-
-def _texts(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in reversed(list(value.values()) if isinstance(value, dict) else value):
-            yield from _texts(item)
 
 
 def _declared(request: StandInRequest, name: str) -> str:

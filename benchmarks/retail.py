@@ -39,6 +39,12 @@ def conversations() -> dict[str, list[dict[str, Any]]]:
     return {each["id"]: each["turns"] for each in map(json.loads, _read("conversations.jsonl").splitlines())}
 
 
+def result_of(call: dict[str, Any]) -> Any:
+    """The recording keeps a record as JSON text. A tool would return the object."""
+    text = call.get("error") or call["output"]
+    return json.loads(text) if text.startswith(("{", "[")) else text
+
+
 class Backend:
     """A call that is made twice in a conversation gets its recorded results in order."""
 
@@ -48,12 +54,12 @@ class Backend:
             for call in (call for turn in turns for each in turn["rounds"] for call in each["calls"]):
                 self._results[conversation, call["name"], _canonical(call["args"])].append(call)
 
-    def run(self, conversation: str, name: str, args: dict[str, Any]) -> str:
+    def run(self, conversation: str, name: str, args: dict[str, Any]) -> Any:
         calls.add(name, conversation)
         recorded = self._results[conversation, name, _canonical(args)].popleft()
         if "error" in recorded:
             raise RecordedError(recorded["error"])
-        return str(recorded["output"])
+        return result_of(recorded)
 
 
 def _canonical(args: dict[str, Any]) -> str:

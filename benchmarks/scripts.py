@@ -1,9 +1,13 @@
 """What is said in each turn. A message starts with a tag, from which the stand-in knows its part."""
 
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from benchmarks import retail, shop
+from surecall.core.model import Json
+from surecall.core.steps import MAX_CALLS_IN_RESPONSE
 
 MODEL_DELAY_SECONDS = 2.0
 
@@ -13,7 +17,8 @@ class Call(NamedTuple):
     args: dict[str, Any]
     evidence: str
     """Text that the result must hold when it reaches the model."""
-    journal_entry: tuple[str, str]
+    journal_entry: tuple[str, str] | None
+    """What the tool notes when it runs, or None if it must not run."""
     signature: str | None = None
 
 
@@ -24,7 +29,7 @@ class Round(NamedTuple):
 
 @dataclass(frozen=True)
 class Turn:
-    """`kind` is lookup, slow, refund, recorded, or else calls or export, which have a `size`."""
+    """`kind` is lookup, slow, refund or recorded, or one with a `size`: calls, export, long or deep."""
 
     kind: str
     conversation: str
@@ -64,7 +69,14 @@ class Turn:
             case "refund":
                 return [[self._call("get_order")], [self._call("refund", cents=1_500)]]
             case "calls":
-                return [[self._call("get_order", place) for place in range(self.size)]]
+                calls = [self._call("get_order", place) for place in range(self.size)]
+                extra = [_refused(call, "TOO_MANY_CALLS") for call in calls[MAX_CALLS_IN_RESPONSE:]]
+                return [calls[:MAX_CALLS_IN_RESPONSE] + extra]
+            case "long":
+                return [[_refused(self._call("get_order", language="e" * self.size), "too large")]]
+            case "deep":
+                nested = json.loads("[" * self.size + "]" * self.size)
+                return [[_refused(self._call("get_order", language=nested), "too deep")]]
             case "export":
                 return [[self._call("export_orders", count=self.size)]]
         together = [self._call(name) for name in ("get_order", "get_shipment", "get_invoice")]
@@ -81,9 +93,22 @@ class Turn:
         return retail.conversations()[self.conversation][self.number]
 
     def _recorded_call(self, call: dict[str, Any]) -> Call:
-        result = str(call.get("error") or call["output"])
+        evidence = next(texts_of(retail.result_of(call)))
         entry = (call["name"], self.conversation)
-        return Call(call["name"], call["args"], result, entry, call.get("signature"))
+        return Call(call["name"], call["args"], evidence, entry, call.get("signature"))
+
+
+def texts_of(value: Json) -> Iterator[str]:
+    """Every text in a result, the last first."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in reversed(list(value.values()) if isinstance(value, dict) else value):
+            yield from texts_of(item)
+
+
+def _refused(call: Call, evidence: str) -> Call:
+    return call._replace(evidence=evidence, journal_entry=None)
 
 
 def conversation(kind: str, name: str, turns: int, size: int = 0) -> list[Turn]:

@@ -6,7 +6,7 @@ import shutil
 import signal
 import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from contextlib import ExitStack, aclosing, asynccontextmanager, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 import psutil
 from temporalio.client import Client as TemporalClient
 
-from benchmarks.contenders import ROOT, Chat, Contender, PeerChat, SurecallChat
+from benchmarks.contenders import CACHE, ROOT, Chat, Contender, PeerChat, SurecallChat
 from benchmarks.journal import FOLDER, Journal
 from benchmarks.retail import CORPUS
 from benchmarks.workers.common import CLIENT_OPTIONS, PROFILE, TOOLS
@@ -25,6 +25,8 @@ from surecall.testing import PostgresServer, TemporalServer
 from surecall.testing.processes import Child
 
 _SETTINGS = ("SURECALL_", "TEMPORAL_", "GEMINI_", "GOOGLE_")
+# Compiling its imports would add to a worker's memory, and only some installers do that ahead of time.
+_CACHED_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(CACHE / "bytecode")}
 
 
 def use_default_settings() -> None:
@@ -48,11 +50,10 @@ class Venue(ExitStack):
                 [sys.executable, "-m", "benchmarks.model"],
                 log=self.folder / "model.log",
                 cwd=ROOT,
-                env=os.environ | {FOLDER: str(self.folder)},
+                env=os.environ | _CACHED_BYTECODE | {FOLDER: str(self.folder)},
             )
         )
-        journal = self.folder / "model"
-        self.model.wait_until(lambda: journal.exists() and journal.stat().st_size > 0, "The stand-in")
+        self.model.wait_until(lambda: bool(self.model_requests.read()), "The stand-in")
         self.model_environment: dict[str, str] = self.model_requests.take()[0][0]
         return self
 
@@ -80,6 +81,7 @@ class Stage:
             self.database_url = venue.postgres.create_database()
         self._environment = {
             **os.environ,
+            **_CACHED_BYTECODE,
             **venue.model_environment,
             **self.server.environment,
             FOLDER: str(self.folder),
@@ -163,7 +165,7 @@ async def staged(
         stack.callback(shutil.rmtree, stage.folder)
         stack.enter_context(stage.server)
         if contender.database:
-            with closing(Database(stage.database_url, None)) as database:
+            with closing(Database(stage.database_url)) as database:
                 schema.upgrade(database)
         stage.start_worker()
         stack.callback(lambda: stage.worker.stop() if cprofile else stage.worker.kill())
@@ -171,7 +173,8 @@ async def staged(
         stage.surecall = await connect(target_host=stage.server.address)
         venue.model_requests.take()
         try:
-            yield stage
+            async with aclosing(stage.surecall):
+                yield stage
         except Exception as error:
             error.add_note(f"The worker's last output:\n{stage.log.read_text()[-3_000:]}")
             raise

@@ -4,7 +4,7 @@ import math
 import signal
 import statistics
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks import driver, history, retail, scripts, shop
 from benchmarks.contenders import Contender
 from benchmarks.scripts import Turn
-from benchmarks.stage import Venue, staged
+from benchmarks.stage import Stage, Venue, staged
 
 RECORDED_STRIDE = 9
 
@@ -30,8 +30,8 @@ class Workload:
             return [scripts.recorded(name) for name in list(retail.conversations())[::RECORDED_STRIDE]]
         return [scripts.conversation(self.kind, f"c{place}", self.turns) for place in range(self.at_once)]
 
-    def warm_up(self) -> list[list[Turn]]:
-        """Two conversations that are not measured, with no model delay."""
+    def unmeasured(self) -> list[list[Turn]]:
+        """The two conversations of the warm-up, with no model delay."""
         if self.kind == "recorded":
             return [scripts.recorded(name) for name in list(retail.conversations())[1:3]]
         kind = "lookup" if self.kind == "slow" else self.kind
@@ -58,34 +58,39 @@ def p95(values: Sequence[float]) -> float:
     return sorted(values)[math.ceil(0.95 * len(values)) - 1]
 
 
+async def warm_up(stage: Stage, workload: Workload) -> None:
+    await driver.play(stage, workload.unmeasured(), at_once=2)
+    driver.check_work(stage, workload.unmeasured())
+
+
 async def measure(
     venue: Venue, contender: Contender, workload: Workload, profile: Path | None = None
 ) -> dict[str, Any]:
     """A `profile` that ends in .prof is cProfile's, and any other is py-spy's."""
     cprofile = profile if profile and profile.suffix == ".prof" else None
     tools = "retail" if workload.kind == "recorded" else shop.USUAL_TOOLS
-    conversations = workload.conversations()
     async with staged(venue, contender, tools, cprofile) as stage:
-        await driver.play(stage, workload.warm_up(), at_once=2)
-        driver.check_work(stage, workload.warm_up())
-        with ExitStack() as stack:
-            if cprofile:
-                stage.worker.send_signal(signal.SIGUSR1)
-            elif profile:
-                stack.enter_context(stage.py_spy(profile))
-            memory = stack.enter_context(stage.watching_memory())
-            before = stage.cpu_seconds()
-            played = await driver.play(stage, conversations, workload.at_once)
-            after = stage.cpu_seconds()
-        arrivals = driver.check_work(stage, conversations)
-        workflows = [stage.chat(turns[0].conversation).workflow_id for turns in conversations]
-        runs = [run for each in workflows for run in await history.runs_of(stage.temporal, each)]
+        await warm_up(stage, workload)
+        if cprofile:
+            stage.worker.send_signal(signal.SIGUSR1)
+        with stage.py_spy(profile) if profile and not cprofile else nullcontext():
+            run = await measure_on(stage, workload.conversations(), workload.at_once)
+    return {"workload": workload.name, **run}
+
+
+async def measure_on(stage: Stage, conversations: list[list[Turn]], at_once: int) -> dict[str, Any]:
+    with stage.watching_memory() as memory:
+        before = stage.cpu_seconds()
+        played = await driver.play(stage, conversations, at_once)
+        after = stage.cpu_seconds()
+    arrivals = driver.check_work(stage, conversations)
+    workflows = [stage.chat(turns[0].conversation).workflow_id for turns in conversations]
+    runs = [run for each in workflows for run in await history.runs_of(stage.temporal, each)]
     latencies = [each.seconds * 1_000 for each in played]
     overheads = [gap * 1_000 for each in played for gap in driver.overheads(each, arrivals[each.turn.tag])]
     seconds = max(each.answered for each in played) - min(each.sent for each in played)
     return {
-        "contender": contender.name,
-        "workload": workload.name,
+        "contender": stage.contender.name,
         "turns": len(played),
         "model_calls": len(overheads),
         "tool_calls": sum(len(calls) for each in played for _, calls in each.turn.rounds),
@@ -97,5 +102,7 @@ async def measure(
         "memory_mb": max(memory) / 1e6,
         "history_kb": sum(run.size for run in runs) / len(conversations) / 1e3,
         "actions_per_turn": sum(run.actions for run in runs) / len(played),
+        "workflow_runs": len(runs),
+        "failed_workflow_tasks": sum(run.failed_tasks for run in runs),
         "latencies_ms": [round(latency, 2) for latency in latencies],
     }

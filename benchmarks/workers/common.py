@@ -9,6 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from temporalio import workflow
 from temporalio.client import Client
 from temporalio.plugin import SimplePlugin
 from temporalio.service import GrpcCompression
@@ -16,6 +17,7 @@ from temporalio.worker import Worker
 
 from benchmarks.journal import FOLDER
 
+AGENT = "support"
 MODEL = "gemini-4-hydrogen"
 TASK_QUEUE = "surecall"
 PEER_WORKFLOW = "conversation"
@@ -48,9 +50,22 @@ async def until_stopped() -> None:
         profile.dump_stats(path)
 
 
-async def serve_peer(plugin: SimplePlugin, workflow: type, activities: Sequence[Callable[..., Any]]) -> None:
+async def until_history_is_long(is_between_turns: Callable[[], bool]) -> None:
+    """When Temporal advises a peer's workflow to continue as new."""
+    await workflow.wait_condition(
+        lambda: (
+            workflow.info().is_continue_as_new_suggested()
+            and workflow.all_handlers_finished()
+            and is_between_turns()
+        )
+    )
+
+
+async def serve_peer(
+    plugin: SimplePlugin, conversation: type, activities: Sequence[Callable[..., Any]]
+) -> None:
     client = await Client.connect(os.environ["TEMPORAL_ADDRESS"], plugins=[plugin], **CLIENT_OPTIONS)
     async with Worker(
-        client, task_queue=TASK_QUEUE, workflows=[workflow], activities=activities, **WORKER_OPTIONS
+        client, task_queue=TASK_QUEUE, workflows=[conversation], activities=activities, **WORKER_OPTIONS
     ):
         await until_stopped()

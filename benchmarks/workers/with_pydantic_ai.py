@@ -4,14 +4,21 @@ import asyncio
 import os
 from typing import Any
 
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelMessage, Tool
 from pydantic_ai.durable_exec.temporal import PydanticAIPlugin, TemporalDurability
 from pydantic_ai.models.google import GoogleModel
 from pydantic_ai.providers.google import GoogleProvider
 from temporalio import activity, workflow
 
 from benchmarks import retail, shop
-from benchmarks.workers.common import MODEL, PEER_WORKFLOW, serve_peer, serves_retail
+from benchmarks.workers.common import (
+    AGENT,
+    MODEL,
+    PEER_WORKFLOW,
+    serve_peer,
+    serves_retail,
+    until_history_is_long,
+)
 
 
 def shop_tools() -> list[Any]:
@@ -34,9 +41,9 @@ def retail_tools() -> list[Any]:
 
 
 PROVIDER = GoogleProvider(api_key=os.environ["GEMINI_API_KEY"], base_url=os.environ["GOOGLE_GEMINI_BASE_URL"])
-AGENT = Agent(
+agent = Agent(
     GoogleModel(MODEL, provider=PROVIDER),
-    name="support",
+    name=AGENT,
     instructions=retail.policy() if serves_retail() else shop.INSTRUCTIONS,
     tools=retail_tools() if serves_retail() else shop_tools(),
     output_type=[str, DeferredToolRequests],
@@ -46,15 +53,17 @@ AGENT = Agent(
 
 @workflow.defn(name=PEER_WORKFLOW, sandboxed=False)
 class Conversation:
-    __pydantic_ai_agents__ = (AGENT,)
+    __pydantic_ai_agents__ = (agent,)
 
-    def __init__(self) -> None:
-        self._messages: list[Any] = []
+    @workflow.init
+    def __init__(self, messages: list[ModelMessage]) -> None:
+        self._messages = messages
         self._waiting: list[str] = []
 
     @workflow.run
-    async def run(self) -> None:
-        await workflow.wait_condition(lambda: False)
+    async def run(self, messages: list[ModelMessage]) -> None:
+        await until_history_is_long(lambda: not self._waiting)
+        workflow.continue_as_new(self._messages)
 
     @workflow.update
     async def send(self, text: str) -> str | None:
@@ -67,7 +76,7 @@ class Conversation:
         return await self._go_on(deferred_tool_results=DeferredToolResults(approvals=approved))
 
     async def _go_on(self, **news: Any) -> str | None:
-        result = await AGENT.run(message_history=self._messages, **news)
+        result = await agent.run(message_history=self._messages, **news)
         self._messages = result.all_messages()
         if isinstance(result.output, DeferredToolRequests):
             self._waiting = [call.tool_call_id for call in result.output.approvals]

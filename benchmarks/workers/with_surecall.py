@@ -3,16 +3,18 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
+from datetime import timedelta
 from typing import Any
 
 from pydantic import BaseModel
 
 from benchmarks import retail, shop
-from benchmarks.workers.common import TOOLS, serves_retail, until_stopped
+from benchmarks.workers.common import AGENT, TOOLS, serves_retail, until_stopped
 from surecall import Agent, Context, Rejected
 from surecall.worker import serving
 
-AGENT = "support"
+# Opening thousands of cards can take longer than the default expiry.
+_EXPIRY = timedelta(hours=2)
 
 
 class RefundPlan(BaseModel):
@@ -42,15 +44,17 @@ def shop_agent(tools: int) -> Agent:
     agent = Agent(AGENT, instructions=shop.INSTRUCTIONS, authorize=owns)
     for read in shop.reads(tools):
         agent.read(read)
-    agent.action(Refund, resource="order:{record_id}", summary="Refund {cents} cents for {record_id}?")
+    agent.action(
+        Refund, resource="order:{record_id}", summary="Refund {cents} cents for {record_id}?", expires=_EXPIRY
+    )
     return agent
 
 
 def retail_agent() -> Agent:
     agent, backend = Agent(AGENT, instructions=retail.policy(), authorize=is_customer), retail.Backend()
 
-    def handler(name: str) -> Callable[[Context, dict[str, Any]], Awaitable[str]]:
-        async def handle(ctx: Context, args: dict[str, Any]) -> str:
+    def handler(name: str) -> Callable[[Context, dict[str, Any]], Awaitable[Any]]:
+        async def handle(ctx: Context, args: dict[str, Any]) -> Any:
             try:
                 return backend.run(ctx.conversation_id, name, args)
             except retail.RecordedError as error:

@@ -15,7 +15,14 @@ from temporalio import activity, workflow
 from temporalio.google_genai import GoogleGenAIPlugin, TemporalAsyncClient
 
 from benchmarks import retail, shop
-from benchmarks.workers.common import ACTIVITY_TIMEOUT, MODEL, PEER_WORKFLOW, serve_peer, serves_retail
+from benchmarks.workers.common import (
+    ACTIVITY_TIMEOUT,
+    MODEL,
+    PEER_WORKFLOW,
+    serve_peer,
+    serves_retail,
+    until_history_is_long,
+)
 
 Activity = Callable[[dict[str, Any]], Awaitable[Any]]
 
@@ -62,19 +69,21 @@ CONFIG = types.GenerateContentConfig(
 
 @workflow.defn(name=PEER_WORKFLOW, sandboxed=False)
 class Conversation:
-    def __init__(self) -> None:
+    @workflow.init
+    def __init__(self, contents: list[types.Content]) -> None:
         self._gemini = TemporalAsyncClient()
-        self._contents: list[Any] = []
+        self._contents: list[Any] = contents
         self._waiting: list[types.FunctionCall] = []
 
     @workflow.run
-    async def run(self) -> None:
-        await workflow.wait_condition(lambda: False)
+    async def run(self, contents: list[types.Content]) -> None:
+        await until_history_is_long(lambda: not self._waiting)
+        workflow.continue_as_new([each.model_dump(mode="json", exclude_none=True) for each in self._contents])
 
     @workflow.update
     async def send(self, text: str) -> str | None:
         """The answer, or None when a write waits for `confirm`."""
-        self._contents.append(types.UserContent(text))
+        self._contents.append(types.Content(role="user", parts=[types.Part(text=text)]))
         return await self._go_on()
 
     @workflow.update

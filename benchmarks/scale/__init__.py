@@ -1,0 +1,1 @@
+"""Surecall alone: a long conversation, many waiting ones, large inputs, and requests past the limits."""
