@@ -1,12 +1,18 @@
 from graphlib import TopologicalSorter
 from itertools import combinations
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from surecall.core.schedule import Proposed, critical_path, schedule
 
 TOOLS = "abcde"
+WAITING_WRITE = [
+    Proposed("d", "write", ("a",)),
+    Proposed("b", "read"),
+    Proposed("c", "write"),
+    Proposed("a", "read"),
+]
 
 
 @st.composite
@@ -63,11 +69,13 @@ def test_a_write_overlaps_only_with_writes_that_opt_in_on_other_resources(calls)
 
 
 @given(responses(parallel=False, depends_on=("read",)))
+@example(WAITING_WRITE)
 def test_waiting_for_reads_never_reorders_writes(calls):
     assert all(waits for first, then, waits in pairs(calls) if first.effect == then.effect == "write")
 
 
 @given(responses(parallel=False, depends_on=("read",)))
+@example(WAITING_WRITE)
 def test_a_read_that_nothing_depends_on_sees_every_change_before_it(calls):
     needed = {name for call in calls for name in call.after}
     for first, then, waits in pairs(calls):
