@@ -42,7 +42,8 @@ _FORMULA = r"[\s\ufeff\0]*[-=+@＝＋－＠]|['\t\r\n]"
 # A spreadsheet rounds long numbers, drops leading zeros, and reads 1E5, 3-4 or MAR1 as a number or a date.
 _NUMBER_OR_DATE = (
     r"(?![1-9]\d{0,10}\Z)[\s$€£¥(.]*\d[\d\s.,:/%)e+-]*\Z"
-    r"|[\d /-]*(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]{0,6}[ /-]?\d[\d ,/-]*\Z"
+    r"|[\d /-]*(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)"
+    r"(?:r?uary|ch|il|e|y|ust|t|(?:t?em|o)?ber)?[ /-]?\d[\d ,/-]*\Z"
 )
 _NOT_TEXT = re.compile(f"{_FORMULA}|{_NUMBER_OR_DATE}", re.IGNORECASE)
 

@@ -10,7 +10,8 @@ from pydantic_core import to_json
 from surecall.core.confirmation import CardState
 from surecall.core.errors import DatabaseUnavailable, SurecallError
 from surecall.store.database import Database, Tx
-from surecall.store.tables import MAY_BE_ORPHAN, TOMBSTONE, audit, cards, conversations, ledger, steps
+from surecall.store.keyset import unindexed
+from surecall.store.tables import MAY_BE_ORPHAN, TOMBSTONE, audit, cards, conversations, ledger
 from surecall.store.trail import address_of
 
 Reason = Literal["unresolved_write", "open_confirmation", "active"]
@@ -45,7 +46,7 @@ def of_user(tx: Tx, tenant: str, user: str) -> list[str]:
 def quiet_since(tx: Tx, cutoff: datetime, tenant: str | None, after: str) -> list[str]:
     """The next batch of conversations whose last turn ended before `cutoff`."""
     found = sa.select(_c.workflow_id).where(_c.active_at < cutoff, _c.workflow_id > after)
-    found = found if tenant is None else found.where(_c.tenant == tenant)
+    found = found if tenant is None else found.where(unindexed(_c.tenant) == tenant)
     return list(tx.execute(found.order_by(_c.workflow_id).limit(_BATCH)).scalars())
 
 
@@ -54,7 +55,7 @@ def orphans_since(tx: Tx, cutoff: datetime, tenant: str | None, after: str) -> l
     found = sa.select(_a.workflow_id).where(
         sa.text(MAY_BE_ORPHAN), _a.workflow_id > after, _HAS_NO_CONVERSATION
     )
-    found = found if tenant is None else found.where(_a.tenant == tenant)
+    found = found if tenant is None else found.where(unindexed(_a.tenant) == tenant)
     quiet = found.group_by(_a.workflow_id).having(sa.func.max(_a.at) < cutoff)
     return list(tx.execute(quiet.order_by(_a.workflow_id).limit(_BATCH)).scalars())
 
@@ -74,9 +75,10 @@ def require_removable(tx: Tx, workflow_id: str, cutoff: datetime | None) -> str 
     )
     if tx.execute(live_card).first():
         raise Kept("open_confirmation", "A confirmation is still open.")
-    last_step = sa.select(steps.c.at).where(steps.c.conversation == conversation).order_by(steps.c.seq.desc())
-    if (at := tx.execute(last_step.limit(1)).scalar()) and at >= cutoff:
-        raise Kept("active", "A turn has begun since.")
+    # A turn under way, or a write resolved since, leaves audit rows that are not old enough to go.
+    newest = sa.select(_a.at).where(_a.workflow_id == workflow_id).order_by(_a.id.desc()).limit(1)
+    if (at := tx.execute(newest).scalar()) and at >= cutoff:
+        raise Kept("active", "Its audit trail has newer events.")
     return conversation
 
 

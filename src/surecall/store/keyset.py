@@ -34,6 +34,11 @@ def bad_cursor() -> InvalidMessage:
     return InvalidMessage("The cursor is not one that this listing gave. Pass it unchanged, or leave it out.")
 
 
+def unindexed(column: sa.Column[str]) -> sa.ColumnElement[str]:
+    """For a filter whose index SQLite would prefer to the order's, and then sort for every page."""
+    return column.concat("")
+
+
 def newest_first(
     tx: Tx,
     query: sa.Select[*tuple[Any, ...]],

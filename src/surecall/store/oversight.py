@@ -105,11 +105,10 @@ def _find(tx: Tx, key: str, tenant: str | None) -> Entry:
 
 
 def _record(entry: Entry) -> WriteRecord:
-    has_lapsed = entry.state is State.IN_FLIGHT and entry.lease_until < entry.read_at
     record = WriteRecord(
         key=entry.key,
         state=entry.state,
-        needs_operator=has_lapsed or entry.state is State.UNKNOWN,
+        needs_operator=entry.has_lapsed or entry.state is State.UNKNOWN,
         tenant=entry.tenant,
         agent=entry.agent,
         tool=entry.tool,

@@ -173,7 +173,9 @@ class _Reader:
         self.tx, self.conversation, self.span, self.for_staff = tx, conversation, span, for_staff
         self.now = tx.now()
         self.steps = self._rows(steps, sa.select(steps.c.seq, steps.c.message_id, steps.c.at, steps.c.state))
-        with_results = calls.outerjoin(ledger, ledger.c.key == calls.c.ledger_key)
+        # Under a business key, the result can be another conversation's.
+        own_write = sa.and_(ledger.c.key == calls.c.ledger_key, ledger.c.conversation == conversation)
+        with_results = calls.outerjoin(ledger, own_write)
         found = self._rows(calls, sa.select(calls, ledger.c.result).select_from(with_results))
         self.calls = {
             seq: sorted(rows, key=lambda row: row.position)

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from surecall.core.messages import Address
 from surecall.core.model import JsonObject
 from surecall.store.database import Tx
+from surecall.store.keyset import unindexed
 from surecall.store.tables import audit
 
 EventName = Literal[
@@ -91,7 +92,9 @@ def query(tx: Tx, selection: Selection, after: AuditRecord | None) -> sa.Select[
     if selection.until:
         found = found.where(_c.at < selection.until)
     if selection.user:
-        found = found.where(_c.user_id == selection.user)
+        found = found.where(
+            (unindexed(_c.user_id) if selection.conversation_id else _c.user_id) == selection.user
+        )
     if selection.events:
         found = found.where(_c.event.in_(selection.events))
     if selection.conversation_id:

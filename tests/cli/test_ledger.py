@@ -1,0 +1,44 @@
+import json
+
+from tests.operations.support import CommandLine, Desk, refund, unknown_write
+
+
+async def test_an_operator_finds_reads_and_resolves_an_unknown_write(rig, monkeypatch, capsys):
+    surecall, desk = CommandLine(monkeypatch, capsys, rig.settings.database_url), Desk()
+    async with rig.worker(desk.agent()):
+        chat = rig.chat("support")
+        paid = (await refund(rig, chat))[1].writes[0].key
+        key = await unknown_write(rig, desk, chat)
+
+    async def listed(*options):
+        return [
+            it["key"]
+            for it in json.loads((await surecall("ledger", "list", "--json", *options)).out)["items"]
+        ]
+
+    assert f"{key}  unknown" in (await surecall("ledger", "list")).out
+    assert await listed("--all") == [key, paid]
+    assert await listed("--state", "succeeded") == await listed("--all", "--tool", "prepare_refund") == [paid]
+    shown = (await surecall("ledger", "show", paid)).out
+    assert all(
+        it in shown for it in ("order:A", '"to": "card-1"', "card_shown", "card_closed approved, by u1")
+    )
+
+    who = ("--by", "ops1", "--reason", "Seen at the provider")
+    for wrong, why in [
+        ((key,), "exactly one"),
+        ((key, "--succeeded", "--failed"), "exactly one"),
+        ((key, "--succeeded", "--receipt", "{a: 1}"), "not JSON"),
+        ((paid, "--failed"), "already succeeded"),
+        (("sc_typo", "--failed"), "has no write"),
+    ]:
+        ran = await surecall("ledger", "resolve", *wrong, *who)
+        assert (ran.status, why in ran.err) == (1, True)
+    assert (
+        "now succeeded"
+        in (await surecall("ledger", "resolve", key, "--succeeded", "--receipt", '{"v": NaN}', *who)).out
+    )
+    assert "by ops1\n  Seen at the provider" in (await surecall("ledger", "show", key)).out
+    assert (await surecall("ledger", "list")).out == "No write needs an operator.\n"
+    timeline = await surecall("show", "support", chat.address.conversation_id, "--tenant", "acme")
+    assert "resolved   Done: Send voucher." in timeline.out
