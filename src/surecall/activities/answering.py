@@ -95,4 +95,4 @@ def close_unanswered(tx: Tx, call: Call, twin: Call | None) -> Call | None:
     card = cards.of_call(tx, call) if call.proposal.effect == "action" else None
     result = answers.CARD_CLOSED[CardState.SUPERSEDED] if card else answers.NOT_RUN
     answer = answering.give(tx, result, CardState.SUPERSEDED)
-    return answer and replace(call, answer=answer)
+    return replace(call, answer=answer) if answer else None

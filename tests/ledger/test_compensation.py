@@ -1,0 +1,92 @@
+"""Writes that run together, and are undone when one of them fails."""
+
+import asyncio
+
+import pytest
+
+from surecall import Rejected
+from surecall.testing import call
+from tests.ledger.desk import states
+from tests.ledger.world import Gate, asking, loses_the_reply, raises
+
+SOLD_OUT = Rejected("SOLD_OUT", "None is left.")
+
+
+@pytest.fixture
+def sibling(order):
+    return f"{order}-2"
+
+
+def both(order, sibling, tool="reserve"):
+    return [call(tool, order=order), call(tool, order=sibling)]
+
+
+async def test_they_run_together_and_nothing_is_undone_when_all_succeed(desk, world, order, sibling):
+    gates = [world.cue(each, Gate()) for each in (order, sibling)]
+    asked = asyncio.create_task(desk.ask(both(order, sibling)))
+    await asyncio.gather(*(gate.reached.wait() for gate in gates))
+    for gate in gates:
+        gate.opened.set()
+    assert ((await asked)[1], world.undone[order], world.undone[sibling]) == (["OK", "OK"], [], [])
+
+
+async def test_a_failure_undoes_its_sibling_once_and_the_model_may_try_again(desk, world, order, sibling):
+    world.cue(sibling, raises(SOLD_OUT))
+    turn, told = await desk.ask(both(order, sibling), call("reserve", order=order))
+    assert (told, states(turn)) == (["COMPENSATED", "SOLD_OUT", "OK"], ["undone", "failed", "succeeded"])
+    assert (world.paid[order], world.undone[order], world.undone[sibling]) == ([5, 5], [5], [])
+
+
+async def test_a_sibling_that_is_not_authorized_counts_as_a_failure(desk, world, order, sibling):
+    world.denied.add(("u1", sibling))
+    assert (await desk.ask(both(order, sibling)))[1] == ["COMPENSATED", "NOT_AUTHORIZED"]
+    assert world.undone[order] == [5]
+
+
+async def test_nothing_starts_beside_a_sibling_with_invalid_arguments(desk, world, order):
+    _, told = await desk.ask([call("reserve", order=order), call("reserve", order=7)])
+    assert (told, world.keys[order]) == (["PREREQUISITE_FAILED", "INVALID_ARGUMENTS"], [])
+
+
+async def test_an_unknown_sibling_is_no_failure(desk, world, order, sibling):
+    world.cue(sibling, loses_the_reply)
+    assert (await desk.ask(both(order, sibling)))[1] == ["OK", "OUTCOME_UNKNOWN"]
+    assert world.undone[order] == world.undone[sibling] == []
+
+
+async def test_a_replayed_write_belongs_to_its_first_call_and_stays(desk, world, order, sibling):
+    world.cue(sibling, raises(SOLD_OUT))
+    _, told = await desk.ask(call("reserve", order=order), both(order, sibling))
+    assert (told, world.undone[order]) == (["OK", "REPLAYED", "SOLD_OUT"], [])
+
+
+@pytest.mark.parametrize("tool", ["reserve", "reserve_by_key"])
+async def test_a_compensation_in_doubt_is_not_repeated_and_blocks_the_resource(
+    desk, world, order, sibling, tool
+):
+    world.cue(sibling, raises(SOLD_OUT))
+    world.cue(order, loses_the_reply, on="undo")
+    turn, told = await desk.ask(both(order, sibling, tool))
+    assert (told, states(turn)) == (["COMPENSATION_FAILED", "SOLD_OUT"], ["succeeded", "failed"])
+    assert world.undone[order] == [5]
+    assert (await desk.ask(call("pay", order=order)))[1] == ["RESOURCE_BLOCKED"]
+
+
+async def test_a_rejected_compensation_leaves_the_write_standing(desk, world, order, sibling):
+    world.cue(sibling, raises(SOLD_OUT))
+    world.cue(order, raises(Rejected("SHIPPED", "It has shipped.")), on="undo")
+    turn, told = await desk.ask(both(order, sibling))
+    assert (told[0], states(turn)[0], world.undone[order]) == ("COMPENSATION_FAILED", "succeeded", [])
+
+
+async def test_a_turn_resumed_in_the_middle_of_undoing_undoes_once(desk, world, order, sibling):
+    world.cue(sibling, raises(SOLD_OUT))
+    gate, chat, text = world.cue(order, Gate(), on="undo"), desk.chat(), asking(both(order, sibling))
+    first = asyncio.create_task(chat.send(text, message_id="m1"))
+    await gate.reached.wait()
+    await desk.handle(chat).terminate()
+    again = asyncio.create_task(chat.send(text, message_id="m1"))
+    gate.opened.set()
+    assert states(await again) == ["undone", "failed"]
+    await asyncio.gather(first, return_exceptions=True)
+    assert (world.undone[order], (await desk.audited(chat, "call")).count("COMPENSATED")) == ([5], 1)

@@ -1,0 +1,190 @@
+"""A payment provider that misbehaves on cue, and an agent over it. `paid` is the provider's own record."""
+
+import asyncio
+import json
+import threading
+from collections import Counter, defaultdict, deque
+from datetime import timedelta
+
+from pydantic import BaseModel
+
+from surecall import Agent, Context, Rejected, Retry
+from surecall.testing import Call
+
+REFUNDABLE = 40
+TRIES = Retry(attempts=3, backoff=timedelta(0))
+MOMENT = timedelta(milliseconds=100)
+
+
+class Receipt(BaseModel):
+    amount: int
+    payer: str
+
+
+class Plan(BaseModel):
+    order: str
+    amount: int
+    card: str
+
+
+class Gate:
+    """A cue that holds a call until the test opens it, and then carries on with `then`."""
+
+    def __init__(self, then=None):
+        self.reached, self.opened, self.then = asyncio.Event(), asyncio.Event(), then
+
+    async def __call__(self, act):
+        self.reached.set()
+        await self.opened.wait()
+        return await self.then(act) if self.then else act()
+
+
+def raises(error):
+    async def cue(_):
+        raise error
+
+    return cue
+
+
+def returns(value):
+    async def cue(act):
+        act()
+        return value
+
+    return cue
+
+
+async def loses_the_reply(act):
+    act()
+    raise ConnectionResetError
+
+
+class World:
+    def __init__(self):
+        self.keys = defaultdict(list)  # Of every request that reached the provider.
+        self.paid = defaultdict(list)
+        self.undone = defaultdict(list)
+        self.denied = set()
+        self.card = defaultdict(lambda: "card-1")
+        self.threads, self.threads_may_end = Counter(), threading.Event()
+        self.busy, self.most_busy = Counter(), Counter()
+        self._receipts = {}
+        self._cues = defaultdict(deque)
+
+    def cue(self, order, *cues, on="pay"):
+        """How the next calls for `order` behave. `on` is pay, check, prepare, reconcile or undo."""
+        self._cues[on, order].extend(cues)
+        return cues[0]
+
+    async def _play(self, on, order, act):
+        cues = self._cues[on, order]
+        return await cues.popleft()(act) if cues else act()
+
+    async def _pay(self, ctx, order, amount, *, honours_keys=False):
+        key = ctx.idempotency_key
+
+        def act():
+            if not (honours_keys and key in self._receipts):
+                self.paid[order].append(amount)
+                self._receipts[key] = Receipt(amount=amount, payer=f"account-of-{ctx.principal.user}")
+            return self._receipts[key]
+
+        self.keys[order].append(key)
+        return await self._play("pay", order, act)
+
+    def agent(self, name="payments", *, wording="Refund {amount}?", without=(), window=True):
+        world = self
+
+        async def may(ctx: Context, order: str) -> bool:
+            return (ctx.principal.user, order) not in world.denied
+
+        async def find(ctx: Context, order: str):
+            return await world._play("reconcile", order, lambda: world._receipts.get(ctx.idempotency_key))
+
+        async def check(order: str):
+            return await world._play("check", order, lambda: True)
+
+        async def undo(order: str, result: Receipt):
+            return await world._play("undo", order, lambda: world.undone[order].append(result.amount))
+
+        async def pay(ctx: Context, order: str, amount: int = 5) -> Receipt:
+            """Pay for an order."""
+            return await world._pay(ctx, order, amount)
+
+        async def pay_by_key(ctx: Context, order: str, amount: int = 5) -> Receipt:
+            """Pay through a provider that honours idempotency keys."""
+            return await world._pay(ctx, order, amount, honours_keys=True)
+
+        async def export(ctx: Context, order: str) -> list[dict[str, str]]:
+            """Close an order and list its lines."""
+            return await world._pay(ctx, order, 0)
+
+        async def crowd(order: str, shelf: str) -> None:
+            """Use a shelf for a moment."""
+            world.busy[shelf] += 1
+            world.most_busy[shelf] = max(world.most_busy[shelf], world.busy[shelf])
+            await asyncio.sleep(0.05)
+            world.busy[shelf] -= 1
+            world.paid[order].append(0)
+
+        def block(order: str) -> None:
+            """Keep a thread busy."""
+            world.threads[order] += 1
+            world.threads_may_end.wait(120)
+
+        class Refund:
+            """Refund part or all of an order."""
+
+            async def prepare(self, order: str, amount: int = 5) -> Plan:
+                def plan():
+                    if amount > REFUNDABLE - sum(world.paid[order]):
+                        raise Rejected("AMOUNT_TOO_HIGH", "That much is not refundable.")
+                    return Plan(order=order, amount=amount, card=world.card[order])
+
+                return await world._play("prepare", order, plan)
+
+            async def commit(self, ctx: Context, plan: Plan) -> Receipt:
+                return await world._pay(ctx, plan.order, plan.amount)
+
+        agent = Agent(name, instructions="Take payments.", authorize=may)
+        usual = {"resource": "order:{order}", "retry": TRIES}
+        together = {"parallel": True, "compensate": undo}
+        for tool, body, options in [
+            ("pay", pay, {}),
+            ("pay_anywhere", pay, {"resource": None}),
+            ("pay_in_a_hurry", pay, {"timeout": timedelta(seconds=1)}),
+            ("pay_by_key", pay_by_key, {"retry_safe": window}),
+            ("pay_by_brief_key", pay_by_key, {"retry_safe": MOMENT}),
+            ("pay_and_check", pay, {"reconcile": find}),
+            ("pay_invoice", pay, {"intent": "{order}"}),
+            ("pay_from_account", pay, {"intent": "{order}", "resource": "account:{amount}", "check": check}),
+            ("reserve", pay, together),
+            ("reserve_by_key", pay_by_key, together | {"retry_safe": True}),
+            ("export", export, {}),
+            ("use_shelf", crowd, {"resource": "shelf:{shelf}"}),
+            ("use_two_slots", crowd, {"concurrency": 2}),
+            ("block", block, {"concurrency": 1, "timeout": timedelta(seconds=1)}),
+        ]:
+            if tool not in without:
+                agent.write(body, name=tool, **usual | options)
+        for tool, options in [
+            ("refund", {}),
+            ("refund_soon", {"expires": timedelta(seconds=4)}),
+            ("refund_once", {"intent": "{order}"}),
+        ]:
+            if tool not in without:
+                agent.action(Refund, name=tool, summary=wording, **usual | options)
+        return agent
+
+
+def asking(*rounds):
+    """A message that has `obey` make these calls: one call, or a list of siblings, for each round."""
+    listed = [[said] if isinstance(said, Call) else said for said in rounds]
+    return json.dumps([[[call.name, call.args] for call in said] for said in listed])
+
+
+def obey(request):
+    rounds = json.loads(request.user_text) if request.user_text.startswith("[[") else []
+    if request.mode == "NONE" or request.round >= len(rounds):
+        return "That is all."
+    return [Call(name, args) for name, args in rounds[request.round]]
