@@ -1,6 +1,7 @@
 """The real `surecall` command, as a child process."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -51,11 +52,14 @@ class Running(Child):
     def output(self):
         return self.log.read_text(errors="replace")
 
-    def expect(self, text):
-        """Wait for `text`, after whatever was last expected."""
-        until(lambda: text in self.output[self._read :] or not self.running, lambda: self.output)
-        assert text in self.output[self._read :], self.output
-        self._read = self.output.index(text, self._read) + len(text)
+    def expect(self, *texts):
+        """Wait for one of `texts`, after whatever was last expected, and say which came."""
+        search = re.compile("|".join(map(re.escape, texts))).search
+        until(lambda: search(self.output, self._read) or not self.running, lambda: self.output)
+        found = search(self.output, self._read)
+        assert found, f"{texts} is not in:\n{self.output}"
+        self._read = found.end()
+        return found[0]
 
     def type(self, line):
         self.process.stdin.write(f"{line}\n".encode())

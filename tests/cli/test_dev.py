@@ -29,6 +29,13 @@ def project(tmp_path):
     return tmp_path
 
 
+def open_card(dev, line):
+    """On a busy machine, so short-lived a card can expire before it is shown."""
+    dev.type(line)
+    while dev.expect(CARD, "✗ prepare_unlock EXPIRED") != CARD:
+        dev.type(line)
+
+
 def test_a_piped_chat_takes_a_refund_from_question_to_receipt(tmp_path):
     (tmp_path / "workflows").mkdir()
     (tmp_path / "workflows/__init__.py").write_text("raise SystemExit('the developer\\'s own')")
@@ -105,10 +112,10 @@ def test_an_own_app_is_called_by_hand_and_resumes_a_turn_and_an_expired_card(pro
             ("divide {a: 1}", "not JSON"),
             ('whoami; divide {"a": 1, "b": 4}', '"data": "u9 of t9"'),
             ('divide {"a": 1, "b": 0}', "ZeroDivisionError"),
-            ('unlock {"door": "A\\n\\u001b[2Japprove"}', CARD),
         ]:
             dev.type(line)
             dev.expect(answer)
+        open_card(dev, 'unlock {"door": "A\\n\\u001b[2Japprove"}')
         assert "\x1b" not in dev.output
         time.sleep(3)  # The card's own lifetime.
         dev.type("y")
@@ -120,8 +127,7 @@ def test_an_own_app_is_called_by_hand_and_resumes_a_turn_and_an_expired_card(pro
     (project / "released").touch()
     with Dev(*app, cwd=project) as dev:
         dev.expect('✓ slow OK "released"')
-        dev.type('unlock {"door": "B"}')
-        dev.expect(CARD)
+        open_card(dev, 'unlock {"door": "B"}')
         dev.interrupt(signal.SIGKILL)
 
     time.sleep(3)

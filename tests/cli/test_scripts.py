@@ -5,7 +5,9 @@ import json
 import re
 
 import pytest
+from pydantic import SecretStr
 
+from surecall.core.keyring import Keyring
 from surecall.testing import call, faults
 from surecall.testing.processes import free_port
 from tests.bank import Bank
@@ -88,6 +90,14 @@ async def test_with_no_worker_the_message_is_kept_and_the_error_says_how_to_repe
         repeated = await run(*send, *error["message"].split()[-2:])
     assert json.loads(repeated.stdout)["text"] == "Here now."
     assert rig.gemini.request_count == 1
+
+
+async def test_a_script_without_the_workers_keys_is_told_to_set_them(rig, run):
+    rig.gemini.script("Hello.")
+    async with rig.worker(Bank().agent(), encryption_keys=SecretStr(Keyring.generate())):
+        result = await run("send", "support", "keyless", "Hello", *WHO, "--json")
+    assert "Traceback" not in result.stderr
+    assert "SURECALL_ENCRYPTION_KEYS" in error_of(result)["message"]
 
 
 def test_an_unreachable_temporal_is_named_and_no_heavy_library_was_loaded():

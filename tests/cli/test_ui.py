@@ -53,6 +53,9 @@ async def test_the_ui_tells_the_story_while_history_holds_no_plaintext(tmp_path)
         history = await keyless.get_workflow_handle("surecall/support/acme/c1").fetch_history()
         dev.finish()
 
+    with Dev(cwd=tmp_path) as keyless_dev:
+        keyless_dev.expect("Error: Stored content is encrypted")
+
     recorded = b"".join(event.SerializeToString() for event in history.events)
     assert b"binary/encrypted" in recorded
     files = [

@@ -18,7 +18,7 @@ from surecall.cli.loading import load_app, load_shop
 from surecall.cli.local import by_hand
 from surecall.cli.local.keyboard import Keyboard
 from surecall.cli.local.screen import Screen
-from surecall.cli.local.state import Bookmarks, claimed
+from surecall.cli.local.state import Bookmarks, claimed, require_same_keys
 from surecall.cli.local.terminal import Terminal
 from surecall.client import Client
 from surecall.core.errors import ConfigurationError
@@ -77,6 +77,7 @@ class Stack:
             self.app = load_shop() if options.app is None else load_app(options.app)
             self.agent, self.principal = _agent(self.app, options.agent), _principal(self.app, options)
             self.database = stack.enter_context(closing(Database.from_settings(self.settings)))
+            require_same_keys(folder, self.database)
             schema.upgrade(self.database)
         self.temporal = TemporalServer(
             folder, port=options.port, ui_port=options.ui_port, codec_endpoint=self._serve_codec(stack)

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from surecall.core.errors import ConfigurationError
+from surecall.store.database import Database
 
 
 @contextmanager
@@ -35,6 +36,17 @@ def claimed(folder: Path) -> Iterator[None]:
         lock.truncate(0)
         print(os.getpid(), end="", file=lock, flush=True)
         yield
+
+
+def require_same_keys(folder: Path, database: Database) -> None:
+    """Without the key of the last start, every open workflow would jam on its own history."""
+    probe = folder / "key-check"
+    with database.connect() as tx:
+        try:
+            tx.open_bytes(probe.read_text() if probe.exists() else "")
+        except ConfigurationError as error:
+            raise ConfigurationError(f"{error} Or start afresh with another --state-dir.") from None
+        probe.write_text(tx.seal_bytes(b""))
 
 
 class _Places(BaseModel):
