@@ -60,11 +60,12 @@ class PeerChat:
         self._is_started = False
 
     async def send(self, text: str) -> str | None:
-        answer: str | None
-        if self._is_started:
-            answer = await self._handle.execute_update("send", text)
-            return answer
+        asked = self._handle.execute_update("send", text) if self._is_started else self._start(text)
         self._is_started = True
+        answer: str | None = await asked
+        return answer
+
+    async def _start(self, text: str) -> Any:
         start: WithStartWorkflowOperation[Any, None] = WithStartWorkflowOperation(
             PEER_WORKFLOW,
             args=[[]],  # The transcript so far.
@@ -72,10 +73,9 @@ class PeerChat:
             task_queue=TASK_QUEUE,
             id_conflict_policy=WorkflowIDConflictPolicy.FAIL,
         )
-        answer = await self._client.execute_update_with_start_workflow(
+        return await self._client.execute_update_with_start_workflow(
             "send", text, start_workflow_operation=start
         )
-        return answer
 
     async def confirm(self) -> str | None:
         answer: str | None = await self._handle.execute_update("confirm")

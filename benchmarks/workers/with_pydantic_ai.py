@@ -1,5 +1,8 @@
 """Pydantic AI with its `TemporalDurability` capability, and its deferred tools for approval."""
 
+# The peer is installed in its own environment only.
+# mypy: disable-error-code="import-not-found"
+
 import asyncio
 import os
 from typing import Any

@@ -4,6 +4,9 @@ The SDK's automatic loop runs a response's calls one after another, derives ever
 request and cannot pause for a person. The written loop does better on all three.
 """
 
+# The peer is installed in its own environment only.
+# mypy: disable-error-code="import-not-found"
+
 import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
