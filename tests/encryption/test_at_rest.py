@@ -104,8 +104,8 @@ async def test_keys_rotate_in_mid_conversation_and_a_missing_one_loses_nothing(
             ("old", False, True),
         ]
         assert whole.turns[0].entries[-1].text == PLANTED
+        await rig.client.records.erase_conversation("support", name, tenant="acme")  # With no key.
         async with both.client.records as records:
-            await records.erase_conversation("support", name, tenant="acme")
             assert [use.key_id for use in (await records.rotate_keys()).in_use] == []
 
 

@@ -65,6 +65,7 @@ async def test_every_filter_gives_each_row_once_across_pages(database_url):
         assert await numbers(since=since, until=until) == [*range(70, 700)]
         assert await numbers(user="u1") == [*range(1, 1_303, 2)]
         assert await numbers(agent="support", conversation_id="c1", since=since) == [*range(70, 1_302, 3)]
+        assert await numbers(agent="support", conversation_id="c1", user="u1") == [*range(1, 1_302, 6)]
         assert await numbers(events=["turn"]) == [1_301]
         assert [it.conversation_id for it in await events(records, agent="SUPPORT")] == ["c/0"]
 
