@@ -4,6 +4,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
+# Packages are installed without bytecode, and compiling them anew would cost each process seconds.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: dev test chaos bench lint constraints
 
 dev: $(INSTALLED)

@@ -186,6 +186,7 @@ def _step(runtime: Runtime, conversation: Conversation, stored: StoredStep) -> S
         calls=state.calls,
         text=state.text if shows_cards else None,
         writes=state.writes if shows_cards else (),
+        notices=state.notices if shows_cards else (),
         turn=state.turn,
         idle_seconds=runtime.settings.idle_seconds if state.turn else None,
     )

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from surecall.cli.exiting import exit_within
 from surecall.cli.loading import AppArgument, load_app
 from surecall.core.errors import ConfigurationError
 
@@ -23,7 +22,6 @@ def worker(app: AppArgument) -> None:
     from surecall.worker import run
 
     run(load_app(app))
-    exit_within(2, 0)
 
 
 @commands.command()

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from temporalio.client import Client as TemporalClient
 from temporalio.client import (
     WithStartWorkflowOperation,
+    WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
@@ -18,9 +19,18 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
+from surecall.client.codec import ENCODING
 from surecall.client.watch import REPEAT, Watch, unreachable
 from surecall.core import keys
-from surecall.core.errors import REQUEST_ERRORS, ConfirmationRefused, Interrupted, InvalidMessage, WrongUser
+from surecall.core.errors import (
+    REQUEST_ERRORS,
+    ConfigurationError,
+    ConfirmationRefused,
+    Interrupted,
+    InvalidMessage,
+    Unavailable,
+    WrongUser,
+)
 from surecall.core.messages import Address, Cancel, Decision, Message, Principal, Snapshot, Turn, Verdict
 from surecall.core.model import JsonObject, describe
 from surecall.core.modes import Mode
@@ -199,6 +209,14 @@ class Chat:
                     return answer
             except WorkflowUpdateFailedError as error:
                 raise _error_of(error.cause) from None
+            except WorkflowQueryFailedError as error:
+                raise Unavailable(f"The worker cannot read this conversation: {error}") from None
+            except KeyError as error:
+                if ENCODING.decode() not in str(error):
+                    raise
+                raise ConfigurationError(
+                    "The answer is encrypted. Set SURECALL_ENCRYPTION_KEYS as the workers have it."
+                ) from None
             except WorkflowUpdateRPCTimeoutOrCancelledError:
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise asyncio.CancelledError from None

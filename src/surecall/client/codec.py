@@ -22,7 +22,7 @@ from temporalio.converter import (
 
 from surecall.core.keyring import Keyring
 
-_ENCODING = b"binary/encrypted"
+ENCODING = b"binary/encrypted"
 _KEY_ID = "surecall-key-id"
 
 
@@ -35,7 +35,7 @@ class EncryptionCodec(PayloadCodec):
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         sealed = (self._keyring.encrypt(payload.SerializeToString()) for payload in payloads)
         return [
-            Payload(metadata={"encoding": _ENCODING, _KEY_ID: key_id.encode()}, data=blob)
+            Payload(metadata={"encoding": ENCODING, _KEY_ID: key_id.encode()}, data=blob)
             for key_id, blob in sealed
         ]
 
@@ -44,7 +44,7 @@ class EncryptionCodec(PayloadCodec):
 
     def _open(self, payload: Payload) -> Payload:
         # Other codecs use the same encoding name, so the key ID is what marks a payload as ours.
-        if payload.metadata.get("encoding") != _ENCODING or _KEY_ID not in payload.metadata:
+        if payload.metadata.get("encoding") != ENCODING or _KEY_ID not in payload.metadata:
             return payload
         key_id = payload.metadata[_KEY_ID].decode(errors="replace")
         return Payload.FromString(self._keyring.decrypt(key_id, payload.data))

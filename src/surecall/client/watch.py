@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
+from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState, TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client as TemporalClient
@@ -27,9 +27,10 @@ T = TypeVar("T")
 
 REPEAT = "Repeating the request with the same ID is safe, and gives the one outcome."
 _LOOK_EVERY_SECONDS = 3
-_PROBE_AFTER_SECONDS = 9
+_PROBE_AFTER_SECONDS = 5
 _RPC_TIMEOUT = timedelta(seconds=3)
-_PROBE_TIMEOUT = timedelta(seconds=6)
+_PROBE_TIMEOUT = timedelta(seconds=5)
+_TASK_STARTED = PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_STARTED
 _FAILURES: dict[str, type[SurecallError]] = {
     DatabaseUnavailable.code: DatabaseUnavailable,
     ConfigurationError.code: ConfigurationError,
@@ -93,6 +94,7 @@ class Watch:
                 decoded = await self._temporal.data_converter.decode_failure(pending.last_failure)
                 return failure(f"{getattr(decoded, 'message', decoded)} The worker keeps trying. {REPEAT}")
             moved |= pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+        moved |= described.pending_workflow_task.state == _TASK_STARTED
         if moved:
             self._alive_at = time.monotonic()
             return None
@@ -120,7 +122,6 @@ class Watch:
         try:
             await self._handle.query("state", rpc_timeout=_PROBE_TIMEOUT)
         except (RPCError, WorkflowQueryFailedError):
-            self._was_in_trouble = True  # The probe has waited long enough to count as the second look.
             return False
         self._alive_at = time.monotonic()
         return True

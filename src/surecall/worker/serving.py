@@ -19,6 +19,7 @@ from surecall.core.steps import MAX_CALLS_IN_RESPONSE
 from surecall.settings import Settings
 from surecall.tools import Agent
 from surecall.worker.app import App
+from surecall.worker.exiting import exit_within
 from surecall.worker.plugin import SurecallPlugin
 from surecall.worker.sweeper import schedule_sweeps
 
@@ -65,7 +66,7 @@ async def serving(
 
 
 def run(app: App | Agent | Sequence[Agent], settings: Settings | None = None) -> None:
-    """Serve until SIGTERM or SIGINT, then finish what is in flight. Exits with a message on a bad set-up."""
+    """Serve until SIGTERM or SIGINT, finish what is in flight, and end the process."""
 
     async def serve() -> None:
         stop = asyncio.Event()
@@ -82,3 +83,4 @@ def run(app: App | Agent | Sequence[Agent], settings: Settings | None = None) ->
         asyncio.run(serve())
     except SurecallError as error:
         raise SystemExit(str(error)) from None
+    exit_within(2, 0)

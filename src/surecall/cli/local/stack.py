@@ -13,7 +13,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from surecall.cli.chat import checked
-from surecall.cli.exiting import exit_within
 from surecall.cli.loading import load_app, load_shop
 from surecall.cli.local import by_hand
 from surecall.cli.local.keyboard import Keyboard
@@ -30,6 +29,7 @@ from surecall.store.database import Database
 from surecall.testing import GeminiStandIn, TemporalServer
 from surecall.testing.processes import LOOPBACK, is_free
 from surecall.worker import App, serving
+from surecall.worker.exiting import exit_within
 
 _DEFAULT_PORT = 7233
 _DATABASE = "SURECALL_DATABASE_URL"
