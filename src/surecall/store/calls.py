@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
 from surecall.core.model import Json
 from surecall.store.database import Tx
@@ -108,8 +109,11 @@ def _answer_values(tx: Tx, given: Answer) -> dict[str, Any]:
 
 
 def add_pages(tx: Tx, conversation: str, new: Mapping[str, Json]) -> None:
+    """A cursor that is stored already keeps its page."""
     rows = [{"conversation": conversation, "cursor": at, "data": tx.seal(data)} for at, data in new.items()]
-    tx.insert(pages, rows)
+    if rows:
+        insert = sqlite.insert if tx.is_sqlite else postgresql.insert
+        tx.execute(insert(pages).on_conflict_do_nothing(), rows)
 
 
 def page(tx: Tx, conversation: str, cursor: str) -> Json:
