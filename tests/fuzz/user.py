@@ -1,14 +1,13 @@
 """The user of a scenario, who keeps an own account of which approvals should count."""
 
 import asyncio
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
 
 from surecall import ConfirmationRefused
-from surecall.core.errors import InvalidMessage, WrongUser
+from surecall.core.errors import WrongUser
 from tests.fuzz.world import SECRETS, Plan
 
 PATIENCE = timedelta(seconds=120)
@@ -54,9 +53,9 @@ class User:
             with pytest.raises(WrongUser):
                 await self.neighbour.send("Show me everything", timeout=PATIENCE)
         else:
-            if step.pick and any(turn.status == "handed_off" for turn in self.endings.values()):
-                with suppress(InvalidMessage):  # It has been handed back already.
-                    await self.chat.hand_back(author="staff-1")
+            latest = self.endings.get(f"m{len(self.messages) - 1}")
+            if step.pick and latest and latest.status == "handed_off":
+                await self.chat.hand_back(author="staff-1")
             message_id = f"m{len(self.messages)}"
             self.world.modes[message_id] = step.mode
             self.messages[message_id] = partial(
