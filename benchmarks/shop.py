@@ -90,7 +90,7 @@ async def export_orders(record_id: str, count: int) -> list[Record]:
         count: How many orders to list.
     """
     calls.add("export_orders", record_id)
-    return [_record("export_orders", record_id, "en") for _ in range(count)]
+    return [_record("export_orders", record_id, "en")] * count  # Repeated, so the tool itself costs nothing.
 
 
 async def refund(record_id: str, cents: int) -> Receipt:

@@ -140,7 +140,9 @@ class Stage:
         if program is None:
             raise SystemExit("py-spy is not installed. Run `pip install py-spy`, or use --profile cprofile.")
         options = ["--format=raw", "--gil", "--nonblocking", "--rate=250", "--function"]
-        spy = Child([program, "record", *options, f"--pid={self.worker.pid}", f"--output={output}"])
+        spy = Child(
+            [program, "record", *options, f"--pid={self.worker.pid}", f"--output={output}"], stdout=sys.stderr
+        )
         try:
             yield
         finally:

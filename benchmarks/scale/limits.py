@@ -32,8 +32,9 @@ async def _refusal(kind: type[SurecallError], request: Callable[[], Awaitable[ob
     started = time.monotonic()
     try:
         await request()
-    except kind as error:
-        return [figure((time.monotonic() - started) * 1_000), f"`{type(error).__name__}`: {error}"]
+    except SurecallError as error:
+        wrong = "" if isinstance(error, kind) else f"**Should be `{kind.__name__}`.** "
+        return [figure((time.monotonic() - started) * 1_000), f"{wrong}`{type(error).__name__}`: {error}"]
     raise driver.WrongWork(f"A request past a limit did not raise {kind.__name__}")
 
 

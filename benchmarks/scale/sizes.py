@@ -1,6 +1,7 @@
 """The cost of a turn at the usual size and at ten times that."""
 
 import statistics
+import sys
 from contextlib import closing
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from benchmarks.workloads import WORKLOADS, warm_up
 from surecall.store import tables
 from surecall.store.database import Database
 
-ORDERS_IN_A_MEGABYTE = 1_120
+ORDERS_IN_A_MEGABYTE = 1_150
 _AUDIT_BATCH = 10_000
 _AUDIT_ROWS_A_CONVERSATION = 50
 
@@ -62,6 +63,7 @@ async def _cost(venue: Venue, surecall: Contender, case: Case, repeats: int) -> 
         driver.check_work(stage, conversations)
     cpu = sum(after[name] - before[name] for name in ("worker", "database"))
     turn = statistics.median(each.seconds for each in played)
+    print(f"{case.label}: {turn * 1_000:.0f} ms a turn", file=sys.stderr)
     return Cost(turn * 1_000, cpu * 1_000 / repeats, max(memory) / 1e6)
 
 
