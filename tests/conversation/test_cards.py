@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from surecall import ConfirmationRefused
+from surecall.errors import InvalidMessage
 from surecall.testing import call, held
 from tests.bank import Bank
 from tests.conversation.support import codes, queued, said
@@ -128,3 +129,21 @@ async def test_a_confirmation_repeated_under_its_decision_id_gives_the_one_outco
     await rig.client.temporal.get_workflow_handle(chat.workflow_id).terminate()
     assert await chat.confirm(card.id, decision_id="click-1") == done
     assert len(bank.paid) == 1
+
+
+async def test_staff_never_wait_behind_a_card(rig, bank):
+    release = threading.Event()
+    rig.gemini.script(REFUND_A, held(release, REFUND_B))
+    chat = rig.chat("support")
+    asked = await chat.send("Refund A")
+    with pytest.raises(InvalidMessage, match="not handed off"):
+        await chat.hand_back(author="staff-1")
+    assert (await chat.state()).confirmations == asked.confirmations
+
+    sending = asyncio.create_task(chat.send("No, B"))
+    await until(lambda: len(rig.gemini.requests) == 2)
+    handing_off = asyncio.create_task(chat.hand_off("Taking over", author="staff-1"))
+    await queued(chat, 1)
+    release.set()
+    await sending
+    assert ((await handing_off).status, bank.paid) == ("handed_off", [])

@@ -6,13 +6,24 @@ from collections.abc import Coroutine
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState, TaskQueueType
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import (
+    PendingActivityState,
+    PendingWorkflowTaskState,
+    TaskQueueType,
+    WorkflowTaskFailedCause,
+)
+from temporalio.api.failure.v1 import Failure
 from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import (
+    DescribeTaskQueueRequest,
+    GetWorkflowExecutionHistoryReverseRequest,
+)
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowQueryFailedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from surecall.client.codec import ENCODING
 from surecall.core.errors import (
     ConfigurationError,
     DatabaseUnavailable,
@@ -31,6 +42,10 @@ _PROBE_AFTER_SECONDS = 5
 _RPC_TIMEOUT = timedelta(seconds=3)
 _PROBE_TIMEOUT = timedelta(seconds=5)
 _TASK_STARTED = PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_STARTED
+_JAMS = (
+    WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE,
+    WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR,
+)
 _FAILURES: dict[str, type[SurecallError]] = {
     DatabaseUnavailable.code: DatabaseUnavailable,
     ConfigurationError.code: ConfigurationError,
@@ -91,9 +106,12 @@ class Watch:
         moved, self._position = self._position not in (None, position), position
         for pending in described.pending_activities:
             if failure := _FAILURES.get(pending.last_failure.application_failure_info.type):
-                decoded = await self._temporal.data_converter.decode_failure(pending.last_failure)
-                return failure(f"{getattr(decoded, 'message', decoded)} The worker keeps trying. {REPEAT}")
+                return failure(
+                    f"{await self._text_of(pending.last_failure)} The worker keeps trying. {REPEAT}"
+                )
             moved |= pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+        if described.pending_workflow_task.attempt > 1 and (jam := await self._jam()):
+            return jam
         moved |= described.pending_workflow_task.state == _TASK_STARTED
         if moved:
             self._alive_at = time.monotonic()
@@ -104,6 +122,34 @@ class Watch:
             f"No worker is serving the task queue {self._task_queue!r}. Start one with "
             f"`surecall worker APP`, or check SURECALL_TASK_QUEUE. {REPEAT}"
         )
+
+    async def _jam(self) -> SurecallError | None:
+        """Why a worker keeps failing to run the workflow itself."""
+        request = GetWorkflowExecutionHistoryReverseRequest(
+            namespace=self._temporal.namespace,
+            execution=WorkflowExecution(workflow_id=self._handle.id),
+            maximum_page_size=5,
+        )
+        service = self._temporal.workflow_service
+        newest = await service.get_workflow_execution_history_reverse(request, timeout=_RPC_TIMEOUT)
+        for event in newest.history.events:
+            failed = event.workflow_task_failed_event_attributes
+            if failed.cause in _JAMS:
+                cause = await self._text_of(failed.failure)
+                if "SURECALL_ENCRYPTION_KEYS" in cause or ENCODING.decode() in cause:
+                    return ConfigurationError(
+                        f"The worker cannot decrypt this. Give it the same SURECALL_ENCRYPTION_KEYS. {REPEAT}"
+                    )
+                return Unavailable(f"The worker fails to run this conversation: {cause[:500]}. {REPEAT}")
+        return None
+
+    async def _text_of(self, failure: Failure) -> str:
+        error: BaseException | None = await self._temporal.data_converter.decode_failure(failure)
+        messages = []
+        while error:
+            messages.append(getattr(error, "message", str(error)))
+            error = error.__cause__
+        return ": ".join(messages)
 
     async def _has_pollers(self) -> bool:
         request = DescribeTaskQueueRequest(

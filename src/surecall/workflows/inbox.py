@@ -180,10 +180,12 @@ class Inbox:
         return self._rulings.get(_identity(decision))
 
     def next_for_cards(self) -> Received | Pending | None:
-        """The earliest decision, or message that was sent in sight of an open card."""
+        """The earliest decision, message from staff, or message typed in sight of an open card."""
         since = min(self.shown.values(), default=self.arrivals)
         typed = (
-            it for it in self.messages[1:] if it.arrival > since and it.message.kind in ("user", "hand_off")
+            it
+            for it in self.messages[1:]
+            if it.message.from_staff or (it.message.kind == "user" and it.arrival > since)
         )
         events: list[Received | Pending] = [*self.decisions[:1], *typed]
         return min(events, key=lambda event: event.arrival, default=None)
