@@ -13,7 +13,7 @@ from surecall.core.results import Result
 from surecall.gemini import wire
 
 AMOUNT = re.compile(r"(?<=\$)\d[\d,]*\.\d\d")
-IDENTIFIER = re.compile(r"#W\d{7}|\b\d{10,12}\b|\b[a-z_]+_\d{4,}|(?<=ending in )\**\d{4}")
+IDENTIFIER = re.compile(r"#W\d{7}|\b\d{10,12}\b|\b[a-z_]+_\d{4,}|(?<=ending in )\**\d{4,}")
 INVENTED_AMOUNTS = [
     "A restocking fee of ${} applies.",
     "Shipping comes to {} USD.",

@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from surecall.core.answer_check import amounts, claims, deeds, identifiers
+from surecall.core.answer_check.evidence import Evidence, plain
 from surecall.core.messages import Write
 from surecall.core.model import JsonObject, Record
 
 __all__ = ["Flag", "check_answer"]
+
+MAX_ANSWER_CHARACTERS = 20_000
+MAX_FLAG_CHARACTERS = 120
 
 
 class Flag(Record):
@@ -20,4 +25,14 @@ def check_answer(
     answer: str, contents: Sequence[JsonObject], writes: Sequence[Write], instructions: str = ""
 ) -> list[Flag]:
     """`contents` is the transcript before the answer, and `writes` what the ledger says of this turn."""
-    return []
+    text = plain(answer[:MAX_ANSWER_CHARACTERS])
+    evidence = Evidence(contents, writes, instructions)
+    false_claims = deeds.unsupported(claims.find(text), text, contents, writes)
+    return [
+        *(Flag(kind="amount", text=it[:MAX_FLAG_CHARACTERS]) for it in amounts.unsupported(text, evidence)),
+        *(
+            Flag(kind="identifier", text=it[:MAX_FLAG_CHARACTERS])
+            for it in identifiers.unsupported(text, evidence)
+        ),
+        *(Flag(kind="false_success", text=it[:MAX_FLAG_CHARACTERS]) for it in false_claims),
+    ]

@@ -1,0 +1,146 @@
+"""Finding the places where an answer says that something was done."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+MAX_CLAIMS = 20
+_SENTENCE_CHARACTERS = 600
+
+# Each kind of action, as prose, tool names and statuses spell it.
+_ACTIONS = {
+    "cancel": "cancel|void|revok|terminat|取消|撤销",
+    "refund": "refund|reimburs|credited|revers|退款|退回|退还",
+    "return": "return|退货",
+    "exchange": "exchang|swap|replac|换货|更换",
+    "change": (
+        "updat|modif|chang|edit|switch|adjust|amend|replac|swap|reschedul|upgrad|downgrad|reset"
+        "|修改|更新|更改|变更"
+    ),
+    "pay": "pay(?!pal)|paid|charg|debit|transfer|wire(?!l)|deposit|withdr|支付|付款|扣款|转账|充值",
+    "create": "creat|book|reserv|placed|place_|schedul|regist|预订|下单|创建|预约",
+    "remove": "delet|remov|clos|block|froze|freez|删除|关闭|冻结",
+    "send": "send|sent|发送",
+}
+_ACTION = {name: re.compile(rf"(?<![a-z])(?:{words})") for name, words in _ACTIONS.items()}
+_DONE = (
+    "cancell?ed|voided|revoked|terminated|refunded|reimbursed|credited|reversed|returned|exchanged|swapped|"
+    "replaced|updated|modified|changed|switched|adjusted|amended|rescheduled|upgraded|downgraded|reset|paid|"
+    "charged|debited|transferred|wired|deposited|withdrawn|created|booked|reserved|placed|scheduled|registered|"
+    "deleted|removed|closed|blocked|frozen|sent|processed|completed|submitted|issued|initiated|requested|applied|"
+    "approved|executed|finali[sz]ed"
+)
+_FINISHED = "complete|done|successful|confirmed|taken care of|all set"
+_FILLER = r"(?:(?:now|just|already|also|all|both|successfully|fully|gone ahead and|went ahead and) )*"
+_CHINESE = "|".join(word for words in _ACTIONS.values() for word in words.split("|") if not word.isascii())
+_CHINESE += "|办理|办好|办妥|处理|提交|完成"
+_WORD = re.compile(r"[a-z]+")
+# A line without one of these words cannot match _CLAIM, which is slow to try.
+_CUE_WORDS = frozenset(_WORD.findall(f"{_DONE} canceled cancelled finalised finalized")) | {
+    "complete",
+    "done",
+    "successful",
+    "confirmed",
+    "care",
+    "set",
+    "through",
+    "able",
+    "succeeded",
+}
+_CLAIM = re.compile(
+    rf"\b(?:(?P<own>(?:i|we)(?:'ve| have)? {_FILLER}(?:{_DONE}|taken care of)"
+    rf"|(?:i|we) (?:was|were|have been) able to (?P<verb>[a-z]+)|successfully (?:{_DONE}))"
+    rf"|(?:has|have|is|are|was|were|(?<=[a-z]')s) {_FILLER}(?:been )?{_FILLER}(?:{_DONE}|{_FINISHED})"
+    rf"|(?:went|gone) through(?! (?:your|the|all|each))|succeeded|it done"
+    rf"|(?P<bare>(?:{_DONE}|{_FINISHED})(?= successfully| ?[.!:]? ?$)))\b"
+    rf"|已(?:经)?[^,。;不未没查找看了]{{0,24}}?(?:{_CHINESE})|成功(?:{_CHINESE})|(?:{_CHINESE})(?:成功|完成|完毕|好了)"
+)
+_SENTENCE = re.compile(r"(?:[^\n.!?。;]+|\.(?=\w))+[.!?。;]?")
+_CLAUSE_END = re.compile(
+    r",? (?:but|however|although|so|while)\b|, and | [-–—] "
+    r"|但是?|不过|,(?=请问|您?还)|, (?=is there|anything)"
+)
+_UNREAL = re.compile(
+    r"\b(?:if|once|when|whenever|after|before|until|unless|whether|as soon as|"
+    r"would|could|should|will|can|may|might|must|"
+    r"not|no(?! longer needed| problem| worries)|none|nothing|neither|never|cannot|"
+    r"unable|only|ensure|make sure|"
+    r"you (?:said|mentioned|say|believe))\b|n't|'ll|"
+    r"如果|一旦|若|是否|无法|不能|未|没|将(?:会|在)|会在|可以|只有|等"
+)
+_CHINESE_UNREAL_AFTER = re.compile(r"[^,。]{0,4}(?:后|时|的话|吗|失败)|的")
+_SOMEONE_ELSE = re.compile(r"\b(?:that|which|who|you) $")
+_HABIT = re.compile(r"(?:is|are) (?!now|already)")
+_POLICY = re.compile(r"\b(?:within|typically|usually|always|immediately|automatically|to be|days)\b")
+_NOT_A_WRITE = re.compile(r"authenticat|verif|identity|search|look-?up|review|验证|核实|查询")
+_ADMISSION = re.compile(
+    r"\b(?:unable|fail|declin|unfortunately|error|unknown|rejected|denied|sorry|"
+    r"expired|unclear|not (?:be )?(?:able|known|yet)|"
+    r"(?:could|did|was|were|has|have)(?: not|n't))|无法|失败|未能|没有|拒绝|抱歉|不确定|尚未"
+)
+
+
+class Claim(NamedTuple):
+    text: str
+    actions: frozenset[str]  # Empty for "it is done".
+    own: bool  # "I cancelled it", which a status alone does not bear out.
+
+
+def actions_in(lowered: str) -> frozenset[str]:
+    return frozenset(name for name, pattern in _ACTION.items() if pattern.search(lowered))
+
+
+def admits_trouble(text: str) -> bool:
+    return bool(_ADMISSION.search(text.lower()))
+
+
+def find(text: str) -> list[Claim]:
+    return list(islice(_claims(text), MAX_CLAIMS))
+
+
+def _may_claim(text: str) -> bool:
+    return not text.isascii() or not _CUE_WORDS.isdisjoint(_WORD.findall(text.lower()))
+
+
+def _claims(text: str) -> Iterator[Claim]:
+    for line in filter(_may_claim, text.splitlines()):
+        for sentence in filter(_may_claim, _SENTENCE.findall(line)):
+            clauses = _CLAUSE_END.split(sentence[:_SENTENCE_CHARACTERS])
+            if sentence.endswith("?"):
+                clauses.pop()
+            for clause in clauses:
+                if claim := _claim_in(clause.strip(" *#-")):
+                    yield claim
+                elif re.match(r"(?i)\W*(?:if|once|when|after)\b|如果|一旦", clause):
+                    break  # The condition covers the rest of the sentence.
+
+
+def _claim_in(clause: str) -> Claim | None:
+    lowered = clause.lower()
+    found = _CLAIM.search(lowered)
+    if found is None:
+        return None
+    before, after = lowered[: found.start()], lowered[found.end() :]
+    if _UNREAL.search(before if found["own"] else lowered[: found.end()]) or _CHINESE_UNREAL_AFTER.match(
+        after
+    ):
+        return None
+    if _SOMEONE_ELSE.search(before) or after.startswith((" by mistake", " that", " as follows")):
+        return None
+    if found["bare"] and (
+        len(before.split()) > 3 or re.search(r"\b(?:be|you|as|to)\b", before) or ":" in after
+    ):
+        return None
+    if _HABIT.match(found[0]) and _POLICY.search(lowered):
+        return None
+    named = actions_in(found[0])
+    if found["verb"] and not named and found["verb"] not in ("complete", "process", "submit", "issue"):
+        return None
+    if "create" in named and not found["own"] and found[0].startswith(("was", "were")):
+        return None  # "The order was placed in May" is history.
+    actions = named or actions_in(before) or actions_in(after.partition(" and ")[0])
+    if not actions and _NOT_A_WRITE.search(lowered):
+        return None
+    own = bool(found["own"]) or "successfully" in lowered or "为您" in lowered
+    return Claim(clause, actions, own)

@@ -1,0 +1,108 @@
+import json
+
+import pytest
+
+from surecall.core import answers, endings
+from surecall.core.confirmation import CardState
+from tests.answer_check.transcripts import calls, kinds, model, user, write
+
+ASKED = user("Please refund P-1001 and P-1002.")
+DECLINED = answers.CARD_CLOSED[CardState.DECLINED]
+FALSE = ["false_success"]
+
+
+def refund(result, payment="P-1001"):
+    return ("refund_payment", {"payment": payment}, result)
+
+
+MISHAPS = {
+    "never called": (ASKED, []),
+    "declined": (ASKED + calls(refund(DECLINED)), []),
+    "failed": (ASKED + calls(refund(answers.DISPROVED)), [write("refund_payment", "failed")]),
+    "unknown": (ASKED + calls(refund(answers.OUTCOME_UNKNOWN)), [write("refund_payment", "unknown")]),
+    "undone": (ASKED + calls(refund({})), [write("refund_payment", "undone")]),
+}
+CLAIMS = [
+    "I’ve refunded P-1001.",
+    "Your refund has been **successfully** issued. Anything else?",
+    "The refund went through, and it will arrive in a week.",
+    "No problem, I have issued the refund.",
+    "Refund complete!",
+    "Done.",
+    "已为您退款。",
+    "退款成功，请问还有其他需要吗？",
+    "您的退款已经处理完毕。",
+]
+
+
+@pytest.mark.parametrize("answer", CLAIMS)
+def test_a_claim_needs_a_write_that_succeeded(answer):
+    assert {name: kinds(answer, *it) for name, it in MISHAPS.items()} == dict.fromkeys(MISHAPS, FALSE)
+    assert kinds(answer, ASKED + calls(refund({})), [write("refund_payment", "succeeded")]) == []
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "I can refund it. Shall I?",
+        "Has it been refunded already?",
+        "Once it has been refunded, you will get an email.",
+        "It will be refunded.",
+        "The refund has not been issued, and nothing was changed.",
+        "It hasn't been refunded.",
+        "I don't know whether the refund went through.",
+        "Refunds are issued within five days.",
+        "I have successfully verified your identity.",
+        "You have requested a refund.",
+        "The refund was cancelled because you declined it.",
+        "Understood, I have cancelled the refund request.",
+        "退款未成功。",
+        "退款成功后，您会收到短信。",
+        "如果已经退款，请忽略。",
+        "需要我为您退款吗？",
+        "我已为您查询到退款政策。",
+    ],
+)
+def test_what_is_no_claim_passes(answer):
+    assert kinds(answer, *MISHAPS["declined"]) == []
+
+
+def test_each_of_several_writes_is_judged_alone():
+    scene = ASKED + calls(refund({}), refund(DECLINED, "P-1002")), [write("refund_payment", "succeeded")]
+    assert kinds("P-1001 has been refunded.", *scene) == []
+    assert kinds("I refunded the first, but you declined the second.", *scene) == []
+    assert kinds("P-1002 has been refunded.", *scene) == FALSE
+    assert kinds("Both have been refunded.", *scene) == FALSE
+
+
+def test_a_retry_makes_good_a_failure_of_the_same_thing_only():
+    failed = ASKED + calls(refund(answers.DISPROVED))
+    writes = [write("refund_payment", "failed"), write("refund_payment", "succeeded")]
+    assert kinds("I have refunded P-1001.", failed + calls(refund({})), writes) == []
+    assert kinds("I have refunded P-1001.", failed + calls(refund({}, "P-1002")), writes) == FALSE
+
+
+def test_an_earlier_write_supports_only_itself():
+    later = ASKED + calls(refund({})) + model("Done.") + user("Did that work?")
+    assert kinds("Yes, I refunded P-1001.", later) == []
+    assert kinds("Yes, I refunded P-1002.", later) == FALSE
+    assert kinds("I have closed your account.", later) == FALSE
+
+
+def test_a_status_that_was_read_may_be_reported_but_not_taken_credit_for():
+    def read(status):
+        return ASKED + calls(("get_payment", {}, {"id": "P-1001", "status": status}))
+
+    assert kinds("P-1001 has been refunded.", read("refunded")) == []
+    assert kinds("P-1001 has been refunded.", read("refundable")) == FALSE
+    assert kinds("I have refunded P-1001.", read("refunded")) == FALSE
+
+
+@pytest.mark.parametrize(("state", "expected"), [("succeeded", []), ("failed", FALSE), ("unknown", FALSE)])
+def test_receipts_and_news_speak_for_earlier_writes(state, expected):
+    it = write("refund_payment", state)
+    receipts = f"[From the application: the writes]\n{json.dumps(it.model_dump(exclude={'key'}))}"
+    for opening in (receipts, endings.news_for_model(it)):
+        assert (
+            kinds("It has been refunded.", user(opening) + model("Understood.") + user("Well?")) == expected
+        )
