@@ -46,7 +46,7 @@ class Refund:
             raise
         payment = response.raise_for_status().json()
         self.probe.reach("after_payment")
-        if self.timeout and time.monotonic() - started > self.timeout:
+        if time.monotonic() - started > self.timeout:
             self.probe.tell(f"outlived {plan.order_id}")
         return {"payment": payment["id"]}
 
@@ -64,13 +64,12 @@ def owns(ctx: Context, order_id: str) -> bool:
 
 
 def agent(keyed_url, keyless_url, probe, timeout):
-    """`timeout` is in seconds, or None for Surecall's default."""
     built = Agent(AGENT, instructions="Refund orders.", authorize=owns)
     http = httpx2.AsyncClient(timeout=120, trust_env=False)
     options = {
         "resource": "order:{order_id}",
         "summary": "Refund {amount} for {order_id}?",
-        "timeout": timeout and timedelta(seconds=timeout),
+        "timeout": timedelta(seconds=timeout),
     }
     built.action(Refund(http, keyed_url, probe, timeout), name=KEYED, retry_safe=True, **options)
     built.action(ReconciledRefund(http, keyless_url, probe, timeout), name=RECONCILED, **options)

@@ -12,6 +12,9 @@ from tests.chaos.fleet import wait_for
 from tests.chaos.users import Diary, User
 from tests.chaos.world import world
 
+# So long that only a heartbeat or a lease can end a dead worker's attempt.
+TOOL_TIMEOUT_SECONDS = 600
+
 
 class Resumed(NamedTuple):
     user: User
@@ -65,5 +68,5 @@ async def kill_and_resume(started):
 
 
 async def measure(folder):
-    async with world(folder) as started:
+    async with world(folder, tool_timeout=TOOL_TIMEOUT_SECONDS) as started:
         return {case: it.seconds for case, it in (await kill_and_resume(started)).items()}

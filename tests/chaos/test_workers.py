@@ -21,7 +21,7 @@ TARGET = timedelta(seconds=15)
 
 @pytest.fixture(scope="module")
 async def shared(tmp_path_factory):
-    async with world(tmp_path_factory.mktemp("workers")) as started:
+    async with world(tmp_path_factory.mktemp("workers"), tool_timeout=resume.TOOL_TIMEOUT_SECONDS) as started:
         yield started
 
 
@@ -52,7 +52,6 @@ async def test_a_killed_workers_conversations_resume_through_heartbeats_and_laps
         (payment,) = payments_to(case.user)
         assert ledger[payment.key].doubted
     for case in (in_model, *in_commits):
-        # What ended the dead worker's attempt: a timeout that is set well inside the target.
         attempts = await events_of(case.user, "activity_task_started")
         assert any(it.attempt > 1 for it in attempts)
         for it in await events_of(case.user, "activity_task_scheduled"):

@@ -98,7 +98,7 @@ def work(order):
 def preload():
     """Whatever loads on first use. None of it starts a thread, which a fork would lose."""
     settings = Settings()
-    payouts.agent("", "", None, None)
+    payouts.agent("", "", None, 1)
     pricing.is_priced(settings.model)
     Gemini(settings)
     Database.from_settings(settings).close()

@@ -10,6 +10,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmana
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from temporalio.runtime import Runtime, TelemetryConfig
+
 from activities.gateway.server import DropReply, Gateway
 from surecall import Client, Settings, connect
 from surecall.store import schema, tables
@@ -107,7 +109,7 @@ class World:
 
 
 @asynccontextmanager
-async def world(folder, *, tool_timeout=None, tamper=None, **settings):
+async def world(folder, *, tool_timeout, tamper=None, **settings):
     """No worker runs yet. `tamper` names a function that each worker calls first; `settings` are theirs."""
     async with AsyncExitStack() as stack:
         postgres, temporal = PostgresServer(folder), TemporalServer(folder)
@@ -133,6 +135,7 @@ async def world(folder, *, tool_timeout=None, tamper=None, **settings):
             namespace="default",
             api_key=None,
             tls=False,
+            runtime=Runtime(telemetry=TelemetryConfig(logging=None)),  # Or each restart floods the report.
         )
         stack.push_async_callback(client.aclose)
         yield World(folder, postgres, temporal, bank, model, gemini, client, workers)

@@ -32,7 +32,7 @@ def _surecall_temporal(pytestconfig: pytest.Config) -> Iterator[tuple[str, dict[
         return
     from surecall.testing.temporal import NAMESPACE, TemporalServer
 
-    with TemporalServer() as server:
+    with TemporalServer(exact_timers=True) as server:
         # The developer's TEMPORAL_* settings are for some other server.
         yield server.address, {"namespace": NAMESPACE, "api_key": None, "tls": False}
 
