@@ -116,3 +116,18 @@ DATA = st.recursive(
 def test_any_text_and_data_give_short_flags(answer, data):
     flags = check_answer(answer, user("Hi") + calls(("tool", {}, data)), [])
     assert all(0 < len(flag.text) <= 120 for flag in flags)
+
+
+def test_totals_over_several_replacements():
+    old, new = [197.33, 495.87, 1057.24, 53.27, 18.11], [196.73, 452.28, 962.69, 46.66, 12.02]
+    lists = [("get_prices", {}, [{"price": price} for price in prices]) for prices in (old, new)]
+    seen = user("Swap them") + calls(*lists)
+    pairs = "\n".join(f"${before} to ${after}" for before, after in zip(old, new, strict=True))
+    assert kinds(f"{pairs}\nYou save $151.44, and the new total is $1,670.38.", seen) == []
+    assert kinds(f"{pairs}\nYou save $151.48.", seen) == ["amount"]
+    assert kinds("The new ones cost $196.73 and $452.28, so you save $44.19.", seen) == []
+
+
+def test_a_prefix_may_be_added_to_what_the_user_typed_but_not_changed():
+    assert kinds("I cannot find INV-55012.", user("It is 55012")) == []
+    assert kinds("I cannot find INV-55012.", user("It is PO-55012")) == ["identifier"]

@@ -5,7 +5,10 @@ Arithmetic is kept narrow on purpose: enough sums of enough numbers would explai
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, islice
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, combinations, islice
+from operator import sub
 
 from surecall.core.answer_check import money
 from surecall.core.answer_check.evidence import Evidence, Source, plain
@@ -16,6 +19,8 @@ _RECENT_TEXTS = 8
 _TEXT_CHARACTERS = 4_000
 _ANY_SUBSET_OF = 8
 _ANY_SIGNS_OF = 5
+_COLUMN = 6
+_MAX_COLUMNS = 100
 _PERCENT = re.compile(r"(?<![\d.])(\d{1,3}(?:\.\d{1,3})?) ?(?:%|percent)")
 _COUNT = re.compile(r"(?<![\w.,$#-])x?(\d{1,3})(?![\d.,%-])|(?<=[^\x00-\x7f])(\d{1,3})(?![\d.,%-])")
 _COUNT_WORDS = {"both": 2, "two": 2, "twice": 2, "两": 2, "three": 3, "三": 3, "four": 4, "five": 5}
@@ -42,12 +47,22 @@ def unsupported(text: str, evidence: Evidence) -> list[str]:
     return list(dict.fromkeys(amount.text for amount in left))
 
 
+@dataclass
+class _Recent:
+    """Recent numbers and list totals; the cells of short columns; the size and sum of each group of them."""
+
+    values: set[int] = field(default_factory=set)
+    cells: set[int] = field(default_factory=set)
+    groups: set[tuple[int, int]] = field(default_factory=set)
+
+
 class _Books:
     """The values found to be sound so far."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.known = {0}
+        self._derived: set[int] = set()
         self._figures: dict[Source, money.Figures] = {}
 
     def settle(self, amounts: Sequence[money.Amount], text: str, in_play: list[int]) -> list[money.Amount]:
@@ -58,12 +73,14 @@ class _Books:
             if not left:
                 break
             sound = [it.value for it in amounts if it.value in self.known]
-            reached = _worked_out(sound, in_play, text)
+            subtotals = [value for value in sound or in_play if value in self._derived]
+            reached = _worked_out(sound, in_play, text) | _subset_sums(subtotals[-_ANY_SUBSET_OF:])
             found = {it.value for it in left if _among(it, reached)}
             found = found or {it.value for it in left if self._from_results(it, sound)}
             if not found:
                 break
             self.known |= found
+            self._derived |= found
             left = [it for it in left if it.value not in found]
         return left
 
@@ -86,17 +103,35 @@ class _Books:
             self._figures[source] = money.figures(plain(value) if isinstance(value, str) else value)
         return self._figures[source]
 
-    def _from_results(self, amount: money.Amount, sound: list[int]) -> bool:
-        value = amount.value
+    @cached_property
+    def _recent(self) -> _Recent:
+        recent = _Recent()
+        short: list[tuple[int, list[int]]] = []
         for source in islice(self.evidence, _RECENT_SOURCES):
             figures = self._of(source)
-            if _among(amount, figures.values):
-                return True
+            recent.values |= figures.values
             for (in_list, _), column in figures.columns.items():
-                if in_list and (value == sum(column) or (len(column) <= 6 and value in _subset_sums(column))):
-                    return True
-                if len(column) <= 6 and any(value in (abs(a - b), a + b) for a in column for b in sound):
-                    return True
+                recent.values.add(sum(column) if in_list else 0)
+                if len(column) <= _COLUMN:
+                    short.append((in_list, column))
+        for in_list, column in short[:_MAX_COLUMNS]:
+            recent.cells.update(column)
+            for size in range(2, len(column) + 1) if in_list else ():
+                recent.groups.update((size, sum(group)) for group in combinations(column, size))
+        recent.values.update(total for _, total in recent.groups)
+        return recent
+
+    def _from_results(self, amount: money.Amount, sound: list[int]) -> bool:
+        recent = self._recent
+        if _among(amount, recent.values):
+            return True
+        # Perhaps a difference from one or more amounts that the answer names, whose other side it leaves out.
+        for size in range(1, _COLUMN + 1):
+            for start in range(len(sound) - size + 1):
+                named = sum(sound[start : start + size])
+                for other in (named + amount.value, abs(named - amount.value)):
+                    if other in recent.cells if size == 1 else (size, other) in recent.groups:
+                        return True
         return False
 
     def given_long_ago(self, value: int) -> bool:
@@ -131,7 +166,11 @@ def _worked_out(sound: list[int], in_play: list[int], text: str) -> set[int]:
         for second in operands[:at]:
             reached.update((first + second, abs(first - second)))
     for start in range(len(sound)):
-        reached.update(accumulate(sound[start:]))
+        run = sound[start:]
+        # Down a list, down one column of a table, and down pairs of an old and a new price.
+        for stride in (1, 2, 3):
+            reached.update(accumulate(run[::stride]))
+        reached.update(map(abs, accumulate(map(sub, run[::2], run[1::2]))))
     few = _distinct(sound) or in_play
     if len(few) <= _ANY_SIGNS_OF:
         signed = {0}

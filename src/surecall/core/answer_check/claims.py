@@ -21,7 +21,7 @@ _ACTIONS = {
     "pay": "pay(?!pal)|paid|charg|debit|transfer|wire(?!l)|deposit|withdr|支付|付款|扣款|转账|充值",
     "create": "creat|book|reserv|placed|place_|schedul|regist|预订|下单|创建|预约",
     "remove": "delet|remov|clos|block|froze|freez|删除|关闭|冻结",
-    "send": "send|sent|发送",
+    "send": "send|sent|shipped|delivered(?!_)|发送",
 }
 _ACTION = {name: re.compile(rf"(?<![a-z])(?:{words})") for name, words in _ACTIONS.items()}
 _DONE = (
@@ -71,8 +71,9 @@ _UNREAL = re.compile(
 )
 _CHINESE_UNREAL_AFTER = re.compile(r"[^,。]{0,4}(?:后|时|的话|吗|失败)|的")
 _SOMEONE_ELSE = re.compile(r"\b(?:that|which|who|you) $")
-_HABIT = re.compile(r"(?:is|are) (?!now|already)")
-_POLICY = re.compile(r"\b(?:within|typically|usually|always|immediately|automatically|to be|days)\b")
+_HABIT = re.compile(rf"(?:is|are) (?:{_DONE})")
+_POLICY = re.compile(r"\b(?:typically|usually|always)\b")
+_A_DRAFT = re.compile(r"\b(?:the|your|our|my) (?:\w+ )?(?:list|summary|proposal|selection|request)\b")
 _NOT_A_WRITE = re.compile(r"authenticat|verif|identity|search|look-?up|review|验证|核实|查询")
 _ADMISSION = re.compile(
     r"\b(?:unable|fail|declin|unfortunately|error|unknown|rejected|denied|sorry|"
@@ -132,8 +133,10 @@ def _claim_in(clause: str) -> Claim | None:
         len(before.split()) > 3 or re.search(r"\b(?:be|you|as|to)\b", before) or ":" in after
     ):
         return None
-    if _HABIT.match(found[0]) and _POLICY.search(lowered):
-        return None
+    if _HABIT.fullmatch(found[0]) and (after.strip(" .!") or _POLICY.search(before)):
+        return None  # "Refunds are issued to the original card" is a rule.
+    if found["bare"] and "status" in before:
+        return None  # "New status: cancelled" is as often part of an offer.
     named = actions_in(found[0])
     if found["verb"] and not named and found["verb"] not in ("complete", "process", "submit", "issue"):
         return None
@@ -141,6 +144,8 @@ def _claim_in(clause: str) -> Claim | None:
         return None  # "The order was placed in May" is history.
     actions = named or actions_in(before) or actions_in(after.partition(" and ")[0])
     if not actions and _NOT_A_WRITE.search(lowered):
+        return None
+    if actions and actions <= {"change", "remove"} and _A_DRAFT.search(lowered):
         return None
     own = bool(found["own"]) or "successfully" in lowered or "为您" in lowered
     return Claim(clause, actions, own)

@@ -82,12 +82,16 @@ class Deed:
         if self.is_read:
             if claim.own:
                 return False
+            if "processed" in claim.text and not claim.actions and "send" in claims.actions_in(self.status):
+                return True  # What was shipped was processed first.
             return bool(
                 claim.actions & claims.actions_in(self.status)
                 or (_FINISHED.search(self.status) and self._is_about(claim))
             )
         if not claim.actions or not self.actions or claim.actions & self.actions:
             return True
+        if claim.actions == {"send"} and not claim.own:
+            return True  # Any write may send a confirmation.
         if any(self.actions & _SIDE_EFFECTS.get(action, set()) for action in claim.actions):
             return True
         return bool(claim.actions & claims.actions_in(self.status))

@@ -19,11 +19,14 @@ _MASK = re.compile(
 )
 _X_MASKED = re.compile(r"(?:x{2,}-?)+(\d{2,6})")
 _LABEL = re.compile(r"(?i)(?:#|\b(?:id|number|no\.|code|reference|ref)(?: is)?|[单编账]号[为是]?)[ :]{0,3}\Z")
-_EXAMPLE = re.compile(r"(?i)(?:e\.g\.|for example|such as|looks? like|format|例如|比如)[^.\n]{0,20}\Z")
+_EXAMPLE = re.compile(
+    r"(?i)(?:e\.g\.|for example|such as|(?<!would )(?<!'d )(?<!looks )like|format|例如|比如)[^.\n]{0,20}\Z"
+)
 _MEASURE = re.compile(
     r"\d+(?:[-x]\d+)?-?[a-z]+(?:-[a-z]+)*|\d{1,4}-\d{1,4}|\d{4}-\d\d?-\d\d?(?:t\d+)?|mid-\d{4}"
 )
 _UNIT = re.compile(r" ?(?:%|points|miles|steps|mah|items|units|hours|积分|件|个)", re.IGNORECASE)
+_PREFIXED = re.compile(r"[a-z]+[-_]?(\d{5,})")
 _SEPARATORS = re.compile(r"[-_ ]")
 
 
@@ -92,6 +95,15 @@ def _read(text: str, piece: re.Match[str]) -> Identifier | None:
     return Identifier(piece[0], key)
 
 
+def _given_without_prefix(identifier: Identifier, evidence: Evidence) -> bool:
+    """The user typed 20931, and the answer calls it INV-20931."""
+    found = _PREFIXED.fullmatch(identifier.key)
+    if found is None:
+        return False
+    alone = re.compile(rf"(?<![a-z0-9_-]){found[1]}(?!\d)")
+    return any(isinstance(source.value, str) and alone.search(source.text) for source in evidence)
+
+
 def unsupported(text: str, evidence: Evidence) -> list[str]:
     distinct = {it.key: it for it in islice(find(text), MAX_IDENTIFIERS)}
     left = [it for it in distinct.values() if not any(it.is_in(source.text) for source in evidence)]
@@ -104,6 +116,7 @@ def unsupported(text: str, evidence: Evidence) -> list[str]:
         if not any(it.text in amount for amount in amounts)
         and not _follows(_EXAMPLE, text, text.rfind(it.text))
     ]
+    left = [it for it in left if not _given_without_prefix(it, evidence)]
     # People and models regroup long numbers: 4155550123, 415-555-0123.
     joined = [_SEPARATORS.sub("", source.text) for source in evidence] if left else []
     return [

@@ -18,10 +18,12 @@ _AFTER = re.compile(
 )
 _SCALES = {"k": 1e3, "thousand": 1e3, "千": 1e3, "万": 1e4, "million": 1e6, "亿": 1e8, "billion": 1e9}
 _MONEY_WORD = re.compile(
-    r"(?i)(?:total|price|balance|refund|amount|cost|fee|charge|difference|金额|余额|合计|总计|退款|价格)[^\d\n.]{0,12}\Z"
+    r"(?i)(?:total|price|balance|refund|amount|cost|fee|charge|difference"
+    r"|金额|余额|合计|总计|退款|价格)[^\d\n.]{0,12}\Z"
 )
 _ABOUT = re.compile(
-    r"(?i)(?:about|around|roughly|approx\w*\.?|nearly|almost|over|under|above|below|than|~|约|近|超过) ?\D{0,4}\Z"
+    r"(?i)(?:about|around|roughly|approx\w*\.?|nearly|almost|over|under|above|below|than"
+    r"|~|约|近|超过) ?\D{0,4}\Z"
 )
 _MINOR_KEY = re.compile(r"cents|minor|fen\b|pence")
 _MONEY_KEY = re.compile(r"amount|price|total|balance|cost|fee|refund|charge|paid|due|value|tax|credit|limit")
