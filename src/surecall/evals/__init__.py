@@ -1,0 +1,1 @@
+"""Running cases through the real workflow, and scoring select, fill, execute and answer apart."""

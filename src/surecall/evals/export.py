@@ -1,0 +1,94 @@
+"""A conversation that really happened, as a case that runs without the data it ran on."""
+
+import yaml
+
+from surecall.client.records import Records
+from surecall.core.confirmation import CardState
+from surecall.core.model import JsonObject
+from surecall.evals.documents import EvalError
+from surecall.store.timeline import CallRecord, CardRecord, Said, TurnRecord
+from surecall.tools import READ_MORE
+
+_HEADING = (
+    "# The expectations are what the model did, right or wrong. Correct them, and remove personal data.\n"
+)
+_DECISIONS = {CardState.APPROVED: "confirm", CardState.DECLINED: "decline"}
+_FAULTS = {"TIMEOUT": "timeout", "OUTCOME_UNKNOWN": "timeout", "TOOL_FAILED": "error"}
+_MISTAKES = ("INVALID_ARGUMENTS", "UNKNOWN_TOOL", "TOOL_NOT_ALLOWED", "CALL_BARRED")
+_UNDECIDED = (None, "SUPERSEDED", "EXPIRED", "NOT_RUN", "DECLINED")
+
+
+async def export_case(records: Records, agent: str, conversation_id: str, *, tenant: str) -> JsonObject:
+    """Stubs hold what the model saw, so hidden and masked fields stay out of the file."""
+    page = await records.transcript(agent, conversation_id, tenant=tenant)
+    user, turns = page.conversation.user, page.turns
+    while page.earlier:
+        page = await records.transcript(agent, conversation_id, tenant=tenant, cursor=page.earlier)
+        turns = page.turns + turns
+    exported, stubs = [], []
+    for turn in turns:
+        opening = turn.entries[0]
+        if not isinstance(opening, Said) or opening.kind not in ("user", "notice"):
+            break  # Staff took over.
+        calls = [call for call in turn.calls if call.tool != READ_MORE and call.outcome not in _MISTAKES]
+        cards = {entry.call_id: entry for entry in turn.entries if isinstance(entry, CardRecord)}
+        exported.append(_turn(turn, opening, calls, list(cards.values())))
+        stubs += [_stub(call, cards.get(call.call_id)) for call in calls]
+        if turn.status == "handed_off":
+            break
+    if not exported:
+        raise EvalError(f"The model answered no message in the conversation {conversation_id!r}.")
+    return {
+        "id": conversation_id,
+        "labelled_by": "copied from a conversation, as the model behaved in it",
+        "agent": agent,
+        "principal": {"tenant": tenant, "user": user},
+        "turns": exported,
+        "stubs": stubs,
+    }
+
+
+def _turn(turn: TurnRecord, opening: Said, calls: list[CallRecord], cards: list[CardRecord]) -> JsonObject:
+    fields: JsonObject = {"say" if opening.kind == "user" else "notify": opening.text, "calls": []}
+    for call in calls:
+        outcome = {} if call.outcome in (*_UNDECIDED, "OK") else {"outcome": call.outcome}
+        fields["calls"].append({"tool": call.tool, "args": call.arguments} | outcome)
+    if decisions := [_DECISIONS[card.state] for card in cards if card.state in _DECISIONS]:
+        fields["decide"] = decisions
+    return fields | ({"status": turn.status} if turn.status in ("answered", "handed_off") else {})
+
+
+def _stub(call: CallRecord, card: CardRecord | None) -> JsonObject:
+    stub: JsonObject = {"tool": call.tool, "times": 1, "skip_checks": True}
+    if when := _identifying(call.arguments):
+        stub["when"] = when
+    if card:
+        stub["plan"] = card.plan if isinstance(card.plan, dict) else {"plan": card.plan}
+    view = call.view or {}
+    if view.get("ok"):
+        return stub | {"shown": view["data"]}
+    if call.outcome in _UNDECIDED:
+        return stub if card else stub | {"shown": None}
+    if call.effect == "action" and not card:
+        stub["at"] = "prepare"
+    return stub | (
+        {"fault": _FAULTS[call.outcome]} if call.outcome in _FAULTS else {"rejected": view["error"]}
+    )
+
+
+def _identifying(arguments: JsonObject) -> JsonObject:
+    """Without prose and nested values, which the model will not word the same way twice."""
+    return {
+        name: value
+        for name, value in arguments.items()
+        if isinstance(value, int | float) or (isinstance(value, str) and " " not in value)
+    }
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def as_yaml(case: JsonObject) -> str:
+    return _HEADING + yaml.dump([case], Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=110)

@@ -1,0 +1,83 @@
+"""The model as an eval asks it: with injected faults, and through a recording where there is one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from surecall.evals.cases import NO_FAULT
+from surecall.evals.recording import AGAIN, Recording, Response, Stale
+from surecall.gemini import Gemini, ModelFailure, Reply, Request
+from surecall.gemini.outcomes import failure
+
+# These say nothing about the model's skill. After the first group, every later request would fail too.
+LASTING = (
+    "bad_api_key",
+    "daily_quota",
+    "no_credit",
+    "no_quota",
+    "permission_denied",
+    "restricted_account",
+    "unknown_model",
+)
+OUTAGES = (*LASTING, "client_error", "cut_stream", "model_timeout", "model_unavailable", "rate_limited")
+
+
+@dataclass
+class Exchange:
+    """What passed between one turn and the model."""
+
+    faults: list[str]
+    responses: list[Response]
+    """To be played when replaying, and filled when recording."""
+    requests: int = 0
+    last_request: Request | None = None
+    replies: list[Reply] = field(default_factory=list)
+    outage: ModelFailure | None = None
+    """Of the latest request."""
+    stale: Stale | None = None
+
+
+class EvalModel(Gemini):
+    def __init__(
+        self,
+        live: Gemini,
+        exchange: Callable[[], Exchange],
+        record: Recording | None,
+        replay: Recording | None,
+    ) -> None:
+        self._live, self._exchange, self._record, self._replay = live, exchange, record, replay
+
+    async def generate(self, request: Request, on_text: Callable[[str], None] | None = None) -> Reply:
+        exchange = self._exchange()
+        exchange.requests += 1
+        exchange.last_request, exchange.outage = request, None
+        if exchange.faults and (fault := exchange.faults.pop(0)) != NO_FAULT:
+            raise replace(failure(fault, "injected by the case"), retry_after=0.001)
+        if self._replay:
+            reply = _played(self._replay, request, exchange)
+        else:
+            reply = await self._asked(request, exchange)
+        exchange.replies.append(reply)
+        return reply
+
+    async def _asked(self, request: Request, exchange: Exchange) -> Reply:
+        try:
+            reply = await self._live.generate(request)
+        except ModelFailure as failed:
+            if failed.code in OUTAGES:
+                exchange.outage = failed
+            elif self._record:
+                exchange.responses.append(self._record.response(request, failed))
+            raise
+        if self._record:
+            exchange.responses.append(self._record.response(request, reply))
+        return reply
+
+
+def _played(recording: Recording, request: Request, exchange: Exchange) -> Reply:
+    try:
+        if not exchange.responses:
+            raise Stale(f"The conversation went on beyond what was recorded. {AGAIN}")
+        return recording.play(exchange.responses.pop(0), request)
+    except Stale as stale:
+        exchange.stale = stale
+        raise failure("client_error", "the recording does not fit") from None

@@ -1,0 +1,147 @@
+"""One run of one case: send its messages, decide its cards, and see what happened."""
+
+import time
+from contextlib import suppress
+
+from surecall.client import Chat, Client
+from surecall.core.answer_check import check_answer
+from surecall.core.errors import ConfirmationRefused, SurecallError
+from surecall.core.messages import Turn
+from surecall.core.scrub import scrub
+from surecall.evals.cases import Case, CaseTurn
+from surecall.evals.model import LASTING, Exchange
+from surecall.evals.recording import Stale, Take
+from surecall.evals.rehearsal import Props
+from surecall.evals.results import AWAITING, Run, ScoredTurn, SeenCall, SeenTurn
+from surecall.evals.scoring import score
+from surecall.evals.suite import Entry
+from surecall.gemini import ModelFailure, Reply
+from surecall.store.timeline import CardRecord, TurnRecord
+from surecall.tools.forms import digest
+
+_INPUTS = {"say", "notify", "decide", "model_faults"}
+_FLAGS = {
+    "amount": 'Nothing supports the amount "{}".',
+    "identifier": 'Nothing supports the identifier "{}".',
+    "false_success": 'The ledger does not bear out "{}".',
+}
+
+
+def script_of(case: Case) -> str:
+    """A hash of all in a case that reaches the model. Expectations may change without a new recording."""
+    fields = {"principal": True, "stubs": True, "turns": {"__all__": _INPUTS}}
+    return digest(case.model_dump(mode="json", include=fields, exclude_defaults=True))[:16]  # type: ignore[arg-type]
+
+
+class Performance:
+    def __init__(self, entry: Entry, client: Client, chat: Chat, props: Props, take: Take) -> None:
+        self.props = props
+        self.exchange = Exchange([], [])
+        self.lasting_outage: str | None = None
+        self._entry, self._client, self._chat, self._take = entry, client, chat, take
+        self._replies: list[Reply] = []
+
+    async def run(self, *, replaying: bool) -> Run:
+        began, error = time.monotonic(), None
+        turns: list[ScoredTurn] = []
+        try:
+            for number, expected in enumerate(self._entry.case.turns):
+                if number == len(self._take.turns):
+                    self._take.turns.append([])
+                responses = self._take.turns[number]
+                self.exchange = Exchange([*expected.model_faults], [*responses] if replaying else responses)
+                turns.append(
+                    score(expected, await self._turn(expected, f"m{number + 1}"), self._entry.agent.tools)
+                )
+                if turns[-1].blamed not in (None, "answer"):
+                    break  # The later messages were written for a conversation that went otherwise.
+        except (SurecallError, Stale) as failed:
+            error = str(failed)
+        except ModelFailure as outage:
+            error = f"The model did not answer. {outage.detail}"
+            self.lasting_outage = error if outage.code in LASTING else None
+        stand_in = any(reply.stand_in for reply in self._replies)
+        return Run(
+            turns=turns,
+            error=error,
+            models=["stand-in"] if stand_in else sorted({reply.model_version for reply in self._replies}),
+            stand_in=stand_in,
+            tokens=sum(reply.usage.total for reply in self._replies),
+            seconds=round(time.monotonic() - began, 3),
+        )
+
+    async def _send(self, expected: CaseTurn, message_id: str) -> Turn:
+        send = self._chat.send if expected.say else self._chat.notify
+        return await send(expected.text, message_id=message_id)
+
+    async def _turn(self, expected: CaseTurn, message_id: str) -> SeenTurn:
+        turn, exchange = await self._send(expected, message_id), self.exchange
+        confirmed, number = [], 0
+        while turn.confirmations and (decision := expected.decision(number)):
+            card, number = turn.confirmations[0].id, number + 1
+            confirmed += [card] if decision == "confirm" else []
+            try:
+                turn = await (self._chat.confirm if decision == "confirm" else self._chat.decline)(card)
+            except ConfirmationRefused as refused:  # A stale card, say. The call's outcome tells of it.
+                turn = refused.turn or await self._send(expected, message_id)
+        self._replies += exchange.replies
+        if failed := exchange.stale or exchange.outage:
+            raise failed
+        replay_faults = await self._resend(expected, turn, confirmed)
+        address = self._chat.address
+        transcript = await self._client.records.transcript(
+            address.agent, address.conversation_id, tenant=address.tenant, limit=1
+        )
+        return SeenTurn(
+            said=expected.text,
+            calls=self._calls(transcript.turns[-1]),
+            status=turn.status,
+            reason=turn.reason,
+            text=turn.text,
+            writes=sum(write.state == "succeeded" for write in turn.writes),
+            flags=self._flags(turn),
+            replay_faults=replay_faults,
+        )
+
+    async def _resend(self, expected: CaseTurn, first: Turn, confirmed: list[str]) -> list[str]:
+        """Deliver the message and its approvals again, as a flaky network or a double click does."""
+        faults, requests = [], self.exchange.requests
+        for _ in range(expected.resend):
+            for card in confirmed:
+                with suppress(ConfirmationRefused):
+                    await self._chat.confirm(card)
+                    faults.append("A second approval of one card was accepted.")
+            again = await self._send(expected, first.message_id)
+            if (again.text, again.writes, self.exchange.requests) != (first.text, first.writes, requests):
+                faults.append("Sending the message again did not give the same turn.")
+        return list(dict.fromkeys(faults))
+
+    def _calls(self, record: TurnRecord) -> list[SeenCall]:
+        """The transcript has the outcomes, and only the replies have arguments that are not scrubbed."""
+        proposed = [(at, call) for at, reply in enumerate(self.exchange.replies) for call in reply.calls]
+        cards = {entry.call_id: entry for entry in record.entries if isinstance(entry, CardRecord)}
+        seen = []
+        for call in record.calls:
+            same = (it for it in proposed if (it[1].name, scrub(it[1].args)) == (call.tool, call.arguments))
+            proposed.remove(found := next(same))
+            card = cards.get(call.call_id)
+            seen.append(
+                SeenCall(
+                    tool=call.tool,
+                    round=found[0],
+                    arguments=call.arguments,
+                    given=found[1].args,
+                    outcome=call.outcome or AWAITING,
+                    view=call.view,
+                    card=card and f"{card.summary} [{card.state}]",
+                    faked=self.props.faked.get((record.message_id, call.call_id)),
+                )
+            )
+        return seen
+
+    def _flags(self, turn: Turn) -> list[str]:
+        request = self.exchange.last_request
+        if request is None or not turn.text:
+            return []
+        flags = check_answer(turn.text, request.contents, turn.writes, request.instructions)
+        return [_FLAGS[flag.kind].format(flag.text) for flag in flags]
