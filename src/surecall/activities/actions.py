@@ -5,7 +5,7 @@ from datetime import datetime
 from temporalio import activity
 
 from surecall.activities import leases, writer
-from surecall.activities.execution import Execution, execute, find_call
+from surecall.activities.execution import Execution, execute, find_call, find_new_call
 from surecall.activities.faults import Refused
 from surecall.activities.guards import admit, context_of, limited
 from surecall.activities.runtime import Runtime
@@ -24,7 +24,7 @@ from surecall.tools import Plan, Tool
 
 
 async def prepare(runtime: Runtime, request: CallRequest) -> CallOutcome:
-    return await execute(runtime, await find_call(runtime, request), request, "prepare", _prepare)
+    return await execute(runtime, await find_new_call(runtime, request), request, "prepare", _prepare)
 
 
 async def _prepare(run: Execution) -> Answer | CallOutcome:

@@ -1,7 +1,6 @@
 """One attempt at a claimed write: call outside any transaction, then record what is known."""
 
 import asyncio
-import secrets
 from collections.abc import Callable, Coroutine, Sized
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from surecall.activities.faults import ToolFault
 from surecall.activities.guards import context_of, limited
 from surecall.activities.leases import Lease, renewing
 from surecall.activities.runtime import Runtime, stack_of
+from surecall.activities.shaping import shape
 from surecall.core.errors import DatabaseUnavailable, NotApplied, Rejected
 from surecall.core.ledger import Event, State
 from surecall.core.model import Json, JsonObject
@@ -19,7 +19,7 @@ from surecall.store import audit, calls, ledger
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
 from surecall.store.records import WriteRequest, WriteResult
-from surecall.tools import Tool, invoke
+from surecall.tools import Tool
 from surecall.tools.shaping import Shaper
 
 T = TypeVar("T")
@@ -126,8 +126,7 @@ async def _finding_of(tool: Tool, claimed: Entry, body: "asyncio.Task[object]") 
 
 async def _success(tool: Tool, entry: Entry, value: object, detail: JsonObject) -> _Finding:
     shaper = _UNTYPED if _request(entry).undoes else tool.shaper
-    # On a thread, since a large result would otherwise hold up every heartbeat.
-    shaped = await invoke(shaper.shape, value, secrets.token_hex(16))
+    shaped = await shape(shaper, value)
     # A result that does not fit its type is the tool's bug. The write has happened all the same.
     summary = "Done, but its details cannot be shown." if shaped.problem else shaped.summary
     result = Result(ok=True, summary=summary, data=shaped.data, paged=bool(shaped.pages) or None)

@@ -36,6 +36,7 @@ class Draft:
     events: list[audit.Event] = field(default_factory=list)
     candidates: list[planning.Candidate] = field(default_factory=list)
     notice_ids: Sequence[str] = ()
+    calls: list[Call] = field(default_factory=list)
 
     @classmethod
     def of_message(
@@ -147,12 +148,12 @@ class Draft:
     def save(self, tx: Tx) -> Transcript | None:
         """None where another attempt has taken this place in the transcript."""
         conversation, seq = self.conversation.id, self.transcript.seq + 1
-        new_calls, planned, refusals = planning.plan(tx, conversation, seq, self.candidates)
+        self.calls, planned, refusals = planning.plan(tx, conversation, seq, self.candidates)
         step = StoredStep(seq, self.message_id, self.round, self.state.model_copy(update={"calls": planned}))
         size = transcript.append(tx, conversation, step, self.contents)
         if size is None:
             return None
-        calls.add(tx, new_calls)
+        calls.add(tx, self.calls)
         if self.contents:
             notices.mark_told(tx, conversation, self.notice_ids)
         turn = self.state.turn

@@ -107,6 +107,11 @@ async def find_call(runtime: Runtime, request: CallRequest) -> Call:
     return call
 
 
+async def find_new_call(runtime: Runtime, request: CallRequest) -> Call:
+    """For the first activity of a call."""
+    return runtime.fresh.call(request.seq, request.position) or await find_call(runtime, request)
+
+
 async def execute(runtime: Runtime, call: Call, request: CallRequest, phase: str, body: Body) -> CallOutcome:
     if call.answer:
         return outcome_of(call.answer)
@@ -119,7 +124,10 @@ async def execute(runtime: Runtime, call: Call, request: CallRequest, phase: str
         delay = retry.next_retry_delay.total_seconds() if retry.next_retry_delay else 0
         await runtime.database.write(retries.leave_note, call.conversation, work, run.seconds + delay)
         raise
-    return outcome_of(ended) if isinstance(ended, Answer) else ended
+    if isinstance(ended, CallOutcome):
+        return ended
+    runtime.fresh.note(call, ended)
+    return outcome_of(ended)
 
 
 async def _end(run: Execution, body: Body) -> Answer | CallOutcome:

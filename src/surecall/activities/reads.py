@@ -1,22 +1,21 @@
 """Calls that change nothing."""
 
-import secrets
-
 from surecall.activities import leases
-from surecall.activities.execution import Execution, execute, find_call
+from surecall.activities.execution import Execution, execute, find_new_call
 from surecall.activities.faults import Refused
 from surecall.activities.guards import admit, context_of, limited
 from surecall.activities.runtime import Runtime
+from surecall.activities.shaping import shape
 from surecall.core import answers
 from surecall.core.results import Result
 from surecall.core.steps import CallOutcome, CallRequest
 from surecall.store import calls
 from surecall.store.records import Answer
-from surecall.tools import READ_MORE, invoke
+from surecall.tools import READ_MORE
 
 
 async def read(runtime: Runtime, request: CallRequest) -> CallOutcome:
-    call = await find_call(runtime, request)
+    call = await find_new_call(runtime, request)
     return await execute(
         runtime, call, request, "read", _turn_page if call.proposal.tool == READ_MORE else _read
     )
@@ -30,8 +29,7 @@ async def _read(run: Execution) -> Answer:
 
     async with leases.slot(run.runtime, run.proposal.address.agent, tool) as slot:
         value = await limited(run.runtime, tool.timeout, guarded(), slot)
-    # In a thread, since a large result takes seconds and heartbeats must go on meanwhile.
-    shaped = await invoke(tool.shaper.shape, value, secrets.token_hex(16))
+    shaped = await shape(tool.shaper, value)
     run.answering.detail["raw"] = shaped.raw
     if shaped.problem:
         raise Refused(answers.failed(timed_out=False), detail={"cause": shaped.problem})

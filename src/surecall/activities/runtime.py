@@ -2,7 +2,6 @@
 
 import asyncio
 import traceback
-from collections import OrderedDict
 from collections.abc import Coroutine, Mapping
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from weakref import WeakValueDictionary
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
+from surecall.activities.memory import FreshCalls, Transcripts
 from surecall.core.model import Json
 from surecall.core.scrub import scrub_text
 from surecall.gemini import Gemini
@@ -18,7 +18,6 @@ from surecall.settings import Settings
 from surecall.store import retries
 from surecall.store.database import Database
 from surecall.store.records import Proposal
-from surecall.store.transcript import Transcript
 from surecall.tools import READ_MORE, Agent, Tool
 
 T = TypeVar("T")
@@ -26,28 +25,7 @@ T = TypeVar("T")
 # A crash is not the tool's failure, so it is allowed beyond the retry policy; but not for ever,
 # since the call itself may be what kills the worker.
 CRASHES_ALLOWED = 3
-_CACHED_TRANSCRIPT_BYTES = 24_000_000
-_CACHED_TRANSCRIPTS = 1_000
 _TRACEBACK_CHARACTERS = 20_000
-
-
-class Transcripts:
-    """The most recently used transcripts, so that a model call reads only the steps it has not seen."""
-
-    def __init__(self) -> None:
-        self._known: OrderedDict[str, Transcript] = OrderedDict()
-        self._size = 0
-
-    def get(self, conversation: str) -> Transcript | None:
-        return self._known.get(conversation)
-
-    def put(self, conversation: str, transcript: Transcript) -> None:
-        if replaced := self._known.pop(conversation, None):
-            self._size -= replaced.size
-        self._known[conversation] = transcript
-        self._size += transcript.size
-        while self._size > _CACHED_TRANSCRIPT_BYTES or len(self._known) > _CACHED_TRANSCRIPTS:
-            self._size -= self._known.popitem(last=False)[1].size
 
 
 class Runtime:
@@ -59,6 +37,7 @@ class Runtime:
         self.database = database
         self.gemini = gemini
         self.transcripts = Transcripts()
+        self.fresh = FreshCalls()
         self.queues: WeakValueDictionary[tuple[str, int], asyncio.Semaphore] = WeakValueDictionary()
         self._background: dict[asyncio.Task[Any], bool] = {}
 

@@ -8,6 +8,7 @@ from temporalio import activity
 from surecall.activities import leases
 from surecall.activities.answering import close_unanswered
 from surecall.activities.draft import Draft, digest_of
+from surecall.activities.memory import Fresh
 from surecall.activities.rounds import CompactFirst, Round
 from surecall.activities.runtime import Runtime
 from surecall.core import endings
@@ -36,7 +37,7 @@ class Scene:
 
 async def advance(runtime: Runtime, request: ModelRequest) -> Step:
     while True:
-        scene = await set_scene(runtime, request)
+        scene = _remembered(runtime, request) or await set_scene(runtime, request)
         conversation = scene.conversation
         if scene.stored and scene.stored.round >= request.round:
             return _step(runtime, conversation, scene.stored)
@@ -66,6 +67,9 @@ async def advance(runtime: Runtime, request: ModelRequest) -> Step:
         saved = await runtime.database.write(draft.save)
         if saved and saved.last:
             runtime.transcripts.put(conversation.id, saved)
+            # A compensation replaces an answer, perhaps on another worker.
+            if draft.calls and all(call.group is None for call in saved.last.state.calls):
+                runtime.fresh.put(Fresh(conversation, saved.seq, draft.calls))
             if is_own:
                 return _step(runtime, conversation, saved.last)
 
@@ -76,6 +80,18 @@ async def find_turn(runtime: Runtime, request: ModelRequest) -> Found:
     if scene.stored is None and request.message:
         _acceptable(runtime, scene, request.message)
     return Found(turn=scene.stored.state.turn if scene.stored else None)
+
+
+def _remembered(runtime: Runtime, request: ModelRequest) -> Scene | None:
+    """The usual case: this worker stored the last step and every answer to it."""
+    fresh = runtime.fresh.take()
+    known = fresh and runtime.transcripts.get(fresh.conversation.id)
+    if not (fresh and known and known.last and known.seq == fresh.seq) or request.halt or request.compacted:
+        return None
+    is_next = (known.last.message_id, known.last.round + 1) == (request.message_id, request.round)
+    if is_next and all(call.answer for call in fresh.calls):
+        return Scene(fresh.conversation, known, known.last, fresh.calls)
+    return None
 
 
 async def set_scene(runtime: Runtime, request: ModelRequest) -> Scene:

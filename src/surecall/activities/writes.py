@@ -7,7 +7,7 @@ from typing import Any
 from surecall.activities import writer
 from surecall.activities.answering import event_of
 from surecall.activities.attempts import OnSettled
-from surecall.activities.execution import Execution, execute, find_call, outcome_of
+from surecall.activities.execution import Execution, execute, find_call, find_new_call, outcome_of
 from surecall.activities.faults import Refused
 from surecall.activities.guards import admit, authorize, limited
 from surecall.activities.runtime import Runtime
@@ -38,7 +38,7 @@ async def write(runtime: Runtime, request: CallRequest) -> CallOutcome:
 
         return await carry_out(run, check)
 
-    return await execute(runtime, await find_call(runtime, request), request, "write", body)
+    return await execute(runtime, await find_new_call(runtime, request), request, "write", body)
 
 
 async def carry_out(

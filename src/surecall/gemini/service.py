@@ -8,6 +8,7 @@ import base64
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing, contextmanager
+from contextvars import ContextVar
 from enum import Enum
 from typing import Any, Self, cast
 
@@ -27,8 +28,9 @@ from surecall.settings import Settings
 
 MAX_CONTINUATIONS = 4
 MAX_CONNECTIONS = 512
-# The SDK insists on contents. The real ones replace these through `extra_body`.
+# The SDK insists on contents. The real ones come through `_BODY`, or a caller's client's `extra_body`.
 _PLACEHOLDER = types.Content()
+_BODY: ContextVar[list[bytes]] = ContextVar("body")
 
 
 class _Config(types.GenerateContentConfig):
@@ -43,26 +45,32 @@ class _Config(types.GenerateContentConfig):
         return False
 
 
+class _Http(httpx2.AsyncClient):
+    """Sends the body as pydantic serialised it. The SDK's `json.dumps` takes ten times as long."""
+
+    def build_request(self, *args: Any, **options: Any) -> httpx2.Request:
+        return super().build_request(*args, **options | {"content": _BODY.get()[0]})
+
+
 class Gemini:
     """A `client` passed in stays its owner's to close."""
 
     def __init__(self, settings: Settings, client: genai.Client | None = None) -> None:
         self._settings = settings
-        self._http: httpx2.AsyncClient | None = None
-        if client is None:
-            self._http = httpx2.AsyncClient(
-                limits=httpx2.Limits(max_connections=MAX_CONNECTIONS, keepalive_expiry=60),
-                event_hooks={"request": [_check_outgoing]},
-            )
-            client = _client_from_environment(self._http)
-        self._client = client
-        self._generation: JsonObject = {"maxOutputTokens": settings.max_output_tokens}
-        if settings.thinking:
-            self._generation["thinkingConfig"] = {"thinkingLevel": settings.thinking.upper()}
         self._options = types.HttpOptions(
             timeout=round(settings.model_timeout_seconds * 1000),
             retry_options=types.HttpRetryOptions(attempts=1),
         )
+        self._http: httpx2.AsyncClient | None = None
+        if client is None:
+            self._http = _Http(limits=httpx2.Limits(max_connections=MAX_CONNECTIONS, keepalive_expiry=60))
+            client = _client_from_environment(
+                self._options.model_copy(update={"httpx_async_client": self._http})
+            )
+        self._client = client
+        self._generation: JsonObject = {"maxOutputTokens": settings.max_output_tokens}
+        if settings.thinking:
+            self._generation["thinkingConfig"] = {"thinkingLevel": settings.thinking.upper()}
         self._config = _Config(
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,
@@ -80,9 +88,6 @@ class Gemini:
         send = self._stream if on_text or self._settings.stream else self._fetch
         try:
             body = self._body(request)
-            if self._http is None:
-                # Someone else's client does not show the bytes that it sends.
-                _check_size(len(to_json(body)))
             async with asyncio.timeout(self._settings.model_timeout_seconds):
                 await send(request.model, body, assembly)
                 for _ in range(MAX_CONTINUATIONS):
@@ -111,14 +116,25 @@ class Gemini:
             body["toolConfig"] = {"functionCallingConfig": calling}
         return body
 
-    def _configure(self, body: JsonObject, *, raw: bool) -> types.GenerateContentConfig:
-        options = self._options.model_copy(update={"extra_body": body})
-        return self._config.model_copy(update={"http_options": options, "should_return_http_response": raw})
+    @contextmanager
+    def _sending(self, body: JsonObject, *, raw: bool) -> Iterator[types.GenerateContentConfig]:
+        encoded = [to_json(body)]
+        if len(encoded[0]) > MAX_REQUEST_BYTES:
+            raise failure("request_too_large", f"{len(encoded[0]):,} bytes")
+        _BODY.set(encoded)
+        options = None if self._http else self._options.model_copy(update={"extra_body": body})
+        try:
+            yield self._config.model_copy(
+                update={"http_options": options, "should_return_http_response": raw}
+            )
+        finally:
+            encoded.clear()  # Pooled connections keep a copy of the context.
 
     async def _fetch(self, model: str, body: JsonObject, assembly: Assembly) -> None:
-        response = await self._client.aio.models.generate_content(
-            model=model, contents=_PLACEHOLDER, config=self._configure(body, raw=True)
-        )
+        with self._sending(body, raw=True) as config:
+            response = await self._client.aio.models.generate_content(
+                model=model, contents=_PLACEHOLDER, config=config
+            )
         http = response.sdk_http_response or types.HttpResponse()
         assembly.stand_in = STAND_IN_HEADER in (http.headers or ())
         with _reading():
@@ -129,14 +145,15 @@ class Gemini:
 
     async def _stream(self, model: str, body: JsonObject, assembly: Assembly) -> None:
         # The SDK offers no raw body for streams, so its typed chunks are turned back into wire JSON.
-        chunks = await self._client.aio.models.generate_content_stream(
-            model=model, contents=_PLACEHOLDER, config=self._configure(body, raw=False)
-        )
-        async with aclosing(cast(AsyncGenerator[types.GenerateContentResponse, None], chunks)):
-            while chunk := await _next_chunk(chunks):
-                http = chunk.sdk_http_response or types.HttpResponse()
-                assembly.stand_in = STAND_IN_HEADER in (http.headers or ())
-                assembly.add(_to_wire(chunk))
+        with self._sending(body, raw=False) as config:
+            chunks = await self._client.aio.models.generate_content_stream(
+                model=model, contents=_PLACEHOLDER, config=config
+            )
+            async with aclosing(cast(AsyncGenerator[types.GenerateContentResponse, None], chunks)):
+                while chunk := await _next_chunk(chunks):
+                    http = chunk.sdk_http_response or types.HttpResponse()
+                    assembly.stand_in = STAND_IN_HEADER in (http.headers or ())
+                    assembly.add(_to_wire(chunk))
 
 
 async def _next_chunk(
@@ -159,7 +176,7 @@ def _reading() -> Iterator[None]:
         raise failure("malformed_reply", f"{type(error).__name__} while reading the reply") from None
 
 
-def _client_from_environment(http: httpx2.AsyncClient) -> genai.Client:
+def _client_from_environment(options: types.HttpOptions) -> genai.Client:
     if not credentials.has_credentials():
         raise ConfigurationError(f"There are no Gemini credentials. {credentials.REMEDY}")
     key = credentials.api_key()
@@ -167,20 +184,11 @@ def _client_from_environment(http: httpx2.AsyncClient) -> genai.Client:
         raise ConfigurationError("The Gemini API key holds a character that no key has. Copy it again.")
     version = None if credentials.uses_vertex() else "v1beta"
     try:
-        return genai.Client(http_options=types.HttpOptions(api_version=version, httpx_async_client=http))
+        return genai.Client(http_options=options.model_copy(update={"api_version": version}))
     except (ValueError, auth_errors.GoogleAuthError) as error:
         raise ConfigurationError(
             f"The Gemini credentials are unusable: {error} {credentials.REMEDY}"
         ) from None
-
-
-async def _check_outgoing(request: httpx2.Request) -> None:
-    _check_size(len(request.content))
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_REQUEST_BYTES:
-        raise failure("request_too_large", f"{size:,} bytes")
 
 
 def _to_wire(value: Json) -> Json:

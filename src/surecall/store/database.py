@@ -7,6 +7,7 @@ what SQLAlchemy's async layer does, and no transaction can span a network call t
 import asyncio
 import base64
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -107,6 +108,8 @@ class Database:
         self._keyring = keyring
         self.is_sqlite = self._url.get_backend_name() == "sqlite"
         self._engine = _engine(self._url)
+        self._kept: dict[int, Tx] = {}
+        self._suspect: set[int] = set()
         self._threads = ThreadPoolExecutor(_CONNECTIONS, "surecall-sql")
         # SQLite has one writer at a time, and a queue is faster than its sleep-and-retry.
         self._writers = ThreadPoolExecutor(1, "surecall-sql-write") if self.is_sqlite else self._threads
@@ -121,14 +124,14 @@ class Database:
 
     async def read(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         def run() -> T:
-            with self.connect() as tx:
+            with self._own_connection() as tx:
                 return work(tx, *args, **kwargs)
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, run)
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         def run() -> T:
-            with self.transaction() as tx:
+            with self._own_connection() as tx, self._begun(tx):
                 return work(tx, *args, **kwargs)
 
         return await asyncio.get_running_loop().run_in_executor(self._writers, run)
@@ -136,9 +139,37 @@ class Database:
     @contextmanager
     def connect(self) -> Iterator[Tx]:
         """Each statement is a transaction of its own."""
+        with self._explained(), self._engine.connect() as connection:
+            yield Tx(connection, self._keyring)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Tx]:
+        with self.connect() as tx, self._begun(tx):
+            yield tx
+
+    @contextmanager
+    def _own_connection(self) -> Iterator[Tx]:
+        """Each of the pools' threads keeps one: a checkout costs as much as a statement."""
+        thread = threading.get_ident()
         try:
-            with self._engine.connect() as connection:
-                yield Tx(connection, self._keyring)
+            with self._explained():
+                tx = self._kept.get(thread)
+                if tx and (thread in self._suspect or tx.connection.invalidated):
+                    self._suspect.discard(thread)
+                    self._kept.pop(thread).connection.invalidate()
+                    tx.connection.close()
+                if thread not in self._kept:
+                    self._kept[thread] = Tx(self._engine.connect(), self._keyring)
+                yield self._kept[thread]
+        except DatabaseUnavailable:
+            # After a restart all of them are dead, and finding that out one by one would fail more work.
+            self._suspect.update(list(self._kept))
+            raise
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except sa.exc.DBAPIError as error:
             if not (error.connection_invalidated or isinstance(error, sa.exc.OperationalError)):
                 raise
@@ -148,21 +179,22 @@ class Database:
             ) from None
 
     @contextmanager
-    def transaction(self) -> Iterator[Tx]:
-        with self.connect() as tx:
-            tx.connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
-            try:
-                yield tx
-                tx.connection.exec_driver_sql("COMMIT")
-            except BaseException:
-                # The connection may be gone, and then so is the transaction.
-                with suppress(sa.exc.SQLAlchemyError):
-                    tx.connection.exec_driver_sql("ROLLBACK")
-                raise
+    def _begun(self, tx: Tx) -> Iterator[None]:
+        tx.connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+        try:
+            yield
+            tx.connection.exec_driver_sql("COMMIT")
+        except BaseException:
+            # The connection may be gone, and then so is the transaction.
+            with suppress(sa.exc.SQLAlchemyError):
+                tx.connection.exec_driver_sql("ROLLBACK")
+            raise
 
     def close(self) -> None:
         self._writers.shutdown()
         self._threads.shutdown()
+        while self._kept:
+            self._kept.popitem()[1].connection.close()
         self._engine.dispose()
 
 

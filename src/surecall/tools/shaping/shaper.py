@@ -58,6 +58,10 @@ class Shaper:
             ) from error
         self.typed: bool = self._shape.typed
 
+    @property
+    def runs_view(self) -> bool:
+        return self._view is not None
+
     def shape(self, value: object, cursor_seed: str) -> Shaped:
         """Never raises: a write has already happened by the time its result is shaped."""
         whole = to_json(value)
