@@ -121,8 +121,12 @@ class Draft:
             self.conversation.address, self.conversation.user, name, outcome, detail, self.message_id
         )
 
-    def audit(self, name: str, outcome: str | None, detail: JsonObject) -> None:
-        self.events.append(self.event(name, outcome, detail))
+    def audit(
+        self, name: str, outcome: str | None, detail: JsonObject, response_id: str | None = None
+    ) -> None:
+        event = self.event(name, outcome, detail)
+        event.response_id = response_id
+        self.events.append(event)
 
     def finish(self, status: Status, text: str, reason: str | None = None, detail: str | None = None) -> None:
         state = self.state

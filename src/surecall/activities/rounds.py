@@ -173,6 +173,7 @@ class Round:
                     {"id": it.call_id, "tool": it.tool, "arguments": scrub(it.arguments)} for it in proposals
                 ],
             },
+            reply.response_id,
         )
         if proposals:
             left = min(

@@ -21,6 +21,7 @@ class Event:
     call_id: str | None = None
     tool: str | None = None
     key: str | None = None
+    response_id: str | None = None
 
 
 def about(
@@ -53,6 +54,8 @@ def append(tx: Tx, *events: Event) -> None:
             "tool": _column(event.tool),
             "outcome": _column(event.outcome),
             "ledger_key": event.key,
+            "trace_id": None,
+            "response_id": _column(event.response_id),
             "detail": tx.seal(event.detail),
         }
         for event in events

@@ -185,6 +185,9 @@ class AuditRow(Row, table=True):
         sa.Index("surecall_audit_by_user", "tenant", "user_id", "at", "id"),
         partial_index("surecall_audit_tombstones", "workflow_id", "id", where=TOMBSTONE),
         partial_index("surecall_audit_orphans", "workflow_id", "at", where=MAY_BE_ORPHAN),
+        partial_index("surecall_audit_by_trace", "trace_id"),
+        partial_index("surecall_audit_by_response", "response_id"),
+        partial_index("surecall_audit_by_call", "call_id"),
     )
 
     id: int = counter()
@@ -198,6 +201,8 @@ class AuditRow(Row, table=True):
     tool: str | None
     outcome: str | None
     ledger_key: str | None
+    trace_id: str | None
+    response_id: str | None
     detail: str = sealed()
 
 

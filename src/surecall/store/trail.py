@@ -49,6 +49,8 @@ class AuditRecord(BaseModel, frozen=True):
     tool: str | None
     call_id: str | None
     ledger_key: str | None
+    trace_id: str | None
+    response_id: str | None
     detail: JsonObject
 
 
@@ -117,7 +119,7 @@ def of_write(tx: Tx, address: Address, key: str, message_id: str, call_id: str) 
 
 
 def _record(tx: Tx, row: Any, sealed: str) -> AuditRecord:
-    id, at, tenant, workflow_id, user, event, message_id, call_id, tool, outcome, key, _ = row
+    id, at, tenant, workflow_id, user, event, message_id, call_id, tool, outcome, key, trace, response, _ = row
     _, agent, _, conversation_id = workflow_id.split("/")
     return AuditRecord(
         id=id,
@@ -132,5 +134,7 @@ def _record(tx: Tx, row: Any, sealed: str) -> AuditRecord:
         tool=tool,
         call_id=call_id,
         ledger_key=key,
+        trace_id=trace,
+        response_id=response,
         detail=tx.open(sealed),
     )

@@ -54,6 +54,8 @@ def upgrade() -> None:
         sa.Column("tool", sa.String(), nullable=True),
         sa.Column("outcome", sa.String(), nullable=True),
         sa.Column("ledger_key", sa.String(), nullable=True),
+        sa.Column("trace_id", sa.String(), nullable=True),
+        sa.Column("response_id", sa.String(), nullable=True),
         sa.Column("detail", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -67,6 +69,10 @@ def upgrade() -> None:
         ["workflow_id", "at"],
         "event IN ('refusal', 'attempt_failed')",
     )
+    for kind in ("trace", "response", "call"):
+        _partial_index(
+            f"surecall_audit_by_{kind}", "surecall_audit", [f"{kind}_id"], f"{kind}_id IS NOT NULL"
+        )
     op.create_table(
         "surecall_conversations",
         sa.Column("id", sa.String(), nullable=False),
