@@ -81,7 +81,7 @@ class Evidence:
             ("faults", self.faults.total()),
             *((f"  {kind}", count) for kind, count in sorted(self.faults.items())),
             ("writes that were ever unknown", len(doubted)),
-            ("  reconciled", len(doubted & self.keys_in("succeeded", "failed"))),
+            ("  reconciled, or resolved by the operator", len(doubted & self.keys_in("succeeded", "failed"))),
             ("  in the operator's list", len(doubted & self.operator_list)),
             *((rule, len(cases)) for rule, cases in self.violations().items()),
         ]

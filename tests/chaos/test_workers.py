@@ -7,12 +7,13 @@ from datetime import timedelta
 
 import pytest
 
-from surecall.core.steps import HEARTBEAT_TIMEOUT_SECONDS
+from surecall.core.steps import COMMIT, HEARTBEAT_TIMEOUT_SECONDS, REVIEW_DECISION
 from surecall.store.locks import LEASE
 from tests.chaos import payouts, resume
-from tests.chaos.fleet import wait_for
+from tests.chaos.fleet import PATIENCE_SECONDS, wait_for
 from tests.chaos.users import Diary, User
 from tests.chaos.world import world
+from tests.waiting import until
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -96,3 +97,21 @@ async def test_sigterm_lets_a_write_in_flight_finish_and_records_it(started):
     assert (row.state, row.doubted) == ("succeeded", False)
     await started.fleet.start()
     assert [(write.key, write.state) for write in (await refund).writes] == [(payment.key, "succeeded")]
+
+
+async def test_an_approval_resent_after_a_terminate_in_mid_commit_gets_the_outcome_not_the_used_card(started):
+    await started.fleet.start()
+    user = User(started, Diary(), "resender")
+    with ExitStack() as stack:
+        refund = await resume.in_commit(user, stack, payouts.BLIND)
+        await started.client.temporal.get_workflow_handle(user.chat.workflow_id).terminate()
+
+        async def is_committing_again():
+            scheduled = [it.activity_type.name for it in await events_of(user, "activity_task_scheduled")]
+            return REVIEW_DECISION in scheduled and COMMIT in scheduled
+
+        await until(is_committing_again, PATIENCE_SECONDS)
+
+    turn = await refund
+    assert (turn.status, [write.state for write in turn.writes]) == ("answered", ["succeeded"])
+    assert len(payments_to(user)) == 1

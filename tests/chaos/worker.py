@@ -9,7 +9,6 @@ import json
 import logging
 import os
 import pkgutil
-import signal
 import socket
 import sys
 import threading
