@@ -25,6 +25,7 @@ from surecall.core.errors import ConfigurationError, DatabaseUnavailable
 from surecall.core.keyring import Keyring
 from surecall.core.model import Json
 from surecall.settings import Settings
+from surecall.store.batching import Batcher
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,6 +47,8 @@ class Tx:
         self.connection = connection
         self.keyring = keyring
         self.is_sqlite = connection.dialect.name == "sqlite"
+        self.after_commit: list[Callable[[], None]] = []
+        """Called once what has been written so far is durable. They must not raise."""
 
     def execute(self, statement: sa.Executable, values: Values | Sequence[Values] | None = None) -> Any:
         return self.connection.execute(statement, values)
@@ -111,8 +114,7 @@ class Database:
         self._kept: dict[int, Tx] = {}
         self._suspect: set[int] = set()
         self._threads = ThreadPoolExecutor(_CONNECTIONS, "surecall-sql")
-        # SQLite has one writer at a time, and a queue is faster than its sleep-and-retry.
-        self._writers = ThreadPoolExecutor(1, "surecall-sql-write") if self.is_sqlite else self._threads
+        self._batcher = Batcher(self._own_transaction, _savepoint) if self.is_sqlite else None
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -130,11 +132,16 @@ class Database:
         return await asyncio.get_running_loop().run_in_executor(self._threads, run)
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        def run() -> T:
-            with self._own_connection() as tx, self._begun(tx):
-                return work(tx, *args, **kwargs)
+        def job(tx: Tx) -> T:
+            return work(tx, *args, **kwargs)
 
-        return await asyncio.get_running_loop().run_in_executor(self._writers, run)
+        def alone() -> T:
+            with self._own_transaction() as tx:
+                return job(tx)
+
+        return await asyncio.wrap_future(
+            self._batcher.submit(job) if self._batcher else self._threads.submit(alone)
+        )
 
     @contextmanager
     def connect(self) -> Iterator[Tx]:
@@ -145,6 +152,11 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[Tx]:
         with self.connect() as tx, self._begun(tx):
+            yield tx
+
+    @contextmanager
+    def _own_transaction(self) -> Iterator[Tx]:
+        with self._own_connection() as tx, self._begun(tx):
             yield tx
 
     @contextmanager
@@ -189,13 +201,33 @@ class Database:
             with suppress(sa.exc.SQLAlchemyError):
                 tx.connection.exec_driver_sql("ROLLBACK")
             raise
+        else:
+            for callback in tx.after_commit:
+                callback()
+        finally:
+            tx.after_commit.clear()
 
     def close(self) -> None:
-        self._writers.shutdown()
+        if self._batcher:
+            self._batcher.shutdown()
         self._threads.shutdown()
         while self._kept:
             self._kept.popitem()[1].connection.close()
         self._engine.dispose()
+
+
+def _savepoint(tx: Tx) -> Callable[[Exception], None]:
+    """Returns what undoes the writes that follow. COMMIT releases it."""
+    promised = len(tx.after_commit)
+
+    def undo(error: Exception) -> None:
+        if isinstance(error, sa.exc.OperationalError):
+            raise error  # A full disk, say, may have ended the whole transaction.
+        tx.connection.exec_driver_sql("ROLLBACK TO one_write")
+        del tx.after_commit[promised:]
+
+    tx.connection.exec_driver_sql("SAVEPOINT one_write")
+    return undo
 
 
 def _parse(url: str) -> sa.URL:
