@@ -22,6 +22,7 @@ from surecall.workflows.inbox import Pending, Ruling, parse, refuse
 _MAX_HISTORY_EVENTS = 2_000
 _MAX_HISTORY_BYTES = 2_000_000
 _FIRST_IDLE_SECONDS = 3_600.0
+_EARLIER_RUN = 0  # As an arrival number: before all of this run's.
 
 
 # Nothing of the application's runs here, so the sandbox would only cost time.
@@ -86,7 +87,7 @@ class Conversation(Handlers):
         try:
             while not (step := await self._next_step(pending, summary)).turn:
                 pending.round = step.round
-                calls = Calls(step, lambda: pending.halt, self._see_through)
+                calls = Calls(pending.message, step, lambda: pending.halt, self._see_through)
                 if not await self._answer(calls, pending, step):
                     return
                 pending.round += 1
@@ -127,7 +128,9 @@ class Conversation(Handlers):
     def _request(self, pending: Pending) -> ModelRequest:
         message = pending.message
         if pending.round:
-            return ModelRequest(message_id=message.message_id, round=pending.round)
+            return ModelRequest(
+                message_id=message.message_id, round=pending.round, traceparent=message.traceparent
+            )
         start = None if self._inbox.owner else self._start
         return ModelRequest(message_id=message.message_id, round=0, message=message, start=start)
 
@@ -142,14 +145,16 @@ class Conversation(Handlers):
             if has_progressed and self._history_is_full():
                 return False
             has_progressed = True
-            pending.turn = Turn(
-                message_id=pending.message.message_id,
-                status="awaiting_confirmation",
-                text=step.text or "",
-                confirmations=calls.cards,
-                writes=calls.writes,
-                notices=list(step.notices),
-            )
+            # A card whose approval is being seen through is not open, and must not be shown again.
+            if not any(it.arrival == _EARLIER_RUN for it in inbox.decisions):
+                pending.turn = Turn(
+                    message_id=pending.message.message_id,
+                    status="awaiting_confirmation",
+                    text=step.text or "",
+                    confirmations=calls.cards,
+                    writes=calls.writes,
+                    notices=list(step.notices),
+                )
             await self._wait_for_user(calls, pending)
 
     async def _wait_for_user(self, calls: Calls, pending: Pending) -> None:
@@ -177,14 +182,14 @@ class Conversation(Handlers):
             and inbox.is_owner(decision.principal)
         ):
             pending.turn = None
-            outcome = await calls.close(decision.confirmation_id, decision)
+            outcome = await calls.close(decision.confirmation_id, decision, event.traceparent)
             inbox.rule(event, Ruling(outcome.refusal, pending))
         else:
             await self._review(event)
 
     def _see_through(self, approval: Decision) -> None:
         """An earlier run began this commit and was ended. It comes before anything else."""
-        self._inbox.decisions.insert(0, Received(arrival=0, decision=approval))
+        self._inbox.decisions.insert(0, Received(arrival=_EARLIER_RUN, decision=approval))
 
     async def _is_new(self, typed: Pending) -> bool:
         """A late repeat of an old message, or a message that will be refused, must not withdraw a card."""
