@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import sys
 from contextlib import redirect_stdout
 from fnmatch import fnmatchcase
@@ -109,7 +110,9 @@ def run(
     try:
         found = report.compared(found, earlier, tolerance) if earlier else found
     finally:
-        print(terminal.as_text(found), flush=True)
+        sys.stdout.buffer.write(
+            f"{terminal.as_text(found)}\n".encode(sys.stdout.encoding, "backslashreplace")
+        )
         for path, render in (
             (report_json, _as_json),
             (report_html, page.as_html),
@@ -148,6 +151,8 @@ def _evaluate(entries: "list[Entry]", app: "App | None", options: "Options") -> 
     if uses_stand_in(app, options):
         why = "" if options.stand_in else "There is no Gemini key and no --replay. "
         say(f"{why}The app's demo.responder plays the model, so the scores are not Gemini's.")
+    # Temporal logs a traceback for each retry, and injected faults cause many.
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
     total = options.repeats * sum(not entry.case.skip for entry in entries)
     console, done, faults = Console(stderr=True), 0, 0
     columns = (BarColumn(), MofNCompleteColumn(), "{task.description}", TimeRemainingColumn())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from surecall.core.errors import DefinitionError, InvalidArguments
 from surecall.core.model import Json, JsonObject
+from surecall.core.scrub import REDACTED, scrub_text
 from surecall.evals.cases import Case
 from surecall.evals.documents import EvalError, error_at, json_lines
 from surecall.evals.matching import ABSENT
@@ -61,10 +62,12 @@ def _case(question: JsonObject, truth: list[JsonObject]) -> JsonObject:
         }
         for it in question["function"]
     ]
-    fields = {tool["name"]: tool["parameters"].get("properties", {}) for tool in tools}
-    calls = [_call(name, accepted, fields.get(name, {})) for call in truth for name, accepted in call.items()]
     # A few questions open with an earlier exchange, which cannot be put in the model's mouth.
-    said = (it["content"] if len(spoken) == 1 else f"{it['role']}: {it['content']}" for it in spoken)
+    said = "\n\n".join(
+        it["content"] if len(spoken) == 1 else f"{it['role']}: {it['content']}" for it in spoken
+    )
+    fields = {tool["name"]: tool["parameters"].get("properties", {}) for tool in tools}
+    calls = [_call(name, it, fields.get(name, {}), said) for call in truth for name, it in call.items()]
     instructions = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
     case = {
         "id": question["id"],
@@ -72,9 +75,7 @@ def _case(question: JsonObject, truth: list[JsonObject]) -> JsonObject:
         "labelled_by": CREDIT,
         # BFCL judges the first response alone, and has no results for an answer to be faithful to.
         "declare": {"instructions": instructions, "tools": tools, "tool_rounds": 1},
-        "turns": [
-            {"say": "\n\n".join(said).strip() or "(nothing)", "calls": calls, "answer": {"check": False}}
-        ],
+        "turns": [{"say": said.strip() or "(nothing)", "calls": calls, "answer": {"check": False}}],
     }
     return case | ({"skip": flaw} if (flaw := _flaw(case)) else {})
 
@@ -96,8 +97,12 @@ def _unquoted(choice: Json) -> Json:
     return choice
 
 
-def _call(name: str, accepted: JsonObject, fields: JsonObject) -> JsonObject:
-    args = {field: _choice(values) | {"$loose": True} for field, values in accepted.items()}
+def _call(name: str, accepted: JsonObject, fields: JsonObject, said: str) -> JsonObject:
+    args: JsonObject = {field: _choice(values) | {"$loose": True} for field, values in accepted.items()}
+    heard = scrub_text(said)
+    for choice in args.values():
+        if any(isinstance(it, str) and it in said and it not in heard for it in choice["$one_of"]):
+            choice["$one_of"].append(REDACTED)  # All that the model gets to see of a credential.
     # An optional argument that the tool lacks can only be left out, which its schema sees to.
     args = {field: it for field, it in args.items() if field in fields or not it.get("$optional")}
     return {"tool": name, "args": args | {field: {"$absent": True} for field in fields if field not in args}}

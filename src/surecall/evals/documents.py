@@ -11,7 +11,7 @@ from surecall.core.errors import SurecallError
 from surecall.core.model import Json
 
 MAX_FILE_BYTES = 50_000_000
-MAX_ALIASED_VALUES = 1_000_000
+MAX_ALIASED_VALUES = 200_000
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _GLUED_COMMENT = re.compile(r"[ \t]+#[^\s#]\S*")
@@ -62,11 +62,14 @@ def read_text(path: Path) -> str:
 
 def write_text(path: Path, text: str) -> None:
     """An older file is replaced only by a complete one."""
-    draft = path.with_name(f".{path.name}.part")
+    target = path.resolve()
+    is_stream = path.exists() and not path.is_file()
+    draft = path if is_stream else target.with_name(f".{target.name}.part")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.parent.mkdir(parents=True, exist_ok=True)
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
-        draft.replace(path)
+        if not is_stream:
+            draft.replace(target)
     except OSError as error:
         raise EvalError(f"Cannot write {path}: {error.strerror}.") from None
 

@@ -1,4 +1,4 @@
-"""Rates with 95% intervals. The turns and repeats of one case are not independent, and do not count as such."""
+"""Rates with 95% intervals, in which the turns and repeats of one case do not count as independent."""
 
 from collections.abc import Iterable, Sequence
 from math import sqrt

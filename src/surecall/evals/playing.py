@@ -9,6 +9,7 @@ from surecall.core.errors import ConfirmationRefused, SurecallError
 from surecall.core.messages import Turn
 from surecall.core.scrub import scrub
 from surecall.evals.cases import Case, CaseTurn
+from surecall.evals.documents import EvalError
 from surecall.evals.model import LASTING, Exchange
 from surecall.evals.recording import Stale, Take
 from surecall.evals.rehearsal import Props
@@ -40,6 +41,7 @@ class Performance:
         self.lasting_outage: str | None = None
         self._entry, self._client, self._chat, self._take = entry, client, chat, take
         self._replies: list[Reply] = []
+        self._has_open_card = False
 
     async def run(self, *, replaying: bool) -> Run:
         began, error = time.monotonic(), None
@@ -75,6 +77,8 @@ class Performance:
         return await send(expected.text, message_id=message_id)
 
     async def _turn(self, expected: CaseTurn, message_id: str) -> SeenTurn:
+        if expected.notify and self._has_open_card:
+            raise EvalError("A `notify` would wait for the open card to expire. Decide the card first.")
         turn, exchange = await self._send(expected, message_id), self.exchange
         confirmed, number = [], 0
         while turn.confirmations and (decision := expected.decision(number)):
@@ -83,8 +87,11 @@ class Performance:
             try:
                 turn = await (self._chat.confirm if decision == "confirm" else self._chat.decline)(card)
             except ConfirmationRefused as refused:  # A stale card, say. The call's outcome tells of it.
-                turn = refused.turn or await self._send(expected, message_id)
+                if refused.turn is None or any(it.id == card for it in refused.turn.confirmations):
+                    raise
+                turn = refused.turn
         self._replies += exchange.replies
+        self._has_open_card = bool(turn.confirmations)
         if failed := exchange.stale or exchange.outage:
             raise failed
         replay_faults = await self._resend(expected, turn, confirmed)
@@ -122,8 +129,9 @@ class Performance:
         cards = {entry.call_id: entry for entry in record.entries if isinstance(entry, CardRecord)}
         seen = []
         for call in record.calls:
-            same = (it for it in proposed if (it[1].name, scrub(it[1].args)) == (call.tool, call.arguments))
-            proposed.remove(found := next(same))
+            named = [it for it in proposed if it[1].name == call.tool]
+            same = (it for it in named if scrub(it[1].args) == call.arguments)
+            proposed.remove(found := next(same, named[0]))  # A NaN equals nothing.
             card = cards.get(call.call_id)
             seen.append(
                 SeenCall(

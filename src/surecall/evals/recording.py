@@ -82,8 +82,22 @@ class Recording(BaseModel):
             raise EvalError(f"{path} is not a recording. Make one with --record.")
         return recording
 
+    def _responses(self) -> list[Response]:
+        takes = (take for own in self.cases.values() for take in own.values())
+        return [response for take in takes for turn in take.turns for response in turn]
+
+    @property
+    def is_of_gemini(self) -> bool:
+        return any(it.reply and not it.reply.stand_in for it in self._responses())
+
     def as_json(self) -> str:
-        return json.dumps(self.model_dump(), ensure_ascii=False, indent=1, sort_keys=True) + "\n"
+        unused = self.settings.keys() - {response.setting for response in self._responses()}
+        return (
+            json.dumps(
+                self.model_dump(exclude={"settings": unused}), ensure_ascii=False, indent=1, sort_keys=True
+            )
+            + "\n"
+        )
 
     def take(self, case_id: str, repeat: int, script: str) -> Take:
         takes = self.cases.get(case_id, {})

@@ -45,7 +45,7 @@ class Props:
         which = arguments.digest if arguments and tool.effect != "action" else ""
         key = (ctx.message_id, ctx.call_id, tool.name, which)
         if key not in self._parts:
-            self._parts[key] = _Part(arguments and self._take(tool, arguments))
+            self._parts[key] = _Part(self._take(tool, arguments) if arguments else None)
         return self._parts[key]
 
     def _take(self, tool: Tool, arguments: Arguments) -> Stub | None:

@@ -28,7 +28,7 @@ from surecall.evals.suite import Entry
 
 def build(entries: Sequence[Entry], runs: Mapping[str, list[Run]], *, replayed: bool) -> Report:
     cases = [_case(entry, runs.get(entry.case.id, [])) for entry in entries]
-    tags = dict.fromkeys(tag for case in cases for tag in case.tags)
+    tags = sorted({tag for case in cases for tag in case.tags})
     return Report(
         format="surecall-eval/1",
         at=datetime.now(UTC).replace(microsecond=0),

@@ -53,6 +53,8 @@ def uses_stand_in(app: App | None, options: Options) -> bool:
     if app is None or app.demo.responder is None:
         cause = "--stand-in was given" if options.stand_in else "There is no Gemini key and no --replay"
         raise EvalError(f"{cause}, and no app with a demo.responder to play the model. {credentials.REMEDY}")
+    if options.record and options.record.is_of_gemini:
+        raise EvalError("The stand-in would record over Gemini's responses. Use a key, or another file.")
     return True
 
 

@@ -1,4 +1,4 @@
-"""Scoring one turn. A fault is charged to the stage where it first arose, and what follows from it to none."""
+"""Scoring one turn. A fault is charged to the stage where it arose, and what follows from it to none."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -124,7 +124,8 @@ def _parsed(data: Fields) -> Case:
     cause = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "string_type":
         cause = "must be text; quote it"
-    raise _Misfit(problem["loc"], f"{names[-1] if names else 'case'}: {cause.rstrip('.')}".rstrip("?") + ".")
+    stop = "" if cause.endswith((".", "?")) else "."
+    raise _Misfit(problem["loc"], f"{names[-1] if names else 'case'}: {cause}{stop}")
 
 
 def _agent_of(case: Case, agents: Sequence[Agent]) -> Agent:
