@@ -28,9 +28,16 @@ class Settings(BaseSettings):
     stream: bool = False
     compact_after_tokens: int = Field(100_000, ge=1_000)
 
+    judge_share: float = Field(0, ge=0, le=1)
+    judge_model: str | None = None
+
     idle_seconds: PositiveFloat = 3_600
     sweep_seconds: float = Field(60, ge=1)
     drain_seconds: PositiveFloat = 30
+
+    log_format: Literal["text", "json"] = "text"
+    metrics_port: int | None = Field(None, ge=1, le=65_535)
+    metrics_host: str = "127.0.0.1"
 
     def __init__(self, **values: Any) -> None:
         try:

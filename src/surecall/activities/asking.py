@@ -13,6 +13,7 @@ from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing
 from surecall.gemini.outcomes import failure
 from surecall.store import audit, retries
 from surecall.store.database import Tx
+from surecall.telemetry import spans
 
 _LONGEST_DELAY_SECONDS = 60
 _OVERLOADS = ("rate_limited", "model_unavailable", "model_timeout")
@@ -74,7 +75,9 @@ async def ask(runtime: Runtime, question: Question) -> Asked:
     if tries.without_signatures:
         request = replace(request, contents=list(map(_without_signatures, request.contents)))
     started = time.monotonic()
-    outcome = await _generate(runtime, request, question.must_be_text)
+    with spans.model_call(request.model, settings.max_output_tokens) as span:
+        outcome = await _generate(runtime, request, question.must_be_text)
+        spans.note_reply(span, outcome)
     version = outcome.model_version or request.model
     is_billed = isinstance(outcome, Reply) or outcome.usage.total
     dollars = pricing.cost(version, outcome.usage) if is_billed else Decimal(0)

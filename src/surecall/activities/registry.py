@@ -13,7 +13,9 @@ from surecall.activities import actions, compact, reads, sweep, turns, writes
 from surecall.activities.runtime import Runtime
 from surecall.core import steps
 from surecall.core.errors import ConfigurationError, SurecallError, Unavailable
-from surecall.core.steps import CallRequest, ModelRequest, ReviewRequest
+from surecall.core.scope import SCOPE, Scope, parent_of
+from surecall.core.steps import CallOutcome, CallRequest, ModelRequest, ReviewRequest
+from surecall.telemetry import spans
 
 logger = logging.getLogger("surecall")
 
@@ -42,11 +44,32 @@ def activities_of(runtime: Callable[[], Runtime]) -> list[Callable[..., Any]]:
 
 def _define(name: str, work: Work, request_type: Any, runtime: Callable[[], Runtime]) -> Callable[..., Any]:
     async def run(request: Any) -> Any:
+        info = activity.info()
+        scope = _scope_of(str(info.workflow_id), request)
+        SCOPE.set(scope)  # Each activity is a task with a context of its own.
         with supervised():
-            return await work(runtime(), request)
+            if not (scope and scope.message_id and spans.is_on()):
+                return await work(runtime(), request)
+            with spans.activity(scope, name.removeprefix("surecall."), info.attempt) as span:
+                result = await work(runtime(), request)
+                if isinstance(result, CallOutcome):
+                    spans.note_outcome(span, result)
+                return result
 
     run.__annotations__["request"] = request_type
     return activity.defn(name=name)(run)
+
+
+def _scope_of(workflow_id: str, request: object) -> Scope | None:
+    if isinstance(request, ModelRequest):
+        traceparent = request.message.traceparent if request.message else request.traceparent
+        return Scope(workflow_id, request.message_id, parent_of(traceparent))
+    if isinstance(request, CallRequest):
+        sender, decider = parent_of(request.traceparent), parent_of(request.decision_traceparent)
+        return Scope(workflow_id, request.message_id, sender, decider, request.call_id, request.tool)
+    if isinstance(request, ReviewRequest):
+        return Scope(workflow_id, decider=parent_of(request.received.traceparent))
+    return None
 
 
 @contextmanager

@@ -37,6 +37,7 @@ from surecall.core.modes import Mode
 from surecall.core.scrub import scrub_text
 from surecall.core.steps import CONVERSATION
 from surecall.settings import Settings
+from surecall.telemetry import spans
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -141,7 +142,11 @@ class Chat:
 
     async def deliver(self, message: Message, timeout: timedelta = DEFAULT_TIMEOUT) -> Turn:
         """Send a message that is built and scrubbed already."""
-        return await self._ask(Turn, lambda: self._update("send", message), timeout)
+        with spans.message(self.address, message.message_id) as span:
+            traced = _traced(message)
+            turn = await self._ask(Turn, lambda: self._update("send", traced), timeout)
+            span.set_attribute("surecall.turn.status", turn.status)
+        return turn
 
     async def _decide(
         self, confirmation_id: str, approve: bool, decision_id: str | None, timeout: timedelta
@@ -157,14 +162,16 @@ class Chat:
         async def signal_and_ask() -> JsonObject:
             # With a start, so that a late decision is judged and audited even when the workflow has closed.
             await self._temporal.start_workflow(
-                CONVERSATION, **self._start(), start_signal="decide", start_signal_args=[decision]
+                CONVERSATION, **self._start(), start_signal="decide", start_signal_args=[_traced(decision)]
             )
             return await self._update("verdict", decision)
 
-        verdict = await self._ask(Verdict, signal_and_ask, timeout)
-        if verdict.refusal:
-            raise ConfirmationRefused(verdict.refusal.message, verdict.refusal.reason, verdict.turn)
-        assert verdict.turn
+        with spans.decision(self.address, approve) as span:
+            verdict = await self._ask(Verdict, signal_and_ask, timeout)
+            if verdict.refusal:
+                raise ConfirmationRefused(verdict.refusal.message, verdict.refusal.reason, verdict.turn)
+            assert verdict.turn
+            span.set_attribute("surecall.turn.status", verdict.turn.status)
         return verdict.turn
 
     def _start(self) -> dict[str, Any]:
@@ -234,6 +241,11 @@ def _checked(model: type[Model], **values: Any) -> Model:
         return model(**values)
     except ValidationError as error:
         raise InvalidMessage(f"Invalid {model.__name__.lower()}: {describe(error)}.") from None
+
+
+def _traced(request: Model) -> Model:
+    traceparent = spans.current_traceparent()
+    return request.model_copy(update={"traceparent": traceparent}) if traceparent else request
 
 
 def _error_of(cause: BaseException) -> Exception:

@@ -21,6 +21,8 @@ def _printable(name: str) -> str:
 
 Name = Annotated[str, StringConstraints(max_length=200), AfterValidator(_printable)]
 Attribute = Annotated[str, StringConstraints(max_length=500)]
+Traceparent = Annotated[str, StringConstraints(max_length=200)]
+"""The W3C header of the request that sends a message or a decision."""
 
 
 class Principal(Input):
@@ -75,6 +77,7 @@ class Message(Input):
     kind: MessageKind = Field("user", exclude_if=lambda kind: kind == "user")
     author: Name | None = None
     mode: Mode | None = None
+    traceparent: Traceparent | None = None
 
     @model_validator(mode="after")
     def _sensible(self) -> Self:
@@ -101,6 +104,7 @@ class Decision(Input):
     confirmation_id: Name
     approve: StrictBool
     decision_id: Name | None = None
+    traceparent: Traceparent | None = None
 
 
 class Confirmation(BaseModel, frozen=True):
@@ -123,11 +127,18 @@ class Write(BaseModel, frozen=True):
     receipt: Json = None
 
 
+class Flag(BaseModel, frozen=True):
+    """Something in an answer that nothing supports. `text` quotes the answer."""
+
+    kind: Literal["amount", "identifier", "false_success"]
+    text: str
+
+
 Status = Literal["answered", "awaiting_confirmation", "needs_clarification", "stopped", "handed_off"]
 
 
 class Turn(BaseModel, frozen=True):
-    """Where one message has got to. `text` is for the user; `reason` and `detail` are for you."""
+    """Where one message has got to. `text` is for the user; `flags`, `reason` and `detail` are for you."""
 
     message_id: str
     status: Status
@@ -135,6 +146,7 @@ class Turn(BaseModel, frozen=True):
     confirmations: list[Confirmation] = []
     writes: list[Write] = []
     notices: list[str] = []
+    flags: list[Flag] = []
     reason: str | None = None
     detail: str | None = None
 

@@ -48,6 +48,7 @@ class Received(Record):
     decision: Decision | None = None
     problem: str | None = None
     resumed: bool | None = None
+    traceparent: str | None = None
 
 
 class Carried(Record):
@@ -81,6 +82,7 @@ class ModelRequest(Record):
     message: Message | None = None
     halt: Halt | None = None
     compacted: Compacted | None = None
+    traceparent: str | None = None
 
 
 class PlannedCall(Record):
@@ -123,6 +125,9 @@ class CallRequest(Record):
     skip: bool | None = None
     decision: Decision | None = None
     """A card that is closed without one has expired."""
+    message_id: str | None = None
+    traceparent: str | None = None
+    decision_traceparent: str | None = None
 
 
 class CallOutcome(Record):

@@ -3,11 +3,23 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+import sqlalchemy as sa
+
 from surecall.core.messages import Address
 from surecall.core.model import JsonObject
+from surecall.core.scope import SCOPE, derived_trace_id
 from surecall.store import tables
 from surecall.store.database import Tx
 from surecall.store.records import Proposal
+
+_c = tables.audit.c
+_TRACE_OF_TURN = (
+    sa.select(_c.trace_id)
+    .where(_c.workflow_id == sa.bindparam("workflow_id"), _c.message_id == sa.bindparam("message_id"))
+    .where(_c.event == "message")
+    .order_by(_c.id.desc())
+    .limit(1)
+)
 
 
 @dataclass(slots=True)
@@ -22,6 +34,8 @@ class Event:
     tool: str | None = None
     key: str | None = None
     response_id: str | None = None
+    trace_id: str | None = None
+    """Filled in by `append`."""
 
 
 def about(
@@ -42,6 +56,8 @@ def about(
 
 def append(tx: Tx, *events: Event) -> None:
     at = datetime.now(UTC)
+    for event in events:
+        event.trace_id = event.trace_id or _trace_id(tx, event)
     rows = [
         {
             "at": at,
@@ -54,13 +70,28 @@ def append(tx: Tx, *events: Event) -> None:
             "tool": _column(event.tool),
             "outcome": _column(event.outcome),
             "ledger_key": event.key,
-            "trace_id": None,
+            "trace_id": event.trace_id,
             "response_id": _column(event.response_id),
             "detail": tx.seal(event.detail),
         }
         for event in events
     ]
     tx.insert(tables.audit, rows)
+    tx.audited += events
+
+
+def _trace_id(tx: Tx, event: Event) -> str | None:
+    """That of the event's turn, whoever writes it. A decision has that of its own request, if any."""
+    scope, workflow_id = SCOPE.get(), event.address.workflow_id
+    if scope and scope.workflow_id == workflow_id and event.message_id in (None, scope.message_id):
+        is_decision = event.name in ("card_closed", "refusal")
+        return scope.decider.trace_id if is_decision and scope.decider else scope.trace_id
+    if event.message_id is None:
+        return None
+    # The sweeper, an operator or a later turn has found out something about an earlier one.
+    turn = {"workflow_id": workflow_id, "message_id": event.message_id}
+    trace_id: str | None = tx.execute(_TRACE_OF_TURN, turn).scalar()
+    return trace_id or derived_trace_id(workflow_id, event.message_id)
 
 
 def _column(text: str | None) -> str | None:

@@ -6,13 +6,15 @@ what SQLAlchemy's async layer does, and no transaction can span a network call t
 
 import asyncio
 import base64
+import contextvars
+import logging
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -32,6 +34,8 @@ T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)
 Values = Mapping[str, Any]
 
+logger = logging.getLogger("surecall")
+
 ENCRYPTED = "enc:"
 _CONNECTIONS = 8
 _SQLITE_SETUP = ("PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL", "PRAGMA foreign_keys=ON")
@@ -47,6 +51,8 @@ class Tx:
         self.connection = connection
         self.keyring = keyring
         self.is_sqlite = connection.dialect.name == "sqlite"
+        self.audited: list[Any] = []
+        """The audit events of the write that is running."""
         self.after_commit: list[Callable[[], None]] = []
         """Called once what has been written so far is durable. They must not raise."""
 
@@ -111,6 +117,8 @@ class Database:
         self._keyring = keyring
         self.is_sqlite = self._url.get_backend_name() == "sqlite"
         self._engine = _engine(self._url)
+        self.observers: list[Callable[[Sequence[Any]], None]] = []
+        """Each is given a write's audit events once they are committed, even if its caller is gone."""
         self._kept: dict[int, Tx] = {}
         self._suspect: set[int] = set()
         self._threads = ThreadPoolExecutor(_CONNECTIONS, "surecall-sql")
@@ -132,8 +140,14 @@ class Database:
         return await asyncio.get_running_loop().run_in_executor(self._threads, run)
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        caller = contextvars.copy_context()
+
         def job(tx: Tx) -> T:
-            return work(tx, *args, **kwargs)
+            tx.audited = []
+            result = caller.run(work, tx, *args, **kwargs)
+            if tx.audited:
+                tx.after_commit.append(partial(caller.run, self._announce, tx.audited))
+            return result
 
         def alone() -> T:
             with self._own_transaction() as tx:
@@ -142,6 +156,13 @@ class Database:
         return await asyncio.wrap_future(
             self._batcher.submit(job) if self._batcher else self._threads.submit(alone)
         )
+
+    def _announce(self, events: Sequence[Any]) -> None:
+        for observe in self.observers:
+            try:
+                observe(events)
+            except Exception:  # The work is committed, and its caller must hear so.
+                logger.exception("Telemetry failed")
 
     @contextmanager
     def connect(self) -> Iterator[Tx]:

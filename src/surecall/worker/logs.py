@@ -1,4 +1,4 @@
-"""Keeping credentials out of the worker's logs."""
+"""Keeping credentials out of the worker's logs, and putting the IDs of its work in."""
 
 import logging
 import re
@@ -8,9 +8,9 @@ from functools import cache
 from typing import Any
 
 from surecall.core.scrub import REDACTED, scrub, scrub_text
+from surecall.telemetry.logs import STANDARD_ATTRIBUTES, current_ids
 
 _NUMBER_FORMAT = re.compile(r"(?<!%)(%(?:\(\w+\))?)[\d.]*[dif]")
-_STANDARD_ATTRIBUTES = frozenset(vars(logging.makeLogRecord({})))
 
 
 @cache
@@ -23,8 +23,8 @@ def scrub_logs() -> None:
         record = make_record(*args, **kwargs)
         _scrub_message(record)
         _scrub_traceback(record)
-        extra = {name: value for name, value in vars(record).items() if name not in _STANDARD_ATTRIBUTES}
-        vars(record).update(_scrub_entries(extra))
+        extra = {name: value for name, value in vars(record).items() if name not in STANDARD_ATTRIBUTES}
+        vars(record).update(current_ids() | _scrub_entries(extra))
         return record
 
     logging.Logger.makeRecord = make_scrubbed_record  # type: ignore[method-assign]

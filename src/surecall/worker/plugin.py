@@ -26,6 +26,7 @@ from surecall.gemini import Gemini, pricing
 from surecall.settings import Settings
 from surecall.store import schema
 from surecall.store.database import Database
+from surecall.telemetry.observing import observe
 from surecall.tools import Agent
 from surecall.worker.app import App
 from surecall.worker.logs import scrub_logs
@@ -88,6 +89,7 @@ class SurecallPlugin(SimplePlugin):
         database = Database.from_settings(self.settings)
         stack.callback(database.close)
         await asyncio.to_thread(schema.verify, database)
+        await observe(stack, database, self.app.agents, self.settings)
         await stack.enter_async_context(self.app.lifespan())
         self._runtime = Runtime(
             {agent.name: agent for agent in self.app.agents}, self.settings, database, gemini

@@ -17,6 +17,8 @@ from surecall.client.watch import unreachable
 from surecall.core.errors import SurecallError
 from surecall.core.steps import MAX_CALLS_IN_RESPONSE
 from surecall.settings import Settings
+from surecall.telemetry.export import exporting_spans
+from surecall.telemetry.logs import JsonFormatter, TextFormatter
 from surecall.tools import Agent
 from surecall.worker.app import App
 from surecall.worker.exiting import exit_within
@@ -77,10 +79,15 @@ def run(app: App | Agent | Sequence[Agent], settings: Settings | None = None) ->
             await stop.wait()
             logger.info("Finishing what is in flight")
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s %(message)s")
     logger.setLevel(logging.INFO)
     try:
-        asyncio.run(serve())
+        settings = settings or Settings()
+        handler = logging.StreamHandler()
+        handler.setFormatter(JsonFormatter() if settings.log_format == "json" else TextFormatter())
+        logging.basicConfig(handlers=[handler])
+        logging.captureWarnings(settings.log_format == "json")
+        with exporting_spans():
+            asyncio.run(serve())
     except SurecallError as error:
         raise SystemExit(str(error)) from None
     exit_within(2, 0)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from temporalio import workflow
 
 from surecall.core import steps
-from surecall.core.messages import Confirmation, Decision, Write
+from surecall.core.messages import Confirmation, Decision, Message, Write
 from surecall.core.steps import CallOutcome, CallRequest, PlannedCall, Step
 from surecall.workflows import labels, running
 
@@ -15,8 +15,13 @@ _ACTIVITY = {"read": steps.READ, "write": steps.WRITE, "action": steps.PREPARE}
 
 class Calls:
     def __init__(
-        self, step: Step, halted: Callable[[], object], on_approval: Callable[[Decision], None]
+        self,
+        message: Message,
+        step: Step,
+        halted: Callable[[], object],
+        on_approval: Callable[[Decision], None],
     ) -> None:
+        self._message = message
         self._step = step
         self._halted = halted
         self._on_approval = on_approval
@@ -57,7 +62,9 @@ class Calls:
                 started.remove(task)
                 task.result()
 
-    async def close(self, card_id: str, decision: Decision | None) -> CallOutcome:
+    async def close(
+        self, card_id: str, decision: Decision | None, traceparent: str | None = None
+    ) -> CallOutcome:
         """Approve or decline a card or, without a decision, let it expire."""
         position = next(position for position, card in self._cards.items() if card.id == card_id)
         del self._cards[position]
@@ -68,7 +75,7 @@ class Calls:
             name, key, note = steps.CLOSE_CARD, None, f"declined by {labels.quoted(decision.principal.user)}"
         else:
             name, key, note = steps.CLOSE_CARD, None, "expired"
-        outcome = await self._start(name, position, note, key=key, decision=decision)
+        outcome = await self._start(name, position, note, key=key, decision=decision, traceparent=traceparent)
         self._take(position, outcome)
         return outcome
 
@@ -109,6 +116,7 @@ class Calls:
         key: str | None = None,
         skip: bool | None = None,
         decision: Decision | None = None,
+        traceparent: str | None = None,
     ) -> workflow.ActivityHandle[CallOutcome]:
         step, call = self._step, self._step.calls[position]
         request = CallRequest(
@@ -119,6 +127,9 @@ class Calls:
             call_id=call.call_id,
             skip=skip,
             decision=decision,
+            message_id=self._message.message_id,
+            traceparent=self._message.traceparent,
+            decision_traceparent=traceparent,
         )
         return running.start(
             name, request, CallOutcome, labels.of_call(call, note), seconds=call.timeout, key=key

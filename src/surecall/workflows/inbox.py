@@ -165,7 +165,12 @@ class Inbox:
         if queued > MAX_QUEUED_BYTES // (2 if on_open_card else 4):
             return False
         self.arrivals += 1
-        self.decisions.append(Received(arrival=self.arrivals, decision=decision, problem=problem))
+        traceparent = decision.traceparent if decision else None
+        if decision and traceparent:  # It is the same decision, whichever request repeats it.
+            decision = decision.model_copy(update={"traceparent": None})
+        self.decisions.append(
+            Received(arrival=self.arrivals, decision=decision, problem=problem, traceparent=traceparent)
+        )
         return True
 
     def is_waiting(self, decision: Decision) -> bool:

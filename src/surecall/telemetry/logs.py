@@ -1,0 +1,80 @@
+"""Log lines that carry the same IDs as spans and the audit trail."""
+
+import json
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from opentelemetry import trace
+
+from surecall.core.scope import SCOPE
+from surecall.core.scrub import scrub_text
+from surecall.store.audit import Event
+
+STANDARD_ATTRIBUTES = frozenset([*vars(logging.makeLogRecord({})), "message", "asctime"])
+
+_events = logging.getLogger("surecall.events")
+
+
+def current_ids() -> dict[str, str]:
+    scope = SCOPE.get()
+    if scope is None:
+        return {}
+    span = trace.get_current_span()
+    ids = {
+        "trace_id": scope.trace_id,
+        "span_id": f"{span.get_span_context().span_id:016x}" if span.is_recording() else None,
+        "workflow_id": scope.workflow_id,
+        "message_id": scope.message_id,
+        "call_id": scope.call_id and scrub_text(scope.call_id),
+        "tool": scope.tool,
+    }
+    return {name: value for name, value in ids.items() if value}
+
+
+def log_events(events: Sequence[Event]) -> None:
+    """One line for each committed audit event, without its detail."""
+    for event in events:
+        fields = {
+            "event": event.name,
+            "outcome": event.outcome,
+            "trace_id": event.trace_id,
+            "workflow_id": event.address.workflow_id,
+            "message_id": event.message_id,
+            "response_id": event.response_id,
+            "call_id": event.call_id,
+            "tool": event.tool and event.tool[:200],
+            "ledger_key": event.key,
+            "seconds": event.detail.get("seconds"),
+        }
+        _events.info(event.name, extra={name: value for name, value in fields.items() if value is not None})
+
+
+class TextFormatter(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(name)s %(message)s")
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        line = super().formatMessage(record)
+        trace_id = vars(record).get("trace_id")
+        return f"{line} trace_id={trace_id}" if trace_id else line
+
+
+class JsonFormatter(logging.Formatter):
+    """One object a line, in ASCII, with every `extra` field."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line: dict[str, object] = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["exception"] = record.exc_text or self.formatException(record.exc_info)
+        if record.stack_info:
+            line["stack"] = record.stack_info
+        for name, value in vars(record).items():
+            if name not in STANDARD_ATTRIBUTES:
+                line.setdefault(name, value)
+        return json.dumps(line, default=lambda value: scrub_text(str(value)), skipkeys=True)
