@@ -115,6 +115,8 @@ class _Session:
                 database_url=f"sqlite:///{folder / 'eval.db'}",
                 task_queue=f"eval-{secrets.token_hex(6)}",
                 drain_seconds=2,
+                judge_share=0,
+                metrics_port=None,
             )
             with closing(Database.from_settings(settings)) as database:
                 await asyncio.to_thread(schema.upgrade, database)
