@@ -6,10 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from surecall.core.errors import ConfigurationError, DatabaseUnavailable
 from surecall.store.database import Database, Tx
@@ -34,6 +30,9 @@ def upgrade(database: Database) -> tuple[str | None, str]:
 
 
 def _upgrade(database: Database) -> tuple[str | None, str]:
+    from alembic import command
+    from alembic.config import Config
+
     with _explained(database), database.transaction() as tx:
         if not tx.is_sqlite:
             # Concurrent upgrades queue here, as they do on SQLite's write lock, for as long as it takes.
@@ -72,13 +71,15 @@ def _explained(database: Database) -> Iterator[None]:
 
 
 def _revisions(tx: Tx, database: Database) -> tuple[str | None, str]:
-    current = MigrationContext.configure(
-        tx.connection, opts={"version_table": VERSION_TABLE}
-    ).get_current_revision()
-    known = [script.revision for script in ScriptDirectory(_MIGRATIONS).walk_revisions()]
+    """Read without Alembic, which would cost every worker 10 MB. A revision's file starts with its number."""
+    has_version = sa.inspect(tx.connection).has_table(VERSION_TABLE)
+    current = (
+        tx.execute(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")).scalar() if has_version else None
+    )
+    known = sorted(file.stem.partition("_")[0] for file in _MIGRATIONS.glob("versions/[0-9]*.py"))
     if current and current not in known:
         raise ConfigurationError(
             f"The database at {database} is at schema {current}, which this release does not know. "
             "A newer Surecall has migrated it: upgrade this one."
         )
-    return current, known[0]
+    return current, known[-1]
