@@ -74,7 +74,12 @@ class Answering:
 
 
 def event_of(call: Call, answer: Answer, detail: JsonObject) -> audit.Event:
+    if call.proposal.digest:  # Its arguments passed when it was planned, whether or not it then ran.
+        detail = detail | {"verdicts": {"schema": "passed"} | detail.get("verdicts", {})}
     detail = detail | {
+        "step": call.seq,
+        "position": call.position,
+        "effect": call.proposal.effect,
         "version": call.proposal.version,
         "seconds": answer.seconds,
         "view": answer.result.for_model(),

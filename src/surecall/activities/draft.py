@@ -7,13 +7,13 @@ from typing import Any, Self
 from surecall.activities import planning
 from surecall.core import answers, endings, keys
 from surecall.core.budget import Spend
-from surecall.core.messages import Message, Status, Turn, Write
+from surecall.core.messages import Flag, Message, Status, Turn, Write
 from surecall.core.model import JsonObject
 from surecall.core.progress import PastCall, Progress
 from surecall.core.schedule import critical_path
 from surecall.core.scrub import scrub_text
 from surecall.gemini import wire
-from surecall.store import audit, calls, notices, transcript
+from surecall.store import audit, calls, labels, notices, transcript
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.records import Standing, StepState
@@ -37,6 +37,9 @@ class Draft:
     candidates: list[planning.Candidate] = field(default_factory=list)
     notice_ids: Sequence[str] = ()
     calls: list[Call] = field(default_factory=list)
+    flags: list[Flag] | None = None
+    """None unless the answer check has run."""
+    is_sampled: bool = False
 
     @classmethod
     def of_message(
@@ -137,6 +140,7 @@ class Draft:
                 text=scrub_text(text),
                 writes=list(state.writes),
                 notices=list(state.notices),
+                flags=self.flags or [],
                 reason=reason,
                 detail=detail and scrub_text(detail),
             )
@@ -160,11 +164,17 @@ class Draft:
         calls.add(tx, self.calls)
         if self.contents:
             notices.mark_told(tx, conversation, self.notice_ids)
+        if self.is_sampled:
+            labels.add_sample(tx, conversation, seq)
         turn = self.state.turn
-        ended = (
-            [self.event("turn", turn.status, {"turn": turn, "spent": self.state.progress.spent})]
-            if turn
-            else []
-        )
+        ended = [self.event("turn", turn.status, self._detail_of(turn))] if turn else []
         audit.append(tx, *self.events, *refusals, *ended)
         return self.transcript.plus(step, self.contents, size)
+
+    def _detail_of(self, turn: Turn) -> JsonObject:
+        return {
+            "turn": turn,
+            "spent": self.state.progress.spent,
+            "checked": self.flags is not None,
+            "flags": [flag.model_dump() for flag in turn.flags],
+        }

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from surecall.activities import planning
+from surecall.activities import checking, judge, planning
 from surecall.activities.asking import Asked, Question, ask
 from surecall.activities.draft import Draft
 from surecall.activities.faults import ToolFault
@@ -14,10 +14,11 @@ from surecall.activities.runtime import Runtime, stack_of
 from surecall.core import compaction, endings
 from surecall.core.budget import Budget, Spend
 from surecall.core.errors import Rejected
+from surecall.core.model import JsonObject
 from surecall.core.modes import Mode, mode_for_round
 from surecall.core.scrub import scrub, scrub_text
 from surecall.core.steps import Compacted
-from surecall.gemini import ModelFailure, Reply, Request
+from surecall.gemini import ModelFailure, Reply, Request, pricing
 from surecall.store.records import Proposal
 from surecall.tools import READ_MORE, Agent, invoke
 
@@ -101,9 +102,28 @@ class Round:
         draft.spend(asked.spent + Spend(rounds=1))
         draft.change(mode=mode, on_fallback_model=asked.on_fallback_model)
         if isinstance(asked.outcome, ModelFailure):
-            self._give_up(asked.outcome, ending)
-        else:
-            self._take(asked.outcome, asked, ending)
+            self._give_up(asked.outcome, asked, ending)
+            return
+        if not asked.outcome.calls:
+            draft.flags = await checking.flags_of(asked.outcome.text, contents, state.writes, instructions)
+            draft.is_sampled = not draft.flags and judge.is_sampled(
+                settings.judge_share, draft.conversation.id, draft.message_id
+            )
+        self._take(asked.outcome, asked, ending)
+
+    def _account(self, asked: Asked) -> JsonObject:
+        """What every `model` event says, whether or not there was a reply."""
+        settings, spent = self.runtime.settings, asked.spent
+        # After a fallback, the dollars may be only one model's.
+        models = (
+            (self.agent.model or settings.model, settings.fallback_model) if asked.on_fallback_model else ()
+        )
+        is_priced = spent.dollars > 0 and all(pricing.is_priced(model) for model in models if model)
+        return {
+            "step": self.draft.transcript.seq + 1,
+            "spent": spent,
+            "unpriced": spent.tokens > 0 and not is_priced,
+        }
 
     async def _hook(self, hook: Coroutine[Any, Any, T]) -> T:
         try:
@@ -167,7 +187,7 @@ class Round:
                 "response_id": reply.response_id,
                 "mode": state.mode,
                 "usage": reply.usage,
-                "spent": asked.spent,
+                **self._account(asked),
                 "text": scrub_text(reply.text),
                 "calls": [
                     {"id": it.call_id, "tool": it.tool, "arguments": scrub(it.arguments)} for it in proposals
@@ -189,11 +209,11 @@ class Round:
                 endings.status_of(ending), endings.with_notes(reply.text, open_writes, draft.notes), ending
             )
 
-    def _give_up(self, failure: ModelFailure, ending: str | None) -> None:
+    def _give_up(self, failure: ModelFailure, asked: Asked, ending: str | None) -> None:
         draft = self.draft
         if failure.code in _TOO_LARGE and not self.compacted and draft.transcript.contents:
             raise CompactFirst
-        draft.audit("model", failure.code, {"cause": scrub_text(failure.detail)})
+        draft.audit("model", failure.code, {"cause": scrub_text(failure.detail), **self._account(asked)})
         if failure.code in _REFUSED_CONTENT:
             draft.contents = [compaction.withhold(draft.contents[0])] if draft.round else []
         if ending == "invalid_calls":

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from datetime import timedelta
 
-from surecall.activities import writer
+from surecall.activities import judge, writer
 from surecall.activities.runtime import Runtime
 from surecall.core.errors import DatabaseUnavailable
 from surecall.core.ledger import State
@@ -18,6 +18,8 @@ _LONGEST_PAUSE = timedelta(hours=1)
 
 
 async def sweep(runtime: Runtime, _: None = None) -> dict[str, int]:
+    if runtime.settings.judge_share:
+        runtime.in_background(judge.judge_some(runtime))  # No write must wait for a verdict.
     keys = await runtime.database.read(ledger.due, list(runtime.agents), _IN_ONE_SWEEP)
     room = asyncio.Semaphore(_AT_ONCE)
 

@@ -3,6 +3,7 @@
 import typer
 
 from surecall.cli import audit, chat, check, database, dev, evals, ledger, show, worker
+from surecall.cli import report as measures
 from surecall.cli.output import report
 from surecall.core.errors import SurecallError
 
@@ -13,7 +14,7 @@ app = typer.Typer(
     # A traceback's locals would show keys and users' text.
     pretty_exceptions_enable=False,
 )
-for module in (dev, worker, chat, show, check, evals, ledger, audit, database):
+for module in (dev, worker, chat, show, measures, check, evals, ledger, audit, database):
     app.add_typer(module.commands)
 
 

@@ -1,34 +1,85 @@
 """`surecall show` and `surecall conversations`."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surecall.cli.operating import CursorOption, TenantOption, compact, moment, say, with_records
+from surecall.cli.operating import (
+    AnyTenantOption,
+    CursorOption,
+    TenantOption,
+    compact,
+    counted,
+    moment,
+    say,
+    with_records,
+)
 from surecall.cli.output import JsonOption, print_json
+from surecall.core.errors import InvalidMessage, UnknownConversation
 
 if TYPE_CHECKING:
-    from surecall.store.timeline import Entry, Transcript
+    from surecall.client.records import Records
+    from surecall.store.finding import Match
+    from surecall.store.labels import Labels
+    from surecall.store.timeline import CallRecord, Entry, ResponseRecord, Transcript, TurnRecord
 
 commands = typer.Typer()
 
 _CLIP = 200
+_IDS = "trace, response, call, workflow or confirmation ID, or idempotency key"
 
 
 @commands.command()
 def show(
-    agent: Annotated[str, typer.Argument(metavar="AGENT")],
-    conversation: Annotated[str, typer.Argument(metavar="CONVERSATION")],
-    tenant: TenantOption,
+    name: Annotated[str, typer.Argument(metavar="ID|AGENT", help=f"A {_IDS}. Or an agent.")],
+    conversation: Annotated[
+        str | None, typer.Argument(metavar="[CONVERSATION]", help="After an agent. Needs --tenant.")
+    ] = None,
+    tenant: AnyTenantOption = None,
     limit: Annotated[int, typer.Option(help="How many of the latest turns.")] = 50,
     cursor: CursorOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show a conversation: what was said, each call and card, and any open confirmation."""
-    transcript = with_records(
-        lambda records: records.transcript(agent, conversation, tenant=tenant, cursor=cursor, limit=limit)
-    )
-    (print_json if as_json else _draw)(transcript)
+    """Show a conversation as a timeline: what was said, and each model round, call and card."""
+
+    async def read(records: "Records") -> tuple["Transcript", list["Match"]]:
+        if conversation is not None:
+            if tenant is None:
+                raise InvalidMessage("A conversation ID is unique only within a tenant. Add --tenant.")
+            return await records.transcript(name, conversation, tenant=tenant, cursor=cursor, limit=limit), []
+        matches = await _in_one_conversation(records, name, tenant)
+        found = max(matches, key=lambda match: int(match.cursor or 0))
+        page = partial(
+            records.transcript, found.agent, found.conversation_id, tenant=found.tenant, limit=limit
+        )
+        latest = await page(cursor=cursor)
+        if cursor or not found.cursor or int(found.cursor) > int(latest.earlier or 0):
+            return latest, matches
+        return await page(cursor=found.cursor), matches
+
+    transcript, matches = with_records(read)
+    if as_json:
+        print_json(dict(transcript) | {"matches": matches})
+    else:
+        _draw(transcript, matches)
+
+
+async def _in_one_conversation(records: "Records", id: str, tenant: str | None) -> list["Match"]:
+    from surecall.store.finding import MAX_MATCHES
+
+    matches = await records.find(id, tenant=tenant)
+    if not matches:
+        raise UnknownConversation(
+            f"No conversation has {id!r} as a {_IDS}. Check SURECALL_DATABASE_URL; it may also have been "
+            "erased. For a conversation ID, write `surecall show AGENT CONVERSATION --tenant TENANT`."
+        )
+    if len(several := {match.workflow_id: match.kind for match in matches}) > 1:
+        count = f"{'at least ' if len(matches) == MAX_MATCHES else ''}{len(several)}"
+        listed = "".join(f"\n  {workflow_id}  (its {kind})" for workflow_id, kind in several.items())
+        raise InvalidMessage(f"{id!r} matches {count} conversations. Show one by its workflow ID:{listed}")
+    return matches
 
 
 @commands.command()
@@ -58,22 +109,77 @@ def conversations(
         say(f"For more, add --cursor {page.next}")
 
 
-def _draw(transcript: "Transcript") -> None:
+def _draw(transcript: "Transcript", matches: list["Match"]) -> None:
     about = transcript.conversation
     say(f"{about.workflow_id}, user {about.user}{', handed off' if about.handed_off else ''}")
+    for match in matches:
+        if match.message_id:
+            say(f"The {match.kind} is in message {match.message_id}")
     if transcript.earlier:
         say(f"For earlier turns, add --cursor {transcript.earlier}")
     for turn in transcript.turns:
         ending = f"{turn.status} ({turn.reason})" if turn.reason else turn.status
         say(f"\n{moment(turn.entries[0].at)}  message {turn.message_id}  {ending}")
-        for entry in turn.entries:
-            for label, text in _lines(entry):
-                say(f"  {label:<10} ", text)
-        if turn.detail and turn.detail != getattr(turn.entries[0], "text", None):
-            say(f"  {'why':<10} ", turn.detail)
+        for label, text in _timeline(turn):
+            say(f"  {label:<10} ", text)
     for card in transcript.confirmations:
         say(f"\nOpen confirmation {card.id}, until {moment(card.expires_at)}")
         say("  ", card.summary)
+
+
+def _timeline(turn: "TurnRecord") -> Iterator[tuple[str, str]]:
+    opening, *entries = turn.entries
+    yield from _lines(opening)
+    # A step is stored once its response is in, so the turn began that much earlier.
+    lead = turn.responses[0].seconds if turn.responses else 0
+    for response in turn.responses:
+        while entries and entries[0].at < response.at:
+            yield from _lines(entries.pop(0))
+        yield f"+{duration((response.at - opening.at).total_seconds() + lead)}", _round(response)
+    for entry in entries:
+        yield from _lines(entry)
+    if turn.detail and turn.detail != getattr(opening, "text", None):
+        yield "why", turn.detail
+    for flag in turn.flags:
+        yield "flag", f"{flag.kind.replace('_', ' ')}: {flag.text}"
+    if judge := turn.labels.judge:
+        yield "judge", f"{judge.verdict}, says {_model(judge.model, judge.stand_in)}: {judge.reason}"
+    if said := labels_in_words(turn.labels):
+        yield "feedback", said
+
+
+def _round(response: "ResponseRecord") -> str:
+    who = _model(response.model, response.stand_in) if response.model else f"no reply ({response.outcome})"
+    ids = [
+        f"{kind} {it}"
+        for kind, it in (("response", response.response_id), ("trace", response.trace_id))
+        if it
+    ]
+    return ", ".join([f"{who} took {duration(response.seconds)}", counted(response.tokens, "token"), *ids])
+
+
+def _model(name: str, stand_in: bool) -> str:
+    return f"{name} (stand-in)" if stand_in else name
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.2f} s"
+
+
+def labels_in_words(labels: "Labels") -> str:
+    said = []
+    if labels.right is not None:
+        said.append(f"the answer was {'right' if labels.right else 'wrong'}")
+    if labels.tools is not None:
+        said.append(f"it should have called {', '.join(labels.tools) or 'nothing'}")
+    return "; ".join(said)
+
+
+def _record(call: "CallRecord") -> str:
+    said = [f"{layer} {verdict}" for layer, verdict in call.verdicts.items() if verdict != "not_reached"]
+    if call.attempts:
+        said.insert(0, f"took {duration(call.seconds or 0)} in {counted(call.attempts, 'attempt')}")
+    return ", ".join([*said, f"version {call.version}"] if call.version else said) or "no such tool"
 
 
 def _lines(entry: "Entry") -> list[tuple[str, str]]:
@@ -87,7 +193,10 @@ def _lines(entry: "Entry") -> list[tuple[str, str]]:
             (entry.kind.replace("_", " "), f"({entry.author}) {entry.text}" if entry.author else entry.text)
         ]
     marks = ", ".join(filter(None, (entry.outcome or "no answer yet", entry.call_id, entry.ledger_key)))
-    lines = [("call", f"{entry.tool} {compact(entry.arguments, _CLIP)} [{marks}]")]
+    lines = [
+        ("call", f"{entry.tool} {compact(entry.arguments, _CLIP)} [{marks}]"),
+        ("  record", _record(entry)),
+    ]
     seen = entry.view and entry.view.get("error", entry.view.get("data"))
     if entry.view:
         lines.append(("  model", compact(seen, _CLIP)))

@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 from surecall.client.histories import Histories
 from surecall.core.errors import LedgerError, TemporalUnavailable
 from surecall.core.messages import Address
-from surecall.store import erasure, timeline
+from surecall.store import erasure, finding
 from surecall.store.database import Database
 from surecall.store.erasure import Kept, Reason
 from surecall.store.trail import address_of
@@ -47,7 +47,7 @@ class Eraser:
         with self._reaching_temporal():
             is_known = await self._database.read(erasure.is_known, address.workflow_id)
             if not (is_known or await Histories(self._temporal, address.workflow_id).runs()):
-                raise timeline.unknown(address)
+                raise finding.unknown(address)
         return await self._all_or_none([address.workflow_id])
 
     async def user(self, tenant: str, user: str) -> Erasure:

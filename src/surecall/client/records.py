@@ -3,24 +3,29 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Collection
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Self, get_args
 
 from pydantic import TypeAdapter, ValidationError
 from temporalio.client import Client as TemporalClient
 
+from surecall.client import reporting
 from surecall.client.connection import checked_address, connect
 from surecall.client.erasing import Eraser, Erasure
 from surecall.core.errors import ConfigurationError, InvalidMessage, LedgerError, WrongUser
 from surecall.core.ledger import State
-from surecall.core.messages import Name, Principal
+from surecall.core.messages import MAX_WORKFLOW_ID_BYTES, Address, Name, Principal
 from surecall.core.model import Json, describe
 from surecall.core.results import Result
 from surecall.core.scrub import scrub_text
 from surecall.settings import Settings
-from surecall.store import oversight, rotation, schema, timeline, trail
+from surecall.store import finding, labels, oversight, rotation, schema, timeline, trail
 from surecall.store.database import Database, Tx
+from surecall.store.figures import Report
+from surecall.store.finding import Match
 from surecall.store.keyset import Page
+from surecall.store.labels import Feedback, Labels
 from surecall.store.oversight import WriteHistory, WriteRecord
 from surecall.store.records import WriteResult
 from surecall.store.rotation import Rotation
@@ -30,6 +35,7 @@ from surecall.tools.shaping import Shaper
 
 MAX_REASON_CHARACTERS = 2_000
 _LONGEST_RETENTION = timedelta(days=36_500)
+_REPORT_WINDOW = timedelta(days=7)
 _NAME = TypeAdapter[str](Name)
 
 
@@ -70,15 +76,57 @@ class Records:
 
         A principal gets no raw results, which hold hidden fields, and no notes meant for staff or the model.
         """
-        if principal and tenant not in (None, principal.tenant):
-            raise WrongUser("This user belongs to another tenant.")
-        if (tenant := principal.tenant if principal else tenant) is None:
-            raise InvalidMessage("Give the `tenant`, or the user's `principal`.")
-        address, reader = (
-            checked_address(agent, tenant, conversation_id),
-            principal.user if principal else None,
-        )
+        address, reader = _addressed(agent, conversation_id, tenant, principal)
         return await (await self._database()).read(timeline.read, address, reader, cursor, limit)
+
+    async def find(self, id: str, *, tenant: str | None) -> list[Match]:
+        """The turns with this trace, response, call, workflow or confirmation ID, or idempotency key."""
+        _check_names({}, tenant=tenant)
+        if not (id := id.strip()) or not id.isprintable() or len(id) > MAX_WORKFLOW_ID_BYTES:
+            raise InvalidMessage(f"An ID is printable text of 1 to {MAX_WORKFLOW_ID_BYTES:,} characters.")
+        return await (await self._database()).read(finding.find, id, tenant)
+
+    async def feedback(
+        self,
+        agent: str,
+        conversation_id: str,
+        message_id: str,
+        *,
+        tenant: str | None = None,
+        principal: Principal | None = None,
+        by: str | None = None,
+        right: bool | None = None,
+        tools: Collection[str] | None = None,
+    ) -> Labels:
+        """Say whether a turn's answer was `right`, and which `tools` it should have called.
+
+        Staff give `tenant` and `by`, and the conversation's own user their `principal`.
+        """
+        address, reader = _addressed(agent, conversation_id, tenant, principal)
+        _check_names({"message ID": message_id})
+        try:
+            said = Feedback.model_validate({"by": reader or by, "right": right, "tools": tools})
+        except ValidationError as error:
+            raise InvalidMessage(f"Invalid feedback: {describe(error)}.") from None
+        now = await (await self._database()).write(labels.add_feedback, address, reader, message_id, said)
+        return Labels(right=said.right, tools=said.tools) if reader else now
+
+    async def report(
+        self,
+        *,
+        tenant: str | None,
+        agent: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        evals: str | Path | None = None,
+    ) -> Report:
+        """The figures of the turns that ended in a period, by default the last seven days."""
+        _check_names({}, tenant=tenant, agent=agent)
+        until = until or datetime.now(UTC)
+        since = since or until - _REPORT_WINDOW
+        _check_period(since, until)
+        file = None if evals is None else Path(evals)
+        return await reporting.report(await self._database(), tenant, agent, since, until, file)
 
     async def conversations(
         self,
@@ -151,10 +199,7 @@ class Records:
             raise InvalidMessage(
                 f"There is no event {min(strange)!r}. Use: {', '.join(get_args(EventName))}."
             )
-        if any(time and time.utcoffset() is None for time in (since, until)):
-            raise InvalidMessage("`since` and `until` need a time zone.")
-        if since and until and since >= until:
-            raise InvalidMessage("`until` must be later than `since`, and is itself left out.")
+        _check_period(since, until)
         selection = trail.Selection(tenant, since, until, agent, conversation_id, user, tuple(events))
         database, last = await self._database(), None
         while records := await database.read(trail.page, selection, last):
@@ -207,6 +252,24 @@ class Records:
             database.close()
             raise
         return database
+
+
+def _addressed(
+    agent: str, conversation_id: str, tenant: str | None, principal: Principal | None
+) -> tuple[Address, str | None]:
+    """The conversation, and the user who must own it."""
+    if principal and tenant not in (None, principal.tenant):
+        raise WrongUser("This user belongs to another tenant.")
+    if (tenant := principal.tenant if principal else tenant) is None:
+        raise InvalidMessage("Give the `tenant`, or the user's `principal`.")
+    return checked_address(agent, tenant, conversation_id), principal.user if principal else None
+
+
+def _check_period(since: datetime | None, until: datetime | None) -> None:
+    if any(time and time.utcoffset() is None for time in (since, until)):
+        raise InvalidMessage("`since` and `until` need a time zone.")
+    if since and until and since >= until:
+        raise InvalidMessage("`until` must be later than `since`, and is itself left out.")
 
 
 def _check_names(required: dict[str, str], **optional: str | None) -> None:

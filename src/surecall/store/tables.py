@@ -33,6 +33,7 @@ def partial_index(name: str, *columns: str, where: str | None = None, unique: bo
 # SQLite uses a partial index only for a query that repeats its condition word for word.
 HANDED_OFF = "handed_off"
 TOMBSTONE = "event = 'erased'"
+LABEL = "event IN ('feedback', 'judge')"
 MAY_BE_ORPHAN = "event IN ('refusal', 'attempt_failed')"
 
 
@@ -117,6 +118,17 @@ class NoticeRow(Row, table=True):
     write: str = sealed()
 
 
+class SampleRow(Row, table=True):
+    """The last step of a turn whose answer waits for the judge."""
+
+    __tablename__ = "surecall_samples"
+    __table_args__ = (sa.Index("surecall_samples_by_time", "at"),)
+
+    conversation: str = conversation_key()
+    seq: int = Field(primary_key=True)
+    at: datetime
+
+
 class CardRow(Row, table=True):
     __tablename__ = "surecall_confirmations"
     __table_args__ = (sa.UniqueConstraint("conversation", "seq", "position"),)
@@ -185,6 +197,7 @@ class AuditRow(Row, table=True):
         sa.Index("surecall_audit_by_user", "tenant", "user_id", "at", "id"),
         partial_index("surecall_audit_tombstones", "workflow_id", "id", where=TOMBSTONE),
         partial_index("surecall_audit_orphans", "workflow_id", "at", where=MAY_BE_ORPHAN),
+        partial_index("surecall_audit_labels", "workflow_id", "message_id", "id", where=LABEL),
         partial_index("surecall_audit_by_trace", "trace_id"),
         partial_index("surecall_audit_by_response", "response_id"),
         partial_index("surecall_audit_by_call", "call_id"),
@@ -213,6 +226,7 @@ calls = metadata.tables["surecall_calls"]
 pages = metadata.tables["surecall_pages"]
 retries = metadata.tables["surecall_retries"]
 notices = metadata.tables["surecall_notices"]
+samples = metadata.tables["surecall_samples"]
 cards = metadata.tables["surecall_confirmations"]
 ledger = metadata.tables["surecall_ledger"]
 locks = metadata.tables["surecall_locks"]

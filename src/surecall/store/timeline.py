@@ -1,6 +1,5 @@
 """Conversations as people saw them, with the calls behind each answer."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
@@ -11,19 +10,23 @@ from pydantic import BaseModel, Field
 
 from surecall.core import endings
 from surecall.core.confirmation import CardState
-from surecall.core.errors import UnknownConversation, WrongUser
-from surecall.core.messages import Address, Confirmation, Decision, MessageKind, Status, Write
+from surecall.core.errors import WrongUser
+from surecall.core.messages import Address, Confirmation, Decision, Flag, MessageKind, Status, Write
 from surecall.core.model import Json, JsonObject
 from surecall.core.results import Effect
 from surecall.core.scrub import scrub
-from surecall.store import keyset
+from surecall.store import facts, keyset, labels
 from surecall.store.database import Tx
+from surecall.store.facts import ResponseFacts
+from surecall.store.finding import unknown
 from surecall.store.keyset import Page
+from surecall.store.labels import Labels
 from surecall.store.records import Answer, Proposal, StepState, StoredPlan, WriteResult
 from surecall.store.tables import HANDED_OFF, audit, calls, cards, conversations, ledger, notices, steps
 
 _MAX_SEQ = 2**31 - 1
 _NOT_SHOWN_TO_USERS = ("notice", "hand_off", "hand_back")
+_NO_VERDICTS = dict.fromkeys(("schema", "authorization", "rules"), "not_reached")
 _c = conversations.c
 _CONVERSATIONS = sa.select(*(column for column in _c if column is not _c.checkpoint))
 
@@ -59,6 +62,27 @@ class CallRecord(BaseModel, frozen=True):
     view: JsonObject | None
     raw: Json
     ledger_key: str | None
+    # The rest is for staff.
+    trace_id: str | None = None
+    response_id: str | None = None
+    version: str | None = None
+    verdicts: dict[str, str] = {}
+    """Of `schema`, `authorization` and `rules`: passed, refused, failed or not_reached."""
+    seconds: float | None = None
+    attempts: int | None = None
+
+
+class ResponseRecord(BaseModel, frozen=True):
+    """One round with the model. It shares its `at` with the entries that it led to."""
+
+    at: datetime
+    outcome: str
+    trace_id: str | None
+    response_id: str | None
+    model: str | None
+    stand_in: bool
+    seconds: float
+    tokens: int
 
 
 class CardRecord(Confirmation, frozen=True):
@@ -90,6 +114,10 @@ class TurnRecord(BaseModel, frozen=True):
     reason: str | None
     detail: str | None
     entries: list[Entry]
+    # The rest is for staff.
+    responses: list[ResponseRecord] = []
+    flags: list[Flag] = []
+    labels: Labels = Labels()
 
     @property
     def calls(self) -> list[CallRecord]:
@@ -119,13 +147,6 @@ def listing(
 
 def _conversation(row: Any) -> ConversationRecord:
     return ConversationRecord(**row._mapping, user=row.user_id)
-
-
-def unknown(address: Address) -> UnknownConversation:
-    return UnknownConversation(
-        f"Agent {address.agent!r} has no conversation {address.conversation_id!r} in tenant "
-        f"{address.tenant!r}. Check all three, and SURECALL_DATABASE_URL. It may also have been erased."
-    )
 
 
 def read(tx: Tx, address: Address, reader: str | None, cursor: str | None, limit: int) -> Transcript:
@@ -171,7 +192,7 @@ class _Reader:
 
     def __init__(self, tx: Tx, conversation: str, workflow_id: str, span: range, *, for_staff: bool) -> None:
         self.tx, self.conversation, self.span, self.for_staff = tx, conversation, span, for_staff
-        self.now = tx.now()
+        self.workflow_id, self.now = workflow_id, tx.now()
         self.steps = self._rows(steps, sa.select(steps.c.seq, steps.c.message_id, steps.c.at, steps.c.state))
         # Under a business key, the result can be another conversation's.
         own_write = sa.and_(ledger.c.key == calls.c.ledger_key, ledger.c.conversation == conversation)
@@ -182,7 +203,7 @@ class _Reader:
             for seq, rows in groupby(found, lambda row: row.seq)
         }
         self.cards = {(row.seq, row.position): row for row in self._rows(cards, cards.select())}
-        self.audited = self._audited_calls(workflow_id) if for_staff and found else {}
+        self.responses = self._responses() if for_staff and self.steps else {}
 
     def _rows(self, table: sa.Table, query: sa.Select[*tuple[Any, ...]]) -> Sequence[Any]:
         within = table.c.seq.between(self.span.start, self.span.stop - 1)
@@ -190,19 +211,18 @@ class _Reader:
         rows: Sequence[Any] = self.tx.execute(found).all()
         return rows
 
-    def _audited_calls(self, workflow_id: str) -> dict[tuple[str, ...], list[JsonObject]]:
-        """A read's raw result is kept once, in the audit."""
+    def _responses(self) -> dict[int, ResponseFacts]:
+        """By step. Verdicts, tries and a read's raw result are kept once, in the audit."""
         a, message_ids = audit.c, [*dict.fromkeys(step.message_id for step in self.steps)]
-        own = a.workflow_id == workflow_id
+        own = a.workflow_id == self.workflow_id
         opening = sa.select(a.id).where(own, a.event == "message", a.message_id == message_ids[0])
         start = self.tx.execute(opening.order_by(a.id.desc()).limit(1)).scalar() or 0
-        found = sa.select(a.message_id, a.call_id, a.tool, a.detail).where(
-            own, a.id > start, a.event == "call", a.message_id.in_(message_ids), a.ledger_key.is_(None)
-        )
-        audited: dict[tuple[str, ...], list[JsonObject]] = defaultdict(list)
-        for row in self.tx.execute(found.order_by(a.id)):
-            audited[row.message_id, row.call_id, row.tool].append(self.tx.open(row.detail))
-        return audited
+        found = facts.EVENTS.where(own, a.id > start, a.message_id.in_(message_ids))
+        return {
+            response.step: response
+            for rows in _by_message(self.tx.execute(found.order_by(a.message_id, a.id)).all())
+            for response in facts.fold(self.tx, rows, keep_raw=True).responses
+        }
 
     def turns(self) -> list[TurnRecord]:
         turns = [(rows[0].at, self._turn(rows)) for rows in _by_message(self.steps)]
@@ -235,6 +255,15 @@ class _Reader:
             reason=turn.reason if turn else None,
             detail=turn.detail if turn and self.for_staff else None,
             entries=entries,
+            responses=[
+                ResponseRecord(at=row.at, **vars(self.responses[row.seq]))
+                for row in rows
+                if row.seq in self.responses
+            ],
+            flags=turn.flags if turn and self.for_staff else [],
+            labels=labels.of_turn(self.tx, self.workflow_id, rows[0].message_id)
+            if self.for_staff
+            else Labels(),
         )
 
     def _step(self, row: Any, state: StepState) -> Iterator[Entry]:
@@ -263,17 +292,23 @@ class _Reader:
             arguments=scrub(proposal.arguments),
             outcome=row.outcome,
             view=view,
-            raw=self._raw(row, proposal, view) if self.for_staff else None,
             ledger_key=row.ledger_key,
+            **self._for_staff(row, proposal),
         )
 
-    def _raw(self, row: Any, proposal: Proposal, view: JsonObject | None) -> Json:
-        if row.result:
-            return self.tx.open_as(WriteResult, row.result).raw
-        # Gemini may use one call ID twice in a turn.
-        details = self.audited.get((proposal.message_id, proposal.call_id, proposal.tool), [])
-        place = next((place for place, detail in enumerate(details) if detail["view"] == view), None)
-        return None if place is None else details.pop(place).get("raw")
+    def _for_staff(self, row: Any, proposal: Proposal) -> JsonObject:
+        if (response := self.responses.get(row.seq)) is None:
+            return {"raw": None}
+        call = response.calls[row.position]
+        return {
+            "raw": self.tx.open_as(WriteResult, row.result).raw if row.result else call.raw,
+            "trace_id": call.trace_id,
+            "response_id": response.response_id,
+            "version": proposal.version,
+            "verdicts": _NO_VERDICTS | call.verdicts,
+            "seconds": call.seconds,
+            "attempts": call.attempts,
+        }
 
     def _card(self, row: Any, call: CallRecord) -> CardRecord:
         has_lapsed = row.state == CardState.PENDING and row.expires_at < self.now

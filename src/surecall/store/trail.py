@@ -24,6 +24,8 @@ EventName = Literal[
     "refusal",
     "attempt_failed",
     "turn",
+    "feedback",
+    "judge",
     "compaction",
     "erased",
 ]
@@ -52,6 +54,12 @@ class AuditRecord(BaseModel, frozen=True):
     trace_id: str | None
     response_id: str | None
     detail: JsonObject
+
+    @property
+    def address(self) -> Address:
+        return Address.model_construct(
+            agent=self.agent, tenant=self.tenant, conversation_id=self.conversation_id
+        )
 
 
 @dataclass(frozen=True)
@@ -119,7 +127,9 @@ def of_write(tx: Tx, address: Address, key: str, message_id: str, call_id: str) 
 
 
 def _record(tx: Tx, row: Any, sealed: str) -> AuditRecord:
-    id, at, tenant, workflow_id, user, event, message_id, call_id, tool, outcome, key, trace, response, _ = row
+    id, at, tenant, workflow_id, user, event, message_id, call_id, tool, outcome, key, trace, response, _ = (
+        row
+    )
     _, agent, _, conversation_id = workflow_id.split("/")
     return AuditRecord(
         id=id,

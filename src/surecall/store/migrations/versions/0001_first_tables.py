@@ -69,6 +69,12 @@ def upgrade() -> None:
         ["workflow_id", "at"],
         "event IN ('refusal', 'attempt_failed')",
     )
+    _partial_index(
+        "surecall_audit_labels",
+        "surecall_audit",
+        ["workflow_id", "message_id", "id"],
+        "event IN ('feedback', 'judge')",
+    )
     for kind in ("trace", "response", "call"):
         _partial_index(
             f"surecall_audit_by_{kind}", "surecall_audit", [f"{kind}_id"], f"{kind}_id IS NOT NULL"
@@ -192,6 +198,15 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["conversation"], ["surecall_conversations.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("conversation", "work"),
     )
+    op.create_table(
+        "surecall_samples",
+        sa.Column("conversation", sa.String(), nullable=False),
+        sa.Column("seq", sa.Integer(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["conversation"], ["surecall_conversations.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("conversation", "seq"),
+    )
+    op.create_index("surecall_samples_by_time", "surecall_samples", ["at"])
     op.create_table(
         "surecall_steps",
         sa.Column("conversation", sa.String(), nullable=False),
