@@ -8,6 +8,7 @@ from decimal import Decimal
 from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
 from surecall.core.budget import Spend
 from surecall.core.model import JsonObject, Record
+from surecall.core.scope import SCOPE
 from surecall.core.scrub import scrub_text
 from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing
 from surecall.gemini.outcomes import failure
@@ -74,6 +75,8 @@ async def ask(runtime: Runtime, question: Question) -> Asked:
         request = replace(request, instructions=f"{request.instructions}\n\n{tries.hint}")
     if tries.without_signatures:
         request = replace(request, contents=list(map(_without_signatures, request.contents)))
+    if scope := SCOPE.get():
+        scope.contents = request.contents
     started = time.monotonic()
     with spans.model_call(request.model, settings.max_output_tokens) as span:
         outcome = await _generate(runtime, request, question.must_be_text)

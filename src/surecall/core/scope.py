@@ -1,12 +1,14 @@
 """Which request the running code works for. Spans, logs and the audit trail take their IDs from here."""
 
 import re
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from surecall.core import keys
+from surecall.core.model import JsonObject
 
 _TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})")
 
@@ -41,6 +43,8 @@ class Scope:
     """The request that brought the decision, where one is being handled."""
     call_id: str | None = None
     tool: str | None = None
+    contents: Sequence[JsonObject] = ()
+    """What the model was sent, which shows whether a call corrects an earlier one."""
 
     @property
     def trace_id(self) -> str | None:
