@@ -2,6 +2,7 @@
 
 import asyncio
 import cProfile
+import gc
 import os
 import signal
 from collections.abc import Callable, Sequence
@@ -44,6 +45,7 @@ async def until_stopped() -> None:
     loop, stop, profile = asyncio.get_running_loop(), asyncio.Event(), cProfile.Profile()
     loop.add_signal_handler(signal.SIGUSR1, profile.enable)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
+    gc.freeze()  # As `surecall worker` does.
     (Path(os.environ[FOLDER]) / "ready").touch()
     await stop.wait()
     if path := os.environ.get(PROFILE):

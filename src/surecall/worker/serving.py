@@ -1,6 +1,7 @@
 """Running a worker."""
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Sequence
@@ -76,6 +77,7 @@ def run(app: App | Agent | Sequence[Agent], settings: Settings | None = None) ->
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with serving(app, settings) as client:
             logger.info("Serving on the task queue %s", client.settings.task_queue)
+            gc.freeze()  # What is loaded by now stays, and need not be searched for garbage again.
             await stop.wait()
             logger.info("Finishing what is in flight")
 
