@@ -47,11 +47,11 @@ async def test_workers_and_records_refuse_a_missing_older_or_newer_schema(
         _, head = schema.upgrade(database)
         with monkeypatch.context() as next_release:
             later = shutil.copytree(schema._MIGRATIONS, tmp_path / "migrations")
-            script = f"revision = 'next'\ndown_revision = {head!r}\ndef upgrade(): pass\n"
-            (later / "versions" / "next.py").write_text(script)
+            script = f"revision = '9999'\ndown_revision = {head!r}\ndef upgrade(): pass\n"
+            (later / "versions" / "9999_next.py").write_text(script)
             next_release.setattr(schema, "_MIGRATIONS", later)
-            await refused(f"is at schema {head}, and this release needs schema next")
-            assert schema.upgrade(database) == (head, "next")
+            await refused(f"is at schema {head}, and this release needs schema 9999")
+            assert schema.upgrade(database) == (head, "9999")
         await refused("A newer Surecall has migrated it")
         with pytest.raises(ConfigurationError, match="A newer Surecall"):
             schema.upgrade(database)
