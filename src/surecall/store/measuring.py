@@ -50,7 +50,7 @@ class Group:
         self._fill(turn)
         for call in turn.calls:
             self._execute(call)
-        if judge := said.judge:
+        if (judge := said.judge) and judge.verdict in ("right", "wrong", "unsure"):
             self.judges.add(f"{judge.model} (stand-in)" if judge.stand_in else judge.model)
         spent, answer = Spend.model_validate(ending["spent"]), dict(_answer(turn, ending, said, source))
         for tally in self.tallies(*((call.tool, call.version) for call in turn.calls)):
