@@ -49,7 +49,7 @@ def export(
     """Export one tenant's audit trail, oldest first."""
     from surecall.client.exports import encoded
 
-    first, last = _time("--since", since), _time("--until", until)
+    first, last = time_of("--since", since), time_of("--until", until)
     chosen = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
 
     async def run(records: "Records") -> int:
@@ -74,7 +74,7 @@ def export(
         say(f"Wrote {counted(events, 'event')} to {output}.")
 
 
-def _time(option: str, text: str | None) -> datetime | None:
+def time_of(option: str, text: str | None) -> datetime | None:
     if text is None:
         return None
     try:

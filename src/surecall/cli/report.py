@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surecall.cli.audit import _time as time_of
+from surecall.cli.audit import time_of
 from surecall.cli.operating import AnyTenantOption, TenantOption, counted, moment, say, with_records
 from surecall.cli.output import JsonOption, print_json
 from surecall.cli.show import duration, labels_in_words

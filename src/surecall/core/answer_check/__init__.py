@@ -1,24 +1,18 @@
 """Checks an answer against the transcript and the ledger, with no model call."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from surecall.core.answer_check import amounts, claims, deeds, identifiers
 from surecall.core.answer_check.evidence import Evidence, plain
-from surecall.core.messages import Write
-from surecall.core.model import JsonObject, Record
+from surecall.core.messages import Flag, Write
+from surecall.core.model import JsonObject
 
 __all__ = ["Flag", "check_answer"]
 
 MAX_ANSWER_CHARACTERS = 20_000
 MAX_FLAG_CHARACTERS = 120
 
-
-class Flag(Record):
-    """Something in an answer that nothing supports. `text` quotes the answer."""
-
-    kind: Literal["amount", "identifier", "false_success"]
-    text: str
+__all__ = ["Flag", "check_answer"]
 
 
 def check_answer(
