@@ -147,3 +147,13 @@ async def test_staff_never_wait_behind_a_card(rig, bank):
     release.set()
     await sending
     assert ((await handing_off).status, bank.paid) == ("handed_off", [])
+
+
+async def test_after_a_denied_write_nothing_more_is_changed(rig, bank):
+    notes = [call("add_note", order_id=order, note="n") for order in "AXB"]
+    rig.gemini.script([*notes, REFUND_A], "I could not do all of that.")
+    turn = await rig.chat("support").send("Note them all, and refund A")
+
+    assert codes(rig.gemini.requests[-1]) == ["OK", "NOT_AUTHORIZED", "NOT_RUN", "NOT_RUN"]
+    assert ([order for _, order, _ in bank.notes], turn.confirmations) == (["A"], [])
+    assert rig.gemini.requests[-1].mode == "NONE"

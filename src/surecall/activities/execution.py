@@ -143,4 +143,7 @@ async def _end(run: Execution, body: Body) -> Answer | CallOutcome:
 
 
 def outcome_of(answer: Answer) -> CallOutcome:
-    return CallOutcome(outcome=answer.result.outcome, replayed=answer.result.replayed, write=answer.write)
+    result = answer.result
+    return CallOutcome(
+        outcome=result.outcome, replayed=result.replayed, final=result.final, write=answer.write
+    )

@@ -134,6 +134,7 @@ class CallOutcome(Record):
     outcome: str
     """OK, AWAITING_CONFIRMATION or an error code."""
     replayed: bool | None = None
+    final: bool | None = None
     write: Write | None = None
     card: Confirmation | None = None
     approval: Decision | None = None

@@ -26,6 +26,7 @@ class Calls:
         self._halted = halted
         self._on_approval = on_approval
         self._outcomes = {position: call.outcome for position, call in enumerate(step.calls) if call.outcome}
+        self._is_final = False
         self._cards: dict[int, Confirmation] = {}
         self._writes = {write.key: write for write in step.writes}
         units: dict[object, list[int]] = {}
@@ -80,9 +81,14 @@ class Calls:
         return outcome
 
     def _is_ready(self, unit: Sequence[int]) -> bool:
-        return all(
-            other in self._outcomes for position in unit for other in self._step.calls[position].waits_for
-        )
+        calls = [self._step.calls[position] for position in unit]
+        if not all(other in self._outcomes for call in calls for other in call.waits_for):
+            return False
+        # After a final error nothing more is changed. What is left is answered NOT_RUN.
+        return not self._is_final or all(call.effect == "read" or self._is_skipped(call) for call in calls)
+
+    def _is_skipped(self, call: PlannedCall) -> bool:
+        return any(self._outcomes[other] != "OK" for other in call.needs)
 
     async def _run_together(self, unit: Sequence[int]) -> None:
         if len(unit) == 1:
@@ -101,7 +107,7 @@ class Calls:
     async def _run_one(self, position: int) -> CallOutcome | None:
         call = self._step.calls[position]
         name = _ACTIVITY[call.effect]
-        if any(self._outcomes[other] != "OK" for other in call.needs):
+        if self._is_skipped(call):
             return await self._start(name, position, "is skipped: a prerequisite failed", skip=True)
         if call.effect == "write":
             return await self._start(name, position, key=call.key)
@@ -136,6 +142,7 @@ class Calls:
         )
 
     def _take(self, position: int, outcome: CallOutcome) -> None:
+        self._is_final |= bool(outcome.final)
         if outcome.write:
             self._writes[outcome.write.key] = outcome.write
         if outcome.card is None:
