@@ -39,7 +39,7 @@ T = TypeVar("T")
 REPEAT = "Repeating the request with the same ID is safe, and gives the one outcome."
 _LOOK_EVERY_SECONDS = 3
 _PROBE_AFTER_SECONDS = 5
-_RPC_TIMEOUT = timedelta(seconds=3)
+_RPC_TIMEOUT = timedelta(seconds=5)
 _PROBE_TIMEOUT = timedelta(seconds=5)
 _TASK_STARTED = PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_STARTED
 _JAMS = (
@@ -59,6 +59,7 @@ class Watch:
         self._task_queue = task_queue
         self._handle = temporal.get_workflow_handle(workflow_id)
         self._position: object = None
+        self._polled_at: int | None = None
         self._alive_at = time.monotonic()
         self._was_in_trouble = False
 
@@ -92,7 +93,7 @@ class Watch:
         try:
             return await self._diagnose()
         except RPCError as error:
-            if error.status is RPCStatusCode.NOT_FOUND:
+            if error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.RESOURCE_EXHAUSTED):
                 return None
             return unreachable(self._temporal, error)
 
@@ -116,7 +117,7 @@ class Watch:
         if moved:
             self._alive_at = time.monotonic()
             return None
-        if await self._has_pollers() and await self._answers():
+        if await self._has_worker():
             return None
         return NoWorker(
             f"No worker is serving the task queue {self._task_queue!r}. Start one with "
@@ -151,15 +152,21 @@ class Watch:
             error = error.__cause__
         return ": ".join(messages)
 
-    async def _has_pollers(self) -> bool:
+    async def _has_worker(self) -> bool:
         request = DescribeTaskQueueRequest(
             namespace=self._temporal.namespace,
             task_queue=TaskQueue(name=self._task_queue),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
-        return bool(
-            (await self._temporal.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)).pollers
-        )
+        queue = await self._temporal.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)
+        if not queue.pollers:
+            return False
+        # A worker with a backlog is slow to answer anything, but it keeps asking for tasks.
+        polled_at = max(poller.last_access_time.ToNanoseconds() for poller in queue.pollers)
+        if self._polled_at not in (None, polled_at):
+            self._alive_at = time.monotonic()
+        self._polled_at = polled_at
+        return await self._answers()
 
     async def _answers(self) -> bool:
         """Temporal lists a dead worker's pollers for minutes. Only a live one can answer a query."""

@@ -49,7 +49,8 @@ class _Http(httpx2.AsyncClient):
     """Sends the body as pydantic serialised it. The SDK's `json.dumps` takes ten times as long."""
 
     def build_request(self, *args: Any, **options: Any) -> httpx2.Request:
-        return super().build_request(*args, **options | {"content": _BODY.get()[0]})
+        options["content"] = _BODY.get()[0]
+        return super().build_request(*args, **options)
 
 
 class Gemini:
