@@ -117,7 +117,13 @@ async def test_identical_sibling_calls_get_one_card_and_both_get_the_receipt(rig
     done = await chat.confirm(card.id)
 
     first, second = (response for _, response in rig.gemini.requests[-1].results)
-    assert (len(bank.paid), len(done.writes), second) == (1, 1, first | {"replayed": True})
+    assert (len(bank.paid), len(done.writes), second["data"], second["replayed"]) == (
+        1,
+        1,
+        first["data"],
+        True,
+    )
+    assert second["summary"].startswith("Not run again")
 
 
 async def test_a_confirmation_repeated_under_its_decision_id_gives_the_one_outcome(rig, bank):

@@ -98,3 +98,43 @@ async def test_compacting_in_the_middle_of_a_turn_keeps_its_receipt_and_signatur
     assert (done.text, len(bank.paid)) == ("Done.", 1)
     assert restarts(rig.gemini.requests)
     assert rig.gemini.requests[-1].turn_results[0][1]["data"] == {"payment": 1}
+
+
+async def test_an_outage_during_compaction_forgets_nothing(rig):
+    rig.gemini.responder = lambda request: faults.http(503) if is_summary(request) else "Yes. " * 400
+    async with rig.worker(Bank().agent(), compact_after_tokens=3_000, model_attempts=1):
+        chat, facts = rig.chat("support"), []
+        while not any(map(is_summary, rig.gemini.requests)):
+            facts.append(f"fact {len(facts)}")
+            await chat.send(facts[-1])
+
+    assert said(rig.gemini.requests[-1]) == facts
+
+
+async def test_a_burst_of_reads_does_not_lift_the_threshold(rig):
+    def respond(request):
+        is_reading = request.user_text == "read" and request.round < 2
+        return [call("get_page")] * (12 if request.round else 3) if is_reading else "Yes."
+
+    rig.gemini.responder = respond
+    async with rig.worker(agent_with_pages(Bank()), compact_after_tokens=3_000):
+        chat = rig.chat("support")
+        for text in ("read", "1", "2", "3"):
+            await chat.send(text)
+
+    assert rig.gemini.requests[-1].size // 4 < 4_500
+
+
+async def test_a_finished_turn_that_fills_the_window_is_summarised(rig):
+    def respond(request):
+        if is_summary(request):
+            return "A summary."
+        if request.size > 30_000:
+            return faults.context_overflow()
+        return "Long. " * 6_000 if request.user_text == "go on" else "Yes."
+
+    rig.gemini.responder = respond
+    async with rig.worker(Bank().agent(), compact_after_tokens=3_000):
+        chat = rig.chat("support")
+        await chat.send("go on")
+        assert (await chat.send("and now?")).text == "Yes."

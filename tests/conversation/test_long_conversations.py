@@ -2,6 +2,7 @@ import asyncio
 import threading
 from typing import Any
 
+import pytest
 from temporalio import workflow
 from temporalio.worker import Replayer
 
@@ -108,3 +109,17 @@ async def test_history_does_not_grow_with_the_transcript(rig):
 
     assert len(str(rig.gemini.requests[-1].contents)) > 140_000
     assert sizes[-1] - sizes[-2] < 6_000
+
+
+@pytest.mark.parametrize(
+    "first", ["Hello.", call("prepare_refund", order_id="A", amount=1)], ids=["idle", "card"]
+)
+async def test_repeated_messages_cannot_fill_the_history_of_a_waiting_workflow(rig, first):
+    rig.gemini.script(first, "Done.")
+    async with rig.worker(short_runs(Bank().agent())):
+        chat = rig.chat("support")
+        for _ in range(14):
+            turn = await chat.send("go", message_id="m1")
+        assert max(len(run.events) for run in await histories(rig, chat)) < 55
+        for card in turn.confirmations:
+            assert (await chat.confirm(card.id)).text == "Done."

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from surecall.activities.faults import ToolFault
 from surecall.activities.guards import context_of, limited
 from surecall.activities.leases import Lease, renewing
-from surecall.activities.runtime import Runtime, stack_of
+from surecall.activities.runtime import Runtime, logged, stack_of
 from surecall.activities.shaping import shape
 from surecall.core.errors import DatabaseUnavailable, NotApplied, Rejected
 from surecall.core.ledger import Event, State
@@ -120,7 +120,7 @@ async def _finding_of(tool: Tool, claimed: Entry, body: "asyncio.Task[object]") 
         return _Finding(Event.REJECTION, {"cause": refusal.result.message}, refusal)
     except (Exception, asyncio.CancelledError) as error:
         event = Event.NO_EFFECT if isinstance(error, NotApplied) else Event.DOUBT
-        return _Finding(event, {"cause": stack_of(error)})
+        return _Finding(event, {"cause": logged(error)})
     return await _success(tool, claimed, value, {})
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from surecall.activities.asking import Question, ask
-from surecall.activities.runtime import Runtime
+from surecall.activities.runtime import Runtime, reads_of
 from surecall.activities.turns import Scene, set_scene
 from surecall.core import compaction, keys
 from surecall.core.budget import Spend
@@ -24,7 +24,7 @@ INSTRUCTIONS = (
 )
 _SUMMARY_HEADING = "[From the application: a summary of the earlier part of this conversation]"
 _RECEIPTS_HEADING = "[From the application: the writes of this conversation, as the ledger recorded them]"
-_BYTES_PER_TOKEN = 4
+_OUTAGES = ("rate_limited", "daily_quota", "no_credit", "bad_api_key", "model_unavailable")
 _RECEIPTS_IN_A_PAGE = 12
 
 
@@ -35,15 +35,18 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
     before = compaction.size(known.contents)
     if agent is None or known.checkpoint_seq == known.seq:
         return Compacted(bytes_before=before, bytes_after=before)
-    room = min(before, runtime.settings.compact_after_tokens * _BYTES_PER_TOKEN)
+    room = min(before, runtime.settings.compact_after_tokens * compaction.BYTES_PER_TOKEN)
     recent = compaction.recent_from(known.contents, room // 5)
-    reads = {READ_MORE, *(name for name, tool in agent.tools.items() if tool.effect == "read")}
-    contents = compaction.drop_old_results(known.contents, recent, reads)
+    contents = compaction.drop_old_results(known.contents, recent, reads_of(agent))
     pages: dict[str, Json] = {}
-    spent = Spend()
-    if compaction.size(contents) > room // 2 and (cut := compaction.turn_boundary(contents, recent)):
+    summary, spent = None, Spend()
+    cut = compaction.turn_boundary(contents, recent)
+    if known.last and known.last.state.turn and compaction.size(contents[cut:]) > room // 2:
+        cut = len(contents)  # The last turn is over, and is itself what does not fit.
+    if cut and compaction.size(contents) > room // 2:
         model = agent.model or runtime.settings.model
         summary, spent = await _summarise(runtime, scene, model, contents[:cut], room // 10)
+    if summary is not None:
         receipts, pages = _receipts(
             conversation.id, await runtime.database.read(_writes, conversation.id), room // 8
         )
@@ -63,7 +66,7 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
 
 async def _summarise(
     runtime: Runtime, scene: Scene, model: str, old: Sequence[JsonObject], characters: int
-) -> tuple[str, Spend]:
+) -> tuple[str | None, Spend]:
     conversation, prose = scene.conversation, compaction.as_prose(old)
     question = Question(
         conversation.id,
@@ -75,6 +78,8 @@ async def _summarise(
     asked = await ask(runtime, question)
     if isinstance(asked.outcome, Reply):
         return asked.outcome.text, asked.spent
+    if asked.outcome.code in _OUTAGES:
+        return None, asked.spent  # An outage passes, and what is cut now would be forgotten for good.
     # The conversation must go on: its start holds the last summary, and its end what is freshest.
     half = characters // 2
     return prose if len(prose) <= characters else f"{prose[:half]}\n[...]\n{prose[-half:]}", asked.spent

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from surecall.activities.faults import Refused, ToolFault
 from surecall.activities.leases import Lease
-from surecall.activities.runtime import Runtime, stack_of
+from surecall.activities.runtime import Runtime, logged, stack_of
 from surecall.core import answers
 from surecall.core.confirmation import CardState
 from surecall.core.context import Context
@@ -70,4 +70,4 @@ async def limited(
     except (Rejected, Refused):
         raise
     except (Exception, asyncio.CancelledError) as error:
-        raise ToolFault(stack_of(error)) from None
+        raise ToolFault(logged(error)) from None

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from surecall.activities.answering import event_of
 from surecall.activities.guards import context_of
 from surecall.activities.leases import PATIENCE_SECONDS
-from surecall.activities.runtime import stack_of
+from surecall.activities.runtime import logged
 from surecall.core import answers, keys
 from surecall.core.errors import Rejected
 from surecall.core.model import JsonObject
@@ -86,7 +86,7 @@ def _identify(candidate: Candidate, tool: Tool) -> None:
         candidate.detail["verdicts"] = {"schema": "refused"}
     except Exception as error:
         candidate.refusal = answers.failed(timed_out=False)
-        candidate.detail["cause"] = stack_of(error)
+        candidate.detail["cause"] = logged(error)
     else:
         candidate.proposal = proposal.model_copy(update=identity)
 

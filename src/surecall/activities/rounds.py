@@ -10,7 +10,7 @@ from surecall.activities.asking import Asked, Question, ask
 from surecall.activities.draft import Draft
 from surecall.activities.faults import ToolFault
 from surecall.activities.guards import limited
-from surecall.activities.runtime import Runtime, stack_of
+from surecall.activities.runtime import Runtime, reads_of, stack_of
 from surecall.core import compaction, endings
 from surecall.core.budget import Budget, Spend
 from surecall.core.errors import Rejected
@@ -165,7 +165,9 @@ class Round:
         tokens = reply.usage.total
         draft.change_standing(last_round=asked.spent, context_tokens=tokens)
         if self.compacted:
-            draft.change_standing(compacted_tokens=tokens)
+            # This round's own results came after the compaction, and the next one can drop them.
+            fresh = compaction.droppable_tokens(draft.contents, reads_of(self.agent))
+            draft.change_standing(compacted_tokens=max(tokens - fresh, 0))
         proposals = [
             Proposal(
                 address=draft.conversation.address,

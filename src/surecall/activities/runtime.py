@@ -1,16 +1,20 @@
 """What the activities of one worker share."""
 
 import asyncio
+import logging
+import sysconfig
 import traceback
 from collections.abc import Coroutine, Mapping
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from surecall.activities.memory import FreshCalls, Transcripts
+from surecall.core.errors import DefinitionError
 from surecall.core.model import Json
 from surecall.core.scrub import scrub_text
 from surecall.gemini import Gemini
@@ -26,6 +30,9 @@ T = TypeVar("T")
 # since the call itself may be what kills the worker.
 CRASHES_ALLOWED = 3
 _TRACEBACK_CHARACTERS = 20_000
+_LIBRARIES = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+
+logger = logging.getLogger("surecall")
 
 
 class Runtime:
@@ -72,13 +79,29 @@ class Runtime:
                 task.cancel()
 
 
+def reads_of(agent: Agent) -> set[str]:
+    return {READ_MORE, *(name for name, tool in agent.tools.items() if tool.effect == "read")}
+
+
 def try_again(code: str, seconds: float) -> ApplicationError:
     """Hand the retry to Temporal. History gets the code; the exception's own text is for the audit trail."""
     return ApplicationError(
         f"{code}; trying again. The audit trail has the details.",
         type=code,
+        category=ApplicationErrorCategory.BENIGN,  # Or Temporal logs a traceback of Surecall's own frames.
         next_retry_delay=timedelta(seconds=max(seconds, 0.001)),
     )
+
+
+def logged(error: BaseException) -> str:
+    """Log where the application's code failed, and return the rest, which is for the audit trail alone."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    place = "".join(f" in {it.name} ({it.filename}:{it.lineno})" for it in (own or frames)[-1:])
+    # Surecall's own errors quote no data, and say what to change.
+    what = str(error) if isinstance(error, DefinitionError) else f"{type(error).__name__}{place}"
+    logger.warning("A tool or hook failed: %s. `surecall audit export` has the details.", what)
+    return stack_of(error)
 
 
 def stack_of(error: BaseException) -> str:

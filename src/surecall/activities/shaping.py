@@ -4,6 +4,7 @@ import secrets
 
 from pydantic import BaseModel
 
+from surecall.activities.runtime import logger
 from surecall.tools import invoke
 from surecall.tools.shaping import Shaped, Shaper
 
@@ -14,10 +15,11 @@ _SMALL_TEXT = 20_000
 async def shape(shaper: Shaper, value: object) -> Shaped:
     seed = secrets.token_hex(16)
     # A large result takes seconds, a view is the application's code, and heartbeats must go on meanwhile.
-    if shaper.runs_view or not _is_small(value):
-        shaped: Shaped = await invoke(shaper.shape, value, seed)
-        return shaped
-    return shaper.shape(value, seed)
+    is_slow = shaper.runs_view or not _is_small(value)
+    shaped: Shaped = await invoke(shaper.shape, value, seed) if is_slow else shaper.shape(value, seed)
+    if shaped.problem:
+        logger.warning("A tool's result does not fit its type or view. `surecall audit export` says why.")
+    return shaped
 
 
 def _is_small(value: object) -> bool:

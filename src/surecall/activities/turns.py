@@ -10,7 +10,7 @@ from surecall.activities.answering import close_unanswered
 from surecall.activities.draft import Draft, digest_of
 from surecall.activities.memory import Fresh
 from surecall.activities.rounds import CompactFirst, Round
-from surecall.activities.runtime import Runtime
+from surecall.activities.runtime import Runtime, try_again
 from surecall.core import endings
 from surecall.core.errors import InvalidMessage, MessageConflict, UnknownAgent, UnknownConversation, WrongUser
 from surecall.core.messages import Message, Write
@@ -36,11 +36,15 @@ class Scene:
 
 
 async def advance(runtime: Runtime, request: ModelRequest) -> Step:
+    was_overtaken = False
     while True:
         scene = _remembered(runtime, request) or await set_scene(runtime, request)
         conversation = scene.conversation
         if scene.stored and scene.stored.round >= request.round:
             return _step(runtime, conversation, scene.stored)
+        if was_overtaken and scene.stored is None:
+            # This attempt's run may be over, and the other turn alive. Temporal retries only for a live run.
+            raise try_again("OVERTAKEN", 0)
         agent = runtime.agents.get(conversation.address.agent)
         notes = agent.write_notes if agent else endings.WRITE_NOTES
         if scene.open_calls:
@@ -65,6 +69,7 @@ async def advance(runtime: Runtime, request: ModelRequest) -> Step:
                     compact_first=True,
                 )
         saved = await runtime.database.write(draft.save)
+        was_overtaken = saved is None
         if saved and saved.last:
             runtime.transcripts.put(conversation.id, saved)
             # A compensation replaces an answer, perhaps on another worker.
@@ -75,11 +80,14 @@ async def advance(runtime: Runtime, request: ModelRequest) -> Step:
 
 
 async def find_turn(runtime: Runtime, request: ModelRequest) -> Found:
-    """Whether a message is a repeat, or bad, and so no reason to withdraw a card."""
+    """How far a message has got. A repeat, or a bad message, is no reason to withdraw a card."""
     scene = await set_scene(runtime, request)
     if scene.stored is None and request.message:
         _acceptable(runtime, scene, request.message)
-    return Found(turn=scene.stored.state.turn if scene.stored else None)
+    if scene.stored is None or scene.stored.state.turn:
+        return Found(turn=scene.stored.state.turn if scene.stored else None)
+    first = await runtime.database.read(transcript.first_step, scene.conversation.id, request.message_id)
+    return Found(unfinished=first.state.message)
 
 
 def _remembered(runtime: Runtime, request: ModelRequest) -> Scene | None:
@@ -101,7 +109,8 @@ async def set_scene(runtime: Runtime, request: ModelRequest) -> Scene:
         _agent(runtime, start.agent)
         await runtime.database.write(transcript.create, start, message.principal.user)
         scene = await runtime.database.read(_load, runtime, workflow_id, request)
-    if message and (scene is None or scene.conversation.user != message.principal.user):
+    user = message.principal.user if message else request.user
+    if user and (scene.conversation.user != user if scene else message):
         raise WrongUser("This conversation belongs to another user. Use another conversation ID.")
     if scene is None:
         raise UnknownConversation("The conversation is no longer in the database. Start a new one.")

@@ -28,6 +28,7 @@ from surecall.core.errors import (
     ConfirmationRefused,
     Interrupted,
     InvalidMessage,
+    StillWorking,
     Unavailable,
     WrongUser,
 )
@@ -119,7 +120,7 @@ class Chat:
         return await self._say(note, message_id, DEFAULT_TIMEOUT, kind="hand_back", author=author)
 
     async def state(self) -> Snapshot:
-        """What the workflow is doing, with its open cards. A closed or unknown conversation is `idle`."""
+        """What the workflow is doing, with its open cards. A terminated one reports where it stood."""
 
         async def query() -> JsonObject:
             try:
@@ -215,7 +216,8 @@ class Chat:
                 if model is Snapshot or answer.get("status") != "working":
                     return answer
             except WorkflowUpdateFailedError as error:
-                raise _error_of(error.cause) from None
+                if getattr(error.cause, "type", None) != StillWorking.code:
+                    raise _error_of(error.cause) from None
             except WorkflowQueryFailedError as error:
                 raise Unavailable(f"The worker cannot read this conversation: {error}") from None
             except KeyError as error:

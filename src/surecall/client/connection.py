@@ -34,6 +34,8 @@ class Client:
 
     def conversation(self, agent: str, conversation_id: str, *, principal: Principal) -> Chat:
         """A handle. Nothing is started or read until it is used."""
+        if not isinstance(principal, Principal):
+            raise InvalidMessage("`principal` must be a Principal(tenant=..., user=...).")
         address = checked_address(agent, principal.tenant, conversation_id)
         return Chat(self.temporal, self.settings, address, principal)
 

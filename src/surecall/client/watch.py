@@ -62,6 +62,7 @@ class Watch:
         self._polled_at: int | None = None
         self._alive_at = time.monotonic()
         self._was_in_trouble = False
+        self._first_attempts: dict[str, int] = {}
 
     async def wait(self, request: Coroutine[Any, Any, T], timeout: float) -> T:
         task = asyncio.create_task(request)
@@ -106,11 +107,15 @@ class Watch:
         self._task_queue = described.execution_config.task_queue.name
         moved, self._position = self._position not in (None, position), position
         for pending in described.pending_activities:
-            if failure := _FAILURES.get(pending.last_failure.application_failure_info.type):
+            is_running = pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+            # A failure stays on show while a later attempt runs well. Only more failures prove trouble.
+            first = self._first_attempts.setdefault(pending.activity_id, pending.attempt)
+            failure = _FAILURES.get(pending.last_failure.application_failure_info.type)
+            if failure and not (is_running and pending.attempt <= first + 1):
                 return failure(
                     f"{await self._text_of(pending.last_failure)} The worker keeps trying. {REPEAT}"
                 )
-            moved |= pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+            moved |= is_running
         if described.pending_workflow_task.attempt > 1 and (jam := await self._jam()):
             return jam
         moved |= described.pending_workflow_task.state == _TASK_STARTED

@@ -11,6 +11,7 @@ Contents = Sequence[JsonObject]
 _DROPPED = {"ok": True, "summary": "This old result was dropped to save space. Call again if it is needed."}
 _WITHHELD = {"summary": "The details of this result were withheld.", "data": None}
 _LINE_CHARACTERS = 2_000
+BYTES_PER_TOKEN = 4
 
 
 def is_due(context_tokens: int, compacted_tokens: int, threshold: int) -> bool:
@@ -42,6 +43,10 @@ def drop_old_results(contents: Contents, before: int, reads: Collection[str]) ->
 
     old = [content | {"parts": [lighter(part) for part in content["parts"]]} for content in contents[:before]]
     return [*old, *contents[before:]]
+
+
+def droppable_tokens(contents: Contents, reads: Collection[str]) -> int:
+    return max(size(contents) - size(drop_old_results(contents, len(contents), reads)), 0) // BYTES_PER_TOKEN
 
 
 def turn_boundary(contents: Contents, earliest: int) -> int:

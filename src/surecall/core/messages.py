@@ -3,8 +3,17 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self
 from urllib.parse import quote
+from uuid import UUID
 
-from pydantic import AfterValidator, BaseModel, Field, StrictBool, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    StringConstraints,
+    model_validator,
+)
 
 from surecall.core.model import Input, Json, Record
 from surecall.core.modes import Mode
@@ -19,7 +28,12 @@ def _printable(name: str) -> str:
     return name
 
 
-Name = Annotated[str, StringConstraints(max_length=200), AfterValidator(_printable)]
+def _spelt(name: object) -> object:
+    """Row IDs are often numbers or UUIDs."""
+    return str(name) if type(name) is int or isinstance(name, UUID) else name
+
+
+Name = Annotated[str, StringConstraints(max_length=200), AfterValidator(_printable), BeforeValidator(_spelt)]
 Attribute = Annotated[str, StringConstraints(max_length=500)]
 Traceparent = Annotated[str, StringConstraints(max_length=200)]
 """The W3C header of the request that sends a message or a decision."""

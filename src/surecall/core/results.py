@@ -9,6 +9,11 @@ from surecall.core.scrub import scrub_text
 Effect = Literal["read", "write", "action"]
 
 MAX_ERROR_CHARACTERS = 2_000
+# After "on, off, on" the third call is a replay, and the thing is off.
+_REPLAYED = (
+    "Not run again: this is the result from when this call was first carried out. If something has changed "
+    "it since, that change still stands, and the user must ask again in a new message."
+)
 
 
 class Result(Record):
@@ -60,7 +65,7 @@ class Result(Record):
 
     def for_model(self) -> JsonObject:
         view: JsonObject = (
-            {"ok": True, "summary": self.summary, "data": self.data}
+            {"ok": True, "summary": _REPLAYED if self.replayed else self.summary, "data": self.data}
             if self.ok
             else {
                 "ok": False,

@@ -80,6 +80,8 @@ class ModelRequest(Record):
     round: int
     start: Start | None = None
     message: Message | None = None
+    user: str | None = None
+    """Who asks, where no message says so."""
     halt: Halt | None = None
     compacted: Compacted | None = None
     traceparent: str | None = None
@@ -163,3 +165,4 @@ class SendRequest(Record):
 
 class Found(Record):
     turn: Turn | None = None
+    unfinished: Message | None = None

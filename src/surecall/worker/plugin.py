@@ -16,6 +16,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from surecall.activities import Runtime, activities_of
 from surecall.activities.registry import HEARTBEAT_SECONDS, supervised
+from surecall.activities.runtime import try_again
 from surecall.client import Client
 from surecall.client.codec import data_converter
 from surecall.core import steps
@@ -36,6 +37,8 @@ from surecall.workflows import Conversation, Sweep
 if TYPE_CHECKING:
     from google import genai
 
+_SDK_ACTIVITY_SLOTS = 100
+
 
 class SurecallPlugin(SimplePlugin):
     """Give it to `temporalio.client.Client.connect`; a worker on that client then serves the app."""
@@ -51,6 +54,10 @@ class SurecallPlugin(SimplePlugin):
         self.settings = settings or Settings()
         self._genai = gemini
         self._runtime: Runtime | None = None
+        self._senders = asyncio.Semaphore()
+        self._workers = 0
+        self._shared = AsyncExitStack()
+        self._changing = asyncio.Lock()
         for agent in self.app.agents:
             agent.verify()
             _require_prices(agent, self.settings)
@@ -72,14 +79,25 @@ class SurecallPlugin(SimplePlugin):
         config["sticky_queue_schedule_to_start_timeout"] = timedelta(seconds=2)
         if not config.get("graceful_shutdown_timeout"):
             config["graceful_shutdown_timeout"] = timedelta(seconds=self.settings.drain_seconds)
+        # A notice holds a slot while its turn needs others, so notices must never take them all.
+        slots = config.get("max_concurrent_activities") or _SDK_ACTIVITY_SLOTS
+        self._senders = asyncio.Semaphore(max(slots // 2, 1))
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
-        async with AsyncExitStack() as stack:
-            if self._runtime is None:
-                await self.open(stack)
-                await schedule_sweeps(worker.client, worker.task_queue, self.settings.sweep_seconds)
+        """Every worker on one client gets this plugin. The first opens it, and the last closes it."""
+        self._workers += 1
+        try:
+            async with self._changing:
+                if self._runtime is None:
+                    await self.open(self._shared)
+                    await schedule_sweeps(worker.client, worker.task_queue, self.settings.sweep_seconds)
             await next(worker)
+        finally:
+            self._workers -= 1
+            async with self._changing:
+                if not self._workers:
+                    await self._shared.aclose()
 
     async def open(self, stack: AsyncExitStack) -> None:
         """Connect to everything, or say what is wrong before any task is taken."""
@@ -103,13 +121,16 @@ class SurecallPlugin(SimplePlugin):
 
     @activity.defn(name=steps.SEND)
     async def _send(self, request: SendRequest) -> Turn:
+        if self._senders.locked():
+            raise try_again("TOO_MANY_NOTICES", min(activity.info().attempt, 30))
         address, message = request.address, request.message
         client = Client(
             activity.client(), self.settings.model_copy(update={"task_queue": activity.info().task_queue})
         )
         with supervised():
             chat = client.conversation(address.agent, address.conversation_id, principal=message.principal)
-            return await chat.deliver(message)
+            async with self._senders:
+                return await chat.deliver(message)
 
 
 def _require_prices(agent: Agent, settings: Settings) -> None:

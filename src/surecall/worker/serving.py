@@ -92,4 +92,7 @@ def run(app: App | Agent | Sequence[Agent], settings: Settings | None = None) ->
             asyncio.run(serve())
     except SurecallError as error:
         raise SystemExit(str(error)) from None
+    except BaseException:
+        exit_within(2, 1)  # A process that lingers without serving would not be restarted.
+        raise
     exit_within(2, 0)

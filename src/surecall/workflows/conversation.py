@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
-from temporalio.exceptions import ActivityError, ApplicationError, FailureError
+from temporalio.exceptions import ActivityError, FailureError
 
 from surecall.core import steps
 from surecall.core.errors import Interrupted, InvalidMessage
@@ -74,7 +74,7 @@ class Conversation(Handlers):
     async def _serve(self) -> None:
         inbox = self._inbox
         while not (self._is_cancelled or self._history_is_full()):
-            if inbox.messages:
+            if inbox.messages and not inbox.decision_is_next():
                 await self._take_turn(inbox.messages[0])
             elif inbox.decisions:
                 await self._review(inbox.decisions[0])
@@ -95,7 +95,7 @@ class Conversation(Handlers):
                 if self._history_is_full() and not pending.halt:
                     return
         except ActivityError as error:
-            self._inbox.fail(pending, _cause_of(error))
+            self._inbox.fail(pending, running.cause_of(error))
             self._inbox.shown.clear()
             return
         self._idle_seconds = step.idle_seconds or self._idle_seconds
@@ -160,9 +160,15 @@ class Conversation(Handlers):
     async def _wait_for_user(self, calls: Calls, pending: Pending) -> None:
         inbox = self._inbox
         soonest = min(calls.cards, key=lambda card: card.expires_at)
+        length = workflow.info().get_current_history_length()
+
+        def has_filled_up() -> bool:
+            """Callers who ask again add to history without bringing any work."""
+            return workflow.info().get_current_history_length() > length and self._history_is_full()
+
         with suppress(TimeoutError):
             await workflow.wait_condition(
-                lambda: bool(pending.halt or inbox.next_for_cards()),
+                lambda: bool(pending.halt or inbox.next_for_cards()) or has_filled_up(),
                 timeout=max(soonest.expires_at - workflow.now(), timedelta(milliseconds=1)),
                 timeout_summary=f"Wait for {labels.quoted(str(inbox.owner))} to confirm "
                 + labels.quoted(soonest.summary, 100),
@@ -170,6 +176,8 @@ class Conversation(Handlers):
         event = inbox.next_for_cards()
         if pending.halt:
             pending.turn = None
+        elif event is None and has_filled_up() and workflow.now() < soonest.expires_at:
+            return
         elif event is None:
             pending.turn = None
             await calls.close(soonest.id, None)
@@ -197,7 +205,7 @@ class Conversation(Handlers):
         try:
             found = await running.start(steps.FIND_TURN, self._request(typed), Found, summary)
         except ActivityError as error:
-            self._inbox.fail(typed, _cause_of(error))
+            self._inbox.fail(typed, running.cause_of(error))
             return False
         if found.turn:
             self._inbox.finish(typed, found.turn)
@@ -220,7 +228,7 @@ class Conversation(Handlers):
         until = workflow.now() + timedelta(seconds=self._idle_seconds)
 
         def is_needed() -> bool:
-            return self._inbox.has_work or self._is_cancelled
+            return self._inbox.has_work or self._is_cancelled or self._history_is_full()
 
         while not is_needed():
             if workflow.now() >= until:
@@ -240,12 +248,3 @@ class Conversation(Handlers):
         """Whoever still waits is told `working`, and the client asks the next run."""
         self._is_leaving = True
         await workflow.wait_condition(workflow.all_handlers_finished)
-
-
-def _cause_of(error: ActivityError) -> ApplicationError:
-    cause = error.cause
-    return (
-        cause
-        if isinstance(cause, ApplicationError)
-        else refuse(Interrupted, f"{cause}. Send the message again.")
-    )

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from temporalio import workflow
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ActivityError, ApplicationError
 
-from surecall.core.errors import WrongUser
+from surecall.core import steps
+from surecall.core.errors import StillWorking, WrongUser
 from surecall.core.messages import Cancel, Decision, Message, Snapshot, Turn, Verdict, Working
+from surecall.core.steps import Found, ModelRequest
+from surecall.workflows import labels, running
 from surecall.workflows.inbox import Inbox, Pending, parse, refuse
 
 # Temporal allows ten updates in flight. Callers past these counts are told to ask again, so that a crowd
@@ -34,8 +37,10 @@ class Handlers:
     @send.validator
     def _check_send(self, *arguments: Any) -> None:
         message = parse(Message, arguments)
-        if self._is_open:
-            self._inbox.check(message)
+        known = self._inbox.check(message) if self._is_open else None
+        if known and known.turn is None and self._callers >= _WAITING_SENDERS:
+            # Refused here, asking again adds nothing to history however long the turn takes.
+            raise refuse(StillWorking, "The message is queued. Send it again later for its answer.")
 
     @workflow.signal
     async def decide(self, *arguments: Any) -> None:
@@ -70,6 +75,8 @@ class Handlers:
         await self._opened()
         cancel = parse(Cancel, arguments)
         self._inbox.check_sender(cancel.principal)
+        if cancel.message_id and not self._inbox.messages and self._inbox.owner is None:
+            await self._resume(cancel.message_id, cancel.principal.user)
         pending = next(iter(self._inbox.messages), None)
         if pending is None or cancel.message_id not in (None, pending.message.message_id):
             return Verdict()
@@ -91,6 +98,16 @@ class Handlers:
             queued=len(messages[1:]),
             last_turn=self._inbox.last_turn,
         )
+
+    async def _resume(self, message_id: str, user: str) -> None:
+        """A run that was terminated may have left the turn open, and its cards payable."""
+        request = ModelRequest(message_id=message_id, round=0, user=user)
+        try:
+            found = await running.start(steps.FIND_TURN, request, Found, f"Find {labels.quoted(message_id)}")
+        except ActivityError as error:
+            raise running.cause_of(error) from None
+        if found.unfinished and not self._inbox.messages:
+            self._inbox.resume(found.unfinished)
 
     async def _opened(self) -> None:
         # A handler can be called before the run method, and so before the carried queue is back in place.

@@ -184,6 +184,11 @@ class Inbox:
     def ruling(self, decision: Decision) -> Ruling | None:
         return self._rulings.get(_identity(decision))
 
+    def decision_is_next(self) -> bool:
+        """In a run that has seen no turn, a later message would withdraw the card that a decision is for."""
+        first, message = next(iter(self.decisions), None), self.messages[0]
+        return bool(first and self.owner is None and first.arrival < message.arrival and not first.resumed)
+
     def next_for_cards(self) -> Received | Pending | None:
         """The earliest decision, message from staff, or message typed in sight of an open card."""
         since = min(self.shown.values(), default=self.arrivals)

@@ -6,9 +6,11 @@ from typing import TypeVar
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, CancelledError
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
 
+from surecall.core.errors import Interrupted
 from surecall.core.steps import HEARTBEAT_TIMEOUT_SECONDS
+from surecall.workflows.inbox import refuse
 
 T = TypeVar("T")
 
@@ -53,3 +55,12 @@ async def unless(stop: Callable[[], object], running: workflow.ActivityHandle[T]
         if isinstance(error.cause, CancelledError):
             return None
         raise
+
+
+def cause_of(error: ActivityError) -> ApplicationError:
+    cause = error.cause
+    return (
+        cause
+        if isinstance(cause, ApplicationError)
+        else refuse(Interrupted, f"{cause}. Send the message again.")
+    )
