@@ -1,0 +1,86 @@
+"""What each release stored still replays and opens."""
+
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from temporalio.client import WorkflowHistory
+from temporalio.worker import Replayer
+from temporalio.workflow import NondeterminismError
+
+from surecall import Agent, ConfirmationRefused, SurecallPlugin
+from surecall.core import steps
+from surecall.testing.harness import USER, harness
+from tests.bank import Bank
+from tests.compatibility.record import KEYS, RECORDINGS, agent_of, calls, refund, respond
+
+each_release = pytest.mark.parametrize(
+    "release", sorted(RECORDINGS.iterdir()), ids=lambda folder: folder.name
+)
+
+
+def text_of(file):
+    return gzip.decompress(file.read_bytes()).decode()
+
+
+async def replay(release):
+    # An agent with none of the recorded tools: replay must not depend on them.
+    replayer = Replayer(workflows=[], plugins=[SurecallPlugin(Agent("other", instructions="Help."))])
+    runs = json.loads(text_of(release / "histories.json.gz"))
+    for run in runs:
+        await replayer.replay_workflow(WorkflowHistory.from_json(run["workflow_id"], run["history"]))
+    return len(runs)
+
+
+@each_release
+async def test_histories_replay(release):
+    assert await replay(release) >= 7
+
+
+@each_release
+async def test_replay_notices_a_changed_workflow(release, monkeypatch):
+    monkeypatch.setattr(steps, "CLOSE_CARD", "surecall.renamed")
+    with pytest.raises(NondeterminismError):
+        await replay(release)
+
+
+@each_release
+@pytest.mark.parametrize(("name", "keys"), [("plain", None), ("encrypted", KEYS)], ids=["plain", "encrypted"])
+async def test_a_database_opens_whole_and_its_conversations_go_on(
+    release, name, keys, temporal_server, tmp_path
+):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as database:
+        database.executescript(text_of(release / f"{name}.sql.gz"))
+        # As if it had been stored just now.
+        database.executescript("UPDATE surecall_confirmations SET expires_at = datetime('now', '+1 hour')")
+    bank = Bank()
+    async with harness(temporal_server.address, f"sqlite:///{tmp_path}/old.db", encryption_keys=keys) as rig:
+        rig.gemini.responder = respond
+        records = rig.client.records
+        chats = {
+            name: rig.chat("support", name) for name in ("cards", "open", "writes", "staff", "long", "expiry")
+        }
+        for conversation in chats:
+            assert (await records.transcript("support", conversation, tenant=USER.tenant)).turns
+        events = {event.event async for event in records.audit(tenant=USER.tenant)}
+        assert events >= {"message", "model", "call", "card_shown", "write", "refusal", "compaction", "turn"}
+
+        async with rig.worker(agent_of(bank)):
+            old = await chats["cards"].send(calls(refund(1), refund(2), refund(3)), message_id="m1")
+            assert [write.receipt for write in old.writes] == [{"payment": 1}]
+            (card,) = (await chats["open"].send(calls(refund(5)), message_id="m1")).confirmations
+            assert rig.gemini.requests == []
+            assert (await chats["open"].confirm(card.id)).text == "Done."
+            with pytest.raises(ConfirmationRefused):
+                await chats["open"].confirm(card.id)
+            await chats["writes"].send(calls(("ship", {"parcel": "p1"})))
+            assert rig.gemini.requests[-1].results[0][1]["error"]["code"] == "RESOURCE_BLOCKED"
+            for chat in chats.values():
+                assert (await chat.send("Still there?")).status == "answered"
+        for chat in chats.values():
+            await rig.client.temporal.get_workflow_handle(chat.workflow_id).terminate()
+
+    assert [amount for _, _, amount in bank.paid] == [5]
+    assert rig.gemini.rejections == []
