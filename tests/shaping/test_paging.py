@@ -57,6 +57,16 @@ def test_a_long_list_becomes_a_page_with_exact_figures():
     assert shape(rows[:PAGE_ITEMS]).data == rows[:PAGE_ITEMS]
 
 
+def test_levels_and_rates_get_a_range_and_no_sum():
+    levels = ["balance", "closingBalance", "unit_price", "price_per_night", "fx_rate", "apr", "avg_cost"]
+    flows = ["amount", "balance_due", "price"]
+    figures = shape([dict.fromkeys(levels + flows, "100.00")] * 60).data["aggregate"]
+    extremes = {"min": "100.00", "max": "100.00"}
+    assert figures == dict.fromkeys(levels, extremes) | dict.fromkeys(flows, extremes | {"sum": "6000.00"})
+    nested = shape({"balances": [{"amount": "100.00", "currency": "EUR"}] * 60}).data["balances"]
+    assert nested["aggregate"]["amount"] == {"by_currency": {"EUR": extremes}}
+
+
 def test_currencies_are_never_added_together():
     rows = [
         {"price": {"amount": Decimal("1.10"), "currencyCode": code}} for code in ["USD", "EUR", "EUR"] * 20

@@ -17,12 +17,19 @@ _DECIMAL = re.compile(r"-?[0-9]{1,40}(?:\.[0-9]{1,40})?")
 _CURRENCY = re.compile(r"\b(?:currency|currencies|ccy|curr?|unit$|asset$|denomination)\b")
 _AMOUNT = re.compile(
     r"\b(?:amount|amt|total|subtotal|price|cost|balance|fee|tax|discount|refund|refunded|refundable|paid|due"
-    r"|net|gross|cent|charge|credit|debit|revenue|quantity|qty|count|point)s?\b"
+    r"|net|gross|cent|charge|credit|debit|revenue|quantity|qty|count|point|rate|ratio|percent|pct)s?\b"
 )
 _NOT_AN_AMOUNT = re.compile(
     r"\b(?:id|number|no|num|code|ref|reference|sku|zip|phone|account|card|version|status|type|year|month|day"
-    r"|date|time|timestamp|ts|at|created|updated|rate|ratio|percent|pct|lat|latitude|lon|lng|longitude)s?$"
+    r"|date|time|timestamp|ts|at|created|updated|lat|latitude|lon|lng|longitude)s?$"
 )
+# A level, or a figure for each unit: it has a range, but its sum means nothing.
+_LEVEL = re.compile(
+    r"\b(?:balances?(?! (?:due|change|delta))|bal|unit (?:price|cost|amount)|unitprice|price each|per|rate|ratio"
+    r"|percent|percentage|pct|apr|apy|fx|yield|average|avg|mean|median|min|minimum|max|maximum|limit|running"
+    r"|cumulative|ytd|score|rating|temperature|bid|ask|open|high|low|close|nav)s?\b"
+)
+_UNNAMED = ("amount", "value")
 _OPAQUE = re.compile(r"<\w+>")
 _UNSEEN = ("", "an object whose fields cannot be listed")
 _NOT_SUMMED = {"not_summed": "The items may differ in currency or unit. Do not add them up."}
@@ -76,7 +83,9 @@ def aggregate(items: list[Json], name: str, *, may_sum: bool) -> JsonObject:
         if holds_amounts and not may_sum:
             amounts[field] = _NOT_SUMMED
         elif holds_amounts:
-            amounts[field] = _by_currency(column, labels) if labels else _figures(column)
+            # The "amount" in a list of "balances" is a balance.
+            adds_up = not _LEVEL.search(words_of(name if field in _UNNAMED else field))
+            amounts[field] = _by_currency(column, labels, adds_up) if labels else _figures(column, adds_up)
         elif found := _counts(column):
             counts[field] = {"counts": found}
     return amounts | counts
@@ -114,19 +123,20 @@ def _holds_amounts(field: str, column: list[Json]) -> bool:
     return bool(_AMOUNT.search(words)) or any("." in str(value) for value in present)
 
 
-def _by_currency(column: list[Json], labels: list[str]) -> JsonObject:
+def _by_currency(column: list[Json], labels: list[str], adds_up: bool) -> JsonObject:
     groups: defaultdict[str, list[Json]] = defaultdict(list)
     for label, value in zip(labels, column, strict=True):
         if value is not None:
             groups[label].append(value)
-    return {"by_currency": {label: _figures(values) for label, values in groups.items()}}
+    return {"by_currency": {label: _figures(values, adds_up) for label, values in groups.items()}}
 
 
-def _figures(column: list[Json]) -> JsonObject:
+def _figures(column: list[Json], adds_up: bool) -> JsonObject:
     """As strings, because Gemini would round a number to a double."""
     numbers = [Decimal(str(value)) for value in column if value is not None]
     with localcontext(prec=MAX_PREC):
-        return {"sum": f"{sum(numbers):f}", "min": f"{min(numbers):f}", "max": f"{max(numbers):f}"}
+        extremes = {"min": f"{min(numbers):f}", "max": f"{max(numbers):f}"}
+        return {"sum": f"{sum(numbers):f}", **extremes} if adds_up else extremes
 
 
 def _counts(column: list[Json]) -> dict[str, int] | None:
