@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from surecall.core.names import Holds, holds
+from surecall.core.names import REFERENCE, Holds, holds
 
 _ISSUED = re.compile(
     r"4\d{15}(?:\d{3})?"  # Visa
@@ -33,6 +33,7 @@ _LABEL = re.compile(
     r"(?:(?<=no)\.| is| was)?[ \t\"'\\:=\[(/*>]{1,8}\Z",
     re.IGNORECASE,
 )
+_SPEAKS_OF_PAYING = re.compile(r"card|visa|amex|\b(?:cc|pay|paid|charg|bill|use)", re.IGNORECASE)
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 
 
@@ -71,6 +72,9 @@ def _is_something_else(before: str, candidate: re.Match[str], groups: list[re.Ma
     if len(groups) > 4 and candidate[0].startswith("9"):
         return True
     label = _LABEL.search(before)
+    # "The card for my booking is ..." gives a card, not a booking.
+    if label and REFERENCE.match(label[1].lower()) and _SPEAKS_OF_PAYING.search(before):
+        return False
     return label is not None and holds(label[1]) in (Holds.IDENTIFIER, Holds.CURSOR)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from surecall.core.cards import card_numbers, last_four
-from surecall.core.names import Holds, holds
+from surecall.core.names import Holds, holds, is_everyday
 
 REDACTED = "[redacted]"
 
@@ -132,6 +132,8 @@ def _extent(value: re.Match[str]) -> tuple[int, int]:
 def _is_secret(name: str, separator: re.Match[str], match: re.Match[str], value: str) -> bool:
     if value.lower() in _NOTHING or REDACTED.startswith(value[:9]) or value[0] == "{" == match[0][0]:
         return False
+    if is_everyday(name, value):
+        return False
     if holds(name) is Holds.TOKEN:
         return looks_like_token(value) and bool(separator["sign"] or (separator["verb"] and len(value) >= 16))
     if separator["sign"] and (match["bare"] is None or separator["sign"] not in ":："):
@@ -196,6 +198,23 @@ def _cards(text: str) -> Spans:
 _SIGNED_URL = _by_form(
     r"(?i)[?&](?:key|sig|signature|x-amz-signature|x-goog-signature|code)=(?P<secret>[\w%+/=.~-]{16,})"
 )
+_TRACKING_URL = re.compile(r"(?i:track|trace|shipment|parcel)\S*[?&]code=\Z")
+_SIGN_IN_URL = re.compile(r"auth|callback|log-?in|sign-?in|verif|reset|invite|magic|state=", re.IGNORECASE)
+_TRACKING_CODE = re.compile(r"[A-Z0-9-]{16,35}")
+_URL_REACH = 200
+
+
+def _url_secrets(text: str) -> Spans:
+    """A `code` parameter signs someone in, unless both the address and the value are a parcel's."""
+    for start, end, replacement in _SIGNED_URL(text):
+        if _TRACKING_CODE.fullmatch(text, start, end):
+            before = text[max(0, start - _URL_REACH) : start].split()[-1]
+            after = text[end : end + _URL_REACH].partition(" ")[0]
+            if _TRACKING_URL.search(before) and not _SIGN_IN_URL.search(before + after):
+                continue
+        yield start, end, replacement
+
+
 _BY_HINT: dict[str, Finder] = {
     **{hint: partial(_labelled, hint) for hint in _NAME_HINTS},
     "bearer": _by_form(r"(?i)\bbearer(?: {1,4}|%20)(?P<secret>[\w.~+/=-]*[\w=])", looks_like_token),
@@ -206,7 +225,7 @@ _BY_HINT: dict[str, Finder] = {
         r"(?:(?!-----).)*+(?:-----END [A-Z0-9 ]{0,50}-----)?)"
     ),
     "://": _by_form(r"""://(?P<secret>[^\s/:@"'\[]{0,256}:(?!\d+[/?,])[^\s/"']{1,512}|[\w-]{20,256})@"""),
-    "=": _SIGNED_URL,
+    "=": _url_secrets,
     "k_": _prefixed(r"[sr]k_(?:live|test|prod)_\w{10,}|gsk_[A-Za-z0-9]{40,}"),
     "sk-": _prefixed(r"sk-[\w-]{20,}"),
     "whsec_": _prefixed(r"whsec_[\w+/=]{16,}"),

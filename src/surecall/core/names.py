@@ -20,6 +20,7 @@ class Holds(Enum):
 
 # Each is matched against the end of a name, so `password_changed_at` and `token_count` hold no secret.
 _TOKEN = r"(?:access|refresh|auth|api|\bid|bearer|session|csrf|xsrf|security|secret|private|reset|bot) ?token"
+REFERENCE = re.compile(r"^(?:booking|reservation|confirmation|shipment|parcel|receipt|claim|policy|rma)s?$")
 _MEANINGS = [
     (
         Holds.CURSOR,
@@ -45,8 +46,24 @@ _MEANINGS = [
         r"|isbn|imei|iban|barcode|serial|code|hash|phone|mobile|tel|timestamp|ts|ms|ns|amount|total|sum"
         r"|orderid)s?$|\w at$",
     ),
+    (Holds.IDENTIFIER, REFERENCE.pattern),
 ]
 _PATTERNS = [(holds, re.compile(pattern)) for holds, pattern in _MEANINGS]
+
+# Some names of credentials are everyday words too. Only a value that is plainly the everyday thing is kept.
+_EVERYDAY_NAME = re.compile(r"(?:^|.* (?=authori))(authori(?=[sz]ation$)|(?:cookie|credential|pin)(?=s?$))")
+_STATUS = (
+    r"(?i:(?:not[ _]|pre-?|un)?(?:approved|authori[sz]ed|declined|denied|rejected|granted|pending|required"
+    r"|requested|expired|revoked|reversed|captured|voided|cancell?ed|failed|succeeded|verified|valid|invalid))"
+)
+_DEGREE = r"(?:(?:Ph|Psy|Pharm|Ed)\.?D\.?|[BM]\.?(?:Sc|Ed|Eng)\.?|(?:[A-Z]\.?){2,4}(?:-[A-Z]{1,2})?)"
+_EVERYDAY_VALUES = {
+    "authori": re.compile(rf"{_STATUS}|[A-Z]{{2,4}}-\d{{3,10}}"),
+    "cookie": re.compile(r"[A-Za-z][a-z]{1,11}(?:,? (?:&|[A-Za-z][a-z]{1,11})){0,5}|\d{1,3}"),
+    "credential": re.compile(rf"{_STATUS}|{_DEGREE}(?:, ?{_DEGREE}){{0,9}}"),
+    "pin": re.compile(rf"{_STATUS}|-?\d{{1,3}}\.\d{{2,20}}(?:, ?-?\d{{1,3}}\.\d{{2,20}})?"),
+}
+_EVERYDAY_PART = re.compile(r"lat|latitude|lng|lon|longitude|status|amount|currency|\w+ at")
 
 
 def words_of(name: str) -> str:
@@ -66,3 +83,25 @@ def _holds(name: str) -> Holds:
             if pattern.search(words):
                 return meaning
     return Holds.OTHER
+
+
+@lru_cache(maxsize=4096)
+def _everyday_values(name: str) -> re.Pattern[str] | None:
+    found = _EVERYDAY_NAME.match(words_of(name))
+    return _EVERYDAY_VALUES[found[1]] if found else None
+
+
+def is_ambiguous(name: str) -> bool:
+    """Whether a credential's name is also an everyday word, as "cookie" and "pin" are."""
+    return _everyday_values(name[-_LONGEST_NAME:]) is not None
+
+
+def is_everyday(name: str, value: str) -> bool:
+    """Whether the value settles an ambiguous name, as in `authorization: approved`."""
+    values = _everyday_values(name[-_LONGEST_NAME:])
+    return bool(values and values.fullmatch(value))
+
+
+def is_everyday_part(key: str) -> bool:
+    """Whether a key inside an ambiguous name holds no secret, as a pin's latitude does not."""
+    return bool(_EVERYDAY_PART.fullmatch(words_of(key)))

@@ -8,7 +8,7 @@ from operator import is_
 from surecall.core.cards import is_card_number, last_four
 from surecall.core.credentials import REDACTED, Finder, finders_for, looks_like_token
 from surecall.core.model import Json, JsonObject
-from surecall.core.names import Holds, holds
+from surecall.core.names import Holds, holds, is_ambiguous, is_everyday, is_everyday_part
 
 __all__ = ["REDACTED", "scrub", "scrub_text"]
 
@@ -94,7 +94,11 @@ class _Scrubber:
         result: JsonObject = {}
         changed = False
         for key, value in entries.items():
-            clean = self.scrub(value, _meaning_of(key, entries, parent))
+            meaning = _meaning_of(key, entries, parent)
+            if meaning in _SENSITIVE and parent is not Holds.SECRET and is_ambiguous(str(key)):
+                clean = self._ambiguous(key, value, meaning)
+            else:
+                clean = self.scrub(value, meaning)
             if key in self._renamed:
                 key, changed = self._renamed[key], True
                 while key in result or key in entries:
@@ -102,6 +106,20 @@ class _Scrubber:
             changed |= clean is not value
             result[key] = clean
         return result if changed else entries
+
+    def _ambiguous(self, name: str, value: Json, meaning: Holds) -> Json:
+        """Keeps what is plainly no credential, and treats the rest as the name says."""
+        if isinstance(value, list):
+            items = [self._ambiguous(name, item, meaning) for item in value]
+            return value if all(map(is_, items, value)) else items
+        if not isinstance(value, dict):
+            is_short = isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 1_000)
+            return self.scrub(value, Holds.OTHER if is_short and is_everyday(name, str(value)) else meaning)
+        parts = {key: item for key, item in value.items() if isinstance(key, str) and is_everyday_part(key)}
+        clean = self._object(value, meaning)
+        if clean is not value and parts:
+            clean = clean | self._object(parts, Holds.OTHER)
+        return value if clean == value else clean
 
     def _string(self, text: str, meaning: Holds) -> str:
         if meaning is not Holds.OTHER:
