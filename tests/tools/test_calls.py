@@ -1,5 +1,6 @@
 import asyncio
 import contextvars
+import sys
 import threading
 from decimal import Decimal
 
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from surecall import Context, DefinitionError, Rejected
 from surecall.tools import invoke
-from tests.tools.declaring import CTX, declare, from_schema, new_agent
+from tests.tools.declaring import CTX, declare, from_schema, new_agent, refusal
 
 
 class Order(BaseModel):
@@ -46,10 +47,20 @@ async def test_invoke_awaits_what_a_lambda_returns_and_survives_stop_iteration()
         await invoke(next, iter(()))
 
 
-@pytest.mark.parametrize("verdict", [True, False, None, 1, "yes", [True]])
+@pytest.mark.parametrize("verdict", [True, False, None, 0, "", []])
 async def test_only_true_authorizes(verdict):
     tool = declare(pay, authorize=lambda: verdict)
     assert await tool.authorize(CTX, tool.parse(PAYMENT)) is (verdict is True)
+
+
+@pytest.mark.parametrize("verdict", [1, "yes", [True]])
+async def test_another_truthy_verdict_is_an_error(verdict):
+    def owns():
+        return verdict
+
+    tool = declare(pay, authorize=owns)
+    with pytest.raises(DefinitionError, match=rf"\(owns\) returned a {type(verdict).__name__};"):
+        await tool.authorize(CTX, tool.parse(PAYMENT))
 
 
 async def test_checks_get_what_they_name_in_order():
@@ -116,3 +127,47 @@ async def test_compensation_gets_the_typed_result_and_not_found_is_no_receipt():
     arguments = tool.parse(PAYMENT)
     assert await tool.compensate(CTX, arguments, {"amount": "10.50"}) == await tool.run(CTX, arguments)
     assert await tool.reconcile(CTX, arguments, None) is None
+
+
+@pytest.mark.parametrize("effect", ["write", "action"])
+@pytest.mark.parametrize(
+    ("raw", "field"),
+    [
+        ({"token": "[redacted]"}, "token"),
+        ({"lines": [{"note": "Use [redacted] here"}]}, "lines[0].note"),
+        ({"limits": {"[redacted]": 1}}, "limits"),
+    ],
+)
+def test_only_a_read_takes_the_placeholder_of_a_withheld_value(effect, raw, field):
+    message = refusal(from_schema({}, effect=effect, resource="account"), raw).message
+    assert message.startswith(f"{field}: ")
+    assert "withheld" in message
+    assert from_schema({}).parse(raw).values == raw
+
+
+def test_a_typed_write_refuses_the_placeholder():
+    assert refusal(declare(pay, "write"), PAYMENT | {"order": {"orderId": "[redacted]"}}).kind == (
+        "withheld:order.orderId"
+    )
+
+
+@pytest.mark.parametrize(
+    ("raised", "seen"),
+    [(SystemExit, RuntimeError), (KeyboardInterrupt, RuntimeError), (GeneratorExit, GeneratorExit)],
+)
+async def test_a_request_to_exit_becomes_an_ordinary_error(raised, seen):
+    def leave():
+        raise raised
+
+    async def leave_later():
+        leave()
+
+    for fn in (leave_later, lambda: leave_later(), *([leave] if seen is RuntimeError else [])):
+        with pytest.raises(seen):
+            await invoke(fn)
+
+
+def test_a_resource_function_cannot_exit_either():
+    tool = declare(pay, "write", resource=lambda: sys.exit(1))
+    with pytest.raises(RuntimeError, match="SystemExit"):
+        tool.resource(tool.parse(PAYMENT))

@@ -1,8 +1,10 @@
 import json
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from typing import Annotated, Any
+from uuid import UUID
 
 import pytest
 from hypothesis import given, settings
@@ -88,7 +90,7 @@ async def test_the_digest_sees_hidden_changes_but_not_spelling():
 @pytest.mark.parametrize(
     ("plan", "annotation"),
     [
-        ({"amount": Decimal(1)}, dict[str, Any]),
+        ({"amount": {"$surecall:Decimal": "1"}}, dict[str, Any]),
         ({"n": float("nan")}, dict[str, float]),
         (None, Transfer),
         ("x", Transfer),
@@ -170,3 +172,37 @@ async def test_a_template_masks_inside_lists_and_reads_computed_fields():
     for summary in ("{count}: {accounts}", lambda plan: f"{plan.count}: {plan.accounts[0]}"):
         plan = await prepared(Batch(accounts=["ACCOUNT-55667788"]), Batch, summary=summary)
         assert plan.summary == "1: ****7788"
+
+
+@pytest.mark.parametrize("annotation", [dict, dict[str, Any], Any])
+async def test_a_plain_dict_keeps_the_types_of_its_values(annotation):
+    original = {
+        "amount": Decimal("10.50"),
+        "text": "10.50",
+        "lines": [{"id": UUID(int=7), "day": date(2027, 1, 31)}],
+        "when": [datetime(2027, 1, 31, 9, 30, 0, 5, UTC), time(9, 30), timedelta(days=400, seconds=1)],
+    }
+    tool = action(original, annotation, summary="Send {amount:.3f}?")
+    plan = await tool.prepare(CTX, tool.parse({}))
+    committed = await tool.commit(CTX, json.loads(json.dumps(plan.stored)))
+    assert committed == original
+    assert (str(committed["amount"]), plan.shown["amount"]) == ("10.50", "10.50")
+    assert plan.summary == "Send 10.500?"
+
+
+@dataclass
+class Line:
+    amount: Decimal
+
+
+@pytest.mark.parametrize(
+    ("plan", "annotation", "cause"),
+    [
+        ([Line(19.99)], list[Line], "`0.amount` goes in as float and comes back as Decimal"),
+        ({"state": Enum("State", {"PAID": "paid"}).PAID}, dict, "`state` goes in as State"),
+        ({"line": Line(Decimal(1))}, dict, "`line` goes in as Line"),
+    ],
+)
+async def test_the_field_that_would_change_is_named(plan, annotation, cause):
+    with pytest.raises(DefinitionError, match=f"{cause}.*model or dataclass"):
+        await prepared(plan, annotation)

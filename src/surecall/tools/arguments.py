@@ -14,6 +14,7 @@ from referencing import Registry
 
 from surecall.core.errors import DefinitionError
 from surecall.core.model import Json, JsonObject
+from surecall.core.scrub import REDACTED
 from surecall.tools import keywords, problems, schemas
 from surecall.tools.formats import FORMAT_CHECKER
 from surecall.tools.forms import MAX_EXACT_INTEGER, canonical, digest
@@ -84,6 +85,23 @@ def _plain_scalar(value: Json, path: Path) -> Json:
     return canonical(value)
 
 
+def placeholders(value: Json, path: Path = ()) -> Iterator[Problem]:
+    """Where the model passes on what stood in for a value that it was not shown."""
+    if isinstance(value, str) and REDACTED in value:
+        advice = (
+            f"holds {REDACTED}, which stands for a value that was withheld from you and must not be used; "
+            "do not guess the value, and tell the user if the call cannot be made without it"
+        )
+        yield Problem("withheld", path, advice)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from placeholders(name, path)
+            yield from placeholders(item, (*path, name))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from placeholders(item, (*path, index))
+
+
 class Schema:
     """A checked JSON Schema for a tool's arguments."""
 
@@ -111,6 +129,18 @@ class Schema:
             self._root, registry=Registry(), format_checker=FORMAT_CHECKER
         )
         self.declared = schemas.for_gemini(self._root)
+
+    def share_bounds_with_text(self) -> None:
+        """Generators write a decimal as "a bounded number, or text". The text must not escape the bounds."""
+        for schema in schemas.descendants(self._root):
+            offered = schema.get("anyOf") or schema.get("oneOf") or ()
+            branches = [branch for branch in offered if isinstance(branch, dict)]
+            numbers = [branch for branch in branches if branch.get("type") == "number"]
+            for branch in branches if len(numbers) == 1 else ():
+                if branch.get("type") == "string" and not branch.keys() & {"enum", "const"}:
+                    for keyword in keywords.NUMERIC:
+                        if keyword in numbers[0]:
+                            branch.setdefault(keyword, numbers[0][keyword])
 
     def checked(self, raw: Json, *, close: bool = False) -> JsonObject:
         """A valid copy of `raw`. With `close`, unlisted fields are refused and defaults are filled in."""

@@ -4,8 +4,9 @@ import asyncio
 import contextvars
 import functools
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, get_args
 
 from surecall.core.context import Context
@@ -22,14 +23,25 @@ async def anyone() -> bool:
     return True
 
 
+@contextmanager
+def no_exit(fn: Function) -> Iterator[None]:
+    """asyncio lets these two errors stop the loop, and with it every other conversation."""
+    try:
+        yield
+    except (SystemExit, KeyboardInterrupt) as error:
+        raise RuntimeError(f"{label(getattr(fn, 'func', fn))} raised {type(error).__name__}") from error
+
+
 async def invoke(fn: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Call `fn`, in a thread with the caller's context variables unless it is async."""
     if inspect.iscoroutinefunction(fn):
-        return await fn(*args, **kwargs)
+        with no_exit(fn):
+            return await fn(*args, **kwargs)
 
     def in_thread() -> Any:
         try:
-            return fn(*args, **kwargs)
+            with no_exit(fn):
+                return fn(*args, **kwargs)
         except StopIteration as error:  # A future cannot carry this one, and would never finish.
             raise RuntimeError(f"{label(fn)} raised StopIteration") from error
 
@@ -41,7 +53,8 @@ async def invoke(fn: Function, /, *args: Any, **kwargs: Any) -> Any:
         # A thread cannot be stopped. Ending only with it lets a `concurrency` cap go on counting it.
         await asyncio.wait([running])
         raise
-    return await result if inspect.isawaitable(result) else result
+    with no_exit(fn):
+        return await result if inspect.isawaitable(result) else result
 
 
 def label(fn: object) -> str:

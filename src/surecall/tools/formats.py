@@ -27,8 +27,16 @@ class Format(NamedTuple):
         return True
 
 
+def is_bounded(text: str) -> bool:
+    """Whether a decimal is finite, and small enough to compute with."""
+    if len(text) > 2 * MAX_DECIMAL_DIGITS:
+        return False
+    number = Decimal(text)
+    return number.is_finite() and abs(number.adjusted()) <= MAX_DECIMAL_DIGITS
+
+
 def _bounded_decimal(text: str) -> None:
-    if len(text) > 2 * MAX_DECIMAL_DIGITS or abs(Decimal(text).adjusted()) > MAX_DECIMAL_DIGITS:
+    if not is_bounded(text):
         raise ValueError("out of range")
 
 

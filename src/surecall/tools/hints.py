@@ -5,7 +5,7 @@ import inspect
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from types import FrameType, SimpleNamespace, UnionType
 from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
@@ -68,6 +68,26 @@ def adapter_for(annotation: Any, namespace: Namespace, role: str) -> TypeAdapter
     except (PydanticUserError, PydanticUndefinedAnnotation, SchemaError, ImportError) as error:
         raise unsupported(role, error) from None
     return adapter
+
+
+def refuse_tables(adapter: TypeAdapter[Any], role: str) -> None:
+    """SQLModel neither converts nor validates the fields of a `table=True` class."""
+    for model in _models_in(adapter.core_schema):
+        if getattr(model, "model_config", {}).get("table"):
+            raise DefinitionError(
+                f"{role} uses the table model {model.__name__}, whose fields SQLModel does not validate; "
+                "use a model without table=True, and build the row from it in your code"
+            )
+
+
+def _models_in(schema: object) -> Iterator[type]:
+    if isinstance(schema, dict):
+        if schema.get("type") == "model" and "cls" in schema:
+            yield schema["cls"]
+        schema = list(schema.values())
+    if isinstance(schema, list | tuple):
+        for part in schema:
+            yield from _models_in(part)
 
 
 def unsupported(role: str, error: Exception) -> DefinitionError:

@@ -32,6 +32,7 @@ class Parameters(Protocol):
 class SchemaParameters:
     def __init__(self, document: JsonObject) -> None:
         self._schema = Schema(document)
+        self._schema.share_bounds_with_text()
         self.names = self._schema.fields()
         self.declared = self._schema.declared
 
@@ -114,6 +115,7 @@ class TypedParameters:
             self.namespace,
             "a parameter",
         )
+        hints.refuse_tables(self._adapter, "a parameter")
         try:
             document = self._adapter.json_schema(schema_generator=_ClosedSchema)
         except PydanticUserError as error:

@@ -1,5 +1,6 @@
 """An action's plan: what is stored, what is shown, and what is committed."""
 
+import dataclasses
 import json
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -12,12 +13,12 @@ from pydantic import BaseModel, ValidationError
 from surecall.core.errors import DefinitionError, Rejected
 from surecall.core.model import Json
 from surecall.core.scrub import REDACTED, scrub, scrub_text
-from surecall.tools import hints
+from surecall.tools import hints, untyped
 from surecall.tools.calling import Function, invoke, require_positional
 from surecall.tools.forms import as_text, canonical, digest, dumps, lossless
 from surecall.tools.shaping import Hidden, Masked, Shaper, declared, to_json
 from surecall.tools.shaping.markers import mask
-from surecall.tools.templates import Slot, Template, follow
+from surecall.tools.templates import Slot, Template, follow, loses_part
 
 MAX_SHOWN_BYTES = 16_000
 MAX_SUMMARY_CHARACTERS = 2_000
@@ -48,7 +49,9 @@ class Planner:
         self._title = title
         self._annotation = annotation
         self._fields_known = has is not None
+        self._tagged = has is None and untyped.is_untyped(annotation)
         self._adapter = hints.adapter_for(annotation or Any, namespace, "the plan")
+        hints.refuse_tables(self._adapter, "the plan")
         self._shaper = Shaper(annotation)
         self._summary = Template(summary, "summary") if isinstance(summary, str) else summary
         if isinstance(self._summary, Template):
@@ -80,7 +83,8 @@ class Planner:
         return Shaper(annotation)
 
     def restore(self, stored: Json) -> Any:
-        return self._adapter.validate_json(json.dumps(stored), by_name=True, by_alias=False)
+        plan = self._adapter.validate_json(json.dumps(stored), by_name=True, by_alias=False)
+        return untyped.untagged(plan) if self._tagged else plan
 
     async def keep(self, prepared: Any) -> Plan:
         stored, plan = self._round_trip(prepared)
@@ -96,18 +100,20 @@ class Planner:
         if prepared is None:
             raise DefinitionError(f"{self._title}: prepare returned None; return the plan, or raise Rejected")
         try:
-            stored = json.loads(json.dumps(lossless(prepared), allow_nan=False))
+            storable = untyped.tagged(prepared) if self._tagged else prepared
+            stored = json.loads(json.dumps(lossless(storable), allow_nan=False))
             plan = self.restore(stored)
-            if plan == prepared and canonical(plan) == canonical(prepared):
+            if _same(prepared, plan):
                 return stored, plan
-            cause = "it comes back changed"
+            cause = _difference(prepared, plan)
         except ValidationError as error:
             cause = f"it comes back invalid: {error.errors()[0]['loc']} {error.errors()[0]['type']}"
         except ValueError as error:
             cause = f"it is not JSON: {type(error).__name__}"
         raise DefinitionError(
             f"{self._title}: the plan does not survive being stored ({cause}); return exactly the annotated "
-            "type, give each field a precise type, and avoid validators that change a valid value"
+            "types, give each field a precise type in a model or dataclass, and avoid validators that "
+            "change a valid value"
         )
 
     async def _summarize(self, plan: Any, shown: Json) -> str:
@@ -133,9 +139,33 @@ class Planner:
             for name in reversed(slot.path):  # A field's name can mark it as a credential.
                 visible = {name: visible}
             visible = _deepest(scrub(visible), slot.path)
-        if slot.spec and value is not None and visible == to_json(value):
+        if slot.spec and value is not None and visible == to_json(value) and not loses_part(value, slot.spec):
             return format(value, slot.spec)
         return _readable(visible)
+
+
+def _same(given: Any, restored: Any) -> bool:
+    return bool(given == restored) and canonical(given) == canonical(restored)
+
+
+def _members(value: Any) -> dict[Any, Any]:
+    if isinstance(value, BaseModel | dict):
+        return dict(value)
+    if is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    return dict(enumerate(value)) if isinstance(value, list | tuple) else {}
+
+
+def _difference(given: Any, restored: Any, path: tuple[str, ...] = ()) -> str:
+    """Names the first field that changed, and never its value."""
+    place = f"`{'.'.join(path)}`" if path else "it"
+    if type(given) is not type(restored):
+        return f"{place} goes in as {type(given).__name__} and comes back as {type(restored).__name__}"
+    after = _members(restored)
+    for name, item in _members(given).items():
+        if name in after and not _same(item, after[name]):
+            return _difference(item, after[name], (*path, str(name)))
+    return f"{place} comes back changed"
 
 
 def _deepest(value: Json, path: Sequence[str]) -> Json:

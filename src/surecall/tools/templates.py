@@ -1,10 +1,15 @@
 """Templates over fields, such as "order:{order.id}"."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from enum import Enum
 from string import Formatter
 from typing import Any, NamedTuple
 
 from surecall.core.errors import DefinitionError
+
+_PRECISION_AND_TYPE = re.compile(r"(\.\d+)?([a-zA-Z%]?)\Z")
 
 
 class Slot(NamedTuple):
@@ -44,3 +49,16 @@ def follow(value: Any, path: Sequence[str]) -> Any:
     for step in path:
         value = value.get(step) if isinstance(value, Mapping) else getattr(value, step, None)
     return value
+
+
+def loses_part(value: object, spec: str) -> bool:
+    """Whether the format would round a number or cut a text."""
+    precision, kind = _PRECISION_AND_TYPE.findall(spec)[0]
+    if isinstance(value, str | Enum):
+        return bool(precision) and format(value, precision) != format(value)
+    if not isinstance(value, int | float | Decimal) or (isinstance(value, int) and kind in "bcdnoxX"):
+        return False
+    # Without padding and grouping, what the format writes can be read back.
+    written = format(value, precision + kind.replace("n", "g"))
+    exact = Decimal(str(value)) if isinstance(value, float) else Decimal(value)
+    return Decimal(written.replace("%", "e-2")) != exact

@@ -14,9 +14,9 @@ from surecall.core.context import Context
 from surecall.core.errors import DefinitionError, Rejected
 from surecall.core.model import Json, JsonObject
 from surecall.core.results import Effect
-from surecall.tools import hints
-from surecall.tools.arguments import Arguments
-from surecall.tools.calling import Call, Function, anyone, bind_check, label
+from surecall.tools import hints, problems
+from surecall.tools.arguments import Arguments, placeholders
+from surecall.tools.calling import Call, Function, anyone, bind_check, label, no_exit
 from surecall.tools.forms import as_text, digest, dumps
 from surecall.tools.options import (
     EXPIRY,
@@ -178,7 +178,8 @@ class Tool:
             raise DefinitionError(f"{role} is async; use a template or a plain function of the arguments")
 
         def compute(ctx: Context | None, arguments: Arguments) -> str | None:
-            key = call.bound(arguments.values, ctx=ctx)()
+            with no_exit(fn):
+                key = call.bound(arguments.values, ctx=ctx)()
             optional = role == "intent" or self.effect != "action"
             if (isinstance(key, str) and key) or (key is None and optional):
                 return key
@@ -188,7 +189,10 @@ class Tool:
 
     def parse(self, raw: Json) -> Arguments:
         """Raises `InvalidArguments`, with a message from which the model can correct the call."""
-        return self._source.parameters.parse(raw)
+        arguments = self._source.parameters.parse(raw)
+        if self.effect != "read" and (refusal := problems.refusal(placeholders(raw))):
+            raise refusal
+        return arguments
 
     def resource(self, arguments: Arguments) -> str | None:
         return self._resource(None, arguments)
@@ -197,7 +201,13 @@ class Tool:
         return self._intent(ctx, arguments)
 
     async def authorize(self, ctx: Context, arguments: Arguments) -> bool:
-        return await self._authorize(arguments.values, ctx=ctx) is True
+        verdict = await self._authorize(arguments.values, ctx=ctx)
+        if verdict is True or not verdict:
+            return verdict is True
+        raise DefinitionError(
+            f"{self.name}: authorize ({label(self._authorize.fn)}) returned a {type(verdict).__name__}; "
+            "return True to allow the call, and False to deny it"
+        )
 
     async def check(self, ctx: Context, arguments: Arguments) -> None:
         for check in self._checks:

@@ -1,0 +1,40 @@
+"""Storing a plan that is a plain dict, where no annotation says that "1.50" was a Decimal."""
+
+from collections.abc import Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, get_args, get_origin
+from uuid import UUID
+
+from pydantic import TypeAdapter
+
+from surecall.core.model import Json
+from surecall.tools.forms import lossless
+from surecall.tools.shaping.declared import unwrap
+
+_TAGS = {kind: f"$surecall:{kind.__name__}" for kind in (Decimal, date, datetime, time, timedelta, UUID)}
+_READERS: dict[str, TypeAdapter[Any]] = {tag: TypeAdapter(kind) for kind, tag in _TAGS.items()}
+
+
+def is_untyped(annotation: Any) -> bool:
+    bare = unwrap(annotation or Any)
+    if (get_origin(bare) or bare) in (dict, Mapping):
+        bare = get_args(bare)[-1] if get_args(bare) else Any
+    return bare in (Any, object)
+
+
+def tagged(value: Any) -> Any:
+    """With each value that JSON lacks beside the name of its type."""
+    if tag := _TAGS.get(type(value)):
+        return {tag: lossless(value)}
+    if isinstance(value, dict):
+        return {name: tagged(item) for name, item in value.items()}
+    return [tagged(item) for item in value] if isinstance(value, list) else value
+
+
+def untagged(value: Json) -> Any:
+    if isinstance(value, dict):
+        if len(value) == 1 and (tag := next(iter(value))) in _READERS:
+            return _READERS[tag].validate_python(value[tag])
+        return {name: untagged(item) for name, item in value.items()}
+    return [untagged(item) for item in value] if isinstance(value, list) else value
