@@ -196,7 +196,7 @@ def test_values_that_json_lacks():
         ("a\ud800", "a\ufffd"),
         ([2**53, 2**53 + 1], [2**53, str(2**53 + 1)]),
         (cycle, ["[cut: circular reference]"]),
-        (SimpleNamespace(secret="x"), "<SimpleNamespace>"),
+        ([1, SimpleNamespace(secret="x")], [1, "<SimpleNamespace>"]),
         (SecretStr("x"), "**********"),
     ]
     for value, expected in pairs:

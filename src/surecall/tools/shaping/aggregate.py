@@ -25,9 +25,9 @@ _NOT_AN_AMOUNT = re.compile(
 )
 # A level, or a figure for each unit: it has a range, but its sum means nothing.
 _LEVEL = re.compile(
-    r"\b(?:balances?(?! (?:due|change|delta))|bal|unit (?:price|cost|amount)|unitprice|price each|per|rate|ratio"
-    r"|percent|percentage|pct|apr|apy|fx|yield|average|avg|mean|median|min|minimum|max|maximum|limit|running"
-    r"|cumulative|ytd|score|rating|temperature|bid|ask|open|high|low|close|nav)s?\b"
+    r"\b(?:balances?(?! (?:due|change|delta))|bal|unit (?:price|cost|amount)|unitprice|price each|per"
+    r"|rate|ratio|percent|percentage|pct|apr|apy|fx|yield|average|avg|mean|median|min|minimum|max"
+    r"|maximum|limit|running|cumulative|ytd|score|rating|temperature|bid|ask|open|high|low|close|nav)s?\b"
 )
 _UNNAMED = ("amount", "value")
 _OPAQUE = re.compile(r"<\w+>")

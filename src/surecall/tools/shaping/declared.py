@@ -1,16 +1,19 @@
 """Reading annotations: which fields a type declares, and how they are marked."""
 
 import dataclasses
+import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
+from types import UnionType
 from typing import Annotated, Any, Final, Literal, NotRequired, Required, TypeVar, get_args, get_origin
 
-from pydantic import AliasChoices, BaseModel, PlainSerializer, WrapSerializer
+from pydantic import AliasChoices, BaseModel, PlainSerializer, PydanticUserError, TypeAdapter, WrapSerializer
 from pydantic.fields import FieldInfo
-from typing_extensions import ReadOnly, get_type_hints, is_typeddict
+from typing_extensions import ReadOnly, get_type_hints, is_protocol, is_typeddict
 
 from surecall.tools.shaping.markers import Marker
+from surecall.tools.shaping.plain import is_readable
 
 _WRAPPERS = (Annotated, Required, NotRequired, ReadOnly, Final)
 
@@ -83,6 +86,22 @@ def _parts(annotation: Any, seen: list[Any]) -> Iterator[Any]:
 def records_in(annotations: Iterable[Any]) -> frozenset[Any]:
     parts = (part for annotation in annotations for part in _parts(annotation, []))
     return frozenset(part for part in parts if _beneath(part) is part and is_record(part))
+
+
+def opaque_class_in(annotation: Any) -> type | None:
+    """A class outside any record that declares no fields, such as a plain SQLAlchemy model."""
+    for part in _parts(annotation, []):
+        kind = get_origin(part) or part
+        if _beneath(part) is not part or not isinstance(kind, type) or kind in (Any, object, UnionType):
+            continue
+        # An interface may well be implemented by a record.
+        if is_record(kind) or is_readable(kind) or inspect.isabstract(kind) or is_protocol(kind):
+            continue
+        try:
+            TypeAdapter(kind)
+        except PydanticUserError:
+            return kind
+    return None
 
 
 def marker_of(annotation: Any) -> Marker:

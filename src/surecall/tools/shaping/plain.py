@@ -29,6 +29,12 @@ _ADDRESSES = (IPv4Address, IPv4Network, IPv6Address, IPv6Network, AnyUrl, NameEm
 _AS_TEXT = (UUID, Fraction, complex, *_ADDRESSES)
 
 
+class Opaque(str):
+    """The `<TypeName>` that stands for an object whose content cannot be read."""
+
+    __slots__ = ()
+
+
 class Walk:
     """One pass over a value. It stops at cycles, at the depth limit, and when shared parts multiply."""
 
@@ -120,7 +126,24 @@ def scalar(value: object) -> Json:
         return f"<{memoryview(value).nbytes:,} bytes>"
     if isinstance(value, SecretStr | SecretBytes | Secret):
         return "**********"
-    return scalar(str(value) if isinstance(value, _AS_TEXT) else f"<{type(value).__name__}>")
+    return scalar(str(value)) if isinstance(value, _AS_TEXT) else Opaque(f"<{type(value).__name__}>")
+
+
+def only_opaque(value: Json) -> Opaque | None:
+    """A stand-in from `value`, if it holds nothing but stand-ins."""
+    if not isinstance(value, dict | list):
+        return value if isinstance(value, Opaque) else None
+    found = None
+    for item in value.values() if isinstance(value, dict) else value:
+        if (found := only_opaque(item)) is None:
+            break
+    return found
+
+
+def is_readable(kind: type) -> bool:
+    """Whether its instances are scalars or containers, rather than opaque objects."""
+    scalars = (Enum, int, float, Decimal, date, time, timedelta, SecretStr, SecretBytes, Secret, type(None))
+    return issubclass(kind, (Iterable, *scalars, *_AS_TEXT))
 
 
 def is_plain(value: Any) -> bool:

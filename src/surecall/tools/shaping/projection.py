@@ -157,6 +157,22 @@ class _List(Shape):
         return {"list" if self._repeats else "tuple": [item.describe(seen) for item in self._items]}
 
 
+class OneOrMany(Shape):
+    """A record view, which applies to each item if the result is a list."""
+
+    def __init__(self, record: Shape) -> None:
+        self._record = record
+        self._list = _List([record], repeats=True)
+
+    def cut(self, value: Any, walk: Walk) -> Json:
+        # A named tuple or a query's row is a sequence, and yet one record.
+        is_many = is_list(_without_root(value)) and not hasattr(value, "_fields")
+        return (self._list if is_many else self._record).cut(value, walk)
+
+    def describe(self, seen: list[Any]) -> Json:
+        return self._record.describe(seen)
+
+
 class _Dict(Shape):
     def __init__(self, values: Shape) -> None:
         self._values = values

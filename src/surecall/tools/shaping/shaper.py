@@ -12,12 +12,20 @@ from surecall.core.errors import DefinitionError
 from surecall.core.model import Json
 from surecall.core.scrub import scrub, scrub_text
 from surecall.tools.shaping.aggregate import loses_currency
+from surecall.tools.shaping.declared import is_record, opaque_class_in, unwrap
 from surecall.tools.shaping.paging import Pager, cut_text, without_refs
-from surecall.tools.shaping.plain import Walk, encode, to_json
-from surecall.tools.shaping.projection import Misfit, shape_of
+from surecall.tools.shaping.plain import Walk, encode, only_opaque, to_json
+from surecall.tools.shaping.projection import Misfit, OneOrMany, Shape, shape_of
 
 MAX_RAW_BYTES = 16_000_000
 _MAX_PROBLEM_CHARACTERS = 2_000
+# SQLAlchemy's errors for reading an expired row, in a closed session and in an async one.
+_EXPIRED_ROW_ERRORS = ("DetachedInstanceError", "MissingGreenlet")
+_EXPIRED_ROW = (
+    "The result is a database row whose fields are not loaded: a commit expires them, and they cannot be "
+    "read once the tool has returned. Call `session.refresh(row)` after the commit, or open the session with "
+    "`expire_on_commit=False`. Load any relationship in the result before returning."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +48,7 @@ class Shaper:
         self._view: Callable[[Any], object] | None = None
         try:
             if view is None:
-                self._shape = shape_of(declared)
+                self._shape = _readable_shape(declared)
             elif isinstance(view, type) or get_origin(view) or not callable(view):
                 self._shape = shape_of(view, source=declared)
                 if not self._shape.typed:
@@ -48,9 +56,11 @@ class Shaper:
                         f"view={view!r} declares no fields. Give a pydantic model, a dataclass, a TypedDict, "
                         "a list of one of them, or a function that takes the result."
                     )
+                if is_record(unwrap(view)):
+                    self._shape = OneOrMany(self._shape)
             else:
                 self._view = view
-                self._shape = shape_of(_result_type(view))
+                self._shape = _readable_shape(_result_type(view))
             self.schema: Json = self._shape.describe([])
         except NameError as error:
             raise DefinitionError(
@@ -70,6 +80,7 @@ class Shaper:
         raw = scrubbed if len(encoded) <= MAX_RAW_BYTES else _cut_raw(encoded)
         try:
             data = self._cut(value)
+            _require_content(data)
         except ValueError as error:
             return Shaped(raw, "The result could not be shown.", problem=str(error))
         # Often nothing was dropped, and then the scrubbing is done already.
@@ -94,7 +105,27 @@ class Shaper:
         except Exception as error:
             culprit = "The view" if self._view else "Reading the result"
             problem = f"{culprit} raised {''.join(traceback.format_exception_only(error)).strip()}"
+            if (name := type(error).__name__) in _EXPIRED_ROW_ERRORS:
+                problem = f"{culprit} raised {name}. {_EXPIRED_ROW}"
         raise ValueError(to_json(scrub_text(problem)[:_MAX_PROBLEM_CHARACTERS]))
+
+
+def _readable_shape(annotation: Any) -> Shape:
+    if kind := opaque_class_in(annotation):
+        raise DefinitionError(
+            f"{kind.__name__} declares no fields, so the model would see only `<{kind.__name__}>`. "
+            "Pass view= with a pydantic model, dataclass or TypedDict that names the attributes to show."
+        )
+    return shape_of(annotation)
+
+
+def _require_content(data: Json) -> None:
+    if opaque := only_opaque(data):
+        raise ValueError(
+            f"The result holds only {opaque}, whose fields cannot be read. Fetch a query's rows with "
+            "`.all()`, and make a generator a list. For other objects, pass view= with a type that names "
+            "the attributes."
+        )
 
 
 def _result_type(view: Callable[..., object]) -> Any:
