@@ -38,6 +38,7 @@ def test_the_everyday_meaning_is_kept(value):
         ("authorization", "swordfish"),
         ("cookie", "sid=abc"),
         ("cookie", "qhzkwpdmxnvbtrls"),
+        ("cookie", "swordfish"),
         ("session_cookie", "swordfish"),
         ("credentials", "admin swordfish"),
         ("credentials", "u1:swordfish"),
@@ -55,6 +56,7 @@ def test_the_credential_still_goes(name, secret):
 
 def test_a_secret_beside_or_around_everyday_parts_still_goes():
     assert scrub({"pin": {"status": "set", "code": 4821}}) == {"pin": {"status": "set", "code": REDACTED}}
+    assert scrub({"credentials": {"github_at": "abc"}}) == {"credentials": {"github_at": REDACTED}}
     assert scrub({"secrets": {"cookie": "swordfish"}}) == {"secrets": {"cookie": REDACTED}}
 
 

@@ -59,11 +59,13 @@ _STATUS = (
 _DEGREE = r"(?:(?:Ph|Psy|Pharm|Ed)\.?D\.?|[BM]\.?(?:Sc|Ed|Eng)\.?|(?:[A-Z]\.?){2,4}(?:-[A-Z]{1,2})?)"
 _EVERYDAY_VALUES = {
     "authori": re.compile(rf"{_STATUS}|[A-Z]{{2,4}}-\d{{3,10}}"),
-    "cookie": re.compile(r"[A-Za-z][a-z]{1,11}(?:,? (?:&|[A-Za-z][a-z]{1,11})){0,5}|\d{1,3}"),
+    "cookie": re.compile(r"[A-Za-z][a-z]{1,11}(?:,? (?:&|[A-Za-z][a-z]{1,11})){1,5}|\d{1,3}"),
     "credential": re.compile(rf"{_STATUS}|{_DEGREE}(?:, ?{_DEGREE}){{0,9}}"),
     "pin": re.compile(rf"{_STATUS}|-?\d{{1,3}}\.\d{{2,20}}(?:, ?-?\d{{1,3}}\.\d{{2,20}})?"),
 }
-_EVERYDAY_PART = re.compile(r"lat|latitude|lng|lon|longitude|status|amount|currency|\w+ at")
+_EVERYDAY_PART = re.compile(
+    r"lat|latitude|lng|lon|longitude|status|amount|currency|(?:created|updated|expires) at"
+)
 
 
 def words_of(name: str) -> str:

@@ -90,11 +90,12 @@ class _Scrubber:
                 return last_four(digits)
         return value
 
-    def _object(self, entries: JsonObject, parent: Holds) -> JsonObject:
+    def _object(self, entries: JsonObject, parent: Holds, *, ambiguous: bool = False) -> JsonObject:
         result: JsonObject = {}
         changed = False
         for key, value in entries.items():
-            meaning = _meaning_of(key, entries, parent)
+            is_harmless = ambiguous and is_everyday_part(str(key))
+            meaning = Holds.OTHER if is_harmless else _meaning_of(key, entries, parent)
             if meaning in _SENSITIVE and parent is not Holds.SECRET and is_ambiguous(str(key)):
                 clean = self._ambiguous(key, value, meaning)
             else:
@@ -115,11 +116,7 @@ class _Scrubber:
         if not isinstance(value, dict):
             is_short = isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 1_000)
             return self.scrub(value, Holds.OTHER if is_short and is_everyday(name, str(value)) else meaning)
-        parts = {key: item for key, item in value.items() if isinstance(key, str) and is_everyday_part(key)}
-        clean = self._object(value, meaning)
-        if clean is not value and parts:
-            clean = clean | self._object(parts, Holds.OTHER)
-        return value if clean == value else clean
+        return self._object(value, meaning, ambiguous=True)
 
     def _string(self, text: str, meaning: Holds) -> str:
         if meaning is not Holds.OTHER:
