@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from surecall.core.modes import Mode
     from surecall.core.progress import Progress
     from surecall.settings import Settings
-    from surecall.tools import Agent, Hidden, Masked, Retry, anyone
+    from surecall.tools import Agent, Hidden, Masked, Plain, Retry, anyone
     from surecall.worker import App, SurecallPlugin
 
 # A backend that only sends messages should not wait for the Gemini and SQL libraries to load, nor should
@@ -39,6 +39,7 @@ _LOADED_ON_USE = {
     "Masked": "tools",
     "Mode": "core.modes",
     "NotApplied": "core.errors",
+    "Plain": "tools",
     "Principal": "core.messages",
     "Progress": "core.progress",
     "Rejected": "core.errors",
@@ -75,6 +76,7 @@ __all__ = [
     "Masked",
     "Mode",
     "NotApplied",
+    "Plain",
     "Principal",
     "Progress",
     "Rejected",

@@ -10,7 +10,7 @@ from surecall.core.credentials import REDACTED, Finder, finders_for, looks_like_
 from surecall.core.model import Json, JsonObject
 from surecall.core.names import Holds, holds, is_ambiguous, is_everyday, is_everyday_part
 
-__all__ = ["REDACTED", "scrub", "scrub_text"]
+__all__ = ["REDACTED", "exempt", "scrub", "scrub_text"]
 
 _SMALLEST_CARD = 10**11
 _LARGEST_CARD = 10**19
@@ -20,6 +20,23 @@ _NUMBER = re.compile(r"\d(?:[ -]?\d){11,30}")
 # These say nothing themselves: the "number" of an "order" is an identifier.
 _TAKES_PARENT_MEANING = frozenset({"number", "items", "value", "after", "before", "next"})
 _SENSITIVE = (Holds.SECRET, Holds.TOKEN, Holds.CARD)
+
+
+class _ExemptText(str):
+    __slots__ = ()
+
+
+class _ExemptInteger(int):
+    __slots__ = ()
+
+
+def exempt(value: Json) -> Json:
+    """An equal string, integer or list of them that `scrub` leaves alone. The exemption is not stored."""
+    if isinstance(value, list):
+        return [exempt(item) for item in value]
+    if type(value) is str:
+        return _ExemptText(value)
+    return _ExemptInteger(value) if type(value) is int else value
 
 
 def scrub_text(text: str) -> str:
@@ -73,13 +90,13 @@ class _Scrubber:
 
     def scrub(self, value: Json, meaning: Holds) -> Json:
         if isinstance(value, str):
-            return self._string(value, meaning)
+            return value if type(value) is _ExemptText else self._string(value, meaning)
         if isinstance(value, dict):
             return self._object(value, meaning)
         if isinstance(value, list):
             items = [self.scrub(item, meaning) for item in value]
             return value if all(map(is_, items, value)) else items
-        if value is None or isinstance(value, bool):
+        if value is None or isinstance(value, (bool, _ExemptInteger)):
             return value
         if meaning is Holds.SECRET:
             return REDACTED

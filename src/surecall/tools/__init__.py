@@ -5,7 +5,19 @@ from surecall.tools.arguments import Arguments
 from surecall.tools.calling import anyone, invoke
 from surecall.tools.options import Retry
 from surecall.tools.plans import Plan
-from surecall.tools.shaping import Hidden, Masked
+from surecall.tools.shaping import Hidden, Masked, Plain
 from surecall.tools.tool import Tool
 
-__all__ = ["READ_MORE", "Agent", "Arguments", "Hidden", "Masked", "Plan", "Retry", "Tool", "anyone", "invoke"]
+__all__ = [
+    "READ_MORE",
+    "Agent",
+    "Arguments",
+    "Hidden",
+    "Masked",
+    "Plain",
+    "Plan",
+    "Retry",
+    "Tool",
+    "anyone",
+    "invoke",
+]

@@ -116,7 +116,8 @@ def _holds_amounts(field: str, column: list[Json]) -> bool:
     if not present or _NOT_AN_AMOUNT.search(words):
         return False
     if not all(
-        type(value) in (int, float) or (type(value) is str and _DECIMAL.fullmatch(value)) for value in present
+        _DECIMAL.fullmatch(value) if isinstance(value, str) else not isinstance(value, (bool, list, dict))
+        for value in present
     ):
         return False
     # A whole number under an unfamiliar name may well be an identifier.

@@ -12,7 +12,7 @@ from pydantic import AliasChoices, BaseModel, PlainSerializer, PydanticUserError
 from pydantic.fields import FieldInfo
 from typing_extensions import ReadOnly, get_type_hints, is_protocol, is_typeddict
 
-from surecall.tools.shaping.markers import Marker
+from surecall.tools.shaping.markers import Marker, Plain
 from surecall.tools.shaping.plain import is_readable
 
 _WRAPPERS = (Annotated, Required, NotRequired, ReadOnly, Final)
@@ -102,6 +102,11 @@ def opaque_class_in(annotation: Any) -> type | None:
         except PydanticUserError:
             return kind
     return None
+
+
+def is_exempt(annotation: Any) -> bool:
+    marks = (mark for part in _parts(annotation, []) for mark in getattr(part, "__metadata__", ()))
+    return any(mark is Plain for mark in marks)
 
 
 def marker_of(annotation: Any) -> Marker:

@@ -1,7 +1,7 @@
-"""Marks for fields that the model must not see whole."""
+"""Marks that say how much of a field the model sees."""
 
 import re
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 
 from surecall.core.model import Json
 
@@ -14,6 +14,14 @@ class Marker(IntEnum):
     HIDDEN = 2
 
 
+class Exemption(Enum):
+    """Apart from `Marker`, since it yields to every marker and never carries over to another type."""
+
+    PLAIN = auto()
+
+
+Plain = Exemption.PLAIN
+"""`Annotated[str, Plain]`: the field is no credential, whatever it looks like, and is not scrubbed."""
 Masked = Marker.MASKED
 """`Annotated[str, Masked]`: the model sees only a hint, such as the last four characters."""
 Hidden = Marker.HIDDEN

@@ -16,7 +16,16 @@ from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, Valid
 from typing_extensions import is_typeddict
 
 from surecall.core.model import Json, JsonObject
-from surecall.tools.shaping.declared import Field, fields_of, is_record, marker_of, records_in, unwrap
+from surecall.core.scrub import exempt
+from surecall.tools.shaping.declared import (
+    Field,
+    fields_of,
+    is_exempt,
+    is_record,
+    marker_of,
+    records_in,
+    unwrap,
+)
 from surecall.tools.shaping.markers import Marker, mask
 from surecall.tools.shaping.plain import Walk, in_order, is_list, is_plain, scalar, with_text_keys
 
@@ -132,6 +141,18 @@ class _Masked(Shape):
 
     def describe(self, seen: list[Any]) -> Json:
         return {"masked": self._inner.describe(seen)}
+
+
+class _Exempt(Shape):
+    def __init__(self, inner: Shape) -> None:
+        self._inner = inner
+        self.typed = inner.typed
+
+    def cut(self, value: Any, walk: Walk) -> Json:
+        return exempt(self._inner.cut(value, walk))
+
+    def describe(self, seen: list[Any]) -> Json:
+        return {"plain": self._inner.describe(seen)}
 
 
 class _List(Shape):
@@ -331,6 +352,8 @@ def _as_serialized(model: BaseModel, name: str, shape: Shape, walk: Walk) -> Jso
     item = dumped[name]
     if isinstance(item, dict | list):
         return {name: shape.cut(item, walk)}
+    if isinstance(shape, _Exempt):
+        return {name: exempt(scalar(item))}
     return {name: mask(scalar(item)) if isinstance(shape, _Masked) else scalar(item)}
 
 
@@ -349,7 +372,9 @@ def _marked(annotation: Any, marker: Marker, sources: Sources) -> Shape | None:
     if marker is Marker.HIDDEN:
         return None
     shape = _compile(annotation, sources)
-    return _Masked(shape) if marker is Marker.MASKED else shape
+    if marker is Marker.MASKED:
+        return _Masked(shape)
+    return _Exempt(shape) if is_exempt(annotation) else shape
 
 
 @lru_cache(maxsize=4096)
