@@ -79,8 +79,6 @@ async def test_a_database_opens_whole_and_its_conversations_go_on(
             assert rig.gemini.requests[-1].results[0][1]["error"]["code"] == "RESOURCE_BLOCKED"
             for chat in chats.values():
                 assert (await chat.send("Still there?")).status == "answered"
-        for chat in chats.values():
-            await rig.client.temporal.get_workflow_handle(chat.workflow_id).terminate()
 
     assert [amount for _, _, amount in bank.paid] == [5]
     assert rig.gemini.rejections == []

@@ -150,7 +150,7 @@ async def test_numbers_and_uuids_serve_as_ids(rig):
     assert len(rig.gemini.requests) == 1
 
 
-async def test_a_tools_bug_is_logged_by_its_place_and_not_its_text(rig, caplog):
+async def test_a_tools_bug_is_logged_by_its_kind_and_not_its_text(rig, caplog):
     agent = Bank().agent()
 
     @agent.read(authorize=anyone)
@@ -163,6 +163,6 @@ async def test_a_tools_bug_is_logged_by_its_place_and_not_its_text(rig, caplog):
         async with rig.worker(agent):
             await rig.chat(agent).send("hi")
 
-    assert f"KeyError in get_plan ({__file__}:" in caplog.text
+    assert "A tool or hook failed: KeyError" in caplog.text
     assert "private words" not in caplog.text
     assert "Traceback" not in caplog.text

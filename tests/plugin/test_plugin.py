@@ -36,7 +36,7 @@ async def test_same_conversation_id(surecall, answer):
     assert not surecall.database.is_sqlite
     surecall.gemini.script(answer)
     async with surecall.worker(agent):
-        assert (await surecall.chat(agent, "ticket-1").send("Hi", message_id="m1")).text == answer
+        assert (await surecall.chat(agent, "one-id-for-both").send("Hi", message_id="m1")).text == answer
 """
 
 

@@ -2,11 +2,9 @@
 
 import asyncio
 import logging
-import sysconfig
 import traceback
 from collections.abc import Coroutine, Mapping
 from datetime import timedelta
-from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -30,7 +28,6 @@ T = TypeVar("T")
 # since the call itself may be what kills the worker.
 CRASHES_ALLOWED = 3
 _TRACEBACK_CHARACTERS = 20_000
-_LIBRARIES = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 
 logger = logging.getLogger("surecall")
 
@@ -94,12 +91,9 @@ def try_again(code: str, seconds: float) -> ApplicationError:
 
 
 def logged(error: BaseException) -> str:
-    """Log where the application's code failed, and return the rest, which is for the audit trail alone."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
-    place = "".join(f" in {it.name} ({it.filename}:{it.lineno})" for it in (own or frames)[-1:])
+    """Log that the application's code failed. The text and stack, returned, are for the audit trail alone."""
     # Surecall's own errors quote no data, and say what to change.
-    what = str(error) if isinstance(error, DefinitionError) else f"{type(error).__name__}{place}"
+    what = str(error) if isinstance(error, DefinitionError) else type(error).__name__
     logger.warning("A tool or hook failed: %s. `surecall audit export` has the details.", what)
     return stack_of(error)
 

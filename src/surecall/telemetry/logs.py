@@ -56,8 +56,8 @@ class TextFormatter(logging.Formatter):
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         line = super().formatMessage(record)
-        trace_id = vars(record).get("trace_id")
-        return f"{line} trace_id={trace_id}" if trace_id else line
+        known = ((name, vars(record).get(name)) for name in ("tool", "trace_id"))
+        return " ".join([line, *(f"{name}={value}" for name, value in known if value)])
 
 
 class JsonFormatter(logging.Formatter):

@@ -3,12 +3,11 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from temporalio.service import RPCError
 
 from surecall.core.errors import ConfigurationError
 from surecall.store.database import Database
@@ -21,7 +20,8 @@ class SurecallFixture(Harness):
 
     def __init__(self, plain: Harness) -> None:
         self._crashes = Crashes(plain.database, plain.settings.task_queue)
-        super().__init__(plain.client, plain.gemini, plain.database, [self._crashes])
+        self._crashes.workflow_ids = plain.named  # Also those that the application's own code opens.
+        super().__init__(plain.client, plain.gemini, plain.database, [self._crashes], plain.named)
 
     def crash(self, tool: str, *, when: When = "after_commit") -> None:
         """Let the worker die in the next run of this write, or of this action's commit.
@@ -49,10 +49,6 @@ class SurecallFixture(Harness):
     async def _in_use(self) -> AsyncIterator["SurecallFixture"]:
         with self._crashes.installed():
             yield self
-        # Left open, they would wait on this test's task queue for the next test that uses the same ID.
-        for workflow_id in self._crashes.workflow_ids:
-            with suppress(RPCError):
-                await self.client.temporal.get_workflow_handle(workflow_id).terminate("The test has ended.")
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from temporalio.service import RPCError
@@ -31,6 +31,8 @@ class Harness:
     gemini: GeminiStandIn
     database: Database
     interceptors: Sequence[Interceptor] = ()
+    named: set[str] = field(default_factory=set)
+    """The workflows of conversations with an ID that another test may choose too."""
 
     @property
     def settings(self) -> Settings:
@@ -53,7 +55,10 @@ class Harness:
     ) -> Chat:
         """Without an ID, a new conversation."""
         name = agent if isinstance(agent, str) else agent.name
-        return self.client.conversation(name, conversation_id or secrets.token_hex(6), principal=principal)
+        chat = self.client.conversation(name, conversation_id or secrets.token_hex(6), principal=principal)
+        if conversation_id:
+            self.named.add(chat.workflow_id)
+        return chat
 
 
 @asynccontextmanager
@@ -69,9 +74,14 @@ async def harness(
     with closing(Database.from_settings(chosen)) as database, GeminiStandIn() as gemini:
         await asyncio.to_thread(schema.upgrade, database)
         client = await connect(chosen, target_host=temporal_address, **connection or {})
+        started = Harness(client, gemini, database)
         try:
-            yield Harness(client, gemini, database)
+            yield started
         finally:
+            # Left open, they would wait on this task queue for the next test that uses the same ID.
+            for workflow_id in started.named:
+                with suppress(RPCError):
+                    await client.temporal.get_workflow_handle(workflow_id).terminate("The test has ended.")
             await client.aclose()
             with suppress(RPCError):  # No worker was started, or Temporal is gone.
                 await client.temporal.get_schedule_handle(schedule_id(chosen.task_queue)).delete()
