@@ -1,6 +1,7 @@
 """An OTLP receiver, and Prometheus' programs."""
 
 import asyncio
+import os
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 
+import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from surecall.testing import binaries
@@ -18,7 +20,12 @@ _CACHE = binaries._user_cache() / "prometheus"
 
 def prometheus_program(name):
     """From PATH, else from Debian's package. conda-forge's has no promtool."""
-    return shutil.which(name) or binaries._fetch_once("Prometheus", _CACHE, _unpack_debians) / name
+    if installed := shutil.which(name):
+        return installed
+    if not shutil.which("apt-get"):
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up(f"needs {name} on PATH, since there is no apt-get to fetch Debian's")
+    return binaries._fetch_once("Prometheus", _CACHE, _unpack_debians) / name
 
 
 async def _unpack_debians(prefix):
