@@ -1,5 +1,6 @@
 """Stubs, faults and decisions, and that nothing is written."""
 
+import re
 from typing import Annotated
 
 import pytest
@@ -174,3 +175,18 @@ async def test_an_exported_conversation_runs_without_its_data(rig, run):
     assert [it.outcome for it in calls_of(case)] == ["OK", "GONE"]
     assert calls_of(case)[0].view["data"] == {"zip": "01234"}
     assert calls_of(case, 2)[0].view["data"] == "no"
+
+
+async def test_a_crash_is_reported_with_its_type_and_place_but_not_its_text(run):
+    bank = Bank(refundable={})
+    cases = """
+cases:
+- {id: expected, say: look, calls: get_order}
+- {id: tolerated, say: look, may_call: get_order, calls: []}
+- {id: in-prepare, say: refund, calls: refund}
+"""
+    report = await run(USER + cases, bank.agent(), SCRIPTS)
+
+    for case in report.cases:
+        assert re.search(r"TOOL_FAILED.* KeyError was raised at bank\.py:\d+\.$", case.cause)
+    assert len(report.cases) == 3

@@ -153,6 +153,8 @@ def _evaluate(entries: "list[Entry]", app: "App | None", options: "Options") -> 
         say(f"{why}The app's demo.responder plays the model, so the scores are not Gemini's.")
     # Temporal logs a traceback for each retry, and injected faults cause many.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
+    # That advice is for a database that outlasts the command. Here the report names the crash.
+    logging.getLogger("surecall").addFilter(lambda record: "audit export" not in str(record.msg))
     total = options.repeats * sum(not entry.case.skip for entry in entries)
     console, done, faults = Console(stderr=True), 0, 0
     columns = (BarColumn(), MofNCompleteColumn(), "{task.description}", TimeRemainingColumn())

@@ -143,6 +143,7 @@ class Performance:
                     view=call.view,
                     card=card and f"{card.summary} [{card.state}]",
                     faked=self.props.faked.get((record.message_id, call.call_id)),
+                    crash=self.props.crashes.get((record.message_id, call.call_id), ""),
                 )
             )
         return seen

@@ -1,10 +1,14 @@
 """An agent's tools as an eval runs them: stubbed where the case says so, and never writing unless allowed."""
 
+import sysconfig
+import traceback
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from pathlib import Path
+from typing import TypeVar
 
 from surecall.activities.faults import Refused
 from surecall.core import answers
@@ -17,7 +21,10 @@ from surecall.tools import Agent, Arguments, Plan, Tool
 from surecall.tools.forms import digest, dumps
 from surecall.tools.shaping import Shaped, Shaper
 
+T = TypeVar("T")
+
 _UNTYPED = Shaper(None)
+_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parents[1]))
 
 
 @dataclass
@@ -37,6 +44,8 @@ class Props:
         self.stubs = stubs
         self.faked: dict[tuple[str, str], str] = {}
         """By message and call ID: "stubbed" or "simulated"."""
+        self.crashes: dict[tuple[str, str], str] = {}
+        """By message and call ID. The audit trail, which has the stack, does not outlast the eval."""
         self._uses: Counter[int] = Counter()
         self._parts: dict[tuple[str, ...], _Part] = {}
 
@@ -92,6 +101,15 @@ class _Rehearsed(Tool):
     def _is_real(self, ctx: Context, arguments: Arguments | None) -> bool:
         return self._stub(ctx, arguments) is None and (self.effect == "read" or self._props().allow_writes)
 
+    async def _watched(self, ctx: Context, real: Awaitable[T]) -> T:
+        try:
+            return await real
+        except (Rejected, HandOff):
+            raise
+        except Exception as error:
+            self._props().crashes[ctx.message_id, ctx.call_id] = _crash(error)
+            raise
+
     def resource(self, arguments: Arguments) -> str | None:
         # Runs share a ledger, and one's unknown write must not block another's.
         own = super().resource(arguments) or f"{self.name} {arguments.digest}"
@@ -105,16 +123,16 @@ class _Rehearsed(Tool):
 
     async def authorize(self, ctx: Context, arguments: Arguments) -> bool:
         stub = self._stub(ctx, arguments)
-        return bool(stub and stub.skip_checks) or await super().authorize(ctx, arguments)
+        return bool(stub and stub.skip_checks) or await self._watched(ctx, super().authorize(ctx, arguments))
 
     async def check(self, ctx: Context, arguments: Arguments) -> None:
         stub = self._stub(ctx, arguments)
         if not (stub and stub.skip_checks):
-            await super().check(ctx, arguments)
+            await self._watched(ctx, super().check(ctx, arguments))
 
     async def run(self, ctx: Context, arguments: Arguments) -> object:
         if self._is_real(ctx, arguments):
-            return await super().run(ctx, arguments)
+            return await self._watched(ctx, super().run(ctx, arguments))
         return self._pretend(ctx, self._stub(ctx, arguments), arguments.canonical)
 
     async def prepare(self, ctx: Context, arguments: Arguments) -> Plan:
@@ -126,13 +144,13 @@ class _Rehearsed(Tool):
         if stub and stub.plan is not None:
             plan = Plan(stub.plan, digest(stub.plan), stub.plan, f"{self.short_name} {dumps(stub.plan)}?")
         else:
-            plan = await super().prepare(ctx, arguments)
+            plan = await self._watched(ctx, super().prepare(ctx, arguments))
         part.shown_plan = plan.shown
         return plan
 
     async def commit(self, ctx: Context, stored: Json) -> object:
         if self._is_real(ctx, None):
-            return await super().commit(ctx, stored)
+            return await self._watched(ctx, super().commit(ctx, stored))
         part = self._props().part(self, ctx, None)
         return self._pretend(ctx, part.stub, part.shown_plan)
 
@@ -153,6 +171,13 @@ class _Rehearsed(Tool):
         # Success, so that the conversation goes on as it would. Nothing is invented, not even a receipt.
         self._props().mark(ctx, "simulated")
         return _Shown(echo, "Done.")
+
+
+def _crash(error: Exception) -> str:
+    """Without the exception's text, which may quote data that a report must not carry."""
+    frames = traceback.extract_tb(error.__traceback__)
+    last = ([it for it in frames if not it.filename.startswith(_LIBRARIES)] or frames)[-1]
+    return f"{type(error).__name__} was raised at {Path(last.filename).name}:{last.lineno}."
 
 
 def _fail(stub: Stub, *, changes_nothing: bool) -> None:

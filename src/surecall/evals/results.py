@@ -23,6 +23,8 @@ class SeenCall(BaseModel, frozen=True):
     faked: str | None = None
     given: Json = Field(None, exclude=True)
     """As the model wrote them."""
+    crash: str = Field("", exclude=True)
+    """What the application's code raised, and where."""
 
 
 class SeenTurn(BaseModel, frozen=True):

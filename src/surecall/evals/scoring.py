@@ -125,13 +125,17 @@ class _Calls:
             return "fill", f"{call.tool} got invalid arguments: {_error_of(call)}"
         if wanted is None:
             is_fault = call.outcome in _BROKEN and not call.faked
-            return ("execute", f"{call.tool} ended in {call.outcome}.") if is_fault else None
+            return (
+                ("execute", f"{call.tool} ended in {call.outcome}. {call.crash}".strip())
+                if is_fault
+                else None
+            )
         if wrong := self._wrong_arguments(wanted, at):
             told = (_difference(name, self._wanted[wanted], call) for name in wrong)
             return "fill", f"{call.tool}: {'; '.join(told)}."
         if call.outcome not in (outcomes or _WENT_WELL):
             told_outcome = f"{call.tool} ended in {call.outcome}, not {' or '.join(outcomes or ['OK'])}."
-            return "execute", f"{told_outcome} {_error_of(call)}".strip()
+            return "execute", f"{told_outcome} {call.crash or _error_of(call)}".strip()
         return None
 
     def _is_tolerated(self, at: int) -> bool:
