@@ -184,3 +184,9 @@ def test_p95_is_the_nearest_rank_to_three_digits(durations):
         tally.time(seconds)
     exact = sorted(durations)[math.ceil(len(durations) * 19 / 20) - 1]
     assert tally.figures().p95_seconds == pytest.approx(exact, rel=0.0051)
+
+
+async def test_a_tool_that_was_never_called_shows_only_its_selection(desk, surecall):
+    await desk.turn("Hello.", tools=["missed"])
+    drawn = " ".join((await surecall("report", "--tenant", desk.tenant)).out.split())
+    assert drawn.endswith("0 calls in 0 turns select accuracy, by feedback 0.0% (0 of 1)")

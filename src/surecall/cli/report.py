@@ -114,6 +114,8 @@ def _draw_figures(title: str, it: "Figures", with_evals: bool) -> None:
         ("", "turns", _cost(it.cost)),
         ("", "judge", it.judge_cost.priced.of and _cost(it.judge_cost)),
     ):
+        if stage == "fill" and not it.turns:
+            break  # Known only from labels, so there is nothing past selection.
         if value:
             say(f"    {stage:<8} {name:<39} {value}")
 
