@@ -62,6 +62,11 @@ class Group:
 
     def _select(self, turn: TurnFacts, expected: set[str]) -> None:
         chosen = {call.tool: call.version for call in turn.calls if call.tool != _READ_MORE}
+        # An action goes by either name.
+        expected = {
+            f"prepare_{tool}" if f"prepare_{tool}" in chosen and tool not in chosen else tool
+            for tool in expected
+        }
         for tool, version in chosen.items():
             for tally in self.tallies((tool, version)):
                 tally.count("selection", tool in expected)
