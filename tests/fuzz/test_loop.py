@@ -28,34 +28,36 @@ def assert_nothing_leaks(text, principal, place):
     assert owners <= {f"{principal.tenant}/{principal.user}"}, f"another's record is in {place}"
 
 
-def without_last_words(contents):
-    """The note that a round is the last belongs to its request, and goes if that is cancelled."""
+def without(field, contents):
     return json.loads(
-        json.dumps(contents), object_hook=lambda found: {key: found[key] for key in found.keys() - {"next"}}
+        json.dumps(contents), object_hook=lambda found: {key: found[key] for key in found.keys() - {field}}
     )
+
+
+def as_first_sent(exchanges):
+    """Each request's contents and reply. One whose signatures were refused is resent with placeholders."""
+    refused = None
+    for exchange in exchanges:
+        contents = exchange.request.contents
+        if refused and without("thoughtSignature", contents) == without("thoughtSignature", refused):
+            contents = refused
+        if getattr(exchange.reply, "reason", None) == "MISSING_THOUGHT_SIGNATURE":
+            refused = contents
+        yield contents, exchange.reply
 
 
 def assert_requests_only_grow(exchanges, has_cancelled):
-    kept = []
-    for exchange in exchanges:
-        contents = (
-            without_last_words(exchange.request.contents) if has_cancelled else exchange.request.contents
-        )
+    kept, tries = [], list(as_first_sent(exchanges))
+    for sent, reply in tries:
+        # The note that a round is the last belongs to its request, and goes if that is cancelled.
+        contents = without("next", sent) if has_cancelled else sent
         if has_cancelled and len(contents) < len(kept) and kept[: len(contents)] == contents:
             continue  # The cancelled turn's request was overtaken on its way.
         assert contents[: len(kept)] == kept, "a request does not extend the one before"
-        # What Gemini refused is withdrawn, and a transcript that is too large is compacted.
-        kept = [] if exchange.reply in TOO_LARGE else contents
-        if exchange.reply in REFUSED_CONTENT or has_withdrawn(exchanges, exchange):
+        # What Gemini refused, on any try, is withdrawn, and a transcript that is too large is compacted.
+        kept = [] if reply in TOO_LARGE else contents
+        if any(answer in REFUSED_CONTENT and other == sent for other, answer in tries):
             kept = kept[:-1]
-
-
-def has_withdrawn(exchanges, exchange):
-    """Whether another try at the same contents was refused, perhaps by the fallback model."""
-    return any(
-        other.reply in REFUSED_CONTENT and other.request.contents == exchange.request.contents
-        for other in exchanges
-    )
 
 
 async def history_of(rig, workflow_id):
