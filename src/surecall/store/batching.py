@@ -43,7 +43,8 @@ class Batcher(Generic[Session]):
         try:
             with self._transaction() as session:
                 if len(batch) == 1:
-                    endings = [partial(batch[0][1].set_result, batch[0][0](session))]
+                    ((work, future),) = batch  # Alone, it needs no savepoint.
+                    endings = [partial(future.set_result, work(session))]
                 else:
                     endings = [self._run_apart(session, work, future) for work, future in batch]
         except BaseException as error:

@@ -20,7 +20,7 @@ _WAITING_CALLERS = 8
 
 
 class Handlers:
-    """Handlers only queue and wait. All work is done, one thing at a time, by the run method."""
+    """Handlers queue and wait, and `cancel` may look a turn up. Only the run method changes anything."""
 
     def __init__(self) -> None:
         self._inbox = Inbox()
