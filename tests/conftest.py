@@ -1,7 +1,10 @@
 """Real servers, fresh databases, and an environment that does not depend on the developer's."""
 
+import gc
 import os
+import ssl
 from contextlib import asynccontextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -27,6 +30,12 @@ def pytest_configure(config):
     removed = {name: os.environ.pop(name) for name in own}
     config.stash[CREDENTIALS] = {name: removed[name] for name in own if name.startswith(GEMINI_SETTINGS)}
     os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull  # Or Temporal reads a profile from the home folder.
+    # Each HTTP client would load all certificates anew, though the tests' servers speak plain HTTP.
+    ssl.create_default_context = cache(ssl.create_default_context)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all modules and tests.
 
 
 @pytest.fixture(autouse=True)

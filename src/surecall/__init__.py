@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from surecall.client import Client, connect
+    from surecall.client.blocking import BlockingChat, BlockingClient, connect_blocking
+    from surecall.core.attachments import File, FileRef
     from surecall.core.budget import Budget
     from surecall.core.context import Context
     from surecall.core.errors import (
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from surecall.core.modes import Mode
     from surecall.core.progress import Progress
     from surecall.settings import Settings
-    from surecall.tools import Agent, Hidden, Masked, Plain, Retry, anyone
+    from surecall.tools import Agent, Hidden, Masked, McpError, McpServer, Plain, Retry, anyone
     from surecall.worker import App, SurecallPlugin
 
 # A backend that only sends messages should not wait for the Gemini and SQL libraries to load, nor should
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
 _LOADED_ON_USE = {
     "Agent": "tools",
     "App": "worker",
+    "BlockingChat": "client.blocking",
+    "BlockingClient": "client.blocking",
     "Budget": "core.budget",
     "Client": "client",
     "ConfigurationError": "core.errors",
@@ -34,9 +38,13 @@ _LOADED_ON_USE = {
     "ConfirmationRefused": "core.errors",
     "Context": "core.context",
     "DefinitionError": "core.errors",
+    "File": "core.attachments",
+    "FileRef": "core.attachments",
     "HandOff": "core.errors",
     "Hidden": "tools",
     "Masked": "tools",
+    "McpError": "tools",
+    "McpServer": "tools",
     "Mode": "core.modes",
     "NotApplied": "core.errors",
     "Plain": "tools",
@@ -50,6 +58,7 @@ _LOADED_ON_USE = {
     "Turn": "core.messages",
     "anyone": "tools",
     "connect": "client",
+    "connect_blocking": "client.blocking",
 }
 
 if not TYPE_CHECKING:
@@ -64,6 +73,8 @@ if not TYPE_CHECKING:
 __all__ = [
     "Agent",
     "App",
+    "BlockingChat",
+    "BlockingClient",
     "Budget",
     "Client",
     "ConfigurationError",
@@ -71,9 +82,13 @@ __all__ = [
     "ConfirmationRefused",
     "Context",
     "DefinitionError",
+    "File",
+    "FileRef",
     "HandOff",
     "Hidden",
     "Masked",
+    "McpError",
+    "McpServer",
     "Mode",
     "NotApplied",
     "Plain",
@@ -87,4 +102,5 @@ __all__ = [
     "Turn",
     "anyone",
     "connect",
+    "connect_blocking",
 ]

@@ -1,14 +1,22 @@
 """The `SURECALL_*` settings. Temporal and google-genai read their own variables."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, PositiveFloat, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from surecall.core.errors import ConfigurationError
 from surecall.core.keyring import Keyring
 
 ThinkingLevel = Literal["minimal", "low", "medium", "high", "xhigh"]
+
+
+def _split(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+Listed = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+"""Separated by commas or spaces."""
 
 
 class Settings(BaseSettings):
@@ -38,6 +46,23 @@ class Settings(BaseSettings):
     log_format: Literal["text", "json"] = "text"
     metrics_port: int | None = Field(None, ge=1, le=65_535)
     metrics_host: str = "127.0.0.1"
+
+    jwt_secret: SecretStr | None = None
+    jwks_url: str | None = None
+    jwt_audience: str | None = None
+    jwt_issuer: str | None = None
+    jwt_user_claim: str = "sub"
+    jwt_tenant_claim: str = "tenant"
+    jwt_roles_claim: str = "roles"
+    jwt_attribute_claims: Listed = ()
+    jwt_tenant: str | None = None
+    operator_role: str = "operator"
+    cors_origins: Listed = ()
+    temporal_ui_url: str | None = None
+    # Proxies commonly give up on a silent request after 30 or 60 seconds.
+    http_wait_seconds: float = Field(25, gt=0, le=600)
+    http_requests_per_minute: int = Field(600, ge=1)
+    http_streams: int = Field(20, ge=1)
 
     def __init__(self, **values: Any) -> None:
         try:

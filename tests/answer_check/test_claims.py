@@ -101,6 +101,11 @@ def test_a_status_that_was_read_may_be_reported_but_not_taken_credit_for():
     assert kinds("I have refunded P-1001.", read("refunded")) == FALSE
 
 
+@pytest.mark.parametrize("tool", ["invoice", "refund_policy"])
+def test_a_call_of_this_turn_that_is_not_in_the_ledger_did_nothing_whatever_its_name(tool):
+    assert kinds("I have refunded P-1001.", ASKED + calls((tool, {}, {"id": "P-1001"}))) == FALSE
+
+
 @pytest.mark.parametrize(("state", "expected"), [("succeeded", []), ("failed", FALSE), ("unknown", FALSE)])
 def test_receipts_and_news_speak_for_earlier_writes(state, expected):
     it = write("refund_payment", state)

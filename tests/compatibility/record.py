@@ -15,12 +15,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
-from surecall import ConfirmationRefused, Rejected, Retry, anyone
+from surecall import ConfirmationRefused, File, Rejected, Retry, anyone
 from surecall.activities.compact import INSTRUCTIONS
 from surecall.testing import TemporalServer, call
 from surecall.testing.harness import harness
 from tests.bank import Bank
 from tests.conversation.support import closed, handle_of, histories
+from tests.files.samples import png
+from tests.streaming.support import drained
 from tests.waiting import until
 
 RECORDINGS = Path(__file__).with_name("recordings")
@@ -70,7 +72,8 @@ def refund(amount):
 async def converse(rig, *, at_length):
     bank = Bank()
     chats = {
-        name: rig.chat("support", name) for name in ("cards", "open", "writes", "staff", "long", "expiry")
+        name: rig.chat("support", name)
+        for name in ("cards", "open", "writes", "staff", "long", "expiry", "files")
     }
     async with rig.worker(agent_of(bank), compact_after_tokens=3_000):
         chat = chats["cards"]
@@ -86,6 +89,7 @@ async def converse(rig, *, at_length):
             await chat.confirm(first.id)
 
         await chats["open"].send(calls(refund(5)), message_id="m1")
+        await drained(chats["files"].stream("What is this?", files=[File(png(), "a.png")], message_id="m1"))
 
         chat = chats["writes"]
         await chat.send(

@@ -10,11 +10,13 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
-from surecall import Agent, ConfirmationRefused, SurecallPlugin
+from surecall import Agent, ConfirmationRefused, File, SurecallPlugin
 from surecall.core import steps
 from surecall.testing.harness import USER, harness
 from tests.bank import Bank
 from tests.compatibility.record import KEYS, RECORDINGS, agent_of, calls, refund, respond
+from tests.files.samples import png
+from tests.streaming.support import drained, on_show
 
 each_release = pytest.mark.parametrize(
     "release", sorted(RECORDINGS.iterdir()), ids=lambda folder: folder.name
@@ -32,6 +34,14 @@ async def replay(release):
     for run in runs:
         await replayer.replay_workflow(WorkflowHistory.from_json(run["workflow_id"], run["history"]))
     return len(runs)
+
+
+async def check_events_and_files(rig):
+    chat = rig.chat("support", "files")
+    events = await drained(chat.stream("What is this?", files=[File(png(), "a.png")], message_id="m1"))
+    assert (events[0].id, on_show(events)) == (1, events[-1].turn.text)
+    stored = await rig.client.records.file("support", "files", events[0].files[0].id, principal=USER)
+    assert stored.data == png()
 
 
 @each_release
@@ -78,7 +88,9 @@ async def test_a_database_opens_whole_and_its_conversations_go_on(
             await chats["writes"].send(calls(("ship", {"parcel": "p1"})))
             assert rig.gemini.requests[-1].results[0][1]["error"]["code"] == "RESOURCE_BLOCKED"
             for chat in chats.values():
-                assert (await chat.send("Still there?")).status == "answered"
+                assert (await drained(chat.stream("Still there?")))[-1].turn.status == "answered"
+            if release.name != "0.1.0":
+                await check_events_and_files(rig)
 
     assert [amount for _, _, amount in bank.paid] == [5]
     assert rig.gemini.rejections == []

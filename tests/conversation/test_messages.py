@@ -2,6 +2,8 @@ import asyncio
 import threading
 
 import pytest
+from temporalio.client import WorkflowUpdateFailedError
+from temporalio.exceptions import ApplicationError
 
 from surecall import Agent, Principal
 from surecall.core.errors import ConversationBusy, MessageConflict, WrongUser
@@ -150,3 +152,20 @@ async def test_a_card_number_reaches_neither_history_nor_the_model(rig):
     assert b"my card is" in recorded
     assert number.encode() not in recorded
     assert number not in rig.gemini.requests[0].user_text
+
+
+async def test_an_update_that_a_busy_worker_lost_is_sent_again(rig, monkeypatch):
+    """Temporal does this only in a race, so its refusal is injected."""
+    lost = [WorkflowUpdateFailedError(ApplicationError("It wasn't processed.", type="UnprocessedUpdate"))]
+    execute = rig.client.temporal.execute_update_with_start_workflow
+
+    async def lose_the_first(*args, **options):
+        if lost:
+            raise lost.pop()
+        return await execute(*args, **options)
+
+    monkeypatch.setattr(rig.client.temporal, "execute_update_with_start_workflow", lose_the_first)
+    rig.gemini.responder = echo
+    async with rig.worker(Bank().agent()):
+        assert (await rig.chat("support").send("Hello")).text == "re: Hello"
+    assert lost == []

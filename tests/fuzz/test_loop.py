@@ -14,6 +14,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
+from tests.fuzz.agreement import assert_events_agree, everything_of
 from tests.fuzz.scenarios import REFUSED_CONTENT, TOO_LARGE, scenarios
 from tests.fuzz.user import User
 from tests.fuzz.world import SECRETS, World, Worlds
@@ -80,6 +81,9 @@ async def play(rig, world, scenario, reached):
         assert not any(card_id in sent for card_id in user.cards), "the model saw a confirmation's token"
         assert_nothing_leaks(await history_of(rig, user.chat.workflow_id), world.principal, "history")
         assert_requests_only_grow(world.exchanges, user.has_cancelled)
+        page, events = await everything_of(rig, user.chat)
+        assert_nothing_leaks(str([page, events]), world.principal, "what the user can read")
+        assert_events_agree(page, events)
     except BaseException as error:
         error.add_note(f"In {scenario}\nBreaches: {world.breaches}\nEndings: {user.endings}")
         raise

@@ -1,5 +1,6 @@
 """Every way a call can fail, through the real SDK."""
 
+import gc
 import json
 import threading
 from pathlib import Path
@@ -170,7 +171,10 @@ async def test_a_failing_listener_is_not_blamed_on_gemini(stand_in, ask):
     ],
     ids=lambda said: ascii(said)[:40],
 )
-async def test_what_cannot_be_stored_or_replayed_is_malformed(stand_in, ask, stream, said):
+async def test_what_cannot_be_stored_or_replayed_is_malformed(stand_in, ask, stream, said, request):
+    # At the recursion limit, a collection would fail in the finalisers of other tests' garbage.
+    gc.disable()
+    request.addfinalizer(gc.enable)
     stand_in.script(said)
     assert (await ask(stream=stream)).code == "malformed_reply"
 

@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from surecall import Principal, Retry
+from surecall import HandOff, Principal, Retry
 from surecall.testing import call
 from surecall.testing.harness import Harness
 from tests.bank import Bank
@@ -39,6 +39,11 @@ class Books(Bank):
                 self.stumbles -= 1
                 raise ConnectionResetError
             return "post"
+
+        @agent.read
+        async def ask_for_person(order_id: str) -> None:
+            """Hand off."""
+            raise HandOff("The user asked.")
 
         return agent
 

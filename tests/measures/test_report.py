@@ -51,6 +51,11 @@ async def test_a_fault_in_one_stage_moves_only_that_stages_figure(desk, replies,
     assert pair(found.rounds) == (2 + len(replies), 2)
 
 
+async def test_a_call_that_hands_off_has_succeeded(desk):
+    await desk.turn(call("ask_for_person", order_id="A"))
+    assert pair((await desk.figures()).succeeded) == (1, 1)
+
+
 async def test_a_label_can_name_an_action_without_its_prefix(desk):
     await desk.turn(call("prepare_refund", order_id="B"), "How much?", tools=["refund"])
     assert pair((await desk.figures()).selection) == (1, 1)

@@ -1,14 +1,18 @@
 """Giving a call its one answer, in the same transaction as its audit record and the end of its card."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from surecall.core import answers
+from surecall.core.attachments import File
 from surecall.core.confirmation import CardState
+from surecall.core.events import ResultEvent
 from surecall.core.ledger import State
 from surecall.core.messages import Decision
 from surecall.core.model import Json, JsonObject
 from surecall.core.results import Result
-from surecall.store import audit, calls, cards, ledger
+from surecall.core.scrub import scrub_text
+from surecall.store import audit, calls, cards, feed, files, ledger
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
@@ -23,6 +27,7 @@ class Answering:
     seconds: float = 0
     detail: JsonObject = field(default_factory=dict)
     pages: dict[str, Json] = field(default_factory=dict)
+    files: Sequence[File] = ()
     decision: Decision | None = None
 
     def give(self, tx: Tx, result: Result, card_state: CardState = CardState.BLOCKED) -> Answer | None:
@@ -67,10 +72,30 @@ class Answering:
             return None
         key = answer.write.key if answer.write else None
         calls.add_pages(tx, call.conversation, self.pages)
+        files.add(tx, call.conversation, self.files)
+        if key and answer.result.replayed and answer.result.files:
+            files.copy(tx, key, call.conversation, answer.result.files)
         if card_state and call.proposal.effect == "action":
             cards.close(tx, call, card_state, self.decision, key)
-        audit.append(tx, event_of(call, answer, self.detail))
+        record(tx, call, answer, self.detail)
         return answer
+
+
+def record(tx: Tx, call: Call, answer: Answer, detail: JsonObject) -> None:
+    audit.append(tx, event_of(call, answer, detail))
+    feed.publish(tx, call.conversation, result_of(call, answer))
+
+
+def result_of(call: Call, answer: Answer) -> ResultEvent:
+    proposal = call.proposal
+    return ResultEvent(
+        message_id=proposal.message_id,
+        call_id=proposal.call_id,
+        # The model can name a tool that does not exist.
+        tool=proposal.tool if proposal.version else scrub_text(proposal.tool)[:64],
+        outcome=answer.result.outcome,
+        write=answer.write,
+    )
 
 
 def event_of(call: Call, answer: Answer, detail: JsonObject) -> audit.Event:

@@ -2,10 +2,14 @@
 
 import random
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
+from surecall.activities.inlining import inlined
 from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
+from surecall.activities.speaking import speaking
+from surecall.core import showing
 from surecall.core.budget import Spend
 from surecall.core.model import JsonObject, Record
 from surecall.core.scope import SCOPE
@@ -14,10 +18,20 @@ from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing
 from surecall.gemini.outcomes import failure
 from surecall.store import audit, retries
 from surecall.store.database import Tx
+from surecall.store.speech import Speech
 from surecall.telemetry import spans
 
 _LONGEST_DELAY_SECONDS = 60
 _OVERLOADS = ("rate_limited", "model_unavailable", "model_timeout")
+_PERHAPS_A_FILE = (
+    "answer_blocked",
+    "bad_request",
+    "context_overflow",
+    "empty_reply",
+    "model_timeout",
+    "prompt_blocked",
+    "request_too_large",
+)
 _PLACEHOLDER = {"thoughtSignature": "skip_thought_signature_validator"}  # Google's own value for "none".
 _MISSING_CALL = ModelFailure(
     "missing_tool_call",
@@ -35,6 +49,8 @@ class Tries(Record):
     on_fallback_model: bool = False
     hint: str | None = None
     without_signatures: bool = False
+    fewer_files: int = 0
+    """How many groups of suspect files are left out."""
     spent: Spend = Spend()
 
 
@@ -43,6 +59,8 @@ class Asked:
     outcome: Reply | ModelFailure
     spent: Spend
     on_fallback_model: bool
+    prompt: JsonObject | None = None
+    """The last content as it was answered, where files had to be left out for that."""
 
 
 @dataclass
@@ -56,6 +74,8 @@ class Question:
     must_be_text: bool = False
     must_be_priced: bool = False
     seconds_left: float = float("inf")
+    speech: Speech | None = None
+    """Set where readers are to get the text as it comes."""
 
 
 async def ask(runtime: Runtime, question: Question) -> Asked:
@@ -63,7 +83,7 @@ async def ask(runtime: Runtime, question: Question) -> Asked:
     settings = runtime.settings
     count, note = await runtime.count_try(question.conversation, question.work)
     tries = Tries.model_validate(note) if note else Tries(on_fallback_model=question.on_fallback_model)
-    if count > 2 * settings.model_attempts + CRASHES_ALLOWED:
+    if count > 2 * settings.model_attempts + CRASHES_ALLOWED + tries.fewer_files:
         return Asked(
             failure("client_error", "its worker died on every try"), tries.spent, tries.on_fallback_model
         )
@@ -75,12 +95,18 @@ async def ask(runtime: Runtime, question: Question) -> Asked:
         request = replace(request, instructions=f"{request.instructions}\n\n{tries.hint}")
     if tries.without_signatures:
         request = replace(request, contents=list(map(_without_signatures, request.contents)))
+    prompt = None
+    for _ in range(tries.fewer_files):
+        prompt = showing.with_fewer_files(request.contents) or request.contents[-1]
+        request = replace(request, contents=[*request.contents[:-1], prompt])
     if scope := SCOPE.get():
         scope.contents = request.contents
-    started = time.monotonic()
-    with spans.model_call(request.model, settings.max_output_tokens) as span:
-        outcome = await _generate(runtime, request, question.must_be_text)
-        spans.note_reply(span, outcome)
+    async with inlined(runtime, question.conversation, request) as whole:
+        started = time.monotonic()
+        with spans.model_call(request.model, settings.max_output_tokens) as span:
+            outcome = await _generate(runtime, whole, question)
+            spans.note_reply(span, outcome)
+    del whole  # An exception's traceback would keep the files' bytes.
     version = outcome.model_version or request.model
     is_billed = isinstance(outcome, Reply) or outcome.usage.total
     dollars = pricing.cost(version, outcome.usage) if is_billed else Decimal(0)
@@ -89,7 +115,7 @@ async def ask(runtime: Runtime, question: Question) -> Asked:
         detail = f"A dollar budget needs a price for {version}. Upgrade genai-prices, or budget in tokens."
         outcome = ModelFailure("unpriced_model", detail)
     if isinstance(outcome, Reply):
-        return Asked(outcome, spent, tries.on_fallback_model)
+        return Asked(outcome, spent, tries.on_fallback_model, prompt)
 
     delay = outcome.retry_after or _backoff(outcome.code, tries.failures)
     has_time = delay <= min(_LONGEST_DELAY_SECONDS, question.seconds_left - spent.seconds)
@@ -103,6 +129,9 @@ async def ask(runtime: Runtime, question: Question) -> Asked:
         tries, delay = tries.model_copy(update={"without_signatures": True, "spent": spent}), 0
     elif outcome.other_model_may_help and settings.fallback_model and not tries.on_fallback_model:
         tries, delay = Tries(on_fallback_model=True, spent=spent), 0
+    elif _may_be_a_file(outcome) and showing.with_fewer_files(request.contents):
+        # Gemini does not say which file it refuses, and would refuse that file in every later request.
+        tries, delay = tries.model_copy(update={"fewer_files": tries.fewer_files + 1, "spent": spent}), 0
     else:
         return Asked(outcome, spent, tries.on_fallback_model)
     detail_of_failure = {"model": request.model, "cause": scrub_text(outcome.detail)}
@@ -111,18 +140,26 @@ async def ask(runtime: Runtime, question: Question) -> Asked:
     raise try_again(outcome.code, delay)
 
 
-async def _generate(runtime: Runtime, request: Request, must_be_text: bool) -> Reply | ModelFailure:
+async def _generate(runtime: Runtime, request: Request, question: Question) -> Reply | ModelFailure:
     try:
-        reply = await runtime.gemini.generate(request)
+        async with (
+            speaking(runtime.database, question.speech) if question.speech else nullcontext() as on_text
+        ):
+            reply = await runtime.gemini.generate(request, on_text)
     except ModelFailure as failed:
         return failed
-    if must_be_text and reply.calls:
+    if question.must_be_text and reply.calls:
         disobeyed = failure("unexpected_tool_call")
     elif request.mode.name == "ANY" and not reply.calls:
         disobeyed = _MISSING_CALL
     else:
         return replace(reply, content=_signed(reply.content))
     return replace(disobeyed, usage=reply.usage, model_version=reply.model_version)
+
+
+def _may_be_a_file(failed: ModelFailure) -> bool:
+    """An internal error can come from the content. An overload cannot, and must cost nobody their files."""
+    return failed.code in _PERHAPS_A_FILE or "(HTTP 500:" in failed.detail
 
 
 def _signed(content: JsonObject) -> JsonObject:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Sized
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from surecall.activities.faults import ToolFault
@@ -13,14 +13,14 @@ from surecall.activities.runtime import Runtime, logged, stack_of
 from surecall.activities.shaping import shape
 from surecall.core.errors import DatabaseUnavailable, NotApplied, Rejected
 from surecall.core.ledger import Event, State
-from surecall.core.model import Json, JsonObject
+from surecall.core.model import JsonObject
 from surecall.core.results import Result
-from surecall.store import audit, calls, ledger
+from surecall.store import audit, calls, files, ledger
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
 from surecall.store.records import WriteRequest, WriteResult
 from surecall.tools import Tool
-from surecall.tools.shaping import Shaper
+from surecall.tools.shaping import Shaped, Shaper
 
 T = TypeVar("T")
 OnSettled = Callable[[Tx, Entry], object]
@@ -36,7 +36,7 @@ class _Finding:
     event: Event
     detail: JsonObject
     result: WriteResult | None = None
-    pages: dict[str, Json] | None = None
+    shaped: Shaped | None = None
 
 
 async def attempt(
@@ -127,11 +127,10 @@ async def _finding_of(tool: Tool, claimed: Entry, body: "asyncio.Task[object]") 
 async def _success(tool: Tool, entry: Entry, value: object, detail: JsonObject) -> _Finding:
     shaper = _UNTYPED if _request(entry).undoes else tool.shaper
     shaped = await shape(shaper, value)
-    # A result that does not fit its type is the tool's bug. The write has happened all the same.
-    summary = "Done, but its details cannot be shown." if shaped.problem else shaped.summary
-    result = Result(ok=True, summary=summary, data=shaped.data, paged=bool(shaped.pages) or None)
-    detail = detail | {"problem": shaped.problem} if shaped.problem else detail
-    return _Finding(Event.SUCCESS, detail, WriteResult(result=result, raw=shaped.raw), shaped.pages)
+    if shaped.problem:  # That is the tool's bug. The write has happened all the same.
+        shaped = replace(shaped, summary="Done, but its details cannot be shown.")
+        detail = detail | {"problem": shaped.problem}
+    return _Finding(Event.SUCCESS, detail, WriteResult(result=shaped.as_result(), raw=shaped.raw), shaped)
 
 
 async def _record(
@@ -141,8 +140,9 @@ async def _record(
         saved = ledger.report(
             tx, entry.key, found.event, found.detail, fence=entry.fence, result=found.result
         )
-        if found.pages and saved.conversation and saved.result is found.result:
-            calls.add_pages(tx, saved.conversation, found.pages)
+        if found.shaped and saved.conversation and saved.result is found.result:
+            calls.add_pages(tx, saved.conversation, found.shaped.pages)
+            files.add(tx, saved.conversation, found.shaped.files)
         if on_settled and saved.state in (State.SUCCEEDED, State.FAILED):
             on_settled(tx, saved)
         return saved

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from surecall.activities.asking import Question, ask
 from surecall.activities.runtime import Runtime, reads_of
 from surecall.activities.turns import Scene, set_scene
-from surecall.core import compaction, keys
+from surecall.core import compaction, keys, showing
 from surecall.core.budget import Spend
 from surecall.core.messages import Write
 from surecall.core.model import Json, JsonObject
@@ -15,6 +15,7 @@ from surecall.core.steps import Compacted, ModelRequest
 from surecall.gemini import Reply, Request, wire
 from surecall.store import audit, calls, notices, transcript
 from surecall.store.database import Tx
+from surecall.store.transcript import Transcript
 from surecall.tools import READ_MORE
 
 INSTRUCTIONS = (
@@ -35,9 +36,10 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
     before = compaction.size(known.contents)
     if agent is None or known.checkpoint_seq == known.seq:
         return Compacted(bytes_before=before, bytes_after=before)
-    room = min(before, runtime.settings.compact_after_tokens * compaction.BYTES_PER_TOKEN)
-    recent = compaction.recent_from(known.contents, room // 5)
-    contents = compaction.drop_old_results(known.contents, recent, reads_of(agent))
+    room = _room(known, before, runtime.settings.compact_after_tokens)
+    contents = compaction.drop_old_files(known.contents)
+    recent = compaction.recent_from(contents, room // 5)
+    contents = compaction.drop_old_results(contents, recent, reads_of(agent))
     pages: dict[str, Json] = {}
     summary, spent = None, Spend()
     cut = compaction.turn_boundary(contents, recent)
@@ -62,6 +64,13 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
 
     await runtime.database.write(save)
     return compacted
+
+
+def _room(known: Transcript, size: int, threshold: int) -> int:
+    """The bytes of which half may stay. Where files are what has filled the context, short text is spared."""
+    allowed = threshold * compaction.BYTES_PER_TOKEN
+    is_past_threshold = known.last and known.last.state.standing.context_tokens > threshold
+    return allowed if is_past_threshold and showing.shown(known.contents) else min(size, allowed)
 
 
 async def _summarise(

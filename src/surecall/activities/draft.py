@@ -2,26 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 from surecall.activities import planning
-from surecall.core import answers, endings, keys
+from surecall.activities.answering import result_of
+from surecall.core import answers, endings, keys, showing
 from surecall.core.budget import Spend
+from surecall.core.events import CallEvent, Event, MessageEvent, TurnEvent
 from surecall.core.messages import Flag, Message, Status, Turn, Write
 from surecall.core.model import JsonObject
 from surecall.core.progress import PastCall, Progress
 from surecall.core.schedule import critical_path
 from surecall.core.scrub import scrub_text
 from surecall.gemini import wire
-from surecall.store import audit, calls, labels, notices, transcript
+from surecall.store import audit, calls, files, labels, notices, speech, transcript
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.records import Standing, StepState
+from surecall.store.speech import Speech
 from surecall.store.transcript import Conversation, StoredStep, Transcript
 
 
 def digest_of(message: Message) -> str:
-    return keys.fingerprint(message.kind, scrub_text(message.text))
+    return keys.fingerprint(message.kind, scrub_text(message.text), *(file.id for file in message.files))
 
 
 @dataclass
@@ -59,11 +63,14 @@ class Draft:
             message_digest=digest_of(message),
             message=message,
             asked_mode=message.mode,
+            stream=message.stream or None,
             progress=Progress(failed_turns=standing.failed_turns, paged=paged),
             standing=standing,
             notices=tuple(endings.note(write, notes) for write in news.values()),
         )
-        said = wire.user_text(*map(endings.news_for_model, news.values()), endings.framed(message))
+        said = wire.user_message(
+            map(endings.news_for_model, news.values()), message.files, endings.framed(message)
+        )
         draft = cls(conversation, known, message.message_id, 0, state, [said], notes, notice_ids=list(news))
         draft.audit("message", message.kind, {"message": message})
         return draft
@@ -92,6 +99,7 @@ class Draft:
         responses = wire.function_responses(
             (call.wire_id, call.tool, it.result.for_model()) for call, it in given
         )
+        responses = showing.with_results_files(responses, [it.result.files for _, it in given])
         draft = cls(
             conversation, known, known.last.message_id, known.last.round + 1, state, [responses], notes
         )
@@ -100,6 +108,19 @@ class Draft:
         taken = sum(it.result not in (answers.OVER_BUDGET, answers.TOO_MANY_CALLS) for _, it in given)
         draft.spend(Spend(calls=taken, seconds=seconds))
         return draft
+
+    @cached_property
+    def speech(self) -> Speech:
+        said, opening = self.state.message, None
+        if said and (said.kind == "user" or said.kind == "reply"):
+            opening = MessageEvent(
+                message_id=self.message_id,
+                kind=said.kind,
+                text=said.text,
+                author=said.author,
+                files=list(said.files),
+            )
+        return Speech(self.conversation.id, self.message_id, self.transcript.seq + 1, opening)
 
     def change(self, **values: Any) -> None:
         self.state = self.state.model_copy(update=values)
@@ -162,6 +183,8 @@ class Draft:
         if size is None:
             return None
         calls.add(tx, self.calls)
+        if (message := self.state.message) and message.files:
+            files.claim(tx, self.conversation, message.files)
         if self.contents:
             notices.mark_told(tx, conversation, self.notice_ids)
         if self.is_sampled:
@@ -169,7 +192,27 @@ class Draft:
         turn = self.state.turn
         ended = [self.event("turn", turn.status, self._detail_of(turn))] if turn else []
         audit.append(tx, *self.events, *refusals, *ended)
+        speech.end(tx, self.speech, self._streamed_text(step.state), self._for_readers(step.state))
         return self.transcript.plus(step, self.contents, size)
+
+    def _streamed_text(self, state: StepState) -> str:
+        if state.turn:
+            return state.turn.text if state.stream else ""
+        # What the model says beside its calls is unchecked, and stays only where it introduces a card.
+        return (
+            (state.text or "") if any(it.effect == "action" and not it.outcome for it in state.calls) else ""
+        )
+
+    def _for_readers(self, state: StepState) -> list[Event]:
+        if turn := state.turn and state.turn.for_user():
+            if turn.reason == "staff_reply":  # Its `message` event has the text.
+                turn = turn.model_copy(update={"text": ""})
+            return [TurnEvent(message_id=self.message_id, turn=turn)]
+        proposed = [
+            CallEvent(message_id=self.message_id, call_id=it.call_id, tool=it.tool, arguments=it.arguments)
+            for it in state.calls
+        ]
+        return [*proposed, *(result_of(it, it.answer) for it in self.calls[: len(proposed)] if it.answer)]
 
     def _detail_of(self, turn: Turn) -> JsonObject:
         return {

@@ -33,10 +33,8 @@ async def _read(run: Execution) -> Answer:
     run.answering.detail["raw"] = shaped.raw
     if shaped.problem:
         raise Refused(answers.failed(timed_out=False), detail={"cause": shaped.problem})
-    run.answering.pages = shaped.pages
-    return await run.answer(
-        Result(ok=True, summary=shaped.summary, data=shaped.data, paged=bool(shaped.pages) or None)
-    )
+    run.answering.pages, run.answering.files = shaped.pages, shaped.files
+    return await run.answer(shaped.as_result())
 
 
 async def _turn_page(run: Execution) -> Answer:

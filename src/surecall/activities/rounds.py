@@ -94,6 +94,9 @@ class Round:
             must_be_text=ending is not None,
             must_be_priced=bool(agent.budget.dollars or self.overall.dollars),
         )
+        if state.stream or settings.stream:
+            draft.change(stream=True)
+            question.speech = draft.speech
         if not ending:
             question.seconds_left = min(
                 agent.budget.seconds_left(state.progress.spent), self.overall.seconds_left(standing.spent)
@@ -104,6 +107,8 @@ class Round:
         if isinstance(asked.outcome, ModelFailure):
             self._give_up(asked.outcome, asked, ending)
             return
+        if asked.prompt:
+            draft.contents[0] = contents[-1] = asked.prompt
         if not asked.outcome.calls:
             draft.flags = await checking.flags_of(asked.outcome.text, contents, state.writes, instructions)
             draft.is_sampled = not draft.flags and judge.is_sampled(
@@ -218,10 +223,13 @@ class Round:
         draft.audit("model", failure.code, {"cause": scrub_text(failure.detail), **self._account(asked)})
         if failure.code in _REFUSED_CONTENT:
             draft.contents = [compaction.withhold(draft.contents[0])] if draft.round else []
+        detail, message = failure.detail, draft.state.message
+        if failure.code == "bad_request" and message and message.files:
+            detail = f"A file may be damaged or need a password. Send another copy. Otherwise: {detail}"
         if ending == "invalid_calls":
-            draft.stop("needs_clarification", endings.CLARIFICATION, ending, failure.detail)
+            draft.stop("needs_clarification", endings.CLARIFICATION, ending, detail)
         else:
-            draft.stop("stopped", self.agent.fallback_message, ending or failure.code, failure.detail)
+            draft.stop("stopped", self.agent.fallback_message, ending or failure.code, detail)
 
     async def _apply_handoff_policy(self) -> None:
         draft, agent, turn = self.draft, self.agent, self.draft.state.turn

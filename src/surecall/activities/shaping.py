@@ -19,6 +19,8 @@ async def shape(shaper: Shaper, value: object) -> Shaped:
     shaped: Shaped = await invoke(shaper.shape, value, seed) if is_slow else shaper.shape(value, seed)
     if shaped.problem:
         logger.warning("A tool's result does not fit its type or view. `surecall audit export` says why.")
+    if shaped.file_problems:
+        logger.warning("A file in a tool's result was left out. %s", shaped.file_problems[0])
     return shaped
 
 

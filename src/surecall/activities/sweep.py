@@ -8,7 +8,7 @@ from surecall.activities import judge, writer
 from surecall.activities.runtime import Runtime
 from surecall.core.errors import DatabaseUnavailable
 from surecall.core.ledger import State
-from surecall.store import ledger
+from surecall.store import files, ledger
 
 logger = logging.getLogger("surecall")
 
@@ -20,6 +20,7 @@ _LONGEST_PAUSE = timedelta(hours=1)
 async def sweep(runtime: Runtime, _: None = None) -> dict[str, int]:
     if runtime.settings.judge_share:
         runtime.in_background(judge.judge_some(runtime))  # No write must wait for a verdict.
+    runtime.in_background(_expire_uploads(runtime))
     keys = await runtime.database.read(ledger.due, list(runtime.agents), _IN_ONE_SWEEP)
     room = asyncio.Semaphore(_AT_ONCE)
 
@@ -37,6 +38,12 @@ async def sweep(runtime: Runtime, _: None = None) -> dict[str, int]:
 
     settled = await asyncio.gather(*map(settle, keys))
     return {"looked_at": len(keys), "settled": sum(settled)}
+
+
+async def _expire_uploads(runtime: Runtime) -> None:
+    """Those whose message was refused or never came. If the database is down, the next sweep does it."""
+    while await runtime.database.write(files.expire):
+        pass
 
 
 async def _settle(runtime: Runtime, key: str) -> bool:

@@ -15,7 +15,7 @@ from surecall.core import endings
 from surecall.core.errors import InvalidMessage, MessageConflict, UnknownAgent, UnknownConversation, WrongUser
 from surecall.core.messages import Message, Write
 from surecall.core.steps import Found, ModelRequest, Step
-from surecall.store import calls, notices, transcript
+from surecall.store import calls, files, notices, transcript
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.transcript import Conversation, StoredStep, Transcript
@@ -33,6 +33,7 @@ class Scene:
     """The newest step of the message in question."""
     open_calls: list[Call] = field(default_factory=list)
     news: Mapping[str, Write] = field(default_factory=dict)
+    lacks_files: bool = False
 
 
 async def advance(runtime: Runtime, request: ModelRequest) -> Step:
@@ -115,7 +116,9 @@ async def set_scene(runtime: Runtime, request: ModelRequest) -> Scene:
     if scene is None:
         raise UnknownConversation("The conversation is no longer in the database. Start a new one.")
     if message and scene.stored and scene.stored.state.message_digest != digest_of(message):
-        raise MessageConflict("This message_id was already used for another text. Give each message its own.")
+        raise MessageConflict(
+            "This message_id was already used for another text or other files. Give each message its own."
+        )
     runtime.transcripts.put(scene.conversation.id, scene.transcript)
     return scene
 
@@ -126,6 +129,8 @@ def _load(tx: Tx, runtime: Runtime, workflow_id: str, request: ModelRequest) -> 
         return None
     known = transcript.catch_up(tx, conversation, runtime.transcripts.get(conversation.id))
     scene, last = Scene(conversation, known), known.last
+    if request.message and request.message.files:
+        scene.lacks_files = not files.are_uploaded(tx, workflow_id, request.message)
     if last is None:
         return scene
     is_last = last.message_id == request.message_id
@@ -148,6 +153,11 @@ def _acceptable(runtime: Runtime, scene: Scene, message: Message) -> Message:
     last = scene.transcript.last
     if message.kind in ("reply", "hand_back") and not (last and last.state.standing.handed_off):
         raise InvalidMessage("The conversation is not handed off. Call `hand_off` first.")
+    if scene.lacks_files:
+        raise InvalidMessage(
+            "A file of this message is not in the worker's database. Send the message again with its files, "
+            "through Surecall's client or HTTP API, and with the workers' SURECALL_DATABASE_URL."
+        )
     try:
         return message.model_copy(update={"mode": message.mode and agent.resolve(message.mode)})
     except KeyError as error:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from surecall.activities import writer
-from surecall.activities.answering import event_of
+from surecall.activities.answering import record
 from surecall.activities.attempts import OnSettled
 from surecall.activities.execution import Execution, execute, find_call, find_new_call, outcome_of
 from surecall.activities.faults import Refused
@@ -15,7 +15,7 @@ from surecall.core import answers, keys
 from surecall.core.confirmation import CardState
 from surecall.core.ledger import State
 from surecall.core.steps import CallOutcome, CallRequest
-from surecall.store import audit, calls, ledger
+from surecall.store import calls, ledger
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
@@ -138,5 +138,5 @@ def _answer_undone(tx: Tx, call: Call, detail: dict[str, object]) -> Answer:
     result = answers.UNDONE if entry.state is State.UNDONE else answers.UNDO_FAILED
     answer = Answer(result=result, write=entry.write, seconds=call.answer.seconds)
     if calls.replace_success(tx, call, answer):
-        audit.append(tx, event_of(call, answer, detail))
+        record(tx, call, answer, detail)
     return answer

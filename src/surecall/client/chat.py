@@ -2,10 +2,10 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing, suppress
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from temporalio.client import Client as TemporalClient
@@ -22,6 +22,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from surecall.client.codec import ENCODING
 from surecall.client.watch import REPEAT, Watch, unreachable
 from surecall.core import keys
+from surecall.core.attachments import File, references
 from surecall.core.errors import (
     REQUEST_ERRORS,
     ConfigurationError,
@@ -32,6 +33,7 @@ from surecall.core.errors import (
     Unavailable,
     WrongUser,
 )
+from surecall.core.events import Event
 from surecall.core.messages import Address, Cancel, Decision, Message, Principal, Snapshot, Turn, Verdict
 from surecall.core.model import JsonObject, describe
 from surecall.core.modes import Mode
@@ -40,9 +42,14 @@ from surecall.core.steps import CONVERSATION
 from surecall.settings import Settings
 from surecall.telemetry import spans
 
+if TYPE_CHECKING:
+    from surecall.client.records import Records
+
 Model = TypeVar("Model", bound=BaseModel)
 
 DEFAULT_TIMEOUT = timedelta(minutes=10)
+# Temporal gives the second where a busy worker has lost an update between two workflow tasks.
+_ASK_AGAIN = (StillWorking.code, "UnprocessedUpdate")
 _PASSING = (
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.DEADLINE_EXCEEDED,
@@ -57,47 +64,99 @@ class Chat:
     """Every method acts as `principal`. A request that timed out or failed can be repeated with its ID."""
 
     def __init__(
-        self, temporal: TemporalClient, settings: Settings, address: Address, principal: Principal
+        self,
+        temporal: TemporalClient,
+        settings: Settings,
+        address: Address,
+        principal: Principal,
+        records: Callable[[], "Records"],
     ) -> None:
         self.address = address
         self.principal = principal
         self.workflow_id = address.workflow_id
         self._temporal = temporal
+        self._records = records
         self._task_queue = settings.task_queue
         self._handle = temporal.get_workflow_handle(self.workflow_id)
 
     async def send(
         self,
-        text: str,
+        text: str = "",
         *,
+        files: Sequence[File] = (),
         message_id: str | None = None,
         mode: Mode | None = None,
         timeout: timedelta = DEFAULT_TIMEOUT,
     ) -> Turn:
         """Send the user's message, and return once it is answered or waits for a confirmation."""
-        return await self._say(text, message_id, timeout, mode=mode)
+        return await self._say(text, message_id, timeout, files, mode=mode)
 
     async def notify(
         self,
-        text: str,
+        text: str = "",
         *,
+        files: Sequence[File] = (),
         message_id: str | None = None,
         mode: Mode | None = None,
         timeout: timedelta = DEFAULT_TIMEOUT,
     ) -> Turn:
         """As `send`, for what your application has to say. It waits behind an open card."""
-        return await self._say(text, message_id, timeout, mode=mode, kind="notice")
+        return await self._say(text, message_id, timeout, files, mode=mode, kind="notice")
 
     async def confirm(
         self, confirmation_id: str, *, decision_id: str | None = None, timeout: timedelta = DEFAULT_TIMEOUT
     ) -> Turn:
         """Approve a card, and return after its commit. Raises `ConfirmationRefused` if this did not count."""
-        return await self._decide(confirmation_id, True, decision_id, timeout)
+        return await self._decide(self._decision(confirmation_id, True, decision_id), timeout)
 
     async def decline(
         self, confirmation_id: str, *, decision_id: str | None = None, timeout: timedelta = DEFAULT_TIMEOUT
     ) -> Turn:
-        return await self._decide(confirmation_id, False, decision_id, timeout)
+        return await self._decide(self._decision(confirmation_id, False, decision_id), timeout)
+
+    def stream(
+        self,
+        text: str = "",
+        *,
+        files: Sequence[File] = (),
+        message_id: str | None = None,
+        mode: Mode | None = None,
+        after: int | None = None,
+        timeout: timedelta = DEFAULT_TIMEOUT,
+    ) -> AsyncGenerator[Event, None]:
+        """As `send`, event by event. The last is a `turn`. To resume, repeat it with the last ID seen."""
+        message = compose(self.principal, text, message_id, files, mode=mode, stream=True)
+        return self._streamed(message, lambda: self.deliver(message, timeout, files), after)
+
+    def stream_decision(
+        self,
+        confirmation_id: str,
+        *,
+        approve: bool,
+        decision_id: str | None = None,
+        after: int | None = None,
+        timeout: timedelta = DEFAULT_TIMEOUT,
+    ) -> AsyncGenerator[Event, None]:
+        """As `confirm` or `decline`, event by event."""
+        decision = self._decision(confirmation_id, approve, decision_id)
+        return self._streamed(decision, lambda: self._decide(decision, timeout), after)
+
+    async def events(self, after: int | None = None) -> AsyncGenerator[Event, None]:
+        """Every event past `after`, and each new one for as long as you read."""
+        from surecall.client import streams
+
+        follower = await self._records().follower()
+        return await streams.everything(follower, self.address, self.principal.user, after)
+
+    async def _streamed(
+        self, request: Message | Decision, make: Callable[[], Awaitable[Turn]], after: int | None
+    ) -> AsyncGenerator[Event, None]:
+        from surecall.client import streams  # A backend that only sends need not load the SQL libraries.
+
+        follower = await self._records().follower()
+        async with aclosing(streams.of_request(follower, self.address, request, make, after)) as events:
+            async for event in events:
+                yield event
 
     async def cancel(self, *, timeout: timedelta = DEFAULT_TIMEOUT) -> Turn | None:
         """Stop the running turn, if any, and return how it ended. A write in flight is finished first."""
@@ -136,23 +195,25 @@ class Chat:
             raise WrongUser("This conversation belongs to another user.")
         return snapshot
 
-    async def _say(self, text: str, message_id: str | None, timeout: timedelta, **more: Any) -> Turn:
-        message_id = secrets.token_hex(8) if message_id is None else message_id
-        message = _checked(Message, principal=self.principal, message_id=message_id, text=text, **more)
-        return await self.deliver(message.model_copy(update={"text": scrub_text(text)}), timeout)
+    async def _say(
+        self, text: str, message_id: str | None, timeout: timedelta, files: Sequence[File] = (), **more: Any
+    ) -> Turn:
+        return await self.deliver(compose(self.principal, text, message_id, files, **more), timeout, files)
 
-    async def deliver(self, message: Message, timeout: timedelta = DEFAULT_TIMEOUT) -> Turn:
-        """Send a message that is built and scrubbed already."""
+    async def deliver(
+        self, message: Message, timeout: timedelta = DEFAULT_TIMEOUT, files: Sequence[File] = ()
+    ) -> Turn:
+        """Send a message that `compose` has made. `files` are those that it refers to."""
         with spans.message(self.address, message.message_id) as span:
+            if files:
+                await self._records().upload(self.address, message, files)
             traced = _traced(message)
             turn = await self._ask(Turn, lambda: self._update("send", traced), timeout)
             span.set_attribute("surecall.turn.status", turn.status)
         return turn
 
-    async def _decide(
-        self, confirmation_id: str, approve: bool, decision_id: str | None, timeout: timedelta
-    ) -> Turn:
-        decision = _checked(
+    def _decision(self, confirmation_id: str, approve: bool, decision_id: str | None) -> Decision:
+        return _checked(
             Decision,
             principal=self.principal,
             confirmation_id=confirmation_id,
@@ -160,6 +221,7 @@ class Chat:
             decision_id=secrets.token_hex(8) if decision_id is None else decision_id,
         )
 
+    async def _decide(self, decision: Decision, timeout: timedelta) -> Turn:
         async def signal_and_ask() -> JsonObject:
             # With a start, so that a late decision is judged and audited even when the workflow has closed.
             await self._temporal.start_workflow(
@@ -167,7 +229,7 @@ class Chat:
             )
             return await self._update("verdict", decision)
 
-        with spans.decision(self.address, approve) as span:
+        with spans.decision(self.address, decision.approve) as span:
             verdict = await self._ask(Verdict, signal_and_ask, timeout)
             if verdict.refusal:
                 raise ConfirmationRefused(verdict.refusal.message, verdict.refusal.reason, verdict.turn)
@@ -216,7 +278,7 @@ class Chat:
                 if model is Snapshot or answer.get("status") != "working":
                     return answer
             except WorkflowUpdateFailedError as error:
-                if getattr(error.cause, "type", None) != StillWorking.code:
+                if getattr(error.cause, "type", None) not in _ASK_AGAIN:
                     raise _error_of(error.cause) from None
             except WorkflowQueryFailedError as error:
                 raise Unavailable(f"The worker cannot read this conversation: {error}") from None
@@ -236,6 +298,16 @@ class Chat:
                     raise unreachable(self._temporal, error) from None
             await asyncio.sleep(pause)
             pause = min(pause * 2, 2)
+
+
+def compose(
+    principal: Principal, text: str, message_id: str | None, files: Sequence[File], **more: Any
+) -> Message:
+    """Checked and scrubbed, as `Chat.deliver` takes it."""
+    message_id = secrets.token_hex(8) if message_id is None else message_id
+    more["files"] = references(files or ())
+    message = _checked(Message, principal=principal, message_id=message_id, text=text, **more)
+    return message.model_copy(update={"text": scrub_text(text)})
 
 
 def _checked(model: type[Model], **values: Any) -> Model:

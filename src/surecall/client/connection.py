@@ -37,11 +37,11 @@ class Client:
         if not isinstance(principal, Principal):
             raise InvalidMessage("`principal` must be a Principal(tenant=..., user=...).")
         address = checked_address(agent, principal.tenant, conversation_id)
-        return Chat(self.temporal, self.settings, address, principal)
+        return Chat(self.temporal, self.settings, address, principal, lambda: self.records)
 
     @cached_property
     def records(self) -> "Records":
-        """Transcripts, ledger, audit and erasure. Only this needs the database, or loads its libraries."""
+        """Transcripts, ledger, audit and erasure. Only this and events need the database."""
         from surecall.client.records import Records
 
         return Records(self.settings, self.temporal)

@@ -7,20 +7,23 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Self, get_args
 
+import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
 from temporalio.client import Client as TemporalClient
 
 from surecall.client import reporting
 from surecall.client.connection import checked_address, connect
 from surecall.client.erasing import Eraser, Erasure
+from surecall.client.following import Follower
+from surecall.core.attachments import File
 from surecall.core.errors import ConfigurationError, InvalidMessage, LedgerError, WrongUser
 from surecall.core.ledger import State
-from surecall.core.messages import MAX_WORKFLOW_ID_BYTES, Address, Name, Principal
+from surecall.core.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Name, Principal
 from surecall.core.model import Json, describe
 from surecall.core.results import Result
 from surecall.core.scrub import scrub_text
 from surecall.settings import Settings
-from surecall.store import finding, labels, oversight, rotation, schema, timeline, trail
+from surecall.store import files, finding, labels, oversight, owners, rotation, schema, timeline, trail
 from surecall.store.database import Database, Tx
 from surecall.store.figures import Report
 from surecall.store.finding import Match
@@ -49,6 +52,7 @@ class Records:
         self._settings = settings or Settings()
         self._temporal = temporal
         self._opened: Database | None = None
+        self._follower: Follower | None = None
         self._opening = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
@@ -58,7 +62,7 @@ class Records:
         await self.aclose()
 
     async def aclose(self) -> None:
-        database, self._opened = self._opened, None
+        database, self._opened, self._follower = self._opened, None, None
         if database:
             await asyncio.to_thread(database.close)
 
@@ -78,6 +82,28 @@ class Records:
         """
         address, reader = _addressed(agent, conversation_id, tenant, principal)
         return await (await self._database()).read(timeline.read, address, reader, cursor, limit)
+
+    async def owner(self, agent: str, conversation_id: str, *, tenant: str) -> str:
+        """The user whose conversation it is."""
+        address = checked_address(agent, tenant, conversation_id)
+        return await (await self._database()).read(owners.owner, address)
+
+    async def ping(self) -> None:
+        """Raises unless the database answers, and has this release's tables."""
+        await (await self._database()).read(Tx.execute, sa.select(1))
+
+    async def file(
+        self,
+        agent: str,
+        conversation_id: str,
+        file_id: str,
+        *,
+        tenant: str | None = None,
+        principal: Principal | None = None,
+    ) -> File:
+        """A file that the transcript lists, for staff or the user. Any other is `UnknownConversation`."""
+        address, reader = _addressed(agent, conversation_id, tenant, principal)
+        return await (await self._database()).read(files.read, address, reader, file_id)
 
     async def find(self, id: str, *, tenant: str | None) -> list[Match]:
         """The turns with this trace, response, call, workflow or confirmation ID, or idempotency key."""
@@ -133,13 +159,15 @@ class Records:
         *,
         tenant: str,
         user: str | None = None,
+        agents: Collection[str] | None = None,
         handed_off: bool = False,
         cursor: str | None = None,
         limit: int = 50,
     ) -> Page[ConversationRecord]:
         """The newest first. With `handed_off`, only those that a person has."""
         _check_names({"tenant": tenant}, user=user)
-        return await (await self._database()).read(timeline.listing, tenant, user, handed_off, cursor, limit)
+        database = await self._database()
+        return await database.read(timeline.listing, tenant, user, agents, handed_off, cursor, limit)
 
     async def writes(
         self,
@@ -147,6 +175,7 @@ class Records:
         tenant: str | None,
         states: Collection[State] = (),
         agent: str | None = None,
+        agents: Collection[str] | None = None,
         tool: str | None = None,
         cursor: str | None = None,
         limit: int = 50,
@@ -154,7 +183,7 @@ class Records:
         """The newest first. Without `states`, those that need an operator. `tenant=None` is every tenant."""
         filters = {"tenant": tenant, "agent": agent, "tool": tool}
         _check_names({}, **filters)
-        return await (await self._database()).read(oversight.listing, filters, states, cursor, limit)
+        return await (await self._database()).read(oversight.listing, filters, agents, states, cursor, limit)
 
     async def write(self, key: str, *, tenant: str | None) -> WriteHistory:
         _check_names({"key": key}, tenant=tenant)
@@ -170,6 +199,8 @@ class Records:
         if receipt is not None and not succeeded:
             raise LedgerError("A write that failed has no receipt. Leave the receipt out.")
         shaped = Shaper(None).shape(receipt, secrets.token_hex(16))
+        if shaped.files:
+            raise LedgerError("An operator's receipt cannot hold a file. Give the file's name or address.")
         if shaped.problem:
             raise LedgerError(f"The receipt cannot be stored. {shaped.problem}")
         summary = "Done." if receipt is None else shaped.summary
@@ -192,19 +223,19 @@ class Records:
         events: Collection[str] = (),
     ) -> AsyncIterator[AuditRecord]:
         """The tenant's events from `since` up to but not including `until`, oldest first, in flat memory."""
-        _check_names({"tenant": tenant}, agent=agent, conversation=conversation_id, user=user)
-        if conversation_id and not agent:
-            raise InvalidMessage("A conversation ID is unique only within an agent. Give the agent too.")
-        if strange := set(events) - set(get_args(EventName)):
-            raise InvalidMessage(
-                f"There is no event {min(strange)!r}. Use: {', '.join(get_args(EventName))}."
-            )
-        _check_period(since, until)
         selection = trail.Selection(tenant, since, until, agent, conversation_id, user, tuple(events))
+        _check_selection(selection)
         database, last = await self._database(), None
         while records := await database.read(trail.page, selection, last):
             for last in records:
                 yield last
+
+    async def audit_page(
+        self, selection: trail.Selection, *, cursor: str | None = None, limit: int = 50
+    ) -> Page[AuditRecord]:
+        """As `audit`, a page at a time."""
+        _check_selection(selection)
+        return await (await self._database()).read(trail.listing, selection, cursor, limit)
 
     async def erase_conversation(
         self, agent: str, conversation_id: str, *, tenant: str, dry_run: bool = False
@@ -216,6 +247,8 @@ class Records:
     async def erase_user(self, user: str, *, tenant: str, dry_run: bool = False) -> Erasure:
         """As `erase_conversation`, for all of the user's, with every agent."""
         _check_names({"tenant": tenant, "user": user})
+        if not dry_run:
+            await (await self._database()).write(files.forget_strays, tenant, user)
         return await (await self._eraser(dry_run)).user(tenant, user)
 
     async def prune(self, older_than: timedelta, *, tenant: str | None, dry_run: bool = False) -> Erasure:
@@ -233,6 +266,16 @@ class Records:
                 "SURECALL_ENCRYPTION_KEYS is not set. `surecall keys new` prints an entry."
             )
         return await asyncio.to_thread(rotation.rotate, await self._database(), keyring.current_id)
+
+    async def upload(self, address: Address, message: Message, given: Collection[File]) -> None:
+        """How `Chat` stores a message's files before it sends the message."""
+        await (await self._database()).write(files.upload, address, message, given)
+
+    async def follower(self) -> Follower:
+        """What `Chat` reads events through."""
+        database = await self._database()
+        self._follower = self._follower or Follower(database)
+        return self._follower
 
     async def _eraser(self, dry_run: bool) -> Eraser:
         database = await self._database()
@@ -263,6 +306,16 @@ def _addressed(
     if (tenant := principal.tenant if principal else tenant) is None:
         raise InvalidMessage("Give the `tenant`, or the user's `principal`.")
     return checked_address(agent, tenant, conversation_id), principal.user if principal else None
+
+
+def _check_selection(selection: trail.Selection) -> None:
+    agent, conversation_id = selection.agent, selection.conversation_id
+    _check_names({"tenant": selection.tenant}, agent=agent, conversation=conversation_id, user=selection.user)
+    if conversation_id and not agent:
+        raise InvalidMessage("A conversation ID is unique only within an agent. Give the agent too.")
+    if strange := set(selection.events) - set(get_args(EventName)):
+        raise InvalidMessage(f"There is no event {min(strange)!r}. Use: {', '.join(get_args(EventName))}.")
+    _check_period(selection.since, selection.until)
 
 
 def _check_period(since: datetime | None, until: datetime | None) -> None:

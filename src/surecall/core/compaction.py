@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from pydantic_core import to_json
 
+from surecall.core import showing
 from surecall.core.model import JsonObject
 
 Contents = Sequence[JsonObject]
@@ -43,6 +44,13 @@ def drop_old_results(contents: Contents, before: int, reads: Collection[str]) ->
 
     old = [content | {"parts": [lighter(part) for part in content["parts"]]} for content in contents[:before]]
     return [*old, *contents[before:]]
+
+
+def drop_old_files(contents: Contents) -> list[JsonObject]:
+    """Only the last turn that brought files keeps them, since the next question may well be about those."""
+    shown = showing.shown(contents)
+    start = turn_boundary(contents[: shown[-1].content + 1], len(contents)) if shown else 0
+    return showing.keeping(contents, [file for file in shown if file.content >= start])
 
 
 def droppable_tokens(contents: Contents, reads: Collection[str]) -> int:

@@ -249,6 +249,11 @@ _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _SHORTEST_CARD = b"0" * 13
 
 
+def may_introduce_secret(text: str) -> bool:
+    """Whether `text` holds a word after which a value of any form could be a secret."""
+    return any(map(text.lower().__contains__, (*_NAME_HINTS, "bearer", "basic ", "密码")))
+
+
 def finders_for(text: str) -> dict[str, Finder]:
     """The finders that could match in `text`, by their hints."""
     lowered = text.lower()

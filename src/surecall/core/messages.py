@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from surecall.core.attachments import FileRef, excess
 from surecall.core.model import Input, Json, Record
 from surecall.core.modes import Mode
 
@@ -88,15 +89,23 @@ class Message(Input):
     principal: Principal
     message_id: Name
     text: Annotated[str, StringConstraints(min_length=0)]
+    files: tuple[FileRef, ...] = Field((), exclude_if=lambda files: not files)
+    """The client has stored their bytes, for this conversation and this principal."""
     kind: MessageKind = Field("user", exclude_if=lambda kind: kind == "user")
     author: Name | None = None
     mode: Mode | None = None
+    stream: StrictBool = Field(False, exclude_if=lambda stream: not stream)
+    """Whether readers get the model's text while it is generated."""
     traceparent: Traceparent | None = None
 
     @model_validator(mode="after")
     def _sensible(self) -> Self:
-        if not self.text.strip():
+        if not (self.text.strip() or self.files):
             raise ValueError("the message is empty; send some text")
+        if self.files and self.from_staff:
+            raise ValueError(f"a {self.kind} message cannot have files")
+        if too_much := excess(self.files):
+            raise ValueError(f"it has {too_much}; send them in several messages")
         if len(self.text) > MAX_MESSAGE_CHARACTERS:
             raise ValueError(
                 f"the message is too long: {len(self.text):,} characters, and the limit is "
@@ -163,6 +172,10 @@ class Turn(BaseModel, frozen=True):
     flags: list[Flag] = []
     reason: str | None = None
     detail: str | None = None
+
+    def for_user(self) -> Self:
+        """Without `flags` and `detail`, which can tell of your systems and your staff's notes."""
+        return self.model_copy(update={"flags": [], "detail": None})
 
 
 class Refusal(Record):

@@ -2,6 +2,9 @@
 
 from typing import Literal, Self
 
+from pydantic import Field
+
+from surecall.core.attachments import FileRef
 from surecall.core.errors import HandOff, InvalidArguments, Rejected
 from surecall.core.model import Json, JsonObject, Record
 from surecall.core.scrub import scrub_text
@@ -24,6 +27,7 @@ class Result(Record):
     message: str | None = None
     retryable: bool | None = None
     replayed: bool | None = None
+    files: tuple[FileRef, ...] = Field((), exclude_if=lambda files: not files)
     # The rest steers the loop, and the model does not see it.
     final: bool | None = None
     hand_off: bool | None = None

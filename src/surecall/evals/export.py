@@ -30,6 +30,8 @@ async def export_case(records: Records, agent: str, conversation_id: str, *, ten
         opening = turn.entries[0]
         if not isinstance(opening, Said) or opening.kind not in ("user", "notice"):
             break  # Staff took over.
+        if opening.files or any(call.files for call in turn.calls):
+            break  # A case holds no files, and without them the model would rightly behave otherwise.
         calls = [call for call in turn.calls if call.tool != READ_MORE and call.outcome not in _MISTAKES]
         cards = {entry.call_id: entry for entry in turn.entries if isinstance(entry, CardRecord)}
         exported.append(_turn(turn, opening, calls, list(cards.values())))
@@ -37,7 +39,10 @@ async def export_case(records: Records, agent: str, conversation_id: str, *, ten
         if turn.status == "handed_off":
             break
     if not exported:
-        raise EvalError(f"The model answered no message in the conversation {conversation_id!r}.")
+        raise EvalError(
+            f"The model answered no message in the conversation {conversation_id!r} before staff or files "
+            "came into it. A case can hold neither."
+        )
     return {
         "id": conversation_id,
         "labelled_by": "copied from a conversation, as the model behaved in it",

@@ -14,6 +14,7 @@ from surecall.evals.documents import EvalError, Fields, error_at, json_lines, li
 from surecall.tools import Agent, Tool
 from surecall.tools.calling import anyone
 from surecall.tools.forms import digest
+from surecall.tools.mcp.discovery import discover
 
 _READERS = {".yaml": yaml_documents, ".yml": yaml_documents, ".jsonl": json_lines, ".ndjson": json_lines}
 _DEFAULTS = ["agent", "declare", "principal", "labelled_by", "tags", "stubs", "may_call"]
@@ -38,6 +39,7 @@ class _Misfit(Exception):
 
 
 def load(paths: Sequence[Path], agents: Sequence[Agent] = ()) -> list[Entry]:
+    discover(agents)
     entries: dict[str, Entry] = {}
     for path in _files(paths):
         for line, document in _READERS[path.suffix.lower()](path):

@@ -6,11 +6,11 @@
 import asyncio
 import base64
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from enum import Enum
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import httpx2
 from google import genai
@@ -28,9 +28,12 @@ from surecall.settings import Settings
 
 MAX_CONTINUATIONS = 4
 MAX_CONNECTIONS = 512
+_LARGE_BYTES = 1_000_000
+_PIECE_BYTES = 256_000
 # The SDK insists on contents. The real ones come through `_BODY`, or a caller's client's `extra_body`.
 _PLACEHOLDER = types.Content()
 _BODY: ContextVar[list[bytes]] = ContextVar("body")
+_RESPONSES: ContextVar[list[httpx2.Response]] = ContextVar("responses")
 
 
 class _Config(types.GenerateContentConfig):
@@ -49,8 +52,24 @@ class _Http(httpx2.AsyncClient):
     """Sends the body as pydantic serialised it. The SDK's `json.dumps` takes ten times as long."""
 
     def build_request(self, *args: Any, **options: Any) -> httpx2.Request:
-        options["content"] = _BODY.get()[0]
+        encoded = _BODY.get()
+        options["content"] = encoded[0]
+        if (size := len(encoded[0])) > _LARGE_BYTES:
+            options["content"] = _in_pieces(encoded)
+            options["headers"] = {**options["headers"], "Content-Length": str(size)}
         return super().build_request(*args, **options)
+
+    async def send(self, *args: Any, **options: Any) -> httpx2.Response:
+        response = await super().send(*args, **options)
+        if not response.is_closed:
+            _RESPONSES.get().append(response)
+        return response
+
+
+async def _in_pieces(encoded: list[bytes]) -> AsyncIterator[bytes]:
+    """Given whole, a body is copied by each layer below, and kept until the garbage collector comes."""
+    for start in range(0, len(encoded[0]), _PIECE_BYTES):
+        yield encoded[0][start : start + _PIECE_BYTES]
 
 
 class Gemini:
@@ -147,14 +166,26 @@ class Gemini:
     async def _stream(self, model: str, body: JsonObject, assembly: Assembly) -> None:
         # The SDK offers no raw body for streams, so its typed chunks are turned back into wire JSON.
         with self._sending(body, raw=False) as config:
-            chunks = await self._client.aio.models.generate_content_stream(
-                model=model, contents=_PLACEHOLDER, config=config
-            )
-            async with aclosing(cast(AsyncGenerator[types.GenerateContentResponse, None], chunks)):
+            async with _closing_responses():
+                chunks = await self._client.aio.models.generate_content_stream(
+                    model=model, contents=_PLACEHOLDER, config=config
+                )
                 while chunk := await _next_chunk(chunks):
                     http = chunk.sdk_http_response or types.HttpResponse()
                     assembly.stand_in = STAND_IN_HEADER in (http.headers or ())
                     assembly.add(_to_wire(chunk))
+
+
+@asynccontextmanager
+async def _closing_responses() -> AsyncIterator[None]:
+    """The SDK leaves a stream that is given up to the garbage collector, and Gemini goes on generating."""
+    responses: list[httpx2.Response] = []
+    _RESPONSES.set(responses)
+    try:
+        yield
+    finally:
+        while responses:
+            await responses.pop().aclose()
 
 
 async def _next_chunk(

@@ -1,12 +1,20 @@
 """Contents as Gemini's wire JSON, the form in which the transcript is stored and sent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from surecall.core import showing
+from surecall.core.attachments import FileRef
 from surecall.core.model import JsonObject
 
 
 def user_text(*texts: str) -> JsonObject:
     return {"role": "user", "parts": [{"text": text} for text in texts]}
+
+
+def user_message(notes: Iterable[str], files: Sequence[FileRef], text: str) -> JsonObject:
+    """Files go before the text that asks about them. Gemini refuses an empty text."""
+    parts = [*({"text": note} for note in notes), *map(showing.label, files)]
+    return {"role": "user", "parts": [*parts, {"text": text}] if text.strip() else parts}
 
 
 def model_text(text: str) -> JsonObject:

@@ -8,8 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from surecall.core.confirmation import Binding, CardState
+from surecall.core.events import ClosedEvent, ConfirmationEvent
 from surecall.core.messages import Confirmation, Decision
-from surecall.store import audit
+from surecall.store import audit, feed
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.records import StoredPlan
@@ -76,6 +77,10 @@ def show(tx: Tx, call: Call, plan: StoredPlan, expires: timedelta) -> Card:
         verdicts = dict.fromkeys(("schema", "authorization", "rules"), "passed")
         detail = {"card": card.shown, "version": card.tool_version, "verdicts": verdicts}
         audit.append(tx, audit.about(proposal, "card_shown", card.state, detail))
+        shown = ConfirmationEvent(
+            message_id=proposal.message_id, call_id=proposal.call_id, confirmation=card.shown
+        )
+        feed.publish(tx, call.conversation, shown)
     return card
 
 
@@ -99,6 +104,14 @@ def close(
         audit.append(
             tx, audit.about(call.proposal, "refusal" if refused else "card_closed", state, detail, key)
         )
+        closed = ClosedEvent(
+            message_id=call.proposal.message_id,
+            call_id=call.proposal.call_id,
+            confirmation_id=card_id,
+            state=state,
+            decision_id=decision.decision_id if decision else None,
+        )
+        feed.publish(tx, call.conversation, closed)
     return bool(card_id)
 
 

@@ -51,13 +51,23 @@ class Tx:
         self.connection = connection
         self.keyring = keyring
         self.is_sqlite = connection.dialect.name == "sqlite"
+        self.has_answered = False
+        """Whether a statement of the work that is running has succeeded."""
         self.audited: list[Any] = []
         """The audit events of the write that is running."""
+        self.before_commit: list[Callable[[], None]] = []
+        """The last statements of the write that is running."""
         self.after_commit: list[Callable[[], None]] = []
         """Called once what has been written so far is durable. They must not raise."""
 
     def execute(self, statement: sa.Executable, values: Values | Sequence[Values] | None = None) -> Any:
-        return self.connection.execute(statement, values)
+        result = self.connection.execute(statement, values)
+        self.has_answered = True
+        return result
+
+    def finish(self) -> None:
+        while self.before_commit:
+            self.before_commit.pop(0)()
 
     def insert(self, table: sa.Table, rows: Sequence[Values]) -> None:
         if rows:
@@ -71,7 +81,7 @@ class Tx:
         """The database's clock, which every worker shares. SQLite's is this machine's."""
         if self.is_sqlite:
             return datetime.now(UTC)
-        now: datetime = self.connection.scalar(_POSTGRESQL_CLOCK)
+        now: datetime = self.execute(_POSTGRESQL_CLOCK).scalar()
         return now.astimezone(UTC)
 
     def seal(self, value: Json) -> str:
@@ -137,14 +147,15 @@ class Database:
             with self._own_connection() as tx:
                 return work(tx, *args, **kwargs)
 
-        return await asyncio.get_running_loop().run_in_executor(self._threads, run)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._reconnecting, run)
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         caller = contextvars.copy_context()
 
         def job(tx: Tx) -> T:
-            tx.audited = []
+            tx.audited, tx.before_commit = [], []
             result = caller.run(work, tx, *args, **kwargs)
+            tx.finish()
             if tx.audited:
                 tx.after_commit.append(partial(caller.run, self._announce, tx.audited))
             return result
@@ -154,8 +165,21 @@ class Database:
                 return job(tx)
 
         return await asyncio.wrap_future(
-            self._batcher.submit(job) if self._batcher else self._threads.submit(alone)
+            self._batcher.submit(job) if self._batcher else self._threads.submit(self._reconnecting, alone)
         )
+
+    def _reconnecting(self, run: Callable[[], T]) -> T:
+        """A kept connection may have died while idle, as in a restart. Its first statement finds that out."""
+        kept = self._kept.get(thread := threading.get_ident())
+        if kept is None:
+            return run()
+        kept.has_answered = False
+        try:
+            return run()
+        except DatabaseUnavailable:
+            if kept.has_answered or self._kept.get(thread) is not kept or not kept.connection.invalidated:
+                raise
+        return run()
 
     def _announce(self, events: Sequence[Any]) -> None:
         for observe in self.observers:
@@ -174,6 +198,7 @@ class Database:
     def transaction(self) -> Iterator[Tx]:
         with self.connect() as tx, self._begun(tx):
             yield tx
+            tx.finish()
 
     @contextmanager
     def _own_transaction(self) -> Iterator[Tx]:
@@ -214,6 +239,7 @@ class Database:
     @contextmanager
     def _begun(self, tx: Tx) -> Iterator[None]:
         tx.connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+        tx.has_answered = True
         try:
             yield
             tx.connection.exec_driver_sql("COMMIT")

@@ -11,15 +11,29 @@ from surecall.core.confirmation import CardState
 from surecall.core.errors import DatabaseUnavailable, SurecallError
 from surecall.store.database import Database, Tx
 from surecall.store.keyset import unindexed
-from surecall.store.tables import MAY_BE_ORPHAN, TOMBSTONE, audit, cards, conversations, ledger
+from surecall.store.tables import (
+    MAY_BE_ORPHAN,
+    TOMBSTONE,
+    UNCLAIMED,
+    audit,
+    calls,
+    cards,
+    conversations,
+    files,
+    ledger,
+)
 from surecall.store.trail import address_of
 
 Reason = Literal["unresolved_write", "open_confirmation", "active"]
 
 _BATCH = 200
 _CHECKPOINT_SECONDS = 60
-_c, _a = conversations.c, audit.c
+_c, _a, _f = conversations.c, audit.c, files.c
 _HAS_NO_CONVERSATION = ~sa.exists().where(_c.workflow_id == _a.workflow_id)
+# The workflow IDs of files whose message never began a conversation.
+_ONLY_UPLOADED = sa.select(_f.workflow_id).where(
+    sa.text(UNCLAIMED), ~sa.exists().where(_c.workflow_id == _f.workflow_id)
+)
 
 
 class Kept(SurecallError):
@@ -32,7 +46,7 @@ class Kept(SurecallError):
 
 def is_known(tx: Tx, workflow_id: str) -> bool:
     """Now, or before an erasure."""
-    traces = (sa.exists().where(table.workflow_id == workflow_id) for table in (_c, _a))
+    traces = (sa.exists().where(table.workflow_id == workflow_id) for table in (_c, _a, _f))
     return bool(tx.execute(sa.select(sa.or_(*traces))).scalar())
 
 
@@ -40,7 +54,8 @@ def of_user(tx: Tx, tenant: str, user: str) -> list[str]:
     """The workflow IDs of the user's conversations, and of those that they addressed and never existed."""
     owned = sa.select(_c.workflow_id).where(_c.tenant == tenant, _c.user_id == user)
     addressed = sa.select(_a.workflow_id).where(_a.tenant == tenant, _a.user_id == user, _HAS_NO_CONVERSATION)
-    return sorted(tx.execute(sa.union(owned, addressed)).scalars())
+    uploaded = _ONLY_UPLOADED.where(_f.tenant == tenant, _f.user_id == user)
+    return sorted(tx.execute(sa.union(owned, addressed, uploaded)).scalars())
 
 
 def quiet_since(tx: Tx, cutoff: datetime, tenant: str | None, after: str) -> list[str]:
@@ -51,13 +66,15 @@ def quiet_since(tx: Tx, cutoff: datetime, tenant: str | None, after: str) -> lis
 
 
 def orphans_since(tx: Tx, cutoff: datetime, tenant: str | None, after: str) -> list[str]:
-    """As `quiet_since`, for workflow IDs that have audit rows and no conversation."""
+    """As `quiet_since`, for workflow IDs that have audit rows or files and no conversation."""
     found = sa.select(_a.workflow_id).where(
         sa.text(MAY_BE_ORPHAN), _a.workflow_id > after, _HAS_NO_CONVERSATION
     )
     found = found if tenant is None else found.where(unindexed(_a.tenant) == tenant)
     quiet = found.group_by(_a.workflow_id).having(sa.func.max(_a.at) < cutoff)
-    return list(tx.execute(quiet.order_by(_a.workflow_id).limit(_BATCH)).scalars())
+    uploaded = _ONLY_UPLOADED.where(_f.at < cutoff, _f.workflow_id > after)
+    uploaded = uploaded if tenant is None else uploaded.where(_f.tenant == tenant)
+    return list(tx.execute(sa.union(quiet, uploaded).order_by("workflow_id").limit(_BATCH)).scalars())
 
 
 def require_removable(tx: Tx, workflow_id: str, cutoff: datetime | None) -> str | None:
@@ -100,12 +117,16 @@ def remove(tx: Tx, workflow_id: str, cutoff: datetime | None) -> bool:
         emptied = ledger.update().where(ledger.c.conversation == conversation)
         # Locks go ledger first. Deleting the calls then waits for a claim under way, and bars later ones.
         tx.execute(sa.select(ledger.c.key).where(ledger.c.conversation == conversation).with_for_update())
+        # An answer holds its call and then needs the conversation, for its event.
+        tx.execute(sa.select(calls.c.seq).where(calls.c.conversation == conversation).with_for_update())
         tx.execute(conversations.delete().where(_c.id == conversation))
         _require_resolved(tx, conversation)
         writes = tx.execute(emptied, {"conversation": None, "request": None, "result": None}).rowcount
     content = sa.and_(_a.workflow_id == workflow_id, sa.text(f"NOT {TOMBSTONE}"))
     rows = tx.execute(sa.select(sa.func.count()).select_from(audit).where(content)).scalar()
-    if not (conversation or rows):
+    uploads = files.delete().where(_f.workflow_id == workflow_id)
+    had_uploads = tx.execute(uploads.where(_f.at < cutoff) if cutoff else uploads).rowcount
+    if not (conversation or rows or had_uploads):
         return False
     tombstone = {
         "at": datetime.now(UTC),

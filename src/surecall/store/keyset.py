@@ -51,14 +51,18 @@ def newest_first(
     check_limit(limit)
     time, tie = order
     if cursor is not None:
-        query = query.where(sa.tuple_(time, tie) < _place(cursor))
+        query = query.where(sa.tuple_(time, tie) < place_of(cursor))
     rows: Sequence[Any] = tx.execute(query.order_by(time.desc(), tie.desc()).limit(limit + 1)).all()
     last = rows[limit - 1]._mapping if len(rows) > limit else None
-    following = last and f"{(last[time] - _EPOCH) // _TICK}-{last[tie]}"
+    following = last and cursor_of(last[time], last[tie])
     return Page(items=[item_of(row) for row in rows[:limit]], next=following)
 
 
-def _place(cursor: str) -> tuple[datetime, str]:
-    if not (place := re.fullmatch(r"(\d{1,17})-(\w{1,64})", cursor)):
+def cursor_of(time: datetime, tie: str | int) -> str:
+    return f"{(time - _EPOCH) // _TICK}-{tie}"
+
+
+def place_of(cursor: str, tie: str = r"\w{1,64}") -> tuple[datetime, str]:
+    if not (place := re.fullmatch(rf"(\d{{1,17}})-({tie})", cursor)):
         raise bad_cursor()
     return _EPOCH + int(place[1]) * _TICK, place[2]

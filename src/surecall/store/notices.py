@@ -5,7 +5,9 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
+from surecall.core.events import ResolvedEvent
 from surecall.core.messages import Write
+from surecall.store import feed
 from surecall.store.database import Tx
 from surecall.store.tables import notices
 
@@ -16,6 +18,7 @@ _UNTOLD = _OF.where(sa.not_(notices.c.told))
 def add(tx: Tx, conversation: str, write: Write) -> None:
     row = {"conversation": conversation, "id": secrets.token_hex(8), "at": tx.now(), "told": False}
     tx.insert(notices, [row | {"write": tx.seal(write)}])
+    feed.publish(tx, conversation, ResolvedEvent(write=write))
 
 
 def untold(tx: Tx, conversation: str) -> dict[str, Write]:

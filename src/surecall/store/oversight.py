@@ -47,10 +47,17 @@ class WriteHistory(WriteRecord, frozen=True):
 
 
 def listing(
-    tx: Tx, filters: Mapping[str, str | None], states: Collection[State], cursor: str | None, limit: int
+    tx: Tx,
+    filters: Mapping[str, str | None],
+    agents: Collection[str] | None,
+    states: Collection[State],
+    cursor: str | None,
+    limit: int,
 ) -> Page[WriteRecord]:
     """`filters` are column values, with None for any. Without `states`, the writes that need an operator."""
     query = tables.ledger.select().where(*(_c[name] == it for name, it in filters.items() if it is not None))
+    if agents is not None:
+        query = query.where(keyset.unindexed(_c.agent).in_(agents))
     if all(state in UNRESOLVED for state in states):
         # As a subquery, or SQLite prefers the index that gives the order, and walks the whole ledger.
         unresolved = tables.ledger.alias()

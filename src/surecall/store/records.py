@@ -32,6 +32,7 @@ class StepState(Record):
     progress: Progress = Progress()
     standing: Standing = Standing()
     on_fallback_model: bool = False
+    stream: bool | None = None
     calls: tuple[PlannedCall, ...] = ()
     text: str | None = None
     writes: tuple[Write, ...] = ()

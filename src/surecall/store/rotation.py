@@ -56,11 +56,12 @@ def _key_id(tx: Tx, column: sa.Column[str]) -> sa.ColumnElement[str]:
 def _rotate_column(database: Database, column: sa.Column[str], current_key_id: str) -> int:
     primary = list(column.table.primary_key)
     rewritten, places = 0, list[Any]()
+    batch = 1 if column is tables.files.c.data else _BATCH
     while True:
         with database.connect() as tx:
             stale = sa.select(*primary).where(column.is_not(None), _key_id(tx, column) != current_key_id)
             stale = stale.where(sa.tuple_(*primary) > tuple(places[-1])) if places else stale
-            places = tx.execute(stale.order_by(*primary).limit(_BATCH)).all()
+            places = tx.execute(stale.order_by(*primary).limit(batch)).all()
         if not places:
             return rewritten
         started = time.monotonic()

@@ -34,6 +34,7 @@ def partial_index(name: str, *columns: str, where: str | None = None, unique: bo
 HANDED_OFF = "handed_off"
 TOMBSTONE = "event = 'erased'"
 LABEL = "event IN ('feedback', 'judge')"
+UNCLAIMED = "conversation IS NULL"
 MAY_BE_ORPHAN = "event IN ('refusal', 'attempt_failed')"
 
 
@@ -95,6 +96,27 @@ class PageRow(Row, table=True):
     data: str = sealed()
 
 
+class FileRow(Row, table=True):
+    """An image or a PDF. It has no `conversation` until the message that brings it is taken up."""
+
+    __tablename__ = "surecall_files"
+    __table_args__ = (
+        sa.Index("surecall_files_by_conversation", "conversation", "id"),
+        partial_index("surecall_files_unclaimed", "at", where=UNCLAIMED),
+    )
+
+    workflow_id: str = Field(primary_key=True)
+    user_id: str = Field(primary_key=True)
+    id: str = Field(primary_key=True)
+    tenant: str
+    conversation: str | None = Field(foreign_key="surecall_conversations.id", ondelete="CASCADE")
+    for_user: bool
+    at: datetime
+    ref: str = sealed()
+    # Base64, not JSON. It comes last, so that SQLite reaches the other columns without reading it.
+    data: str = sealed()
+
+
 class RetryRow(Row, table=True):
     """Temporal's attempt number also counts database outages. This counts the attempts that could work."""
 
@@ -116,6 +138,23 @@ class NoticeRow(Row, table=True):
     at: datetime
     told: bool
     write: str = sealed()
+
+
+class EventRow(Row, table=True):
+    """The events numbered `first` to `last`, which one transaction wrote."""
+
+    __tablename__ = "surecall_events"
+    __table_args__ = (sa.Index("surecall_events_by_message", "conversation", "message_id", "first"),)
+
+    conversation: str = conversation_key()
+    first: int = Field(primary_key=True)
+    last: int
+    message_id: str | None
+    # For a model response: its step, the attempt that is still writing it, and how many characters show.
+    step: int | None
+    writer: str | None
+    shown: int
+    events: str = sealed()
 
 
 class SampleRow(Row, table=True):
@@ -224,8 +263,10 @@ conversations = metadata.tables["surecall_conversations"]
 steps = metadata.tables["surecall_steps"]
 calls = metadata.tables["surecall_calls"]
 pages = metadata.tables["surecall_pages"]
+files = metadata.tables["surecall_files"]
 retries = metadata.tables["surecall_retries"]
 notices = metadata.tables["surecall_notices"]
+events = metadata.tables["surecall_events"]
 samples = metadata.tables["surecall_samples"]
 cards = metadata.tables["surecall_confirmations"]
 ledger = metadata.tables["surecall_ledger"]

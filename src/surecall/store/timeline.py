@@ -1,6 +1,6 @@
 """Conversations as people saw them, with the calls behind each answer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 from typing import Annotated, Any, Literal
@@ -9,13 +9,14 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from surecall.core import endings
+from surecall.core.attachments import FileRef
 from surecall.core.confirmation import CardState
 from surecall.core.errors import WrongUser
 from surecall.core.messages import Address, Confirmation, Decision, Flag, MessageKind, Status, Write
 from surecall.core.model import Json, JsonObject
 from surecall.core.results import Effect
 from surecall.core.scrub import scrub
-from surecall.store import facts, keyset, labels
+from surecall.store import facts, feed, keyset, labels
 from surecall.store.database import Tx
 from surecall.store.facts import ResponseFacts
 from surecall.store.finding import unknown
@@ -47,6 +48,7 @@ class Said(BaseModel, frozen=True):
     at: datetime
     text: str
     author: str | None = None
+    files: list[FileRef] = []
 
 
 class CallRecord(BaseModel, frozen=True):
@@ -62,6 +64,9 @@ class CallRecord(BaseModel, frozen=True):
     view: JsonObject | None
     raw: Json
     ledger_key: str | None
+    files: list[FileRef] = []
+    write: Write | None = None
+    """What the ledger said when the call was answered."""
     # The rest is for staff.
     trace_id: str | None = None
     response_id: str | None = None
@@ -132,14 +137,24 @@ class Transcript(BaseModel, frozen=True):
     confirmations: list[Confirmation]
     """The cards that can still be decided, whichever page this is."""
     earlier: str | None
+    last_event_id: int = 0
+    """Follow the conversation's events from here, to miss nothing that came after this reading."""
 
 
 def listing(
-    tx: Tx, tenant: str, user: str | None, handed_off: bool, cursor: str | None, limit: int
+    tx: Tx,
+    tenant: str,
+    user: str | None,
+    agents: Collection[str] | None,
+    handed_off: bool,
+    cursor: str | None,
+    limit: int,
 ) -> Page[ConversationRecord]:
     query = _CONVERSATIONS.where(_c.tenant == tenant)
     if user is not None:
         query = query.where(_c.user_id == user)
+    if agents is not None:
+        query = query.where(keyset.unindexed(_c.agent).in_(agents))
     if handed_off:
         query = query.where(sa.text(HANDED_OFF))
     return keyset.newest_first(tx, query, (_c.created_at, _c.id), cursor, limit, _conversation)
@@ -159,6 +174,7 @@ def read(tx: Tx, address: Address, reader: str | None, cursor: str | None, limit
         raise unknown(address)
     if reader not in (None, row.user_id):
         raise WrongUser("This conversation belongs to another user.")
+    last_event_id = feed.before_unstored(tx, row.id)  # First, since each query sees a later moment.
     before = int(cursor) if cursor else _MAX_SEQ
     own = steps.c.conversation == row.id
     openings = sa.select(steps.c.seq).where(own, steps.c.round == 0, steps.c.seq < before)
@@ -177,6 +193,7 @@ def read(tx: Tx, address: Address, reader: str | None, cursor: str | None, limit
         turns=page.turns(),
         confirmations=[_shown(tx, card) for card in tx.execute(still_open.order_by(cards.c.position)).all()],
         earlier=str(first) if len(starts) > limit else None,
+        last_event_id=last_event_id,
     )
 
 
@@ -269,7 +286,13 @@ class _Reader:
     def _step(self, row: Any, state: StepState) -> Iterator[Entry]:
         message, called = state.message, self.calls.get(row.seq, [])
         if message and (self.for_staff or message.kind not in _NOT_SHOWN_TO_USERS):
-            yield Said(kind=message.kind, at=row.at, text=message.text, author=message.author)
+            yield Said(
+                kind=message.kind,
+                at=row.at,
+                text=message.text,
+                author=message.author,
+                files=list(message.files),
+            )
         # What the model says beside its calls reaches the user only with a card.
         if state.text and any((row.seq, call.position) in self.cards for call in called):
             yield Said(kind="assistant", at=row.at, text=state.text)
@@ -283,7 +306,9 @@ class _Reader:
 
     def _call(self, row: Any, at: datetime) -> CallRecord:
         proposal = self.tx.open_as(Proposal, row.proposal)
-        view = self.tx.open_as(Answer, row.answer).result.for_model() if row.answer else None
+        answer = self.tx.open_as(Answer, row.answer) if row.answer else None
+        # A tool's reason for a handoff is a note for staff.
+        is_shown = answer and (self.for_staff or not answer.result.hand_off)
         return CallRecord(
             at=at,
             tool=proposal.tool,
@@ -291,8 +316,10 @@ class _Reader:
             effect=proposal.effect,
             arguments=scrub(proposal.arguments),
             outcome=row.outcome,
-            view=view,
+            view=answer.result.for_model() if answer and is_shown else None,
             ledger_key=row.ledger_key,
+            files=list(answer.result.files) if answer else [],
+            write=answer.write if answer else None,
             **self._for_staff(row, proposal),
         )
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote
 
 import sqlalchemy as sa
@@ -10,8 +10,9 @@ from pydantic import BaseModel
 
 from surecall.core.messages import Address
 from surecall.core.model import JsonObject
+from surecall.store import keyset
 from surecall.store.database import Tx
-from surecall.store.keyset import unindexed
+from surecall.store.keyset import Page, unindexed
 from surecall.store.tables import audit
 
 EventName = Literal[
@@ -71,6 +72,13 @@ class Selection:
     conversation_id: str | None = None
     user: str | None = None
     events: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()
+    """Any of these, where no one `agent` is given."""
+
+
+class Place(NamedTuple):
+    at: datetime
+    id: int
 
 
 def address_of(workflow_id: str) -> Address:
@@ -78,10 +86,12 @@ def address_of(workflow_id: str) -> Address:
     return Address.model_construct(agent=agent, tenant=tenant, conversation_id=conversation_id)
 
 
-def page(tx: Tx, selection: Selection, after: AuditRecord | None) -> list[AuditRecord]:
+def page(
+    tx: Tx, selection: Selection, after: AuditRecord | Place | None, limit: int = PAGE_ROWS
+) -> list[AuditRecord]:
     """The next records, oldest first. Only an empty page is the last."""
     records, size = [], 0
-    for row in tx.execute(query(tx, selection, after)).all():
+    for row in tx.execute(query(tx, selection, after).limit(limit)).all():
         sealed = row.detail or tx.execute(sa.select(_c.detail).where(_c.id == row.id)).scalar()
         if sealed is None:  # Erased just now.
             continue
@@ -91,12 +101,21 @@ def page(tx: Tx, selection: Selection, after: AuditRecord | None) -> list[AuditR
     return records
 
 
-def query(tx: Tx, selection: Selection, after: AuditRecord | None) -> sa.Select[*tuple[Any, ...]]:
+def listing(tx: Tx, selection: Selection, cursor: str | None, limit: int) -> Page[AuditRecord]:
+    """As `page`, for a caller who keeps a cursor. Long details make a page shorter than `limit`."""
+    keyset.check_limit(limit)
+    after = None
+    if cursor is not None:
+        at, id = keyset.place_of(cursor, r"\d{1,18}")
+        after = Place(at, int(id))
+    records = page(tx, selection, after, limit)
+    has_more = records and tx.execute(query(tx, selection, records[-1]).limit(1)).first()
+    return Page(items=records, next=keyset.cursor_of(records[-1].at, records[-1].id) if has_more else None)
+
+
+def query(tx: Tx, selection: Selection, after: AuditRecord | Place | None) -> sa.Select[*tuple[Any, ...]]:
     length = sa.func.length(_c.detail) if tx.is_sqlite else sa.func.octet_length(_c.detail)
     found = sa.select(*_FLAT, sa.case((length <= _LONG_DETAIL, _c.detail)).label("detail")).limit(PAGE_ROWS)
-    address = Address.model_construct(
-        agent=selection.agent or "", tenant=selection.tenant, conversation_id=selection.conversation_id or ""
-    )
     if selection.since and not (after and selection.conversation_id is None):
         found = found.where(_c.at >= selection.since)
     if selection.until:
@@ -109,15 +128,21 @@ def query(tx: Tx, selection: Selection, after: AuditRecord | None) -> sa.Select[
         found = found.where(_c.event.in_(selection.events))
     if selection.conversation_id:
         # The workflow ID holds the tenant. Within a conversation, IDs are a truer order than clocks.
-        found = found.where(_c.workflow_id == address.workflow_id).order_by(_c.id)
+        found = found.where(_c.workflow_id == _workflow_id(selection, selection.agent or "")).order_by(_c.id)
         return found.where(_c.id > after.id) if after else found
-    if selection.agent:
+    if agents := (selection.agent,) if selection.agent else selection.agents:
+        starts = [_workflow_id(selection, agent) for agent in agents]
         # Not LIKE, which ignores case in SQLite.
-        found = found.where(
-            sa.func.substr(_c.workflow_id, 1, len(address.workflow_id)) == address.workflow_id
-        )
+        found = found.where(sa.or_(*(sa.func.substr(_c.workflow_id, 1, len(it)) == it for it in starts)))
     found = found.where(_c.tenant == selection.tenant).order_by(_c.at, _c.id)
     return found.where(sa.tuple_(_c.at, _c.id) > (after.at, after.id)) if after else found
+
+
+def _workflow_id(selection: Selection, agent: str) -> str:
+    """Without a conversation, what the IDs of all the agent's begin with."""
+    return Address.model_construct(
+        agent=agent, tenant=selection.tenant, conversation_id=selection.conversation_id or ""
+    ).workflow_id
 
 
 def of_write(tx: Tx, address: Address, key: str, message_id: str, call_id: str) -> list[AuditRecord]:

@@ -11,12 +11,12 @@ from opentelemetry import trace
 from surecall.core.errors import ConfigurationError
 from surecall.telemetry import spans
 
-INSTALL = "Install it with: pip install 'surecall[telemetry]'"
+INSTALL = "Install Surecall from its clone or wheel with the extra: pip install 'PATH[telemetry]'"
 _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
 
 @contextmanager
-def exporting_spans() -> Iterator[None]:
+def exporting_spans(service: str = "surecall-worker") -> Iterator[None]:
     """Does nothing unless the variables ask for traces. A provider that the application has set stays."""
     names = _exporter_names()
     if not names or spans.is_on():
@@ -31,7 +31,7 @@ def exporting_spans() -> Iterator[None]:
 
     resource = Resource.create({"surecall.version": version("surecall")})
     if str(resource.attributes["service.name"]).startswith("unknown_service"):
-        resource = resource.merge(Resource({"service.name": "surecall-worker"}))
+        resource = resource.merge(Resource({"service.name": service}))
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)
     for name in names:
         provider.add_span_processor(BatchSpanProcessor(_exporter(name)))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         delayed,
         faults,
         held,
+        pause,
     )
     from surecall.testing.temporal import TemporalServer
 else:
@@ -39,4 +40,5 @@ __all__ = [
     "delayed",
     "faults",
     "held",
+    "pause",
 ]

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 TEMPORAL_PACKAGE = "temporalio-cli >=1.7"
 POSTGRES_PACKAGE = "postgresql >=15"
+COMPOSE_PACKAGE = "docker-compose >=2.32"
 DEBIAN_POSTGRES = Path("/usr/lib/postgresql")
 # PostgreSQL refuses to run as root, and the account it runs as cannot read root's home.
 ROOT_CACHE = Path("/var/cache/surecall")
@@ -39,6 +40,12 @@ def postgres_binaries() -> Path:
             return server.parent
     cache = ROOT_CACHE if os.geteuid() == 0 else _user_cache()
     return _fetch_once("PostgreSQL", cache / "postgresql", lambda to: _install(POSTGRES_PACKAGE, to))
+
+
+def compose_binary() -> Path:
+    """A cached `docker-compose`. One on PATH may be version 1, which reads another format."""
+    prefix = _user_cache() / "compose"
+    return _fetch_once("Docker Compose", prefix, lambda to: _install(COMPOSE_PACKAGE, to)) / "docker-compose"
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:

@@ -3,6 +3,7 @@
 from surecall.tools.agent import READ_MORE, Agent
 from surecall.tools.arguments import Arguments
 from surecall.tools.calling import anyone, invoke
+from surecall.tools.mcp import McpError, McpServer
 from surecall.tools.options import Retry
 from surecall.tools.plans import Plan
 from surecall.tools.shaping import Hidden, Masked, Plain
@@ -14,6 +15,8 @@ __all__ = [
     "Arguments",
     "Hidden",
     "Masked",
+    "McpError",
+    "McpServer",
     "Plain",
     "Plan",
     "Retry",

@@ -1,7 +1,8 @@
 """An agent: instructions, limits and tools."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
 from typing import Any, TypeVar, Unpack, cast, overload
@@ -18,8 +19,10 @@ from surecall.core.progress import Progress
 from surecall.core.results import Effect
 from surecall.tools import sources
 from surecall.tools.calling import Function, anyone, invoke, label, named_parameters_of, require_positional
-from surecall.tools.options import ActionOptions, Options, ReadOptions, WriteOptions, several
-from surecall.tools.tool import Tool
+from surecall.tools.mcp import McpServer
+from surecall.tools.mcp.exposed import Exposed, McpOptions
+from surecall.tools.options import ActionOptions, Options, ReadOptions, WriteOptions, authorizer, several
+from surecall.tools.tool import Tool, names_of
 
 READ_MORE = "read_more"
 MAX_DECLARATIONS = 512
@@ -42,6 +45,14 @@ def _read_more(cursor: str) -> Any:
 
 
 _READ_MORE_TOOL = Tool(READ_MORE, None, "read", sources.of_function(_read_more), {"authorize": anyone})
+
+
+@contextmanager
+def _about(tool: object) -> Iterator[None]:
+    try:
+        yield
+    except DefinitionError as error:
+        raise DefinitionError(f"tool {tool}: {error}") from None
 
 
 class Agent:
@@ -82,6 +93,8 @@ class Agent:
         self._origins: list[tuple[object, str]] = []
         self._after: dict[str, tuple[Any, ...]] = {}
         self._declarations: list[JsonObject] | None = None
+        self.mcp_servers: list[McpServer] = []
+        self._awaited: list[Exposed] = []
 
     def _check_settings(self) -> None:
         try:
@@ -152,8 +165,6 @@ class Agent:
         **options: Unpack[Options],
     ) -> Tool:
         """Declare a tool from a JSON Schema. The handler gets `(ctx, args)`; an action's, `(ctx, plan)`."""
-        if effect not in ("read", "write", "action"):
-            raise DefinitionError(f'tool {name}: effect is {effect!r}; use "read", "write" or "action"')
         return self._add(
             name,
             description,
@@ -162,6 +173,30 @@ class Agent:
             lambda: sources.of_schema(parameters, effect, handler, prepare),
             options,
         )
+
+    def mcp(
+        self, server: McpServer, /, *tools: str, effect: Effect = "action", **options: Unpack[McpOptions]
+    ) -> None:
+        """Declare these of a server's tools. The user confirms each call, unless `effect` says otherwise."""
+        if not isinstance(server, McpServer) or not tools or not all(isinstance(it, str) for it in tools):
+            raise DefinitionError(
+                'mcp() takes an McpServer and the tools to expose, as in agent.mcp(server, "get_invoice")'
+            )
+        for tool in tools:
+            with _about(tool):
+                exposed = Exposed(server, tool, effect, options)
+                authorizer(exposed.options, self.authorize)
+                self._take(*names_of(exposed.name, effect))
+            self._awaited.append(exposed)
+        self.mcp_servers += [] if server in self.mcp_servers else [server]
+
+    def add_mcp_tools(self) -> None:
+        """Complete what `mcp` began, once the servers' declarations are known."""
+        while self._awaited:
+            it = self._awaited[0]
+            with _about(it.name):
+                tool = Tool(it.name, it.description, it.effect, it.source(), it.options, self.authorize)
+            self._register(tool, self._awaited.pop(0), it.options)
 
     def _decorate(self, effect: Effect, target: Any, given: dict[str, Any]) -> Any:
         def register(target: Any) -> Any:
@@ -190,17 +225,19 @@ class Agent:
         source: Callable[[], sources.Source],
         options: Options,
     ) -> Tool:
-        try:
-            if not isinstance(name, str):
-                raise DefinitionError("the name must be text")
+        with _about(name):
             tool = Tool(name, description, effect, source(), options, self.authorize)
-            for taken in {tool.name, tool.short_name} & self._names.keys():
-                cause = "reserved for paging" if taken == READ_MORE else f"already taken in agent {self.name}"
-                raise DefinitionError(f"the name {taken} is {cause}; rename the tool or pass name=")
-        except DefinitionError as error:
-            raise DefinitionError(f"tool {name}: {error}") from None
+            self._take(tool.name, tool.short_name)
+        return self._register(tool, origin, options)
+
+    def _take(self, name: str, short_name: str) -> None:
+        for taken in {name, short_name} & self._names.keys():
+            cause = "reserved for paging" if taken == READ_MORE else f"already taken in agent {self.name}"
+            raise DefinitionError(f"the name {taken} is {cause}; rename the tool or pass name=")
+        self._names |= {name: name, short_name: name}
+
+    def _register(self, tool: Tool, origin: object, options: Options) -> Tool:
         self._tools[tool.name] = tool
-        self._names |= {tool.name: tool.name, tool.short_name: tool.name}
         self._origins.append((origin, tool.name))
         self._declarations = None
         if after := several(options.get("after")):
@@ -262,7 +299,7 @@ class Agent:
                     f"agent {self.name}: {place} names {name}, which is not one of its tools; "
                     f"declare it, or use one of: {', '.join(self._tools)}"
                 )
-        if self.mode.name == "ANY" and not self._tools:
+        if self.mode.name == "ANY" and not (self._tools or self._awaited):
             raise DefinitionError(
                 f"agent {self.name}: mode ANY needs a tool to call; declare one or use AUTO"
             )

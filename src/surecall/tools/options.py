@@ -100,6 +100,8 @@ _FITTING = {
 
 
 def check_options(effect: Effect, options: Options) -> None:
+    if effect not in _FITTING:
+        raise DefinitionError(f'effect is {effect!r}; use "read", "write" or "action"')
     for name in options:
         if name not in _FITTING[effect]:
             if fits := [other for other, names in _FITTING.items() if name in names]:
@@ -128,6 +130,20 @@ def check_options(effect: Effect, options: Options) -> None:
         raise DefinitionError(
             'an action must name what it changes; add resource=, such as "order:{order_id}"'
         )
+
+
+def timeout_of(effect: Effect, options: Options) -> timedelta:
+    return options.get("timeout") or (READ_TIMEOUT if effect == "read" else WRITE_TIMEOUT)
+
+
+def authorizer(options: Options, agent_authorize: Function | None) -> Function:
+    own = options.get("authorize")
+    if (authorize := agent_authorize if own is None else own) is None:
+        raise DefinitionError(
+            "nothing says who may call it; pass authorize= to the tool or the agent, "
+            "or authorize=anyone to allow everybody"
+        )
+    return authorize
 
 
 def several(value: Any) -> tuple[Any, ...]:

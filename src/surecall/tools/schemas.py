@@ -1,6 +1,7 @@
 """Reading a JSON Schema, and rewriting one into the form that Gemini takes."""
 
 from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Any
 
 from referencing import Registry
@@ -25,6 +26,8 @@ _HOLD_SCHEMAS = _SAME_VALUE | {
 }
 _NOISE = {"title", "discriminator", "$schema", "$id", "$anchor", "$comment", "$defs", "definitions"}
 _NOTES = {"description", "default", "examples", "deprecated"}
+MAX_PARTS = 100_000
+"""With references written out. A few that each use the next twice make billions."""
 
 
 def map_children(schema: JsonObject, change: Callable[[JsonObject], Json]) -> JsonObject:
@@ -78,28 +81,34 @@ def references(root: JsonObject) -> dict[str, Json]:
             if not isinstance(targets[ref], dict):
                 raise DefinitionError(f"$ref {ref!r} must point at a schema object")
             pending.append(targets[ref])
+    unchecked = dict(targets)
     for ref in targets:
-        _refuse_empty_cycle({"$ref": ref}, targets, ())
+        _refuse_empty_cycle({"$ref": ref}, unchecked, ())
     return targets
 
 
-def _refuse_empty_cycle(schema: JsonObject, targets: dict[str, Json], trail: tuple[str, ...]) -> None:
+def _refuse_empty_cycle(schema: JsonObject, unchecked: dict[str, Json], trail: tuple[str, ...]) -> None:
     if (ref := schema.get("$ref")) in trail:
         raise DefinitionError(
             f"$ref {ref!r} is defined by itself; recurse only through a property or an item"
         )
-    if ref:
-        _refuse_empty_cycle(targets[ref], targets, (*trail, ref))
+    if ref in unchecked:
+        _refuse_empty_cycle(unchecked.pop(ref), unchecked, (*trail, ref))
     for child in _children({keyword: schema[keyword] for keyword in schema.keys() & _SAME_VALUE}):
-        _refuse_empty_cycle(child, targets, trail)
+        _refuse_empty_cycle(child, unchecked, trail)
 
 
 def for_gemini(root: JsonObject) -> JsonObject:
     """Without noise, and with references written out. One that recurs stays, with no sibling."""
     targets = references(root)
     recurring: list[str] = []
+    parts = count()
 
     def rewrite(schema: JsonObject, trail: tuple[str, ...]) -> JsonObject:
+        if next(parts) > MAX_PARTS:
+            raise DefinitionError(
+                f"with each `$ref` written out, the schema has over {MAX_PARTS:,} parts; use a simpler one"
+            )
         kept = {keyword: held for keyword, held in schema.items() if keyword not in _NOISE}
         kept = map_children(kept, lambda child: rewrite(child, trail))
         if "const" in kept:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from surecall.core.errors import DefinitionError
-from surecall.core.model import JsonObject
+from surecall.core.model import Json, JsonObject
 from surecall.core.results import Effect
 from surecall.tools import hints
 from surecall.tools.calling import Call, Function, is_context, label, named_parameters_of, require_positional
@@ -25,6 +25,8 @@ class Source:
     plan: Any = None
     plan_is_arguments: bool = False
     reconcile: Function | None = None
+    origin: Json = None
+    """What else the version depends on, such as an MCP server's own declaration."""
 
 
 def snake_case(name: str) -> str:

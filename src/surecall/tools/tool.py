@@ -20,13 +20,13 @@ from surecall.tools.calling import Call, Function, anyone, bind_check, label, no
 from surecall.tools.forms import as_text, digest, dumps
 from surecall.tools.options import (
     EXPIRY,
-    READ_TIMEOUT,
     RETRY_WINDOW,
-    WRITE_TIMEOUT,
     Options,
     Retry,
+    authorizer,
     check_options,
     several,
+    timeout_of,
 )
 from surecall.tools.parameters import TypedParameters
 from surecall.tools.plans import Plan, Planner
@@ -44,8 +44,22 @@ _EFFECT_NOTES = {
 _Key = Callable[[Context | None, Arguments], str | None]
 
 
+def names_of(name: str, effect: Effect) -> tuple[str, str]:
+    """The name that is declared to the model, and the same without an action's prefix."""
+    if not isinstance(name, str):
+        raise DefinitionError("the name must be text")
+    short = name.removeprefix("prepare_") if effect == "action" else name
+    declared = f"prepare_{short}" if effect == "action" else name
+    if not short or not _NAME.fullmatch(declared):
+        raise DefinitionError(
+            f"Gemini refuses the name {declared!r}; pass name= with up to 64 letters, digits and "
+            "`_.:-`, starting with a letter or `_`"
+        )
+    return declared, short
+
+
 class Tool:
-    """Made by `Agent.read`, `write`, `action` and `add_tool`."""
+    """Made by `Agent.read`, `write`, `action`, `add_tool` and `mcp`."""
 
     def __init__(
         self,
@@ -58,13 +72,7 @@ class Tool:
     ) -> None:
         check_options(effect, options)
         self.effect = effect
-        self.short_name = name.removeprefix("prepare_") if effect == "action" else name
-        self.name = f"prepare_{self.short_name}" if effect == "action" else name
-        if not self.short_name or not _NAME.fullmatch(self.name):
-            raise DefinitionError(
-                f"Gemini refuses the name {self.name!r}; pass name= with up to 64 letters, digits and "
-                "`_.:-`, starting with a letter or `_`"
-            )
+        self.name, self.short_name = names_of(name, effect)
         description = source.description if description is None else description
         if not isinstance(description, str) or not description.strip():
             raise DefinitionError("the model needs to know what it does; add a docstring or description=")
@@ -103,10 +111,11 @@ class Tool:
             self.view if inspect.isclass(self.view) else None,
         )
         contracts = [hints.contract_of(shape, self._source.namespace) for shape in shapes]
-        return digest([self.name, self.effect, self.description, self.parameters, contracts, summary])[:12]
+        parts = [self.name, self.effect, self.description, self.parameters, contracts, summary]
+        return digest([*parts, self._source.origin] if self._source.origin else parts)[:12]
 
     def _set_limits(self, options: Options) -> None:
-        self.timeout = options.get("timeout") or (READ_TIMEOUT if self.effect == "read" else WRITE_TIMEOUT)
+        self.timeout = timeout_of(self.effect, options)
         self.retry = options.get("retry") or Retry()
         self.concurrency = options.get("concurrency")
         self.parallel = options.get("parallel", False)
@@ -124,13 +133,7 @@ class Tool:
         )
 
     def _bind_checks(self, options: Options, agent_authorize: Function | None) -> None:
-        own = options.get("authorize")
-        authorize = agent_authorize if own is None else own
-        if authorize is None:
-            raise DefinitionError(
-                "nothing says who may call it; pass authorize= to the tool or the agent, "
-                "or authorize=anyone to allow everybody"
-            )
+        authorize = authorizer(options, agent_authorize)
         self.open_to_anyone = authorize is anyone
         self._authorize = self._bind(authorize, "authorize", "ctx", shared=authorize is agent_authorize)
         self._checks = [self._bind(check, "check", "ctx") for check in several(options.get("check"))]

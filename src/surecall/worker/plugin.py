@@ -29,6 +29,7 @@ from surecall.store import schema
 from surecall.store.database import Database
 from surecall.telemetry.observing import observe
 from surecall.tools import Agent
+from surecall.tools.mcp import discovery
 from surecall.worker.app import App
 from surecall.worker.logs import scrub_logs
 from surecall.worker.sweeper import schedule_sweeps
@@ -107,8 +108,9 @@ class SurecallPlugin(SimplePlugin):
         database = Database.from_settings(self.settings)
         stack.callback(database.close)
         await asyncio.to_thread(schema.verify, database)
-        await observe(stack, database, self.app.agents, self.settings)
         await stack.enter_async_context(self.app.lifespan())
+        await stack.enter_async_context(discovery.connected(self.app.agents))
+        await observe(stack, database, self.app.agents, self.settings)
         self._runtime = Runtime(
             {agent.name: agent for agent in self.app.agents}, self.settings, database, gemini
         )

@@ -111,6 +111,10 @@ class Inbox:
                 raise refuse(
                     MessageConflict, "This message_id was already used for another text. Give each its own."
                 )
+            if known.message.files != message.files:
+                raise refuse(
+                    MessageConflict, "This message_id was already used with other files. Give each its own."
+                )
             return known
         if (
             len(self.messages) >= MAX_QUEUED_MESSAGES

@@ -21,7 +21,9 @@ def of_message(message: Message) -> str:
     if message.from_staff:
         return f"Record {message.kind.replace('_', '-')} by {quoted(str(message.author))}"
     kind = "notice" if message.kind == "notice" else "message"
-    return f"Gemini reads the {kind} {quoted(message.text, 100)}"
+    names = ", ".join(file.name for file in message.files)
+    said = [quoted(message.text, 100)] if message.text.strip() else []
+    return " ".join([f"Gemini reads the {kind}", *said, *([f"with {quoted(names)}"] if names else [])])
 
 
 def of_answers(outcomes: Iterable[tuple[PlannedCall, str]]) -> str:

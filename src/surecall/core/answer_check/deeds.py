@@ -49,10 +49,12 @@ class Deed:
     asked: Json
     result: Json
     in_ledger: bool = False
+    is_current: bool = False
 
     @cached_property
     def is_read(self) -> bool:
-        return not self.in_ledger and _read_name(self.tool)[0]
+        """In this turn the ledger has every write that went through, so only elsewhere do names count."""
+        return not self.in_ledger and ((self.is_current and self.ok) or _read_name(self.tool)[0])
 
     @cached_property
     def target(self) -> str:
@@ -196,7 +198,7 @@ def _was_called_off(failed: Deed) -> bool:
 def _correct(deed: Deed, writes: Sequence[Write]) -> None:
     """The ledger overrules what the model was told."""
     states = {write.state for write in writes if write.tool == deed.tool}
-    deed.in_ledger = bool(states)
+    deed.in_ledger, deed.is_current = bool(states), True
     if states and "succeeded" not in states:
         deed.ok = False
     elif states == {"succeeded"} and not deed.ok:

@@ -8,10 +8,13 @@ from itertools import islice
 
 from pydantic_core import to_json
 
+from surecall.core import showing
 from surecall.core.messages import Write
 from surecall.core.model import Json, JsonObject
 
 MAX_CONTENTS = 1_000
+# People often send a file first, and their question next.
+_READING_TURNS = 2
 _EMPHASIS = re.compile(r"\*(?<![\w*]\*)\*(?![*\s]|\d{4}(?![\d*]*\*)\b)|\*(?<=[^\s*]\*)\*(?![*\d])")
 
 
@@ -23,6 +26,22 @@ def plain(text: str) -> str:
 
 def newest_first(contents: Sequence[JsonObject]) -> Iterator[JsonObject]:
     return islice(reversed(contents), MAX_CONTENTS)
+
+
+def read_from_files(contents: Sequence[JsonObject]) -> tuple[list[str], bool]:
+    """What the model said just after a file came, and whether this turn is still so close to one.
+
+    The check cannot read a file, so it takes those words for what the file says. Later ones it does not.
+    """
+    quoted: list[str] = []
+    turns_left = 0
+    for content in contents[-MAX_CONTENTS:]:
+        if content["role"] == "user":
+            turns_left -= "text" in content["parts"][0]
+            turns_left = _READING_TURNS if showing.brings_files(content) else turns_left
+        elif turns_left > 0:
+            quoted += [plain(it["text"]) for it in content["parts"] if "text" in it and not it.get("thought")]
+    return quoted, turns_left > 0
 
 
 def searchable(value: Json) -> str:

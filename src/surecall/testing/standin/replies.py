@@ -17,7 +17,12 @@ class Call:
     signature: str | None = None
 
 
-Said = str | Call | Sequence[str | Call]
+@dataclass(frozen=True)
+class Pause:
+    until: float | threading.Event
+
+
+Said = str | Call | Sequence[str | Call | Pause]
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,11 @@ Scripted = Said | Finish | Body | Raw | Disconnect | Wait
 
 def call(name: str, /, **args: Json) -> Call:
     return Call(name, args)
+
+
+def pause(until: float | threading.Event) -> Pause:
+    """Between the pieces of a reply: a stream stops there for so many seconds, or until the event is set."""
+    return Pause(until)
 
 
 def delayed(seconds: float, reply: Scripted) -> Wait:

@@ -6,6 +6,9 @@ from functools import cached_property
 from pydantic.alias_generators import to_camel
 
 from surecall.core.model import JsonObject
+from surecall.testing.standin.media import Media
+
+BYTES_PER_TOKEN = 4
 
 
 def camel(fields: JsonObject) -> JsonObject:
@@ -31,6 +34,29 @@ class StandInRequest:
     def contents(self) -> list[JsonObject]:
         contents: list[JsonObject] = self.body.get("contents", [])
         return contents
+
+    @cached_property
+    def _blobs(self) -> list[tuple[JsonObject, str | None]]:
+        blobs: list[tuple[JsonObject, str | None]] = []
+        for content in self.contents:
+            for part in content["parts"]:
+                if "inlineData" in part:
+                    blobs.append((camel(part["inlineData"]), None))
+                elif "parts" in (answer := part.get("functionResponse", ())):
+                    inner = (camel(it).get("inlineData") for it in answer["parts"])
+                    blobs += [(camel(blob), answer["name"]) for blob in inner if blob]
+        return blobs
+
+    @cached_property
+    def files(self) -> list[Media]:
+        """The inline data of all contents, in order."""
+        return [Media.of(blob, tool) for blob, tool in self._blobs]
+
+    @property
+    def tokens(self) -> int:
+        """A file counts by its pictures or pages, not by its bytes."""
+        text = self.size - sum(len(blob.get("data", "")) for blob, _ in self._blobs)
+        return text // BYTES_PER_TOKEN + sum(file.tokens for file in self.files)
 
     @property
     def instructions(self) -> str:

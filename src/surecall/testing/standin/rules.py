@@ -55,6 +55,7 @@ def check(request: StandInRequest, signatures: Signatures, *, has_ref: bool) -> 
     _check_shapes(request.contents)
     _check_signatures(request, signatures)
     _check_pairing(request.contents)
+    _check_media(request)
     if has_ref:
         _check_references(request.contents)
 
@@ -112,6 +113,16 @@ def _check_shapes(contents: list[JsonObject]) -> None:
                     f"* GenerateContentRequest.contents[{index}].parts[{place}].data: "
                     "required oneof field 'data' must have one initialized field"
                 )
+
+
+def _check_media(request: StandInRequest) -> None:
+    try:
+        files = request.files
+    except ValueError:
+        raise Refusal("Invalid value at 'inline_data.data' (TYPE_BYTES), Base64 decoding failed.") from None
+    for file in files:
+        if objection := file.objection:
+            raise Refusal(objection)
 
 
 def _check_signatures(request: StandInRequest, signatures: Signatures) -> None:

@@ -8,13 +8,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 from surecall.gemini.exchange import STAND_IN_HEADER
+from surecall.testing.standin.replies import Pause
 
 
 class Response(NamedTuple):
     """With `drop`, the connection closes before the body's end is sent."""
 
     status: int
-    chunks: Sequence[bytes]
+    chunks: Sequence[bytes | Pause]
     sse: bool = False
     drop: bool = False
 
@@ -60,17 +61,33 @@ class Server:
                 response = await self._handler(path, headers, body)
                 if response is None:
                     return
-                writer.write(_encode(response))
-                await writer.drain()
+                await _send(writer, response)
                 if response.drop:
                     return
 
 
-def _encode(response: Response) -> bytes:
+async def wait(until: float | threading.Event) -> None:
+    if not isinstance(until, threading.Event):
+        await asyncio.sleep(until)
+        return
+    # Polled, because a thread for each held request would cap how many can wait.
+    while not until.is_set():  # noqa: ASYNC110
+        await asyncio.sleep(0.005)
+
+
+async def _send(writer: asyncio.StreamWriter, response: Response) -> None:
     head = (
         f"HTTP/1.1 {response.status} \r\n"
         f"content-type: {'text/event-stream' if response.sse else 'application/json'}\r\n"
         f"{STAND_IN_HEADER}: true\r\ntransfer-encoding: chunked\r\n\r\n"
     )
-    chunks = [b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in response.chunks if chunk]
-    return b"".join([head.encode(), *chunks, b"" if response.drop else b"0\r\n\r\n"])
+    ready = [head.encode()]
+    for chunk in response.chunks:
+        if isinstance(chunk, Pause):
+            writer.write(b"".join(ready))
+            ready.clear()
+            await wait(chunk.until)
+        elif chunk:
+            ready.append(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+    writer.write(b"".join([*ready, b"" if response.drop else b"0\r\n\r\n"]))
+    await writer.drain()

@@ -1,13 +1,11 @@
 """The stand-in itself: checks a request, picks the next reply and renders it as Gemini would."""
 
-import asyncio
 import json
 import os
 import re
 import secrets
-import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import httpx2
@@ -16,14 +14,13 @@ from google.genai import types
 
 from surecall.core.model import JsonObject
 from surecall.testing.standin import faults, rules
-from surecall.testing.standin.replies import Body, Call, Disconnect, Finish, Raw, Said, Scripted, Wait
-from surecall.testing.standin.request import StandInRequest
-from surecall.testing.standin.server import Response, Server
+from surecall.testing.standin.replies import Body, Call, Disconnect, Finish, Pause, Raw, Scripted, Wait
+from surecall.testing.standin.request import BYTES_PER_TOKEN, StandInRequest
+from surecall.testing.standin.server import Response, Server, wait
 from surecall.testing.standin.signatures import Signatures
 
 Responder = Callable[[StandInRequest], Scripted]
 
-BYTES_PER_TOKEN = 4
 _ROUTE = re.compile(
     r"/(?:v1|v1beta|(?:v1|v1beta1)(?:/projects/[^/]+/locations/[^/]+)?/publishers/google)"
     r"/models/(?P<model>[^/:]+):(?:generateContent|(?P<stream>streamGenerateContent\?alt=sse))"
@@ -140,12 +137,7 @@ class GeminiStandIn:
         else:
             raise LookupError("the script has run out and there is no responder")
         while isinstance(reply, Wait):
-            if isinstance(reply.until, threading.Event):
-                # Polled, because a thread for each held request would cap how many can wait.
-                while not reply.until.is_set():  # noqa: ASYNC110
-                    await asyncio.sleep(0.005)
-            else:
-                await asyncio.sleep(reply.until)
+            await wait(reply.until)
             reply = reply.reply
         match reply:
             case Disconnect():
@@ -159,11 +151,19 @@ class GeminiStandIn:
         return self._render(request, Finish("STOP", reply))
 
     def _render(self, request: StandInRequest, reply: Body | Finish) -> Response:
-        usage = {"promptTokenCount": request.size // BYTES_PER_TOKEN}
+        usage = {"promptTokenCount": request.tokens}
+        pauses: list[tuple[int, Pause]] = []
         if isinstance(reply, Body):
             bodies = [reply.json]
         else:
-            parts = self._parts(reply.said)
+            said = [reply.said] if isinstance(reply.said, str | Call) else reply.said
+            parts = self._parts([item for item in said if not isinstance(item, Pause)])
+            chunks_before, unsent = 0, iter(parts)
+            for item in said:
+                if isinstance(item, Pause):
+                    pauses.append((chunks_before, item))
+                elif request.stream:
+                    chunks_before += len(list(_pieces([next(unsent)])))
             usage["candidatesTokenCount"] = sum(
                 len(str(part.get("text") or part.get("functionCall", ""))) // BYTES_PER_TOKEN + 1
                 for part in parts
@@ -180,14 +180,16 @@ class GeminiStandIn:
             "responseId": secrets.token_hex(11),
         }
         frame = b"data: %b\r\n\r\n" if request.stream else b"%b"
-        chunks = [frame % json.dumps(common | body).encode() for body in bodies]
+        chunks: list[bytes | Pause] = [frame % json.dumps(common | body).encode() for body in bodies]
+        for at, item in reversed(pauses):
+            chunks.insert(at, item)
         return Response(200, chunks, request.stream, drop=isinstance(reply, Finish) and reply.drop)
 
-    def _parts(self, said: Said) -> list[JsonObject]:
+    def _parts(self, said: Sequence[str | Call]) -> list[JsonObject]:
         """Signs the first call or, in an answer without calls, the last text."""
         parts: list[JsonObject] = []
         has_call = False
-        for item in [said] if isinstance(said, str | Call) else said:
+        for item in said:
             if isinstance(item, str):
                 parts.append({"text": item})
                 continue

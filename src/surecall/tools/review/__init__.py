@@ -39,3 +39,7 @@ def _flaws_of_agent(agent: Agent) -> Iterator[tuple[Rule, Flaw]]:
         cause, _, remedy = str(error).rpartition("; ")
         yield Rule.INVALID_AGENT, Flaw(f"No worker would start: {cause}.", f"To correct it, {remedy}.")
     yield from ((Rule.MISSING_LIMIT, flaw) for flaw in limits.budget_switched_off(agent))
+    for name in (server.name for server in agent.mcp_servers if not server.pin):
+        cause = f"A worker that starts accepts whatever the MCP server {name} then declares."
+        remedy = f'Pass pin="{name}.mcp.json", run `surecall check APP --record`, and commit the file.'
+        yield Rule.UNPINNED_SERVER, Flaw(cause, remedy)

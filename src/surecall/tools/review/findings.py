@@ -19,6 +19,7 @@ class Rule(StrEnum):
     MISSING_LIMIT = "missing-limit"
     REJECTED_SCHEMA = "rejected-schema"
     UNRECORDED_VERSION = "unrecorded-version"
+    UNPINNED_SERVER = "unpinned-server"
     INVALID_AGENT = "invalid-agent"
 
 

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter
 
-from surecall.core.errors import ConfigurationError
-from surecall.core.model import Json, describe
+from surecall.core.model import Json
+from surecall.tools import recorded as recorded_file
 from surecall.tools.agent import Agent
 from surecall.tools.forms import digest
 from surecall.tools.review.findings import Finding, Rule, listed
@@ -31,30 +31,14 @@ _FILE = TypeAdapter(Recorded)
 
 
 def read(path: Path) -> Recorded:
-    try:
-        return _FILE.validate_python(json.loads(path.read_bytes()))
-    except OSError as error:
-        cause = error.strerror
-    except ValidationError as error:
-        cause = describe(error)
-    except (ValueError, RecursionError) as error:
-        cause = f"it is not JSON: {error}"
-    raise ConfigurationError(
-        f"{path} cannot be read ({cause}). Restore it from version control, or write a new one with "
-        "--record once it is out of the way."
-    )
+    return recorded_file.read(path, _FILE)
 
 
 def record(path: Path, agents: Sequence[Agent]) -> None:
     """The entries of other agents stay, since several apps can share a folder."""
     recorded = (read(path) if path.exists() else {}) | {agent.name: _entries(agent) for agent in agents}
     text = json.dumps(_FILE.dump_python(recorded), indent=2, sort_keys=True, ensure_ascii=False)
-    draft = path.with_name(f"{path.name}.new")
-    try:
-        draft.write_bytes(f"{text}\n".encode())
-        draft.replace(path)
-    except OSError as error:
-        raise ConfigurationError(f"{path} cannot be written ({error.strerror}). Check its folder.") from None
+    recorded_file.write(path, text)
 
 
 def compare(agent: Agent, recorded: Recorded) -> Iterator[Finding]:

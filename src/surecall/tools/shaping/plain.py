@@ -16,7 +16,9 @@ from uuid import UUID
 import pydantic_core
 from pydantic import AnyUrl, BaseModel, NameEmail, Secret, SecretBytes, SecretStr
 
+from surecall.core.attachments import File
 from surecall.core.model import Json, JsonObject
+from surecall.tools.shaping.attached import FileJson
 
 MAX_DEPTH = 32
 MAX_VALUES = 10_000_000
@@ -102,7 +104,7 @@ def with_text_keys(mapping: Mapping[Any, Any]) -> Mapping[str, Any]:
 
 
 def scalar(value: object) -> Json:
-    """`value` as a JSON scalar. An unknown object gives only its type, since a repr can hold anything."""
+    """`value` as a JSON scalar, or a file's reference. An unknown object gives its type, never its repr."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, Enum):
@@ -126,6 +128,8 @@ def scalar(value: object) -> Json:
         return f"<{memoryview(value).nbytes:,} bytes>"
     if isinstance(value, SecretStr | SecretBytes | Secret):
         return "**********"
+    if isinstance(value, File):
+        return FileJson(value)
     return scalar(str(value)) if isinstance(value, _AS_TEXT) else Opaque(f"<{type(value).__name__}>")
 
 

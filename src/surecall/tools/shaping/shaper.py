@@ -8,10 +8,13 @@ from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any, get_origin, get_type_hints
 
+from surecall.core.attachments import File
 from surecall.core.errors import DefinitionError
 from surecall.core.model import Json
+from surecall.core.results import Result
 from surecall.core.scrub import scrub, scrub_text
 from surecall.tools.shaping.aggregate import loses_currency
+from surecall.tools.shaping.attached import Attached
 from surecall.tools.shaping.declared import is_record, opaque_class_in, unwrap
 from surecall.tools.shaping.paging import Pager, cut_text, without_refs
 from surecall.tools.shaping.plain import Walk, encode, only_opaque, to_json
@@ -38,6 +41,18 @@ class Shaped:
     """The `data` of each later page, by its cursor."""
     problem: str | None = None
     """For the audit store: why there is no `data`."""
+    files: tuple[File, ...] = ()
+    """Those that `data` and the pages refer to."""
+    file_problems: tuple[str, ...] = ()
+
+    def as_result(self) -> Result:
+        return Result(
+            ok=True,
+            summary=self.summary,
+            data=self.data,
+            paged=bool(self.pages) or None,
+            files=tuple(file.ref for file in self.files),
+        )
 
 
 class Shaper:
@@ -83,15 +98,24 @@ class Shaper:
             _require_content(data)
         except ValueError as error:
             return Shaped(raw, "The result could not be shown.", problem=str(error))
+        attached, cut = Attached(), encode(data)
+        if b'"id":"file_' in cut or b'"error":"The file ' in cut:
+            cut = encode(data := attached.take(data))
         # Often nothing was dropped, and then the scrubbing is done already.
-        data = scrubbed if (cut := encode(data)) == encoded else scrub(data)
+        data = scrubbed if cut == encoded else scrub(data)
         if b'"$ref"' in cut:
             data = without_refs(data)
         pager = Pager(
             cursor_seed, may_sum=cache(lambda: data is scrubbed or not loses_currency(scrubbed, data))
         )
         fitted = pager.fit(data)
-        return Shaped(raw, _summary(data, fitted, pager), fitted, pager.pages)
+        summary = _summary(data, fitted, pager)
+        # Scrubbing or a cut may have removed a reference, and its file goes with it.
+        left = encode([fitted, pager.pages]) if attached.files else b""
+        files = tuple(file for id, file in attached.files.items() if id.encode() in left)
+        if files:
+            summary += f" {_counted(files, 'file')} attached, in the order of the references."
+        return Shaped(raw, summary, fitted, pager.pages, None, files, tuple(attached.problems))
 
     def display(self, value: object) -> Json:
         """The model-facing shape, neither paged nor cut. Raises ValueError if `value` does not fit it."""

@@ -1,0 +1,26 @@
+"""`Records` for code that blocks. It is apart from the rest because it loads the SQL libraries."""
+
+from surecall.client.bridge import Twin, blocking, iterating
+from surecall.client.records import Records
+
+
+class BlockingRecords(Twin[Records]):
+    """`Records`, with methods that block and plain iterators."""
+
+    transcript = blocking(Records.transcript)
+    file = blocking(Records.file)
+    owner = blocking(Records.owner)
+    ping = blocking(Records.ping)
+    find = blocking(Records.find)
+    feedback = blocking(Records.feedback)
+    report = blocking(Records.report)
+    conversations = blocking(Records.conversations)
+    writes = blocking(Records.writes)
+    write = blocking(Records.write)
+    resolve = blocking(Records.resolve)
+    audit_page = blocking(Records.audit_page)
+    erase_conversation = blocking(Records.erase_conversation)
+    erase_user = blocking(Records.erase_user)
+    prune = blocking(Records.prune)
+    rotate_keys = blocking(Records.rotate_keys)
+    audit = iterating(Records.audit)

@@ -1,0 +1,3 @@
+from tests.bank import Bank
+
+agent = Bank().agent()
