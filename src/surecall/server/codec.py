@@ -1,7 +1,6 @@
 """Temporal's codec protocol over HTTP, through which its UI and CLI read encrypted history."""
 
 import hmac
-import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from threading import Thread
@@ -16,6 +15,7 @@ from temporalio.api.common.v1 import Payloads
 from surecall.client.codec import EncryptionCodec
 from surecall.core.errors import ConfigurationError
 from surecall.core.keyring import Keyring
+from surecall.server.running import listen, url_of
 
 # Twice what one of Temporal's gRPC messages can hold, which leaves room for base64.
 MAX_BODY_BYTES = 8 * 2**20
@@ -74,18 +74,12 @@ async def _body(request: Request) -> bytes:
 @contextmanager
 def listening(app: FastAPI, host: str, port: int = 0) -> Iterator[str]:
     """Serve on a thread while the block runs. Yields the URL."""
-    is_v6 = ":" in host
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
-    except OSError as error:
-        raise ConfigurationError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port."
-        ) from None
+    listener = listen(host, port)
     # An access log would show the token wherever it is part of the path.
     config = uvicorn.Config(app, access_log=False, log_config=None, timeout_graceful_shutdown=2)
     server = uvicorn.Server(config)
     thread = Thread(target=server.run, args=[[listener]], name="surecall-codec", daemon=True)
-    url = f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}"
+    url = url_of(listener)
     thread.start()
     try:
         yield url

@@ -1,0 +1,95 @@
+"""Where in the stored conversation a run starts to read."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from pydantic_core import to_json
+
+from surecall.core import events as ev
+from surecall.core.confirmation import CardState
+from surecall.core.messages import Address, Confirmation, Message, Turn
+from surecall.store import feed, timeline, transcript
+from surecall.store.database import Tx
+from surecall.store.feed import Position
+from surecall.store.tables import events, steps
+from surecall.store.timeline import CallRecord, CardRecord, Resolved, Said, TurnRecord
+
+MAX_TURNS = 200
+
+_e, _s = events.c, steps.c
+_OLDEST_TURN = (
+    sa.select(_s.message_id)
+    .where(_s.conversation == sa.bindparam("of"), _s.round == 0)
+    .order_by(_s.seq.desc())
+    .offset(MAX_TURNS - 1)
+    .limit(1)
+)
+_TURN_AT = (
+    sa.select(_e.message_id)
+    .where(feed.OF_CONVERSATION, _e.first <= sa.bindparam("number"), _e.message_id.is_not(None))
+    .order_by(_e.first.desc())
+    .limit(1)
+)
+_BEFORE_TURN = sa.select(sa.func.min(_e.first) - 1).where(
+    feed.OF_CONVERSATION, _e.message_id == sa.bindparam("message_id")
+)
+_FIRST_STEP = sa.select(_e.step).where(feed.OF_CONVERSATION, _e.step.is_not(None)).order_by(_e.first).limit(1)
+
+
+class Past(NamedTuple):
+    after: int = 0
+    """The number of the event to read on from."""
+    earlier: tuple[ev.Event, ...] = ()
+    """Unnumbered events, for the turns of a release that recorded none."""
+
+
+def find(tx: Tx, address: Address, position: Position, seen: int) -> Past:
+    """From the turn that the event `seen` is part of, since the client may have only some of that turn."""
+    of = {"of": position.conversation}
+    oldest = tx.execute(_OLDEST_TURN, of).scalar()
+    reached = tx.execute(_TURN_AT, of | {"number": seen}).scalar() if 0 < seen <= position.last else None
+    starts = (tx.execute(_BEFORE_TURN, of | {"message_id": it}).scalar() for it in (oldest, reached) if it)
+    if after := max(filter(None, starts), default=0):
+        return Past(after)
+    if (step := tx.execute(_FIRST_STEP, of).scalar()) == 1:
+        return Past()
+    turns = timeline.read(tx, address, position.user, step and str(step), MAX_TURNS).turns
+    return Past(0, tuple(event for turn in turns for event in _retold(turn)))
+
+
+def stored_message(tx: Tx, conversation: str, message_id: str) -> Message | None:
+    """None until its turn's first step is stored."""
+    if transcript.latest_step(tx, conversation, message_id) is None:
+        return None
+    return transcript.first_step(tx, conversation, message_id).state.message
+
+
+def _retold(turn: TurnRecord) -> Iterator[ev.Event]:
+    id, text, card = turn.message_id, "", None
+    for entry in turn.entries:
+        match entry:
+            case Said(kind="user" | "reply" as kind):
+                yield ev.MessageEvent(message_id=id, kind=kind, text=entry.text, author=entry.author)
+            case Said():
+                text = entry.text
+                yield ev.TextEvent(message_id=id, step=0, text=text)
+            case CardRecord():
+                card = entry
+            case CallRecord(call_id=call_id, tool=tool):
+                text, arguments = "", to_json(entry.arguments).decode()
+                yield ev.CallEvent(message_id=id, call_id=call_id, tool=tool, arguments=arguments)
+                if entry.outcome:
+                    yield ev.ResultEvent(
+                        message_id=id, call_id=call_id, tool=tool, outcome=entry.outcome, write=entry.write
+                    )
+                elif card and card.state is CardState.PENDING:
+                    shown = Confirmation.model_validate(dict(card))
+                    yield ev.ConfirmationEvent(message_id=id, call_id=call_id, confirmation=shown)
+                card = None
+    if turn.status not in ("unfinished", "awaiting_confirmation"):
+        ended = Turn(message_id=id, status=turn.status, text=text, reason=turn.reason)
+        yield ev.TurnEvent(message_id=id, turn=ended)
+    for entry in turn.entries:
+        if isinstance(entry, Resolved):
+            yield ev.ResolvedEvent(message_id=id, write=entry.write)

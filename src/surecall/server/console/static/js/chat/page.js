@@ -1,0 +1,146 @@
+// The chat: the user's own conversations, one of them open.
+
+import { Draft } from "../conversation/draft.js";
+import { Session } from "../conversation/session.js";
+import { h } from "../lib/dom.js";
+import { when } from "../lib/format.js";
+import { icon } from "../lib/icons.js";
+import { link } from "../lib/route.js";
+import { redraw } from "../lib/screen.js";
+import { keep, newId, recall } from "../lib/storage.js";
+import { badge, button, emptyState, iconButton } from "../lib/widgets.js";
+import { callsButton, callsView } from "../operator/calls.js";
+import { listView, paneHeader, panesView, row, showPane } from "../panes.js";
+import { composerView, focusComposer } from "./composer.js";
+import { threadView, troubleView } from "./thread.js";
+
+export class ChatPage {
+  session = null;
+
+  constructor(shell, [agent, id], signal) {
+    Object.assign(this, { shell, signal, me: shell.me });
+    this.agent = [recall("agent"), ...this.me.agents].find((name) => this.me.agents.includes(name));
+    if (id) this.#open(agent, id);
+    shell.conversations.refresh();
+  }
+
+  #open(agent, id, isNew = false) {
+    const onRead = (record) => this.shell.noticeChange(this.shell.conversations, record);
+    this.session = new Session({
+      me: this.me,
+      agent,
+      id,
+      asStaff: false,
+      isNew,
+      signal: this.signal,
+      onRead,
+    });
+  }
+
+  #send() {
+    if (!this.session) {
+      const id = `web-${newId()}`;
+      history.replaceState(null, "", link("chat", this.agent, id));
+      this.#open(this.agent, id, true);
+      Draft.of("new").moveTo(this.session.draft);
+    }
+    this.session.send("messages");
+  }
+
+  view() {
+    const { session } = this;
+    return panesView(
+      this.#list(),
+      [this.#header(), session ? threadView(session) : this.#welcome(), this.#composer()],
+      this.me.operator && callsView(session),
+    );
+  }
+
+  #list() {
+    const start = () => {
+      showPane("main");
+      requestAnimationFrame(focusComposer);
+    };
+    const rowOf = ({ agent, conversation_id: id, created_at, handed_off }) =>
+      row(
+        link("chat", agent, id),
+        [when(created_at), handed_off && badge("warn", "With staff")],
+        `${agent} · ${id}`,
+      );
+    return [
+      paneHeader(
+        "Conversations",
+        iconButton("cross", "Close the list", { class: "on-phone", onclick: () => showPane("main") }),
+      ),
+      h("a.button.new", { href: link("chat"), onclick: start }, icon("plus"), "New conversation"),
+      h("div.scrolls", null, listView(this.shell.conversations, rowOf, "None yet.")),
+    ];
+  }
+
+  #header() {
+    const { session } = this;
+    return h(
+      "header.pane-header",
+      null,
+      iconButton("list", "Conversations", { class: "on-phone", onclick: () => showPane("list") }),
+      h(
+        "div.titles",
+        null,
+        h("h1", null, session?.agent ?? "New conversation"),
+        session && h("p", null, session.id),
+      ),
+      session?.timeline.record?.handed_off && badge("warn", icon("person"), "With staff"),
+      this.me.operator && session && callsButton(),
+    );
+  }
+
+  #welcome() {
+    const onchange = ({ target }) => {
+      keep("agent", (this.agent = target.value));
+      redraw();
+    };
+    const options = this.me.agents.map((name) => h("option", { value: name }, name));
+    return h(
+      "div.welcome",
+      null,
+      emptyState(
+        "chat",
+        "What do you need?",
+        "Actions are shown to you as a plan first, and run only if you approve.",
+      ),
+      h("label.inline", null, "Agent", h("select", { value: this.agent, onchange }, options)),
+    );
+  }
+
+  #composer() {
+    const { session } = this;
+    const draft = session?.draft ?? Draft.of("new");
+    const status = session?.timeline.turns().at(-1)?.status;
+    // One at a time, since two requests could overtake each other.
+    const canSend = () =>
+      Boolean((draft.text.trim() || draft.files.length) && !draft.reading && !session?.unsent.length);
+    const stop = () => {
+      session.stop();
+      focusComposer();
+    };
+    return composerView(draft, {
+      label: "Message",
+      canSend,
+      onSend: () => this.#send(),
+      takesFiles: true,
+      trouble: session && troubleView(session),
+      hint: hintFor(session, status),
+      buttons: [
+        status === "unfinished" &&
+          button("", { off: session.isStopping, onclick: stop }, icon("stop"), "Stop"),
+        iconButton("send", "Send", { class: "primary", type: "submit", off: !canSend() }),
+      ],
+    });
+  }
+}
+
+function hintFor(session, status) {
+  if (status === "awaiting_confirmation") return "Sending a message withdraws the open confirmation.";
+  if (session?.timeline.record?.handed_off) return "A person has this conversation, and will reply here.";
+  return h("span.on-desktop", null, "Enter sends. Shift+Enter starts a new line.");
+}

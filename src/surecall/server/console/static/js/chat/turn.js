@@ -1,0 +1,151 @@
+// One turn of the thread: a message and all that followed it.
+
+import { fileChip, fileList } from "../conversation/files.js";
+import { hasEnded } from "../conversation/timeline.js";
+import { statement } from "../conversation/wording.js";
+import { h } from "../lib/dom.js";
+import { exactly, words } from "../lib/format.js";
+import { icon } from "../lib/icons.js";
+import { iconButton } from "../lib/widgets.js";
+import { cardView, receiptView } from "./card.js";
+
+const STAFF_NOTES = {
+  notice: "The application told the model",
+  hand_off: "took over",
+  hand_back: "handed back",
+};
+const STOPS = {
+  cancelled: "Stopped.",
+  superseded: null,
+  interrupted: "This turn was interrupted.",
+};
+const BENIGN = ["DECLINED", "SUPERSEDED", "EXPIRED", "NOT_RUN"];
+
+export function turnView(session, turn) {
+  const isRunning = turn.status === "unfinished";
+  const isStored = (text) => turn.entries.some((entry) => entry.kind === "assistant" && entry.text === text);
+  const streamed = turn.streamed && !isStored(turn.streamed) && turn.streamed;
+  const entries = streamed
+    ? [...turn.entries, { kind: "assistant", text: streamed, isStreaming: true }]
+    : turn.entries;
+  const isBusy = isRunning && !streamed && !entries.some((entry) => entry.kind === "call" && !entry.outcome);
+  return h(
+    "article.turn",
+    { key: turn.message_id, "data-turn": turn.message_id },
+    entries.map((_, place) => entryView(session, turn, entries, place)),
+    isBusy &&
+      entries[0]?.kind !== "reply" &&
+      h("p.thinking", { role: "img", "aria-label": "Working" }, h("i"), h("i"), h("i")),
+    turn.status === "stopped" && stopNote(turn),
+    canBeRated(turn) && rating(session, turn),
+  );
+}
+
+function entryView(session, turn, entries, place) {
+  const entry = entries[place];
+  if (entry.kind === "call") return callView(session, turn, entries, place);
+  if (entry.kind === "resolved") return receiptView(entry.write);
+  if (entry.kind === "card") return null;
+  if (entry.kind in STAFF_NOTES) return staffNote(session, entry);
+  return saidView(session, entry);
+}
+
+/** Only what is stored has `at`. */
+export function saidView(session, { kind, text, at, author, files, isStreaming }) {
+  const isOwn = kind === (session.asStaff ? "reply" : "user");
+  const user = session.timeline.record?.user;
+  const speaker = {
+    user: session.asStaff ? user : "You",
+    reply: author ? `${author} · staff` : "Staff",
+    assistant: session.agent,
+  }[kind];
+  const isLabelled = kind === "reply" || session.asStaff;
+  return h(
+    "div.said",
+    { class: `${kind} ${isOwn ? "own" : ""} ${isStreaming ? "streaming" : ""}`, title: at && exactly(at) },
+    h("span", { class: isLabelled ? "speaker" : "unseen" }, speaker),
+    at
+      ? fileList(session, files)
+      : files?.length > 0 &&
+          h(
+            "div.files",
+            null,
+            files.map((file) => fileChip(file)),
+          ),
+    text && h("p.text", { dir: "auto" }, text),
+  );
+}
+
+function staffNote(session, { kind, author, text }) {
+  if (!session.asStaff) return null;
+  return h(
+    "p.aside",
+    null,
+    h("b", null, [author, STAFF_NOTES[kind]].filter(Boolean).join(" "), ": "),
+    h("bdi", null, text),
+  );
+}
+
+/** The call, then its card, then its receipt. The transcript puts a card just before its call. */
+function callView(session, turn, entries, place) {
+  const call = entries[place];
+  const card = entries[place - 1]?.kind === "card" && entries[place - 1];
+  const isLastOfWrite = !entries
+    .slice(place + 1)
+    .some((it) => it.kind === "call" && it.write?.key === call.write?.key);
+  return [
+    progress(call, card, turn),
+    card && cardView(session, card),
+    fileList(session, call.files),
+    call.write && isLastOfWrite && outcomeView(session, call.write),
+  ];
+}
+
+function outcomeView(session, write) {
+  // Late news has a receipt of its own, and one write gets one receipt.
+  if (write.state === "succeeded" || !session.timeline.settledLate.has(write.key)) return receiptView(write);
+  return h(
+    "p.aside",
+    null,
+    h("bdi", null, statement(write.summary)),
+    ": the outcome came later, and is shown below.",
+  );
+}
+
+export function standingOf(call, card, turn) {
+  if (call.outcome === "OK") return ["good", "check", "done"];
+  if (call.outcome === "HANDED_OFF") return ["warn", "person", "handed off"];
+  if (BENIGN.includes(call.outcome)) return ["plain", "cross", words(call.outcome)];
+  if (call.outcome)
+    return [call.outcome === "OUTCOME_UNKNOWN" ? "warn" : "bad", "alert", words(call.outcome)];
+  if (card?.state === "pending") return ["accent", "clock", "waiting for approval"];
+  return hasEnded(turn) ? ["plain", "cross", "not answered"] : ["accent", "spinner", "running"];
+}
+
+function progress(call, card, turn) {
+  const [tone, symbol, label] = standingOf(call, card, turn);
+  return h("p.progress", { class: tone }, icon(symbol), h("code", null, call.tool), h("span", null, label));
+}
+
+function stopNote({ reason }) {
+  const text = Object.hasOwn(STOPS, reason)
+    ? STOPS[reason]
+    : `This turn ended early: ${words(reason ?? "stopped")}.`;
+  return text && h("p.aside", null, text);
+}
+
+export function canBeRated(turn) {
+  const isByModel = turn.status !== "stopped" && turn.status !== "handed_off";
+  return hasEnded(turn) && isByModel && turn.entries.some((entry) => entry.kind === "assistant");
+}
+
+function rating(session, turn) {
+  const given = session.labelsOf(turn).right;
+  const choice = (right, label) =>
+    iconButton("thumb", label, {
+      class: right ? "" : "flipped",
+      "aria-pressed": given === right,
+      onclick: () => session.label(turn, { right }),
+    });
+  return h("div.rating", null, choice(true, "Right answer"), choice(false, "Wrong answer"));
+}

@@ -1,0 +1,70 @@
+// Small parts that several views share.
+
+import { h } from "./dom.js";
+import { icon } from "./icons.js";
+import { isRecord } from "./json.js";
+
+/** With `off` it does nothing but, unlike a disabled button, keeps the focus. */
+export function button(classes, { off = false, onclick, ...props }, ...children) {
+  const click = off ? (event) => event.preventDefault() : onclick;
+  const all = { type: "button", class: classes, "aria-disabled": off || null, onclick: click, ...props };
+  return h("button.button", all, children);
+}
+
+export function iconButton(name, label, { class: classes = "", ...props }) {
+  return button(`quiet square ${classes}`, { "aria-label": label, title: label, ...props }, icon(name));
+}
+
+export const badge = (tone, ...children) => h("span.badge", { class: tone }, children);
+
+export function problemNote(problem, ...actions) {
+  if (!problem) return null;
+  return h("div.note.bad", { role: "alert" }, icon("alert"), h("p", null, problem.message), actions);
+}
+
+export function emptyState(name, title, ...text) {
+  return h("div.empty", null, icon(name), h("h2", null, title), h("p", null, text));
+}
+
+export const loading = () => h("p.loading", null, icon("spinner"), "Loading…");
+
+/** Pairs of a name and a value. Those without a value are left out. */
+export function facts(pairs) {
+  const known = pairs.filter(([, value]) => value != null);
+  return h(
+    "dl.facts",
+    null,
+    known.map(([name, value]) => [h("dt", null, name), h("dd", null, value)]),
+  );
+}
+
+/** A direction override would show the account 1234 as 4321. */
+const inOrder = (text) => text.replace(/\p{Bidi_Control}/gu, "\ufffd");
+
+/** A plan, a receipt or arguments, with nothing left out. */
+export function fields(value) {
+  if (value == null) return null;
+  const shown = (it) => h("bdi", null, inOrder(typeof it === "string" ? it : JSON.stringify(it)));
+  if (!isRecord(value)) return h("p.value", null, shown(value));
+  return facts(
+    Object.entries(value).map(([name, it]) => [
+      inOrder(name.replaceAll("_", " ")),
+      isRecord(it) ? fields(it) : shown(it),
+    ]),
+  );
+}
+
+export function download(blob, name) {
+  // Without its type, a browser saves the file and never shows it under this origin.
+  const href = URL.createObjectURL(new Blob([blob], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** A form's `onsubmit`. */
+export function submitting(act) {
+  return (event) => {
+    event.preventDefault();
+    act(event);
+  };
+}

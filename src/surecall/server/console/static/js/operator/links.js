@@ -1,0 +1,5 @@
+import { link } from "../lib/route.js";
+
+export const writeLink = (key) => link("inbox", "write", key);
+export const staffLink = ({ agent, conversation_id }) =>
+  link("inbox", "conversation", agent, conversation_id);

@@ -1,0 +1,54 @@
+// The layout of a list, a main pane and the calls. A narrow screen shows one of them at a time.
+
+import { h } from "./lib/dom.js";
+import { focusOn } from "./lib/screen.js";
+import { button, loading, problemNote } from "./lib/widgets.js";
+
+let front = "main";
+
+export function resetPanes(pane) {
+  front = pane;
+}
+
+export function showPane(pane) {
+  front = pane;
+  focusOn(`.pane.${pane}`);
+}
+
+export function panesView(list, main, calls) {
+  return h(
+    "div.panes",
+    { "data-front": front, class: calls && "with-calls" },
+    h("nav.pane.list", { "aria-label": "List", tabindex: -1 }, list),
+    h("main.pane.main", { tabindex: -1 }, main),
+    calls && h("aside.pane.calls", { "aria-label": "Calls", tabindex: -1 }, calls),
+  );
+}
+
+export function paneHeader(title, ...controls) {
+  return h("header.pane-header", null, h("div.titles", null, h("h2", null, title)), controls);
+}
+
+export function listView(listing, rowOf, whenEmpty) {
+  const { items, problem, hasMore } = listing;
+  return [
+    problemNote(problem, button("small", { onclick: () => listing.refresh() }, "Try again")),
+    !items && !problem && loading(),
+    items && (items.length ? h("ul.rows", null, items.map(rowOf)) : h("p.none", null, whenEmpty)),
+    hasMore && button("small more", { onclick: () => listing.more() }, "Show more"),
+  ];
+}
+
+export function row(href, title, detail) {
+  const isCurrent = href === location.hash;
+  const props = {
+    href,
+    "aria-current": isCurrent ? "page" : null,
+    onclick: () => isCurrent && showPane("main"),
+  };
+  return h(
+    "li",
+    { key: href },
+    h("a.row", props, h("span.row-title", null, title), h("span.row-detail", null, detail)),
+  );
+}

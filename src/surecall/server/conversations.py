@@ -1,0 +1,164 @@
+"""What users do with their own conversations."""
+
+from urllib.parse import quote
+
+from fastapi import Request, Response
+from pydantic import BaseModel, Field
+
+from surecall.core import keys
+from surecall.core.attachments import File
+from surecall.core.messages import Turn
+from surecall.server import inputs
+from surecall.server.access import TheCaller, TheConversation
+from surecall.server.answers import WORKING, download, in_time
+from surecall.server.inputs import Cursor, Id, LastEventId, Limit, OptionalKey
+from surecall.server.openapi import BYTES, COMPONENTS, EVENTS, problems
+from surecall.server.routing import routes
+from surecall.server.streams import EventStream, event_frame, wants_stream
+from surecall.store.keyset import Page
+from surecall.store.labels import Labels
+from surecall.store.timeline import CallRecord, ConversationRecord, Transcript, TurnRecord
+
+own = routes("/v1", "conversations")
+router = routes(
+    "/v1/agents/{agent}/conversations/{conversation_id}", "conversations", responses=problems(404, 422)
+)
+
+
+class Me(BaseModel):
+    tenant: str
+    user: str
+    operator: bool
+    agents: list[str]
+    temporal_ui: str | None = Field(description="The namespace in the Temporal UI, for operators only.")
+
+
+class Cancelled(BaseModel):
+    turn: Turn | None = Field(description="How the running turn ended, or null if none was running.")
+
+
+@own.get("/me", **COMPONENTS)
+async def get_me(caller: TheCaller) -> Me:
+    """Who the caller is taken for, and which agents there are."""
+    service, temporal_ui = caller.service, None
+    if caller.is_operator and (url := service.settings.temporal_ui_url):
+        namespace = (await service.client()).temporal.namespace
+        temporal_ui = f"{url.rstrip('/')}/namespaces/{quote(namespace, safe='')}"
+    return Me(
+        tenant=caller.principal.tenant,
+        user=caller.principal.user,
+        operator=caller.is_operator,
+        agents=list(service.agents),
+        temporal_ui=temporal_ui,
+    )
+
+
+@own.get("/conversations", responses=problems(422))
+async def list_conversations(
+    caller: TheCaller, cursor: Cursor = None, limit: Limit = 50
+) -> Page[ConversationRecord]:
+    """The caller's own, newest first."""
+    principal, service = caller.principal, caller.service
+    return await (await service.records()).conversations(
+        tenant=principal.tenant, user=principal.user, agents=service.agents, cursor=cursor, limit=limit
+    )
+
+
+@router.post("/messages", response_model=Turn, responses=EVENTS | WORKING)
+async def send_message(
+    request: Request,
+    conversation: TheConversation,
+    key: inputs.RequiredKey,
+    body: inputs.TheMessage,
+    after: LastEventId = None,
+) -> Turn | Response:
+    """Answers once the turn has ended or waits for a confirmation. The first message starts a conversation.
+
+    With `Accept: text/event-stream`, gives the turn's events instead.
+    """
+    chat, files = await conversation.chat(), [File(it.data, it.name) for it in body.files]
+    if wants_stream(request):
+        events = chat.stream(body.text, files=files, message_id=key, after=after)
+        return EventStream(conversation.caller, events, event_frame)
+    return _for_user(await in_time(conversation, chat.send(body.text, files=files, message_id=key)))
+
+
+@router.post(
+    "/confirmations/{confirmation_id}", response_model=Turn, responses=EVENTS | WORKING | problems(409)
+)
+async def decide(
+    request: Request,
+    conversation: TheConversation,
+    confirmation_id: Id,
+    body: inputs.TheDecision,
+    key: OptionalKey = None,
+    after: LastEventId = None,
+) -> Turn | Response:
+    """Approve or decline a card, and get the turn after its commit. It streams as a message does."""
+    chat = await conversation.own_chat()
+    # A retry that was told "already decided" would look like a failure, and the user might ask again.
+    decision_id = key or keys.fingerprint("http", confirmation_id)
+    if wants_stream(request):
+        events = chat.stream_decision(
+            confirmation_id, approve=body.approve, decision_id=decision_id, after=after
+        )
+        return EventStream(conversation.caller, events, event_frame)
+    outcome = (chat.confirm if body.approve else chat.decline)(confirmation_id, decision_id=decision_id)
+    return _for_user(await in_time(conversation, outcome))
+
+
+@router.get("")
+async def get_transcript(
+    conversation: TheConversation, cursor: Cursor = None, limit: Limit = 50
+) -> Transcript:
+    """The latest turns, oldest first, and the open cards. Pass `earlier` as `cursor` for those before."""
+    caller, address = conversation.caller, conversation.address
+    transcript = await (await caller.service.records()).transcript(
+        address.agent, address.conversation_id, principal=caller.principal, cursor=cursor, limit=limit
+    )
+    return transcript.model_copy(update={"turns": list(map(_without_views, transcript.turns))})
+
+
+@router.get("/events", response_class=Response, responses=EVENTS)
+async def follow_events(conversation: TheConversation, after: inputs.ThePlace) -> Response:
+    """Every event past the given one, and each new one as it happens."""
+    events = await (await conversation.chat()).events(after)
+    return EventStream(conversation.caller, events, event_frame, at_once=True)
+
+
+@router.post("/cancel", response_model=Cancelled, responses=WORKING | problems(415))
+async def cancel_turn(conversation: TheConversation) -> Cancelled | Response:
+    """Stop the running turn, and withdraw its cards. A write in flight is finished first."""
+    turn = await in_time(conversation, (await conversation.own_chat()).cancel())
+    return turn if isinstance(turn, Response) else Cancelled(turn=turn and turn.for_user())
+
+
+@router.post("/messages/{message_id}/feedback")
+async def give_feedback(conversation: TheConversation, message_id: Id, body: inputs.TheFeedback) -> Labels:
+    """Label a finished turn, for the measures."""
+    caller, address = conversation.caller, conversation.address
+    return await (await caller.service.records()).feedback(
+        address.agent, address.conversation_id, message_id, principal=caller.principal, **dict(body)
+    )
+
+
+@router.get("/files/{file_id}", response_class=Response, responses=BYTES)
+async def get_file(conversation: TheConversation, file_id: Id) -> Response:
+    """An image or a PDF that the transcript lists."""
+    caller, address = conversation.caller, conversation.address
+    records = await caller.service.records()
+    return download(
+        await records.file(address.agent, address.conversation_id, file_id, principal=caller.principal)
+    )
+
+
+def _for_user(answer: Turn | Response) -> Turn | Response:
+    return answer.for_user() if isinstance(answer, Turn) else answer
+
+
+def _without_views(turn: TurnRecord) -> TurnRecord:
+    """Tools write their results for the model and their reasons for staff, and neither for a browser."""
+    entries = [
+        it.model_copy(update={"view": None}) if isinstance(it, CallRecord) else it for it in turn.entries
+    ]
+    return turn.model_copy(update={"entries": entries})

@@ -1,0 +1,139 @@
+"""The bodies and parameters of requests. None of them can carry an identity or a mode."""
+
+import base64
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import Depends, Header, Path, Query
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StrictBool,
+    StringConstraints,
+    WithJsonSchema,
+)
+
+from surecall.client.records import MAX_REASON_CHARACTERS
+from surecall.core.attachments import MAX_FILES
+from surecall.core.messages import MAX_MESSAGE_CHARACTERS, Name
+from surecall.core.model import Json
+from surecall.server.bodies import MAX_BODY_BYTES_WITH_FILES, JsonBody
+from surecall.store.keyset import MAX_PAGE
+from surecall.store.labels import ToolName
+
+_STANDARD_ALPHABET = bytes.maketrans(b"-_", b"+/")
+_MAX_EVENT_ID = 2**31 - 1
+_QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
+_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Text(Body):
+    text: Annotated[str, StringConstraints(min_length=1, max_length=MAX_MESSAGE_CHARACTERS)]
+
+
+def _decoded(text: object) -> bytes:
+    """Encoders differ in alphabet, padding and line breaks, and none of that changes the bytes."""
+    with suppress(ValueError):
+        if isinstance(text, str):
+            letters = text.encode("ascii").translate(_STANDARD_ALPHABET, b" \t\r\n").rstrip(b"=")
+            return base64.b64decode(letters + b"=" * (-len(letters) % 4), validate=True)
+    raise ValueError("must be base64, without a `data:` prefix")
+
+
+class NewFile(Body):
+    """An image or a PDF. Its content decides its type."""
+
+    name: Annotated[str, StringConstraints(max_length=2_000)] | None = None
+    media_type: Annotated[str, StringConstraints(max_length=100)] | None = None
+    data: Annotated[
+        bytes, PlainValidator(_decoded), WithJsonSchema({"type": "string", "contentEncoding": "base64"})
+    ]
+
+
+class NewMessage(Body):
+    """Text, files or both."""
+
+    text: Annotated[str, StringConstraints(max_length=MAX_MESSAGE_CHARACTERS)] = ""
+    files: list[NewFile] = Field([], max_length=MAX_FILES)
+
+
+class CardDecision(Body):
+    approve: StrictBool
+
+
+class TurnFeedback(Body):
+    """Give one or both."""
+
+    right: StrictBool | None = Field(None, description="Whether the answer was right.")
+    tools: list[ToolName] | None = Field(
+        None, max_length=100, description="All that should have been called."
+    )
+
+
+class Resolution(Body):
+    succeeded: StrictBool
+    reason: Annotated[str, StringConstraints(pattern=r"\S", max_length=MAX_REASON_CHARACTERS)]
+    receipt: Json = Field(None, description="Only for a write that succeeded.")
+
+
+def _unquoted(key: str) -> str:
+    """The IETF draft quotes the key, and most clients do not."""
+    quoted = _QUOTED.fullmatch(key)
+    key = re.sub(r"\\(.)", r"\1", quoted[1]) if quoted else key
+    if not (key.strip() and key.isascii() and key.isprintable() and len(key) <= 200):
+        raise ValueError("must be 1 to 200 printable ASCII characters, such as a UUID")
+    return key
+
+
+def _spelt_out(time: str) -> str:
+    """Pydantic would take 2027 or 20270102 for a Unix time. An offset's + becomes a space in a query."""
+    if not re.match(r"\d{4}-\d\d-\d\d[Tt ]", time):
+        raise ValueError("must be a date and a time with a zone, as in 2027-01-02T00:00:00Z")
+    return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", time)
+
+
+def _within_range(time: datetime) -> datetime:
+    if not _EARLIEST <= time <= _LATEST:
+        raise ValueError(f"must lie between the years {_EARLIEST.year} and {_LATEST.year}")
+    return time
+
+
+Key = Annotated[str, AfterValidator(_unquoted), WithJsonSchema({"type": "string", "pattern": "^[ -~]+$"})]
+_KEY = Header(alias="Idempotency-Key", description="Repeat it, and the request counts once.")
+RequiredKey = Annotated[Key, _KEY]
+OptionalKey = Annotated[Key | None, _KEY]
+LastEventId = Annotated[
+    int | None, Header(alias="Last-Event-ID", ge=0, le=_MAX_EVENT_ID, description="Resume past this event.")
+]
+After = Annotated[int | None, Query(ge=0, le=_MAX_EVENT_ID, description="Last-Event-ID overrides this.")]
+Cursor = Annotated[str | None, Query(max_length=100, description="From the page before.")]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+Moment = Annotated[
+    Annotated[AwareDatetime, BeforeValidator(_spelt_out), AfterValidator(_within_range)] | None, Query()
+]
+Filter = Annotated[Name | None, Query()]
+Id = Annotated[Name, Path()]
+
+
+async def _place(last: LastEventId = None, after: After = None) -> int | None:
+    """A browser's EventSource reconnects to the same URL, and adds the header."""
+    return after if last is None else last
+
+
+ThePlace = Annotated[int | None, Depends(_place)]
+TheText = Annotated[Text, Depends(JsonBody(Text))]
+TheMessage = Annotated[NewMessage, Depends(JsonBody(NewMessage, MAX_BODY_BYTES_WITH_FILES))]
+TheDecision = Annotated[CardDecision, Depends(JsonBody(CardDecision))]
+TheFeedback = Annotated[TurnFeedback, Depends(JsonBody(TurnFeedback))]
+TheResolution = Annotated[Resolution, Depends(JsonBody(Resolution))]
