@@ -12,8 +12,9 @@ unexport PYTHONDONTWRITEBYTECODE
 dev: $(INSTALLED)
 	@$(BIN)/surecall dev $(ARGS)
 
+# Tests also wait on timers, so three processes keep two cores busy.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -17,14 +17,16 @@ DEFAULT_URL = "sqlite:///.surecall/shop.db"
 
 
 def engine() -> Engine:
-    return _engine(os.environ.get("SHOP_DATABASE_URL") or DEFAULT_URL)
+    return _engine(
+        os.environ.get("SHOP_DATABASE_URL") or DEFAULT_URL, os.environ.get("SHOP_DATABASE_PASSWORD") or None
+    )
 
 
 @cache
-def _engine(address: str) -> Engine:
+def _engine(address: str, password: str | None) -> Engine:
     url = make_url(address)
     if url.get_backend_name() != "sqlite":
-        return create_engine(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True)
+        return create_engine(url.set(drivername="postgresql+psycopg", password=password), pool_pre_ping=True)
     file = Path(url.database or "")
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     file.touch(mode=0o600)

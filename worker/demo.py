@@ -1,13 +1,15 @@
 """What `surecall dev` needs to run the shop on one machine, with or without a Gemini key.
 
 Without a key, `respond` answers in Gemini's place. It is a handful of keyword rules and not a model, but
-like a model it knows only the request it is sent. A real deployment needs nothing in this file.
+like a model it knows only the request it is sent. A tool that you add is called when a message has the words
+of its name, as "Gift wrap ORD_124" has those of `GiftWrap`. A real deployment needs nothing in this file.
 """
 
+import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,14 @@ SUGGESTIONS = (
     'Try "List my orders", "Where is ORD_125?", "Refund 10 for ORD_123", "Cancel ORD_124", '
     '"Change the address of ORD_124 to 5 Oak Lane" or "I want to talk to a person".'
 )
+
+# A reply may name no order or amount that the conversation has not shown: the answer check would flag it.
+_HELP = 'I did not follow. Say "List my orders", or name one to look up, refund, cancel or send elsewhere.'
+_CANNOT_READ = "Your attachment arrived, but it takes Gemini to read one. Tell me in words what you need."
+_TOOLS_WITH_RULES = {
+    *("list_orders", "find_orders", "get_order_status", "ask_for_person", "add_order_note", "read_more"),
+    *("prepare_refund", "prepare_cancel_order", "prepare_change_address"),
+}
 
 _ORDER = re.compile(r"\b(?:ORD[_ -]?|order #?)(\d+)\b", re.I)
 _AMOUNT = re.compile(r"(?<![\w.,])-?\$?\.?\d++(?:[.,]\d+)*+%?(?!\w| ?(?:hour|day|week|month|item))")
@@ -51,11 +61,53 @@ def respond(request: StandInRequest) -> str | list[Call]:
             return calls
     if request.results:
         return "\n".join(_describe(name, response) for name, response in _worth_telling(request))
-    return (
-        "I cannot look anything up just now."
-        if request.mode == "NONE"
-        else f"I did not follow. {SUGGESTIONS}"
-    )
+    if request.mode == "NONE":
+        return "I cannot look anything up just now."
+    opening = _CANNOT_READ if any("inlineData" in part for part in request.turn[0]["parts"]) else _HELP
+    return "\n".join([opening, *(_usage(name, schema) for name, schema in _added_tools(request).items())])
+
+
+def _added_tools(request: StandInRequest) -> dict[str, Json]:
+    """The parameters of each tool that has no rule here."""
+    return {
+        name: declaration.get("parametersJsonSchema", {})
+        for name, declaration in request.declarations.items()
+        if name not in _TOOLS_WITH_RULES
+    }
+
+
+def _words(tool: str) -> list[str]:
+    words = tool.removeprefix("prepare_").lower().split("_")
+    return [word for word in words if word not in ("get", "order")] or words
+
+
+def _usage(tool: str, schema: Json) -> str:
+    arguments = ", ".join(f'"{name}": …' for name in schema.get("required", ()))
+    return f"Or type: {' '.join(_words(tool))} {{{arguments}}}"
+
+
+def _added_call(request: StandInRequest) -> Call | None:
+    """Takes its arguments from JSON at the message's end, or else guesses them."""
+    wish, rest = re.split(r"(?=\{)|:|$", request.user_text, maxsplit=1)
+    tools, said = _added_tools(request), re.findall(r"[^\W_]+", wish.lower())
+    named = [tool for tool in tools if set(_words(tool)) <= set(said)]
+    if not named:
+        return None
+    tool = max(named, key=lambda tool: len(_words(tool)))
+    if rest.startswith("{"):
+        with suppress(ValueError):
+            return Call(tool, json.loads(rest))
+        return Call(tool, {})
+    orders, amounts, texts = iter(_order_ids(wish)), iter(_amounts(wish)), iter([rest.strip()])
+    guesses = {
+        name: next(orders if "order" in name else amounts if _is_number(schema) else texts, None)
+        for name, schema in tools[tool].get("properties", {}).items()
+    }
+    return Call(tool, {name: guess for name, guess in guesses.items() if guess})
+
+
+def _is_number(schema: Json) -> bool:
+    return any(option.get("type") in ("number", "integer") for option in schema.get("anyOf", [schema]))
 
 
 def _calls_made(request: StandInRequest) -> list[Call]:
@@ -65,6 +117,9 @@ def _calls_made(request: StandInRequest) -> list[Call]:
 
 def _calls_for(request: StandInRequest) -> Iterator[Call]:
     """Every call that the message asks for, given what this turn has learnt so far."""
+    if added := _added_call(request):
+        yield added
+        return
     text = request.user_text
     known = [response["data"] for _, response in request.turn_results if response["ok"]]
     dictated = _search(r"\bnote\b[^:]*:\s*(.+)", text) or _search(r"\bnote\b.*?\b(?:that|saying) (.+)", text)
@@ -92,7 +147,7 @@ def _calls_for(request: StandInRequest) -> Iterator[Call]:
 
 def _order_calls(clause: str, order_ids: list[str], note: str | None, known: list[Json]) -> Iterator[Call]:
     address = _search(r"\b(?:address|send|ship|deliver)\b.*?\bto (.+)", clause)
-    amounts = [amount.replace("$", "") for amount in _AMOUNT.findall(_ORDER.sub("", clause))]
+    amounts = _amounts(clause)
     asking = _search(r"\b(don'?t|do not|how much|status|where)\b", clause)
     for position, order_id in enumerate(order_ids):
         if note:
@@ -114,6 +169,10 @@ def _order_calls(clause: str, order_ids: list[str], note: str | None, known: lis
 
 def _search(pattern: str, text: str) -> str | None:
     return found[1] if (found := re.search(pattern, text, re.I)) else None
+
+
+def _amounts(text: str) -> list[str]:
+    return [amount.replace("$", "") for amount in _AMOUNT.findall(_ORDER.sub("", text))]
 
 
 def _order_ids(text: str) -> list[str]:
@@ -179,6 +238,10 @@ def _describe(tool: str, response: Json) -> str:
     match response:
         case {"error": {"code": code, "message": message}}:
             return _APOLOGIES.get(code, f"That did not work. {message}")
+        case _ if tool not in _TOOLS_WITH_RULES:
+            return (
+                f"{tool.removeprefix('prepare_')} gave {json.dumps(response.get('data'), ensure_ascii=False)}"
+            )
         case {"data": {"payment_id": _} as receipt}:
             return _describe_receipt(receipt)
         case {"data": {"order_id": order_id, "refund": receipt}} if receipt:

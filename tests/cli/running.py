@@ -88,5 +88,14 @@ class Dev(Running):
     def __init__(self, *arguments, cwd, **options):
         self.port, self.ui_port, self.state = free_port(), free_port(), cwd / ".surecall"
         super().__init__(
-            "dev", "--port", self.port, "--ui-port", self.ui_port, *arguments, cwd=cwd, **options
+            "dev",
+            "--port",
+            self.port,
+            "--ui-port",
+            self.ui_port,
+            "--http-port",
+            0,
+            *arguments,
+            cwd=cwd,
+            **options,
         )

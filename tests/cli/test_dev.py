@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import select
 import shutil
 import signal
@@ -13,11 +14,13 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from surecall.testing import GeminiStandIn, call
 from surecall.testing.processes import is_free
 from tests.cli.running import WHO, Dev, Running, payments, surecall, until
+from tests.server.support import SECRET, bearer, new_key, problem
 from worker import demo
 
 CARD = "approve? [y/n] "
@@ -182,3 +185,56 @@ def test_a_busy_port_is_explained(tmp_path):
             dev.expect(f"Error: Port {port} is in use")
             dev.expect("choose another with --ui-port")
             assert dev.process.wait() == 1
+
+
+def console_of(dev):
+    dev.expect("Serving")
+    url, token = re.search(r"Console +(http://127.0.0.1:\d+)/console/#token=(\S+)", dev.output).groups()
+    return httpx2.Client(
+        base_url=url, headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=120
+    )
+
+
+def test_it_serves_its_own_site_alone_and_a_tab_outlives_a_restart(tmp_path):
+    path, front_end = "/v1/agents/support/conversations/c1", "http://localhost:5173"
+    env = {
+        "SURECALL_JWT_SECRET": SECRET,
+        "SURECALL_JWT_ISSUER": "production",
+        "SURECALL_CORS_ORIGINS": front_end,
+    }
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        taken = ("--http-port", busy.getsockname()[1])
+        with Dev(*taken, "--no-chat", cwd=tmp_path, env=env) as dev:
+            tab = console_of(dev)
+            assert f"port {taken[1]} is taken" in dev.output
+            assert tab.get("/v1/me").json() == {
+                "tenant": "acme",
+                "user": "u1",
+                "operator": True,
+                "agents": ["support"],
+                "temporal_ui": f"http://127.0.0.1:{dev.ui_port}/namespaces/default",
+            }
+            assert problem(tab.get("/v1/me", headers=bearer())) == (401, "invalid_token")
+            own = tab.base_url.netloc.decode()
+            for foreign in [
+                {"Host": f"shop.example:{tab.base_url.port}"},
+                {"Host": "localhost.shop.example"},
+                {"Origin": "https://shop.example"},
+                {"Origin": "http://127.0.0.1:1"},
+                {"Origin": "null"},
+            ]:
+                for url in ("/v1/me", "/console/"):
+                    assert problem(tab.get(url, headers=foreign)) == (403, "other_site")
+            for welcome in ({"Origin": f"http://{own}"}, {"Origin": front_end}, {"Host": "localhost:9000"}):
+                assert tab.get("/console/", headers=welcome).status_code == 200
+            turn = tab.post(f"{path}/messages", json={"text": "Refund 10 for ORD_123"}, headers=new_key())
+            [card] = turn.json()["confirmations"]
+            with tab.stream("GET", f"{path}/events") as events:
+                assert dev.interrupt(signal.SIGTERM) == 0
+                assert '"code":"stopping"' in events.read().decode()
+
+        with Dev(*taken, "--no-chat", cwd=tmp_path) as dev, closing(tab):
+            dev.expect("Serving")
+            turn = tab.post(f"{path}/confirmations/{card['id']}", json={"approve": True}).json()
+    [payment] = payments(dev.state)
+    assert turn["writes"][0]["receipt"]["payment_id"] == payment.id

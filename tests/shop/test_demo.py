@@ -1,20 +1,35 @@
 """The rules that answer in Gemini's place when there is no key."""
 
 import os
+from decimal import Decimal
 
 import pytest
 
 from activities.gateway import client
 from activities.support import agent
+from surecall import Agent, anyone
+from surecall.core.answer_check import check_answer
 from surecall.gemini import wire
 from surecall.testing import StandInRequest, call
 from worker import demo
+
+added = Agent("added", instructions="Count points.", authorize=anyone)
+
+
+@added.read
+def get_points(order_id: str, amount: Decimal, reason: str = "") -> int:
+    """Count the loyalty points that an amount would earn."""
+
+
+@added.read
+def get_points_history() -> list[int]:
+    """List the loyalty points of earlier years."""
 
 
 def respond(*contents, mode="AUTO"):
     body = {
         "contents": [wire.user_text(said) if isinstance(said, str) else said for said in contents],
-        "tools": [{"functionDeclarations": agent.declarations}],
+        "tools": [{"functionDeclarations": [*agent.declarations, *added.declarations]}],
         "toolConfig": {"functionCallingConfig": {"mode": mode}},
     }
     return demo.respond(StandInRequest(body, "any"))
@@ -60,12 +75,29 @@ def refund(number, amount):
             "Change the address of ORD_124 to 5 Oak Lane.",
             [call("prepare_change_address", order_id="ORD_124", address="5 Oak Lane")],
         ),
+        ("Points for 12.50 on ORD_123?", [call("get_points", order_id="ORD_123", amount="12.50")]),
+        ("points ord 123: a gift: 2", [call("get_points", order_id="ORD_123", reason="a gift: 2")]),
+        ('get_points {"amount": 3}', [call("get_points", amount=3)]),
+        ("points {oops", [call("get_points")]),
+        ("My points history", [call("get_points_history")]),
+        ("Note on ORD_124: no points", [call("add_order_note", order_id="ORD_124", note="no points")]),
         ("A human please", [call("ask_for_person", reason="The customer wrote: A human please")]),
     ],
 )
 def test_requests_become_calls(text, calls):
     assert respond(text) == calls
     assert isinstance(respond(text, mode="NONE"), str)
+
+
+def test_the_help_passes_the_answer_check_and_lists_added_tools():
+    answer = respond("Hello")
+    assert 'points {"order_id": …, "amount": …}' in answer
+    assert check_answer(answer, [wire.user_text("Hello")], []) == []
+
+
+def test_an_added_tools_result_is_not_taken_for_the_shops():
+    found = exchange(call("get_points_history"), {"ok": True, "data": {"orders": [1]}})
+    assert respond("points history", *found) == 'get_points_history gave {"orders": [1]}'
 
 
 def test_a_refund_without_an_amount_takes_it_from_the_result():

@@ -16,9 +16,11 @@ from temporalio.client import WorkflowFailureError
 from activities import books, database
 from activities.back_office import OrderRef
 from activities.tables import Order, Ticket
+from surecall import File
 from surecall.core.errors import Unavailable
 from surecall.testing.harness import harness
 from surecall.testing.processes import Child
+from tests.files.samples import pdf
 from worker import demo
 from worker.app import app
 from workflows.late_delivery import LateDelivery
@@ -158,3 +160,10 @@ async def insist(request, *args, **ids):
         with suppress(Unavailable):
             return await request(*args, **ids)
     return await request(*args, **ids)
+
+
+async def test_a_file_is_acknowledged_and_not_passed_off_as_read(chat):
+    turn = await chat.send(files=[File(pdf(), "invoice.pdf")])
+    assert turn.text.startswith("Your attachment arrived, but it takes Gemini")
+    assert not turn.flags
+    assert (await chat.send("Hello")).text.startswith("I did not follow")

@@ -1,9 +1,12 @@
 """The `surecall` command. Each command imports its libraries when it runs, so that all of them start fast."""
 
+from typing import Annotated
+
 import typer
 
-from surecall.cli import audit, chat, check, database, dev, evals, ledger, show, worker
+from surecall.cli import audit, chat, check, database, dev, evals, init, ledger, serve, show, worker
 from surecall.cli import report as measures
+from surecall.cli.env_file import note_unread_setting
 from surecall.cli.output import report
 from surecall.core.errors import SurecallError
 
@@ -14,8 +17,24 @@ app = typer.Typer(
     # A traceback's locals would show keys and users' text.
     pretty_exceptions_enable=False,
 )
-for module in (dev, worker, chat, show, measures, check, evals, ledger, audit, database):
+for module in (init, dev, worker, serve, chat, show, measures, check, evals, ledger, audit, database):
     app.add_typer(module.commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"surecall {version('surecall')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    context: typer.Context,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    note_unread_setting(context.invoked_subcommand)
 
 
 def main() -> None:

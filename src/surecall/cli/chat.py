@@ -6,12 +6,15 @@ import sys
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from pydantic import BaseModel, ValidationError
 
+from surecall.cli.operating import require_database
 from surecall.cli.output import JsonOption, as_json, inert, one_line, print_json
+from surecall.core.attachments import File
 from surecall.core.errors import InvalidMessage, Unavailable
 from surecall.core.messages import MAX_MESSAGE_CHARACTERS, Principal, Turn
 from surecall.core.model import describe
@@ -48,9 +51,13 @@ class ModeName(StrEnum):
 def send(
     agent: AgentName,
     conversation: ConversationId,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="The message, or - for standard input.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The message, or - for standard input.")] = "",
+    *,
     tenant: Tenant,
     user: User,
+    paths: Annotated[
+        list[Path] | None, typer.Option("--file", help="An image or a PDF to attach. Can be repeated.")
+    ] = None,
     message_id: Annotated[str | None, typer.Option(help="Sending one ID twice gives one turn.")] = None,
     roles: Roles = None,
     mode: Annotated[
@@ -63,12 +70,16 @@ def send(
     """Send a message, and print the answer or the confirmations that it waits for."""
     said = _standard_input() if text == "-" else text
     chosen = checked(Mode, name=(mode or ModeName.AUTO).value, allow=allow or None) if mode or allow else None
-    message_id = _or_new(message_id)
+    message_id, files = _or_new(message_id), [File.from_path(path) for path in paths or ()]
+    if files and not any(file.problem for file in files):
+        require_database()
     turn = _request(
         agent,
         conversation,
         checked(Principal, tenant=tenant, user=user, roles=roles or ()),
-        lambda chat: chat.send(said, message_id=message_id, mode=chosen, timeout=timedelta(seconds=timeout)),
+        lambda chat: chat.send(
+            said, files=files, message_id=message_id, mode=chosen, timeout=timedelta(seconds=timeout)
+        ),
         f" To repeat it, pass --message-id {message_id}",
     )
     _print(turn, json)
@@ -161,11 +172,13 @@ def _request(
     from surecall.client import connect
 
     async def request() -> Turn | None:
-        chat = (await connect()).conversation(agent, conversation, principal=principal)
+        client = await connect()
         try:
-            return await ask(chat)
+            return await ask(client.conversation(agent, conversation, principal=principal))
         except Unavailable as error:
             raise type(error)(f"{error}{how_to_repeat}") from None
+        finally:
+            await client.aclose()
 
     return asyncio.run(request())
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surecall.cli.loading import AppArgument, load_app
+from surecall.cli.loading import APP_OR_PROJECTS, app_named_here, load_app
 from surecall.cli.output import JsonOption, inert, print_json
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ VERSIONS_FILE = Path("surecall.versions.json")
 
 @commands.command()
 def check(
-    app: AppArgument,
+    app: Annotated[str | None, typer.Argument(metavar="[APP]", help=APP_OR_PROJECTS)] = None,
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="RULE:TOOL", help="Waive one finding. May be repeated.")
     ] = None,
@@ -31,17 +31,24 @@ def check(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Find tools that are unsafe or unclear. Needs no credentials or servers, and exits 1 on a finding."""
+    """Find tools that are unsafe or unclear. Calls none of them, and exits 1 on a finding."""
+    if not (app := app or app_named_here()):
+        raise typer.BadParameter(
+            "Give it as module:attribute, or run this from your project's folder.", param_hint="APP"
+        )
+    from surecall.tools.mcp.discovery import discover, servers_of
     from surecall.tools.review import Waiver, review, versions
 
     waivers = [Waiver.parse(text) for text in ignore or ()]
     with redirect_stdout(sys.stderr):  # What the app prints on import is no part of the report.
         agents = load_app(app).agents
+    discover(agents, record=record)
     found = [finding for agent in agents for finding in review(agent)]
     path, notes = versions_file or VERSIONS_FILE, []
     if record:
         versions.record(path, agents)
         notes.append(f"Recorded the versions in {path}. Commit it.")
+        notes += [f"Pinned the MCP server in {it.pin}. Commit it." for it in servers_of(agents) if it.pin]
     elif versions_file or path.exists():
         recorded = versions.read(path)
         found += [finding for agent in agents for finding in versions.compare(agent, recorded)]
@@ -56,7 +63,7 @@ def check(
             {"ok": not standing, "tools": tools, "findings": standing, "waived": waived, "notes": notes}
         )
     else:
-        print(inert(_report(tools, standing, waived, notes)))
+        print(inert(_report(tools, standing, waived, notes).replace("check APP", f"check {app}")))
     raise typer.Exit(1 if standing else 0)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from surecall.cli.loading import load_app
+from surecall.cli.loading import APP_OR_PROJECTS, app_named_here, load_app
 from surecall.cli.operating import TenantOption, counted, say, with_records
 
 if TYPE_CHECKING:
@@ -46,10 +46,7 @@ def run(
     paths: Annotated[
         list[Path], typer.Argument(metavar="CASES...", help="YAML or JSON Lines files, or folders.")
     ],
-    app_name: Annotated[
-        str | None,
-        typer.Option("--app", metavar="APP", help="module:attribute of an Agent, a list or an App."),
-    ] = None,
+    app_name: Annotated[str | None, typer.Option("--app", metavar="APP", help=APP_OR_PROJECTS)] = None,
     only: Annotated[
         list[str] | None,
         typer.Option(metavar="PATTERN", help="An ID or tag, with * as a wildcard. May be repeated."),
@@ -87,8 +84,10 @@ def run(
     if replay and (record or stand_in):
         raise EvalError("--replay asks no model, so it goes with neither --record nor --stand-in.")
     with redirect_stdout(sys.stderr):  # What the app prints is no part of the report.
-        app = load_app(app_name) if app_name else None
+        app = load_app(name) if (name := app_name or app_named_here()) else None
         entries = _chosen(suite.load(paths, app.agents if app else ()), only or [])
+        if not app_name and all(entry.case.declare for entry in entries):
+            app = None  # Or the project's stand-in would answer cases that are not its own.
         earlier = report.read_baseline(baseline) if baseline else None
         recording = (Recording.read(record) if record.exists() else Recording()) if record else None
         options = Options(

@@ -4,11 +4,13 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from surecall.cli.output import inert
+from surecall.core.errors import ConfigurationError
 from surecall.core.model import Json
 
 if TYPE_CHECKING:
@@ -21,8 +23,23 @@ AnyTenantOption = Annotated[str | None, typer.Option("--tenant", help="Only this
 CursorOption = Annotated[str | None, typer.Option(help="Go on from where an earlier page ended.")]
 
 
+def require_database() -> None:
+    from surecall.settings import Settings
+
+    settings = Settings()
+    file = Path(settings.database_url.removeprefix("sqlite:///"))
+    # Opening it would leave an empty one here, and `db upgrade` would then show an empty ledger as the truth.
+    if "database_url" not in settings.model_fields_set and not file.exists():
+        raise ConfigurationError(
+            f"There is no database at {file.absolute()}. Run this from the folder in which `surecall dev` "
+            "or your worker runs, or set SURECALL_DATABASE_URL."
+        )
+
+
 def with_records(work: Callable[["Records"], Awaitable[T]]) -> T:
     from surecall.client.records import Records
+
+    require_database()
 
     async def run() -> T:
         async with Records() as records:

@@ -21,6 +21,7 @@ from surecall.core.errors import InvalidMessage, UnknownConversation
 
 if TYPE_CHECKING:
     from surecall.client.records import Records
+    from surecall.core.attachments import FileRef
     from surecall.store.finding import Match
     from surecall.store.labels import Labels
     from surecall.store.timeline import CallRecord, Entry, ResponseRecord, Transcript, TurnRecord
@@ -189,9 +190,8 @@ def _lines(entry: "Entry") -> list[tuple[str, str]]:
     if entry.kind == "resolved":
         return [("resolved", f"{entry.text} [{entry.write.key}, {moment(entry.at)}]")]
     if entry.kind != "call":
-        return [
-            (entry.kind.replace("_", " "), f"({entry.author}) {entry.text}" if entry.author else entry.text)
-        ]
+        text = f"({entry.author}) {entry.text}" if entry.author else entry.text
+        return [(entry.kind.replace("_", " "), text), *map(_file, entry.files)]
     marks = ", ".join(filter(None, (entry.outcome or "no answer yet", entry.call_id, entry.ledger_key)))
     lines = [
         ("call", f"{entry.tool} {compact(entry.arguments, _CLIP)} [{marks}]"),
@@ -202,4 +202,8 @@ def _lines(entry: "Entry") -> list[tuple[str, str]]:
         lines.append(("  model", compact(seen, _CLIP)))
     if entry.raw not in (None, seen):
         lines.append(("  raw", compact(entry.raw, _CLIP)))
-    return lines
+    return [*lines, *map(_file, entry.files)]
+
+
+def _file(ref: "FileRef") -> tuple[str, str]:
+    return "  file", f"{ref.name}, {ref.media_type}, {ref.size:,} bytes [{ref.id}]"

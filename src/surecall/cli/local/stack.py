@@ -13,16 +13,18 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from surecall.cli.chat import checked
-from surecall.cli.loading import load_app, load_shop
+from surecall.cli.loading import find_project, load_app, load_default
 from surecall.cli.local import by_hand
 from surecall.cli.local.keyboard import Keyboard
 from surecall.cli.local.screen import Screen
 from surecall.cli.local.state import Bookmarks, claimed, require_same_keys
 from surecall.cli.local.terminal import Terminal
+from surecall.cli.local.web import Web
 from surecall.client import Client
 from surecall.core.errors import ConfigurationError
 from surecall.core.messages import Principal
 from surecall.gemini import credentials
+from surecall.server.codec import codec_app, listening
 from surecall.settings import Settings
 from surecall.store import schema
 from surecall.store.database import Database
@@ -46,15 +48,16 @@ class Options:
     tenant: str | None
     user: str | None
     roles: list[str] | None
-    state_dir: Path
+    state_dir: Path | None
     port: int
     ui_port: int
+    http_port: int
     chat: bool
 
 
 def run(options: Options) -> None:
     os.umask(0o077)
-    folder = options.state_dir.expanduser().absolute()
+    folder = state_folder(options.state_dir, options.app)
     for number in _stop_signals():
         signal.signal(number, signal.default_int_handler)
     with ExitStack() as stack:
@@ -66,6 +69,14 @@ def run(options: Options) -> None:
     raise SystemExit(status)
 
 
+def state_folder(given: Path | None, app: str | None) -> Path:
+    """A project has one ledger, whichever of its folders `dev` is started in."""
+    if given:
+        return given.expanduser().absolute()
+    project = find_project() if app is None else None
+    return (project.folder if project else Path.cwd()) / ".surecall"
+
+
 class Stack:
     """What it starts is stopped by `stack`."""
 
@@ -74,7 +85,7 @@ class Stack:
         with self.screen.console.status("Loading"):
             self.ignored = self._isolate()
             self.settings = Settings()
-            self.app = load_shop() if options.app is None else load_app(options.app)
+            self.app = load_default() if options.app is None else load_app(options.app)
             self.agent, self.principal = _agent(self.app, options.agent), _principal(self.app, options)
             self.database = stack.enter_context(closing(Database.from_settings(self.settings)))
             require_same_keys(folder, self.database)
@@ -91,6 +102,9 @@ class Stack:
         if not credentials.has_credentials():
             responder = self.app.demo.responder or by_hand.respond
             self.stand_in = stack.enter_context(GeminiStandIn(responder, record=False))
+        # Last, so that it cannot take a port that one of the others needs.
+        self.web = Web(folder, options.http_port, self.principal, str(self.temporal.ui_url))
+        stack.enter_context(self.web.listener)
 
     def _isolate(self) -> list[str]:
         """Keep this process, the app included, off any real cluster and its database."""
@@ -104,8 +118,6 @@ class Stack:
     def _serve_codec(self, stack: ExitStack) -> str | None:
         if (keyring := self.settings.keyring()) is None:
             return None
-        from surecall.server.codec import codec_app, listening  # FastAPI is slow to load.
-
         token = secrets.token_urlsafe(24)
         origins = [f"http://{host}:{self.options.ui_port}" for host in (LOOPBACK, "localhost")]
         return f"{stack.enter_context(listening(codec_app(keyring, token, origins), LOOPBACK))}/{token}"
@@ -124,9 +136,10 @@ class Stack:
         for number in _stop_signals():
             loop.add_signal_handler(number, stop, number)
         gemini = self.stand_in.client() if self.stand_in else None
-        async with serving(
-            self.app, self.settings, gemini=gemini, graceful_shutdown_timeout=_GRACE
-        ) as client:
+        async with (
+            serving(self.app, self.settings, gemini=gemini, graceful_shutdown_timeout=_GRACE) as client,
+            self.web.serving(self.app, client),
+        ):
             self._introduce()
             if self.options.chat:
                 chatting = asyncio.create_task(self._chat(client))
@@ -172,6 +185,11 @@ class Stack:
             host = urlsplit(os.environ.get(variable, "")).netloc.rpartition("@")[2]
             screen.fact("Model", f"{own or self.settings.model}, at {host or 'Google'}")
         screen.fact("Temporal", f"{self.temporal.address}, with its UI at {self.temporal.ui_url}")
+        moved = self.options.http_port not in (0, self.web.listener.getsockname()[1])
+        screen.fact(
+            "API", self.web.url + (f", since port {self.options.http_port} is taken" if moved else "")
+        )
+        screen.fact("Console", self.web.console_link)
         screen.fact("State", f"{self.folder}{', encrypted' if self.settings.encryption_keys else ''}")
         if self.ignored:
             screen.fact("Ignored", ", ".join(self.ignored), "yellow")
