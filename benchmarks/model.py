@@ -3,14 +3,17 @@
 import json
 import signal
 import time
+from collections.abc import Iterator
 
 from benchmarks import retail, shop
 from benchmarks.journal import Journal
 from benchmarks.scripts import Round, Turn, texts_of
 from surecall.activities import compact
 from surecall.testing import Call, GeminiStandIn, Scripted, StandInRequest, delayed
+from surecall.testing.standin.replies import Pause
 
 SIGNATURE_BYTES = 900
+PIECE_CHARACTERS, PIECE_SECONDS = 400, 0.05
 SUMMARY_TAG = "summary"
 
 requests = Journal.of_this_process("model")
@@ -27,9 +30,16 @@ def respond(request: StandInRequest) -> Scripted:
     if fault := _fault(request, turn, rounds[request.round - 1] if request.round else Round(None)):
         return fault
     text, calls = rounds[request.round]
+    if turn.kind == "spoken" and text:
+        return delayed(turn.delay, list(_paced(text)))
     said: list[str | Call] = [text] if text else []
     said += [Call(_declared(request, call.name), call.args, signature=call.signature) for call in calls]
     return delayed(turn.delay, said) if turn.delay else said
+
+
+def _paced(text: str) -> Iterator[str | Pause]:
+    for start in range(0, len(text), PIECE_CHARACTERS):
+        yield from (text[start : start + PIECE_CHARACTERS], Pause(PIECE_SECONDS))
 
 
 def _fault(request: StandInRequest, turn: Turn, previous: Round) -> str | None:

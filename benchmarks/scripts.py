@@ -10,6 +10,8 @@ from surecall.core.model import Json
 from surecall.core.steps import MAX_CALLS_IN_RESPONSE
 
 MODEL_DELAY_SECONDS = 2.0
+FIRST_TOKEN_SECONDS = 0.2
+_PROSE = "Your parcel is with the carrier, and the shipping page has its tracking code. "
 
 
 class Call(NamedTuple):
@@ -29,7 +31,7 @@ class Round(NamedTuple):
 
 @dataclass(frozen=True)
 class Turn:
-    """`kind` is lookup, slow, refund or recorded, or one with a `size`: calls, export, long or deep."""
+    """`kind` is lookup, slow, refund or recorded, or one with a `size`: calls, export, long, deep, spoken."""
 
     kind: str
     conversation: str
@@ -52,7 +54,7 @@ class Turn:
 
     @property
     def delay(self) -> float:
-        return MODEL_DELAY_SECONDS if self.kind == "slow" else 0
+        return {"slow": MODEL_DELAY_SECONDS, "spoken": FIRST_TOKEN_SECONDS}.get(self.kind, 0)
 
     @property
     def rounds(self) -> list[Round]:
@@ -61,6 +63,8 @@ class Turn:
                 Round(each["text"], tuple(map(self._recorded_call, each["calls"])))
                 for each in self._recording["rounds"]
             ]
+        if self.kind == "spoken":
+            return [Round(_PROSE * (self.size // len(_PROSE) + 1))]
         answer = Round(f"That is all settled for {self.conversation}, in turn {self.number}.")
         return [*(Round(None, tuple(calls)) for calls in self._calls()), answer]
 

@@ -18,11 +18,11 @@ from benchmarks.contenders import CACHE, ROOT, Chat, Contender, PeerChat, Sureca
 from benchmarks.journal import FOLDER, Journal
 from benchmarks.retail import CORPUS
 from benchmarks.workers.common import CLIENT_OPTIONS, PROFILE, TOOLS
-from surecall import Client, connect
+from surecall import Client, Settings, connect
 from surecall.store import schema
 from surecall.store.database import Database
 from surecall.testing import PostgresServer, TemporalServer
-from surecall.testing.processes import Child
+from surecall.testing.processes import Child, free_port
 
 _SETTINGS = ("SURECALL_", "TEMPORAL_", "GEMINI_", "GOOGLE_")
 # Compiling its imports would add to a worker's memory, and only some installers do that ahead of time.
@@ -98,6 +98,18 @@ class Stage:
         self.worker = Child(command, log=self.log, cwd=ROOT, env=self._environment)
         self.worker.wait_until(ready.exists, f"The worker of {self.contender.name}")
 
+    @contextmanager
+    def serving_http(self, secret: str) -> Iterator[str]:
+        """The API as a process of its own. Yields its URL."""
+        port = free_port()
+        command = [sys.executable, "-m", "benchmarks.interfaces.api", str(port)]
+        # One user makes all the requests.
+        limits = {"SURECALL_HTTP_REQUESTS_PER_MINUTE": "1000000", "SURECALL_HTTP_STREAMS": "100"}
+        environment = self._environment | limits | {"SURECALL_JWT_SECRET": secret}
+        with Child(command, log=self.folder / "api.log", cwd=ROOT, env=environment) as api:
+            api.wait_until(lambda: "Serving" in (self.folder / "api.log").read_text(), "The API")
+            yield f"http://127.0.0.1:{port}"
+
     def chat(self, conversation: str) -> Chat:
         if self.contender.database:
             return SurecallChat(self.surecall, conversation)
@@ -172,7 +184,9 @@ async def staged(
         stage.start_worker()
         stack.callback(lambda: stage.worker.stop() if cprofile else stage.worker.kill())
         stage.temporal = await TemporalClient.connect(stage.server.address, **CLIENT_OPTIONS)
-        stage.surecall = await connect(target_host=stage.server.address)
+        stage.surecall = await connect(
+            Settings(database_url=stage.database_url), target_host=stage.server.address
+        )
         venue.model_requests.take()
         try:
             async with aclosing(stage.surecall):
