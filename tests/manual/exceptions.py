@@ -1,0 +1,23 @@
+"""The blocks that no test in this folder runs."""
+
+# Each is a page and a phrase that only that block holds.
+NOT_RUN = {
+    ("README.md", "make dev"): "runs this suite; tests/cli runs `surecall dev`",
+    ("quickstart.md", "pip install"): "needs a package index; tests/packaging installs the wheel without one",
+    ("deploy.md", "docker compose up"): "needs Docker; tests/deploy runs the services natively",
+    ("deploy.md", "tmprl.cloud"): "lines for .env, which need Temporal Cloud",
+    ("evals.md", "--record"): "needs a Gemini key",
+    ("evals.md", "import-bfcl"): "needs third-party data; tests/evals/test_bfcl.py imports a sample",
+    ("answer-check.md", "SURECALL_CORPUS"): "runs a test of this suite",
+    ("reliability.md", "make chaos"): "takes minutes; tests/chaos runs the short form",
+}
+
+# The test file that runs a page's blocks of one language, and how many blocks it runs.
+RUN_ELSEWHERE = {
+    ("blocking.md", "python"): ("tests/blocking/test_blocking.py", 1),
+    ("mcp.md", "python"): ("tests/mcp_tools/test_declaring.py", 1),
+    ("modes.md", "python"): ("tests/guards/test_recipes.py", 4),
+    ("plain-temporal.md", "sh"): ("tests/cli/test_plain_temporal.py", 6),
+    ("testing.md", "python"): ("tests/plugin/test_plugin.py", 5),
+    ("tools.md", "python"): ("tests/tools/test_declarations.py", 2),
+}

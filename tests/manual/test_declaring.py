@@ -1,0 +1,58 @@
+"""The Python that declares agents and results."""
+
+from surecall import Agent, anyone
+from surecall.testing import call, faults
+from tests.manual.running import runs
+
+
+@runs(python=["guards.md", "handoff.md"])
+async def test_a_budget_ends_a_loop_and_a_policy_hands_off(manual, rig):
+    limited = (await manual.python("guards.md", "Budget("))["agent"]
+    impatient = (await manual.python("handoff.md", "hand_off_when"))["agent"]
+    impatient.name = "impatient"
+
+    @limited.read(authorize=anyone)
+    def look() -> str:
+        """Look again."""
+        return "nothing"
+
+    async with rig.worker([limited, impatient]):
+        rig.gemini.script(faults.prompt_blocked(), faults.prompt_blocked())
+        chat = rig.chat(impatient)
+        first, second = await chat.send("One"), await chat.send("Two")
+        assert (first.status, second.status) == ("stopped", "handed_off")
+        assert "A colleague will take over." in second.text
+
+        rig.gemini.responder = lambda request: "I give up." if request.mode == "NONE" else call("look")
+        assert (await rig.chat(limited).send("Find it")).reason == "rounds_budget"
+    assert rig.gemini.request_count == 2 + 20
+
+
+@runs(python=["results.md"])
+async def test_markers_show_the_model_what_their_comments_say(manual, rig):
+    Customer = (await manual.python("results.md", "class Customer"))["Customer"]
+    Quote = (await manual.python("results.md", "class Quote"))["Quote"]
+    agent = Agent("support", instructions="Help.", authorize=anyone)
+
+    @agent.read
+    def get_customer() -> Customer:
+        """Look the customer up."""
+        return Customer(customer_id="c1", email="u1@example.com", iban="DE89370400440532013000", risk_score=1)
+
+    @agent.read
+    def get_quotes() -> tuple[Quote, dict[str, str]]:
+        """Give one token with its marker, and one without."""
+        return Quote(quote_token="q7Zx91Lm"), {"quote_token": "q7Zx91Lm"}
+
+    rig.gemini.script([call("get_customer"), call("get_quotes")], "Done.")
+    async with rig.worker(agent):
+        await rig.chat(agent).send("Hi")
+    assert [result["data"] for _, result in rig.gemini.requests[-1].results] == [
+        {"customer_id": "c1", "email": "u***@example.com", "iban": "****3000"},
+        [{"quote_token": "q7Zx91Lm"}, {"quote_token": "[redacted]"}],
+    ]
+
+
+@runs(python=["gemini.md"])
+async def test_the_stand_in_answers_the_sdk(manual):
+    assert (await manual.python("gemini.md", "GeminiStandIn"))["gemini"].request_count == 1
