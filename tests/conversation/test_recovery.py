@@ -34,18 +34,33 @@ class Campaign:
         return len(await asyncio.gather(*notices))
 
 
-async def test_more_notices_than_activity_slots_are_all_answered(rig):
+@pytest.fixture
+async def gemini(rig):
+    async with rig.gemini.async_client() as client:
+        yield client
+
+
+async def test_the_harness_leaves_no_client_to_the_garbage_collector(rig):
+    client = rig.gemini.client()
+    rig.gemini.client, rig.gemini.responder = lambda: client, echo
+    async with rig.worker(Bank().agent()):
+        await rig.chat("support").send("one")
+    with pytest.raises(RuntimeError, match="has been closed"):
+        await client.aio.models.generate_content(model=rig.settings.model, contents="two")
+
+
+async def test_more_notices_than_activity_slots_are_all_answered(rig, gemini):
     rig.gemini.responder = echo
     app = App(agents=[Bank().agent()], workflows=[Campaign])
     temporal, queue = rig.client.temporal, rig.settings.task_queue
-    options = {"temporal": temporal, "gemini": rig.gemini.client(), "max_concurrent_activities": 4}
+    options = {"temporal": temporal, "gemini": gemini, "max_concurrent_activities": 4}
     async with serving(app, rig.settings, **options):
         assert await temporal.execute_workflow(Campaign.run, 6, id=queue, task_queue=queue) == 6
 
 
-async def test_one_plugin_outlives_the_first_of_two_workers(rig):
+async def test_one_plugin_outlives_the_first_of_two_workers(rig, gemini):
     rig.gemini.responder = echo
-    plugin = SurecallPlugin(Bank().agent(), rig.settings, gemini=rig.gemini.client())
+    plugin = SurecallPlugin(Bank().agent(), rig.settings, gemini=gemini)
     temporal, queue = rig.client.temporal, rig.settings.task_queue
     first = Worker(temporal, task_queue=queue, plugins=[plugin])
     running = asyncio.create_task(first.run())

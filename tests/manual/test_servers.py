@@ -37,7 +37,7 @@ async def test_scripts_pay_a_refund_whose_history_only_the_codec_reads(manual, d
     monkeypatch.setenv("SURECALL_ENCRYPTION_KEYS", manual.variables["SURECALL_ENCRYPTION_KEYS"])
     deployed.gemini.responder = demo.respond
     with demo.services(manual.folder):
-        async with serving(app, gemini=deployed.gemini.client()):
+        async with deployed.gemini.async_client() as gemini, serving(app, gemini=gemini):
             [card] = json.loads(await manual.surecall("cli.md", "surecall send", line=0))["confirmations"]
             await manual.surecall("cli.md", "surecall send", {"CONFIRMATION_ID": card["id"]}, line=1)
     assert [payment.amount for payment in payments(manual.folder)] == [10]

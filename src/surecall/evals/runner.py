@@ -121,7 +121,7 @@ class _Session:
             with closing(Database.from_settings(settings)) as database:
                 await asyncio.to_thread(schema.upgrade, database)
             stack.enter_context(self._app.demo.services(folder))
-            plugin = _Plugin(self._app, settings, gemini=self._local_model(stack))
+            plugin = _Plugin(self._app, settings, gemini=await self._local_model(stack))
             await plugin.open(stack)
             plugin.wrap_model(
                 lambda live: EvalModel(live, lambda: self._current().exchange, options.record, options.replay)
@@ -138,11 +138,12 @@ class _Session:
             ):
                 yield client
 
-    def _local_model(self, stack: AsyncExitStack) -> genai.Client | None:
+    async def _local_model(self, stack: AsyncExitStack) -> genai.Client | None:
         """A replay gets one too, so that it needs no key and can reach nothing."""
         if not (self._on_stand_in or self._options.replay):
             return None
-        return stack.enter_context(GeminiStandIn(self._app.demo.responder, record=False)).client()
+        stand_in = stack.enter_context(GeminiStandIn(self._app.demo.responder, record=False))
+        return await stack.enter_async_context(stand_in.async_client())
 
     async def _connect(self, stack: AsyncExitStack, settings: Settings) -> Client:
         if address := self._options.temporal_address:

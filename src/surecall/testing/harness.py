@@ -41,12 +41,11 @@ class Harness:
     @asynccontextmanager
     async def worker(self, app: App | Agent | Sequence[Agent], **settings: Any) -> AsyncIterator[None]:
         changed = self.settings.model_copy(update=settings)
-        async with serving(
-            app,
-            changed,
-            temporal=self.client.temporal,
-            gemini=self.gemini.client(),
-            interceptors=self.interceptors,
+        async with (
+            self.gemini.async_client() as gemini,
+            serving(
+                app, changed, temporal=self.client.temporal, gemini=gemini, interceptors=self.interceptors
+            ),
         ):
             yield
 

@@ -6,7 +6,7 @@ import os
 import secrets
 import shlex
 import signal
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -135,8 +135,8 @@ class Stack:
 
         for number in _stop_signals():
             loop.add_signal_handler(number, stop, number)
-        gemini = self.stand_in.client() if self.stand_in else None
         async with (
+            self.stand_in.async_client() if self.stand_in else nullcontext() as gemini,
             serving(self.app, self.settings, gemini=gemini, graceful_shutdown_timeout=_GRACE) as client,
             self.web.serving(self.app, client),
         ):

@@ -5,7 +5,8 @@ import os
 import re
 import secrets
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
 from typing import Self
 
 import httpx2
@@ -94,6 +95,17 @@ class GeminiStandIn:
             async_client_args={"trust_env": False, "limits": httpx2.Limits(max_connections=None)},
         )
         return genai.Client(vertexai=vertexai, api_key=self.api_key, http_options=options)
+
+    @asynccontextmanager
+    async def async_client(self) -> AsyncIterator[genai.Client]:
+        """A `client` for async code, closed when the block ends.
+
+        One left to the garbage collector is closed twice, and the second time stops the event loop from
+        reading whichever socket has its descriptor by then.
+        """
+        with self.client() as client:
+            async with client.aio:
+                yield client
 
     def script(self, *replies: Scripted) -> None:
         """Queues one reply for each coming request. The responder answers once the queue is empty."""
