@@ -69,11 +69,16 @@ async def test_a_refusal_tells_how_the_turn_went_on(desk, api):
 async def test_declining_and_cancelling_pay_nothing(desk, api):
     path, order, card = await desk.card()
     assert (await api.decide(path, card, False)).json()["writes"] == []
-    assert (await api.http.post(f"{path}/cancel")).json() == {"turn": None}
-    [card] = (await api.say(path, f"refund {order}")).json()["confirmations"]
-    assert (await api.http.post(f"{path}/cancel")).json()["turn"]["reason"] == "cancelled"
+    cancel = f"{path}/messages/m2/cancel"
+    assert (await api.http.post(cancel)).json() == {"turn": None}
+    [card] = (await api.say(path, f"refund {order}", {"Idempotency-Key": "m2"})).json()["confirmations"]
+    assert (await api.http.post(cancel)).json()["turn"]["reason"] == "cancelled"
     assert problem(await api.decide(path, card["id"])) == (409, "confirmation_refused")
     assert desk.paid(order) == []
+
+    [card] = (await api.say(path, f"refund {order}")).json()["confirmations"]
+    assert (await api.http.post(cancel)).json() == {"turn": None}, "a repeat stopped the next turn"
+    assert (await api.decide(path, card["id"])).json()["writes"][0]["state"] == "succeeded"
 
 
 async def test_a_slow_turn_gets_202_and_goes_on(desk, api):

@@ -155,7 +155,7 @@ async def test_unknown_paths_and_methods_are_problems_too(api):
     assert (await api.http.get("/", follow_redirects=True)).url.path == "/console/"
     for url in ("/docs", "/redoc", "/v1/me/", "/console/missing.js", "/v1%2Fme"):
         assert problem(await api.http.get(url)) == (404, "not_found")
-    for url, allowed in (("/v1/me", "GET"), (f"{new_path()}/cancel", "POST"), ("/openapi.json", "GET")):
+    for url, allowed in (("/v1/me", "GET"), (f"{new_path()}/messages", "POST"), ("/openapi.json", "GET")):
         refused = await api.http.delete(url)
         assert problem(refused) == (405, "method_not_allowed")
         assert allowed in refused.headers["Allow"]

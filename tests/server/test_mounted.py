@@ -104,11 +104,13 @@ async def test_what_another_site_can_post_with_the_cookie_does_nothing(desk, mou
     headers = {"Sec-Fetch-Site": "same-site", "Authorization": "Basic dTE6cHc="} | (
         {"Content-Type": kind} if kind else {}
     )
-    for url in (f"{path}/confirmations/{card}", f"{path}/cancel"):
+    [turn] = (await mounted.http.get(path)).json()["turns"]
+    cancel = f"{path}/messages/{turn['message_id']}/cancel"
+    for url in (f"{path}/confirmations/{card}", cancel):
         posted = await mounted.http.post(url, content=b'{"approve": true}', headers=headers)
         assert problem(posted) == (415, "unsupported_media_type")
     assert desk.paid(order) == []
-    own = await mounted.http.post(f"{path}/cancel", headers={"Sec-Fetch-Site": "same-origin"})
+    own = await mounted.http.post(cancel, headers={"Sec-Fetch-Site": "same-origin"})
     assert own.json()["turn"]["reason"] == "cancelled"
 
 

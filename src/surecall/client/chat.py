@@ -158,10 +158,15 @@ class Chat:
             async for event in events:
                 yield event
 
-    async def cancel(self, *, timeout: timedelta = DEFAULT_TIMEOUT) -> Turn | None:
-        """Stop the running turn, if any, and return how it ended. A write in flight is finished first."""
+    async def cancel(
+        self, *, message_id: str | None = None, timeout: timedelta = DEFAULT_TIMEOUT
+    ) -> Turn | None:
+        """Stop the running turn, if any, and return how it ended. A write in flight is finished first.
+
+        With `message_id` it stops only that message's turn, so a repeat cannot stop the next.
+        """
         running = (await self.state()).message_id
-        if running is None:
+        if running is None or message_id not in (None, running):
             return None
         cancel = Cancel(principal=self.principal, message_id=running)
         return (await self._ask(Verdict, lambda: self._update("cancel", cancel), timeout)).turn

@@ -34,7 +34,7 @@ class Me(BaseModel):
 
 
 class Cancelled(BaseModel):
-    turn: Turn | None = Field(description="How the running turn ended, or null if none was running.")
+    turn: Turn | None = Field(description="How the turn ended, or null if it was not running.")
 
 
 @own.get("/me", **COMPONENTS)
@@ -126,10 +126,10 @@ async def follow_events(conversation: TheConversation, after: inputs.ThePlace) -
     return EventStream(conversation.caller, events, event_frame, at_once=True)
 
 
-@router.post("/cancel", response_model=Cancelled, responses=WORKING | problems(415))
-async def cancel_turn(conversation: TheConversation) -> Cancelled | Response:
-    """Stop the running turn, and withdraw its cards. A write in flight is finished first."""
-    turn = await in_time(conversation, (await conversation.own_chat()).cancel())
+@router.post("/messages/{message_id}/cancel", response_model=Cancelled, responses=WORKING | problems(415))
+async def cancel_turn(conversation: TheConversation, message_id: Id) -> Cancelled | Response:
+    """Stop this message's turn, and withdraw its cards. A write in flight is finished first."""
+    turn = await in_time(conversation, (await conversation.own_chat()).cancel(message_id=message_id))
     return turn if isinstance(turn, Response) else Cancelled(turn=turn and turn.for_user())
 
 

@@ -29,6 +29,12 @@ export function paneHeader(title, ...controls) {
   return h("header.pane-header", null, h("div.titles", null, h("h2", null, title)), controls);
 }
 
+/** The header of what is open, with the way `back` to the list. */
+export function mainHeader(back, title, subtitle, ...controls) {
+  const titles = h("div.titles", null, h("h1", { dir: "auto" }, title), subtitle && h("p", null, subtitle));
+  return h("header.pane-header", null, back, titles, controls);
+}
+
 export function listView(listing, rowOf, whenEmpty) {
   const { items, problem, hasMore } = listing;
   return [

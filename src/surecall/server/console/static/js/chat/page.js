@@ -10,7 +10,7 @@ import { redraw } from "../lib/screen.js";
 import { keep, newId, recall } from "../lib/storage.js";
 import { badge, button, emptyState, iconButton } from "../lib/widgets.js";
 import { callsButton, callsView } from "../operator/calls.js";
-import { listView, paneHeader, panesView, row, showPane } from "../panes.js";
+import { listView, mainHeader, paneHeader, panesView, row, showPane } from "../panes.js";
 import { composerView, focusComposer } from "./composer.js";
 import { threadView, troubleView } from "./thread.js";
 
@@ -79,16 +79,10 @@ export class ChatPage {
 
   #header() {
     const { session } = this;
-    return h(
-      "header.pane-header",
-      null,
+    return mainHeader(
       iconButton("list", "Conversations", { class: "on-phone", onclick: () => showPane("list") }),
-      h(
-        "div.titles",
-        null,
-        h("h1", null, session?.agent ?? "New conversation"),
-        session && h("p", null, session.id),
-      ),
+      session?.agent ?? "New conversation",
+      session?.id,
       session?.timeline.record?.handed_off && badge("warn", icon("person"), "With staff"),
       this.me.operator && session && callsButton(),
     );
@@ -115,12 +109,13 @@ export class ChatPage {
   #composer() {
     const { session } = this;
     const draft = session?.draft ?? Draft.of("new");
-    const status = session?.timeline.turns().at(-1)?.status;
+    const latest = session?.timeline.turns().at(-1);
+    const status = latest?.status;
     // One at a time, since two requests could overtake each other.
     const canSend = () =>
       Boolean((draft.text.trim() || draft.files.length) && !draft.reading && !session?.unsent.length);
     const stop = () => {
-      session.stop();
+      session.stop(latest);
       focusComposer();
     };
     return composerView(draft, {

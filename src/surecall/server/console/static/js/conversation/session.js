@@ -66,9 +66,10 @@ export class Session {
     this.outbox.add({ key: newId(), action, body: { approve }, card: card.id, streams: true });
   }
 
-  async stop() {
+  async stop(turn) {
     this.isStopping = true;
-    await this.#try(() => post(`${this.route}/cancel`, {}).then(() => this.feed.refresh()));
+    const route = `${this.route}/${path("messages", turn.message_id, "cancel")}`;
+    await this.#try(() => post(route, {}).then(() => this.feed.refresh()));
     this.isStopping = false;
   }
 

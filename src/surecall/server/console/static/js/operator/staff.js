@@ -3,9 +3,9 @@
 import { composerView, focusComposer } from "../chat/composer.js";
 import { threadView, troubleView } from "../chat/thread.js";
 import { Session } from "../conversation/session.js";
-import { h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { badge, button } from "../lib/widgets.js";
+import { mainHeader } from "../panes.js";
 import { callsButton } from "./calls.js";
 
 export class StaffConversation {
@@ -19,16 +19,10 @@ export class StaffConversation {
     const { session } = this;
     const { record } = session.timeline;
     return [
-      h(
-        "header.pane-header",
-        null,
+      mainHeader(
         this.back,
-        h(
-          "div.titles",
-          null,
-          h("h1", null, record?.user ?? "Conversation"),
-          h("p", null, `${session.agent} · ${session.id}`),
-        ),
+        record?.user ?? "Conversation",
+        `${session.agent} · ${session.id}`,
         record?.handed_off && badge("warn", icon("person"), "With staff"),
         callsButton(),
       ),

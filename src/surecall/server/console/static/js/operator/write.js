@@ -10,6 +10,7 @@ import { keep, recall } from "../lib/storage.js";
 import { poll } from "../lib/waiting.js";
 import { badge, button, facts, fields, loading, problemNote, submitting } from "../lib/widgets.js";
 import { get, path, post } from "../net/api.js";
+import { mainHeader } from "../panes.js";
 import { staffLink } from "./links.js";
 
 const POLL_MS = 5_000;
@@ -76,16 +77,10 @@ export class WriteReview {
     const { write } = this;
     const [tone, symbol, state] = write ? WRITE_STATES[write.needs_operator ? "unknown" : write.state] : [];
     return [
-      h(
-        "header.pane-header",
-        null,
+      mainHeader(
         this.back,
-        h(
-          "div.titles",
-          null,
-          h("h1", { dir: "auto" }, write?.summary ? statement(write.summary) : "Write"),
-          write && h("p", null, write.tool),
-        ),
+        write?.summary ? statement(write.summary) : "Write",
+        write?.tool,
         write && badge(tone, icon(symbol), state),
       ),
       h(
