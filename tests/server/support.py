@@ -16,7 +16,8 @@ import httpx2
 
 from surecall import Principal
 from surecall.server import create_app
-from surecall.server.running import listen, running, url_of
+from surecall.server.running import running
+from surecall.server.sockets import listen, url_of
 from surecall.server.tokens import sign
 from surecall.settings import Settings
 

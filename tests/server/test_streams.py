@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from surecall.events import TextEvent
-from surecall.server import conversations, create_app, streams
+from surecall.server import conversations, create_app, sockets, streams
 from surecall.store import feed, transcript
 from surecall.testing.standin import pause
 from tests.server.support import (
@@ -166,7 +166,7 @@ async def test_a_reader_who_stops_reading_loses_the_connection_and_frees_the_slo
     path, long = new_path(chat.address.conversation_id), TextEvent(step=1, text="x" * 100_000)
     conversation = await desk.rig.database.read(transcript.find, chat.workflow_id)
     await desk.rig.database.write(feed.publish, conversation.id, *[long] * 200)
-    monkeypatch.setattr(streams, "SEND_SECONDS", 0.3)
+    monkeypatch.setattr(sockets, "SEND_SECONDS", 0.3)
     framed = []
     monkeypatch.setattr(conversations, "event_frame", lambda it: framed.append(it) or streams.event_frame(it))
 

@@ -15,7 +15,7 @@ from temporalio.api.common.v1 import Payloads
 from surecall.client.codec import EncryptionCodec
 from surecall.core.errors import ConfigurationError
 from surecall.core.keyring import Keyring
-from surecall.server.running import listen, url_of
+from surecall.server.sockets import listen, url_of
 
 # Twice what one of Temporal's gRPC messages can hold, which leaves room for base64.
 MAX_BODY_BYTES = 8 * 2**20

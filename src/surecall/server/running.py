@@ -6,17 +6,15 @@ import logging
 import math
 import signal
 import socket
-import sys
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
 from fastapi import FastAPI
 
-from surecall.core.errors import ConfigurationError
-from surecall.server import streams
 from surecall.server.app import create_app
 from surecall.server.problems import logger
+from surecall.server.sockets import listen, url_of
 from surecall.settings import Settings
 from surecall.telemetry.export import exporting_spans
 from surecall.telemetry.logs import JsonFormatter, TextFormatter
@@ -24,27 +22,6 @@ from surecall.telemetry.logs import JsonFormatter, TextFormatter
 # Longer than load balancers keep an idle connection, or they would send a request into one that is closing.
 _KEEP_ALIVE_SECONDS = 75
 _LAST_ANSWER_SECONDS = 2
-
-
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise ConfigurationError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port."
-        ) from None
-    # Connections inherit this. Without it a body waits 40 ms for its headers to be acknowledged.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    if sys.platform == "linux":
-        # Closing waits until all is sent, so a reader who has stopped reading would keep its connection.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(streams.SEND_SECONDS * 1_000))
-    return listener
-
-
-def url_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 class _Server(uvicorn.Server):

@@ -12,7 +12,7 @@ from sse_starlette.sse import EventSourceResponse, SendTimeoutError
 from starlette.types import Receive, Scope, Send
 
 from surecall.core.events import Event
-from surecall.server import tokens
+from surecall.server import sockets, tokens
 from surecall.server.access import Caller
 from surecall.server.problems import Problem, problem_of, unavailable
 
@@ -21,7 +21,6 @@ T = TypeVar("T")
 KEEP_ALIVE_SECONDS = 15.0
 # A host's session can end at any time, and only a new request finds that out.
 SESSION_STREAM_SECONDS = 900.0
-SEND_SECONDS = 60.0
 _BYTES_AHEAD = 64 * 2**10
 _UNICODE_LINE_BREAK = re.compile(r"[\x85\u2028\u2029]")
 
@@ -61,7 +60,7 @@ class EventStream(EventSourceResponse, Generic[T]):
         at_once: bool = False,
     ) -> None:
         self._keep_alive = min(KEEP_ALIVE_SECONDS, caller.service.settings.http_wait_seconds)
-        super().__init__(self._relay(), ping=self._keep_alive, sep="\n", send_timeout=SEND_SECONDS)
+        super().__init__(self._relay(), ping=self._keep_alive, sep="\n", send_timeout=sockets.SEND_SECONDS)
         self._caller, self._events, self._frame, self._error_frame = caller, events, frame, error_frame
         self._at_once = at_once
         self._frames = bytearray()
