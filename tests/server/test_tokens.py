@@ -22,6 +22,7 @@ from tests.server.support import SECRET, hosting, problem
 from tests.waiting import until
 
 TRUST = {"jwt_audience": "surecall", "jwt_issuer": "https://id.example/"}
+GROUPS = [f"{number:036}" for number in range(200)]
 RSA, EC = rsa.generate_private_key(65_537, 2_048), ec.generate_private_key(ec.SECP256R1())
 EDWARDS = ed25519.Ed25519PrivateKey.generate()
 PEM = RSA.public_key().public_bytes(
@@ -101,6 +102,7 @@ async def test_a_refused_token_is_told_why(cause):
         ({"jti": 7}, {}, {}),
         ({"tenant": ["t2"]}, {}, {"tenant": "t2"}),
         ({"roles": "Night operator"}, {}, {"roles": ["Night operator"]}),
+        ({"roles": GROUPS}, {}, {"roles": GROUPS}),
         ({"scope": "read operator"}, {"jwt_roles_claim": "scope"}, {"roles": ["read", "operator"]}),
         ({"realm": {"roles": ["a"]}}, {"jwt_roles_claim": "realm.roles"}, {"roles": ["a"]}),
         (

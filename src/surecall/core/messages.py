@@ -45,7 +45,8 @@ class Principal(Input):
 
     tenant: Name
     user: Name
-    roles: tuple[Name, ...] = Field((), max_length=50, exclude_if=lambda roles: not roles)
+    # Identity providers put up to 200 groups in a token.
+    roles: tuple[Name, ...] = Field((), max_length=250, exclude_if=lambda roles: not roles)
     attributes: dict[Name, Attribute] = Field({}, max_length=20, exclude_if=lambda found: not found)
 
     def __hash__(self) -> int:
