@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 import uvicorn
+from starlette.middleware.gzip import GZipMiddleware
 
 from tests.cli.running import until
 from tests.mcp_tools.billing import Billing
@@ -20,6 +21,7 @@ class Web(Billing):
         self.sessions = False
         self.json_response = False
         self.redirects_calls = False
+        self.compresses = False
         self.posts = []
         # Bound without listening, the port refuses connections and stays this test's.
         self._reserved = self._bound(0)
@@ -46,6 +48,10 @@ class Web(Billing):
                     status = 404
                 elif self.redirects_calls and headers.get("mcp-method") == "tools/call":
                     status, extra = 307, [(b"location", b"/mcp")]
+            if self.compresses and scope["type"] == "http":
+                unasked = [(b"accept-encoding", b"gzip"), *scope["headers"]]
+                await GZipMiddleware(inner, minimum_size=10_000)(scope | {"headers": unasked}, receive, send)
+                return
             if status is None:
                 await inner(scope, receive, send)
                 return

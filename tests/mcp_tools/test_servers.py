@@ -122,6 +122,16 @@ async def test_an_answer_past_the_limit_fails_alone(web, monkeypatch, json_respo
         assert (await other)["total"] == 40
 
 
+async def test_a_compressed_answer_cannot_get_past_the_limit(web):
+    web.json_response = web.compresses = True
+    web.start()
+    server = McpServer("billing", url=web.url)
+    async with server.opened():
+        with pytest.raises(McpError, match="compressed its answer"):
+            await server.call("get_invoice", {"invoice": "large:100000"})
+        assert (await server.call("get_invoice", {"invoice": "small"}))["total"] == 40
+
+
 async def test_a_childs_stray_or_overlong_line_and_its_death_cost_no_other_call(billing, monkeypatch, caplog):
     monkeypatch.setattr(transports, "MAX_RESPONSE_BYTES", 3_000_000)
     monkeypatch.setattr(link, "_LISTING_SECONDS", 0)

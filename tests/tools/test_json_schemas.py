@@ -85,6 +85,7 @@ def test_an_older_draft_keeps_its_meaning():
         ({"properties": {"a": {"default": {1}}}}, "not plain JSON"),
         ({"properties": {"a": {"$ref": "#/$defs/gone"}}}, "points at nothing"),
         ({"allOf": [{"$ref": "#"}]}, "defined by itself"),
+        *(({"$schema": dialect}, "URL of a JSON Schema dialect") for dialect in (7, None, ["a"])),
     ],
 )
 def test_a_bad_schema_fails_at_definition(schema, cause):

@@ -112,6 +112,8 @@ class Schema:
             raise DefinitionError(f"parameters is not plain JSON ({error}); pass a JSON Schema") from None
         if not isinstance(root, dict) or root.setdefault("type", "object") != "object":
             raise DefinitionError('parameters must be a JSON Schema with "type": "object"')
+        if not isinstance(root.get("$schema", ""), str):
+            raise DefinitionError("`$schema` must be the URL of a JSON Schema dialect; correct or remove it")
         dialect: Any = validator_for(root, default=jsonschema.Draft202012Validator)
         try:
             dialect.check_schema(root, format_checker=None)

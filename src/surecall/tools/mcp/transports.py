@@ -101,6 +101,9 @@ class Transport:
         request.headers.update(headers)
 
     async def _inspect(self, response: httpx2.Response) -> None:
+        # The limit counts bytes as they arrive, and would not hold for what they unpack to.
+        if response.headers.get("content-encoding", "identity").lower() != "identity":
+            raise Aborted("the server compressed its answer, against `Accept-Encoding: identity`")
         if response.request.method == "POST":
             self._status = None if response.is_success else response.status_code
             assert isinstance(response.stream, httpx2.AsyncByteStream)
