@@ -20,6 +20,7 @@ import pytest
 from surecall.testing import GeminiStandIn, call
 from surecall.testing.processes import is_free
 from tests.cli.running import WHO, Dev, Running, payments, surecall, until
+from tests.files.samples import png
 from tests.server.support import SECRET, bearer, new_key, problem
 from worker import demo
 
@@ -40,6 +41,7 @@ def open_card(dev, line):
 
 
 def test_a_piped_chat_takes_a_refund_from_question_to_receipt(tmp_path):
+    (tmp_path / "my parcel.png").write_bytes(png())
     (tmp_path / "workflows").mkdir()
     (tmp_path / "workflows/__init__.py").write_text("raise SystemExit('the developer\\'s own')")
     with socket.create_server(("127.0.0.1", 0)) as other:
@@ -56,6 +58,7 @@ def test_a_piped_chat_takes_a_refund_from_question_to_receipt(tmp_path):
                 *("\ufeffRefund 10 for ORD_123\r", "/help", "", " YES "),
                 *("Refund 1 for ORD_123", "yes, but where is ORD_125?"),
                 *("Refund 2 for ORD_123 and cancel ORD_124", "n", "y"),
+                *("/attach gone.pdf", "/attach 'my parcel.png'", "Look at this", "And this"),
                 *("x" * 32_001, "/new", "Refund 3 for ORD_123"),
             )
         assert select.select([other], [], [], 0)[0] == []
@@ -78,11 +81,16 @@ def test_a_piped_chat_takes_a_refund_from_question_to_receipt(tmp_path):
         "1 more to decide",
         "✗ prepare_refund DECLINED",
         "┃ Cancel ORD_124",
+        'The file "gone.pdf" cannot be read',
+        "Your next message will have: my parcel.png",
         "the message is too long",
         "Conversation  chat-",
         "The card stays open",
     ]:
         dev.expect(text)
+    with closing(sqlite3.connect(dev.state / "surecall.db")) as database:
+        messages = database.execute("SELECT detail FROM surecall_audit WHERE event = 'message'").fetchall()
+    assert ["Look at this" in it for (it,) in messages if "my parcel.png" in it] == [True]
     assert is_free(dev.port)
     modes = {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in [dev.state, *dev.state.iterdir()]}
     assert modes == {0}

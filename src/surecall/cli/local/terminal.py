@@ -2,10 +2,12 @@
 
 import asyncio
 import secrets
+import shlex
 from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -14,15 +16,17 @@ from surecall.cli.local.screen import Happening, Screen
 from surecall.cli.local.state import Bookmarks
 from surecall.cli.output import as_json
 from surecall.client import Client
-from surecall.core.errors import ConfirmationRefused, StillWorking, SurecallError
+from surecall.core.attachments import File, excess, references
+from surecall.core.errors import ConfirmationRefused, InvalidMessage, StillWorking, SurecallError
 from surecall.core.messages import Confirmation, Principal
 from surecall.store.database import Database, Tx
 from surecall.store.tables import audit
 
 HELP = """\
-/new    start another conversation
-/help   show this
-/quit   leave; Ctrl-C and Ctrl-D do too, and the next start carries on where you were
+/attach PATH  add an image or a PDF to your next message
+/new          start another conversation
+/help         show this
+/quit         leave; Ctrl-C and Ctrl-D do too, and the next start carries on where you were
 At a card, y or yes approves and n or no declines. Anything else is a message, and withdraws the card."""
 
 _DECISIONS = {"y": True, "yes": True, "n": False, "no": False}
@@ -42,6 +46,7 @@ class Terminal:
     on_stand_in: bool
     greeting: str
     _typed_here: set[str] = field(default_factory=set)
+    _attached: list[File] = field(default_factory=list)
 
     async def run(self, conversation: str | None) -> None:
         self._open(conversation or self.bookmarks.conversations.get(self._speaker))
@@ -68,7 +73,7 @@ class Terminal:
         return as_json([self.agent, self.principal.tenant, self.principal.user, self.on_stand_in])
 
     def _open(self, conversation: str | None) -> None:
-        conversation = conversation or f"chat-{secrets.token_hex(3)}"
+        conversation, self._attached = conversation or f"chat-{secrets.token_hex(3)}", []
         self._chat = self.client.conversation(self.agent, conversation, principal=self.principal)
         workflow_id, who = self._chat.workflow_id, self.principal
         resumed = ", resumed" if workflow_id in self.bookmarks.seen else ""
@@ -87,15 +92,30 @@ class Terminal:
                 await self._follow((self._chat.confirm if approve else self._chat.decline)(card.id))
             elif line == "/new":
                 self._open(None)
+            elif line.startswith("/attach "):
+                self._attach(line.removeprefix("/attach "))
             elif line[:1] == "/" and line[1:].isalpha():
-                self.screen.say(HELP if line == "/help" else f"There is no command {line}.\n{HELP}")
+                self.screen.say(
+                    HELP if line in ("/help", "/attach") else f"There is no command {line}.\n{HELP}"
+                )
             elif line:
                 self._typed_here.add(message_id := secrets.token_hex(8))
-                await self._follow(self._chat.send(line, message_id=message_id))
+                await self._follow(self._chat.send(line, files=self._attached, message_id=message_id))
+                self._attached = []
         except ConfirmationRefused as refusal:
             self.screen.say(f"Your answer did not count. {refusal}", "yellow")
         except SurecallError as error:
             self.screen.say(f"Error: {error}", "red")
+
+    def _attach(self, typed: str) -> None:
+        path = typed.strip()
+        with suppress(ValueError):  # Then it is a path with spaces or an apostrophe, as typed.
+            [path] = shlex.split(path)  # A terminal quotes a file that is dropped on it.
+        files = [*self._attached, File.from_path(Path.home() / path[2:] if path[:2] == "~/" else path)]
+        if too_much := excess(references(files)):
+            raise InvalidMessage(f"That would make {too_much}. Send it with a later message.")
+        self._attached = files
+        self.screen.say(f"Your next message will have: {', '.join(file.name for file in files)}", "dim")
 
     async def _follow(self, request: Coroutine[Any, Any, object]) -> None:
         """Show what happens until `request` is answered."""
