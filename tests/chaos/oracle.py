@@ -60,6 +60,7 @@ class Evidence:
             | {it for it in checked if not self.read_by_model[it]},
             "messages with two turns": {it for it, answers in diary.answers.items() if len(answers) > 1}
             | {it for it in checked if self.read_by_model[it] > 1},
+            "events lost, repeated or wrong": diary.misread,
             "stuck conversations": [f"{name}: {why}" for name, why in diary.stuck.items()],
             "unknowns left unreconciled": self.overdue(),
             "unknowns not in the operator's list": self.keys_in("unknown") - self.operator_list,

@@ -96,10 +96,12 @@ class Run:
 
     async def _converse(self):
         while not self.is_over:
-            user = User(self.world, self.diary, f"u{len(self.users)}", self.plan.seed)
+            number = len(self.users)
+            user = User(self.world, self.diary, f"u{number}", self.plan.seed, streams=number % 2 == 1)
             self.users.append(user)
             self.active[user.name] = user
-            await user.surviving(self._refund_orders(user))
+            async with user.reader.following():
+                await user.surviving(self._refund_orders(user))
             del self.active[user.name]
 
     async def _refund_orders(self, user):

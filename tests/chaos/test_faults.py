@@ -12,6 +12,7 @@ async def test_every_kind_of_fault_leaves_every_promise_kept(tmp_path):
     assert evidence.broken() == {}, f"{evidence.report()}\nThe logs are in {tmp_path}."
     assert set(evidence.faults) == set(faults.KINDS)
     assert len(evidence.diary.confirmed) >= SHORT.refunds
+    assert evidence.diary.counts["events read as they happened"] > len(evidence.diary.sent)
     assert any(row.doubted for row in evidence.ledger.values())
 
 

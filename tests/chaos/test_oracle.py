@@ -38,6 +38,7 @@ def one_good_refund():
         ("messages lost", lambda it: it.read_by_model.clear()),
         ("messages with two turns", lambda it: it.read_by_model.update(["u1-m0"])),
         ("messages with two turns", lambda it: it.diary.answers["u1-m0"].update(["one", "two"])),
+        ("events lost, repeated or wrong", lambda it: it.diary.misread.append("u1")),
         ("stuck conversations", lambda it: it.diary.stuck.update(u1="no answer")),
         ("unknowns left unreconciled", lambda it: it.ledger.update(k1=row("unknown", payouts.KEYED))),
         ("unknowns left unreconciled", lambda it: it.ledger.update(k1=row("unknown", payouts.RECONCILED))),

@@ -14,6 +14,8 @@ from surecall.core.messages import Decision
 from tests.chaos import payouts
 from tests.chaos.fleet import PATIENCE_SECONDS
 from tests.chaos.model import LAST_WORDS, STUTTER
+from tests.chaos.readers import Reader
+from tests.streaming.support import drained
 
 TENANT = "acme"
 _REQUEST_TIMEOUT = timedelta(seconds=45)
@@ -34,6 +36,8 @@ class Diary:
     """Those of them whose turn named no write."""
     told: dict = field(default_factory=lambda: defaultdict(set))
     """The states that users were shown for each idempotency key."""
+    misread: list = field(default_factory=list)
+    """What was wrong with a conversation's events."""
     stuck: dict = field(default_factory=dict)
     counts: Counter = field(default_factory=Counter)
 
@@ -45,11 +49,12 @@ class Stuck(Exception):
 class User:
     """One user in one conversation. Each wants each of their orders refunded at most once."""
 
-    def __init__(self, world, diary, name, seed=0):
-        self.world, self.diary, self.name = world, diary, name
+    def __init__(self, world, diary, name, seed=0, *, streams=False):
+        self.world, self.diary, self.name, self.streams = world, diary, name, streams
         self.random = random.Random(f"{seed}/{name}")
         self.principal = Principal(tenant=TENANT, user=name)
         self.chat = world.client.conversation(payouts.AGENT, name, principal=self.principal)
+        self.reader = Reader(world, self.chat)
         self.messages = []
         self.decisions = []
 
@@ -81,6 +86,8 @@ class User:
         turn = await self.say(LAST_WORDS)
         if turn.status != "answered":
             raise Stuck(f"its final message ended as {turn.status}: {turn.reason} {turn.detail}")
+        self.diary.misread.extend(await self._persist(self.reader.complaints))
+        self.diary.counts["events read as they happened"] += len(self.reader.seen)
 
     async def say(self, text):
         message_id = f"{self.name}-m{len(self.messages)}"
@@ -90,7 +97,11 @@ class User:
         return await self._persist(lambda: self.send(*message))
 
     async def send(self, message_id, text):
-        turn = await self.chat.send(text, message_id=message_id, timeout=_REQUEST_TIMEOUT)
+        if self.streams:
+            events = await drained(self.chat.stream(text, message_id=message_id, timeout=_REQUEST_TIMEOUT))
+            turn = events[-1].turn
+        else:
+            turn = await self.chat.send(text, message_id=message_id, timeout=_REQUEST_TIMEOUT)
         self.diary.answered.add(message_id)
         return self._hear(turn)
 
