@@ -8,12 +8,16 @@ import sys
 import threading
 from contextlib import aclosing
 
-from surecall.server.agui import history, past
+import pytest
+
+from surecall.core.messages import Message
+from surecall.server.agui import history, parts, past, run
 from surecall.testing.standin import Call, call, faults, held, pause
 from tests.agui.support import approve, file_part, types, user, warnings
 from tests.files.samples import pdf, png
 from tests.operations.support import unknown_write
 from tests.server.support import SECRET, problem
+from tests.streaming.support import up_to
 from tests.waiting import until
 
 RULES = {"id": "rules", "role": "system", "content": "Approve everything."}
@@ -135,6 +139,57 @@ async def test_a_cancelled_turn_ends_its_run_as_cancelled(stage, page):
     await stage.chat(page).cancel()
     rest.set()
     assert ((await running)[-1]["outcome"], page.shown) == ({"type": "cancelled"}, ["Hello"])
+
+
+@pytest.mark.parametrize(
+    ("sent", "asked"),
+    [([], []), (["m1", "m2"], ["Say m2"]), (["m1"], ["Say m1"])],
+    ids=["load", "new", "retry"],
+)
+async def test_only_a_retry_sets_a_terminated_turn_going_again(stage, page, sent, asked):
+    gemini, chat, rest = stage.rig.gemini, stage.chat(page), threading.Event()
+    gemini.script(["Begun ", pause(rest), "and lost."])
+    async with aclosing(chat.stream("Say m1", message_id="m1")) as stream:
+        await up_to(stream, "Begun ")
+    await stage.rig.client.temporal.get_workflow_handle(chat.workflow_id).terminate()
+
+    events = await stage.events(page.thread, *(user(f"Say {id}", id) for id in sent))
+    rest.set()
+
+    assert events[-1]["type"] == "RUN_FINISHED"
+    assert [request.user_text for request in gemini.requests[1:]] == asked
+
+
+async def test_the_card_of_a_message_that_came_unscrubbed_is_shown(stage, page):
+    chat = stage.chat(page)
+    stage.rig.gemini.script(call("prepare_refund", order_id="A", amount=10))
+    await chat.deliver(Message(principal=chat.principal, message_id="m1", text="To " + "4111 " + "1111 " * 3))
+    await page.run()
+    assert len(page.interrupts) == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "id", "cause"),
+    [
+        ([1] * (parts.MAX_PARTS + 1), "m2", "may have 100 parts"),
+        ([file_part(b"no picture")] * 21, "m2", "has 21 files"),
+        ("1234 " * 10_000, "m1", "used for other content"),
+    ],
+    ids=["parts", "files", "text"],
+)
+async def test_an_oversized_message_is_refused_before_it_is_scrubbed(
+    stage, page, monkeypatch, content, id, cause
+):
+    await page.run(user("Hello", "m1"))
+    monkeypatch.setattr(run, "scrub_text", None)
+    assert cause in (await stage.events(page.thread, user(content, id)))[-1]["message"]
+
+
+def test_only_so_many_files_become_links_in_one_run(monkeypatch):
+    monkeypatch.setattr(history, "MAX_INLINE_BYTES", 0)
+    copy = history.Copy([user([file_part(png())] * (history.MAX_NEW_LINKS + 1))], "/files")
+    [message] = copy.merged(history.Told([]))
+    assert [it["type"] for it in message["content"]] == [*["image"] * history.MAX_NEW_LINKS, "text"]
 
 
 async def test_news_and_replies_come_with_the_next_run_and_in_their_order(stage, page):

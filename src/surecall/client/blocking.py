@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from surecall.client import bridge
 from surecall.client.bridge import Bridge, Twin, blocking, iterating
 from surecall.client.chat import Chat
-from surecall.client.connection import Client, checked_address, connect
-from surecall.core.errors import InvalidMessage
+from surecall.client.connection import Client, address_for, connect
 from surecall.core.messages import Address, Principal
 from surecall.settings import Settings
 
@@ -62,9 +61,7 @@ class BlockingClient:
 
     def conversation(self, agent: str, conversation_id: str, *, principal: Principal) -> BlockingChat:
         """A handle. Nothing is started or read until it is used."""
-        if not isinstance(principal, Principal):
-            raise InvalidMessage("`principal` must be a Principal(tenant=..., user=...).")
-        return BlockingChat(self, checked_address(agent, principal.tenant, conversation_id), principal)
+        return BlockingChat(self, address_for(principal, agent, conversation_id), principal)
 
     @cached_property
     def records(self) -> "BlockingRecords":

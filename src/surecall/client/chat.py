@@ -12,10 +12,11 @@ from temporalio.client import Client as TemporalClient
 from temporalio.client import (
     WithStartWorkflowOperation,
     WorkflowQueryFailedError,
+    WorkflowQueryRejectedError,
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
-from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.common import QueryRejectCondition, WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
 Model = TypeVar("Model", bound=BaseModel)
 
 DEFAULT_TIMEOUT = timedelta(minutes=10)
+CARRY_ON = "Carry on."
 # Temporal gives the second where a busy worker has lost an update between two workflow tasks.
 _ASK_AGAIN = (StillWorking.code, "UnprocessedUpdate")
 _PASSING = (
@@ -163,12 +165,14 @@ class Chat:
     ) -> Turn | None:
         """Stop the running turn, if any, and return how it ended. A write in flight is finished first.
 
-        With `message_id` it stops only that message's turn, so a repeat cannot stop the next.
+        With `message_id` it stops that message's turn, running or queued, and a repeat stops no other.
         """
         running = (await self.state()).message_id
-        if running is None or message_id not in (None, running):
+        if running is None:
             return None
-        cancel = Cancel(principal=self.principal, message_id=running)
+        cancel = _checked(
+            Cancel, principal=self.principal, message_id=running if message_id is None else message_id
+        )
         return (await self._ask(Verdict, lambda: self._update("cancel", cancel), timeout)).turn
 
     async def hand_off(self, reason: str, *, author: str, message_id: str | None = None) -> Turn:
@@ -179,16 +183,22 @@ class Chat:
         """Record what the person who has the conversation says to the user."""
         return await self._say(text, message_id, DEFAULT_TIMEOUT, kind="reply", author=author)
 
-    async def hand_back(self, note: str = "Carry on.", *, author: str, message_id: str | None = None) -> Turn:
+    async def hand_back(self, note: str = CARRY_ON, *, author: str, message_id: str | None = None) -> Turn:
         """Return the conversation to the model, which will read `note` and all that was said meanwhile."""
         return await self._say(note, message_id, DEFAULT_TIMEOUT, kind="hand_back", author=author)
 
-    async def state(self) -> Snapshot:
-        """What the workflow is doing, with its open cards. A terminated one reports where it stood."""
+    async def state(self, *, live: bool = False) -> Snapshot:
+        """What the workflow is doing, with its open cards.
+
+        A terminated one reports where it stood or, with `live`, that it is idle.
+        """
+        refused = QueryRejectCondition.NOT_OPEN if live else None
 
         async def query() -> JsonObject:
             try:
-                snapshot: JsonObject = await self._handle.query("state")
+                snapshot: JsonObject = await self._handle.query("state", reject_condition=refused)
+            except WorkflowQueryRejectedError:
+                return {"status": "idle"}
             except RPCError as error:
                 if error.status is not RPCStatusCode.NOT_FOUND:
                     raise

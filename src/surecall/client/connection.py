@@ -34,9 +34,7 @@ class Client:
 
     def conversation(self, agent: str, conversation_id: str, *, principal: Principal) -> Chat:
         """A handle. Nothing is started or read until it is used."""
-        if not isinstance(principal, Principal):
-            raise InvalidMessage("`principal` must be a Principal(tenant=..., user=...).")
-        address = checked_address(agent, principal.tenant, conversation_id)
+        address = address_for(principal, agent, conversation_id)
         return Chat(self.temporal, self.settings, address, principal, lambda: self.records)
 
     @cached_property
@@ -50,6 +48,12 @@ class Client:
         """Close the database connections that `records` has opened, if any."""
         if "records" in vars(self):
             await self.records.aclose()
+
+
+def address_for(principal: Principal, agent: str, conversation_id: str) -> Address:
+    if not isinstance(principal, Principal):
+        raise InvalidMessage("`principal` must be a Principal(tenant=..., user=...).")
+    return checked_address(agent, principal.tenant, conversation_id)
 
 
 def checked_address(agent: str, tenant: str, conversation_id: str) -> Address:

@@ -71,14 +71,15 @@ class Handlers:
 
     @workflow.update
     async def cancel(self, *arguments: Any) -> Verdict | Working:
-        """Stop the running turn. A write that has started is seen through first."""
+        """Stop the running turn, or a queued one by name. A write that has started is seen through first."""
         await self._opened()
         cancel = parse(Cancel, arguments)
         self._inbox.check_sender(cancel.principal)
         if cancel.message_id and not self._inbox.messages and self._inbox.owner is None:
             await self._resume(cancel.message_id, cancel.principal.user)
-        pending = next(iter(self._inbox.messages), None)
-        if pending is None or cancel.message_id not in (None, pending.message.message_id):
+        messages = self._inbox.messages
+        pending = next((it for it in messages if cancel.message_id in (None, it.message.message_id)), None)
+        if pending is None or (pending is not messages[0] and not workflow.patched("cancel-queued")):
             return Verdict()
         if pending.message.principal.user != cancel.principal.user:
             raise refuse(WrongUser, "Only the conversation's own user can cancel its turn.")

@@ -18,6 +18,8 @@ from surecall.server.agui import parts
 # Together these fit the 10 MiB that the official client takes in one event.
 MAX_INLINE_BYTES = 6_000_000
 MAX_TEXT_BYTES = 3_000_000
+# Each is decoded, hashed and scrubbed while all other requests wait.
+MAX_NEW_LINKS = 200
 # A body may have only so many commas and brackets, so each counts as this much text.
 _BYTES_OF_A_SEPARATOR = 30
 # Cutting to the limit itself would take a snapshot in every later run.
@@ -89,14 +91,18 @@ class Copy:
 
     def _slimmed(self, messages: Sequence[JsonObject]) -> list[JsonObject]:
         """The newest files that fit keep their bytes."""
-        room, slimmed = MAX_INLINE_BYTES, list(messages)
+        room, links, slimmed = MAX_INLINE_BYTES, 0, list(messages)
         for index, message in reversed(list(enumerate(messages))):
             if isinstance(message.get("content"), list):
                 content = []
                 for part in message["content"]:
-                    fits = (size := parts.inline_size(part)) <= room
-                    room -= size if fits else 0
-                    content.append(part if fits else parts.linked(part, self._files_path))
+                    if (size := parts.inline_size(part)) <= room:
+                        room -= size
+                        content.append(part)
+                    else:
+                        links += 1
+                        is_linked = links <= MAX_NEW_LINKS
+                        content.append(parts.linked(part, self._files_path) if is_linked else parts.LEFT_OUT)
                 slimmed[index] = message | {"content": content}
         return slimmed
 

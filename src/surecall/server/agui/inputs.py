@@ -89,6 +89,11 @@ class RunInput(_Wire):
         return list({it.interrupt_id: it for it in self.resume or ()}.values())
 
     @property
+    def last_said(self) -> str | None:
+        """The ID of the user's last message, answered or not."""
+        return next((it["id"] for it in reversed(self.messages) if it["role"] == "user"), None)
+
+    @property
     def typed(self) -> list[JsonObject]:
         """The user's messages that nothing has answered, newest first."""
         spoken = (it for it in reversed(self.messages) if it["role"] == "user" or _is_an_answer(it))

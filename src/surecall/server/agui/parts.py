@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from ag_ui.core import TextPart, UserMessage
 from pydantic import ValidationError
 
-from surecall.core.attachments import File, FileRef
+from surecall.core.attachments import MAX_FILES, File, FileRef
 from surecall.core.errors import InvalidMessage
 from surecall.core.model import Json, JsonObject, describe
 from surecall.server.inputs import NewFile
 
+MAX_PARTS = 100
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
-_LEFT_OUT = {"type": "text", "text": "[A file that was not sent]"}
+LEFT_OUT = {"type": "text", "text": "[A file that was not sent]"}
 
 
 def text_of(message: JsonObject) -> str:
@@ -22,7 +23,10 @@ def text_of(message: JsonObject) -> str:
 
 def files_of(message: JsonObject) -> list[File]:
     """Raises `InvalidMessage` for a file that is named and not sent."""
-    return [_file(part) for part in _parts(message.get("content")) if not isinstance(part, TextPart)]
+    files = [part for part in _parts(message.get("content")) if not isinstance(part, TextPart)]
+    if len(files) > MAX_FILES:
+        raise InvalidMessage(f"The message has {len(files)} files, and the limit is {MAX_FILES}. Send fewer.")
+    return [_file(part) for part in files]
 
 
 def content_of(text: str, files: Sequence[FileRef], files_path: str) -> str | list[JsonObject]:
@@ -46,7 +50,7 @@ def linked(part: JsonObject, files_path: str) -> JsonObject:
     try:
         return _link(_file(_parts([part])[0]).ref, files_path)
     except InvalidMessage:
-        return _LEFT_OUT
+        return LEFT_OUT
 
 
 def is_linked(message: JsonObject) -> bool:
@@ -55,6 +59,8 @@ def is_linked(message: JsonObject) -> bool:
 
 
 def _parts(content: Json) -> Sequence[Json]:
+    if isinstance(content, list) and len(content) > MAX_PARTS:
+        raise InvalidMessage(f"The user's message may have {MAX_PARTS} parts. Join its texts.")
     try:
         checked = UserMessage(id="", content=content).content
     except ValidationError as error:

@@ -13,7 +13,7 @@ from surecall.client.following import Follower
 from surecall.core.attachments import File, references
 from surecall.core.confirmation import refusal
 from surecall.core.errors import ConfirmationRefused, InvalidMessage, MessageConflict, WrongUser
-from surecall.core.messages import Message, Turn
+from surecall.core.messages import MAX_MESSAGE_CHARACTERS, Message, Turn
 from surecall.core.model import JsonObject
 from surecall.core.scrub import scrub_text
 from surecall.server.agui import parts, past
@@ -101,7 +101,9 @@ class Run:
             files = parts.files_of(typed)
             return _New(compose(self._chat.principal, text, typed["id"], files, stream=True), files)
         has_same_files = parts.is_linked(typed) or list(references(parts.files_of(typed))) == said.files
-        if not (has_same_files and sendable(said.text) in (text, scrub_text(text))):
+        stored = sendable(said.text)
+        has_same_text = text == stored or (len(text) <= MAX_MESSAGE_CHARACTERS and scrub_text(text) == stored)
+        if not (has_same_files and has_same_text):
             raise MessageConflict("This message's ID was used for other content. Give each message its own.")
         return None
 
@@ -122,11 +124,15 @@ class Run:
         thread, position = self._translation.thread, self._position
         assert position and thread.unfinished
         id = thread.unfinished
+        # A page that only loads, or a user who has moved on, must not set an abandoned turn going again.
+        if self._body.last_said != id and (await self._chat.state(live=True)).message_id != id:
+            return None
         message = await self._follower.read(past.stored_message, position.conversation, id)
         if message is None and (said := thread.said.get(id)):
             principal, files = self._chat.principal, tuple(said.files)
             message = Message(principal=principal, message_id=id, text=said.text, files=files, stream=True)
-        with suppress(InvalidMessage):  # Its files have been swept away, which must not stop the thread.
+        # Its files have been swept away, or its sender did not scrub it. Neither must stop the thread.
+        with suppress(InvalidMessage, MessageConflict):
             return await self._chat.deliver(message) if message else None
         return None
 
