@@ -1,5 +1,6 @@
 """A user's conversation over HTTP. Gemini's server is a stand-in, and all else is real."""
 
+import asyncio
 import base64
 import re
 import secrets
@@ -14,6 +15,7 @@ from surecall.testing.harness import USER
 from surecall.testing.standin import faults
 from tests.files.samples import GIF, png
 from tests.server.support import bearer, for_staff, new_key, new_path, problem, serving
+from tests.waiting import until
 
 
 async def test_a_refund_is_paid_once_however_its_requests_are_repeated(desk, api):
@@ -81,6 +83,32 @@ async def test_declining_and_cancelling_pay_nothing(desk, api):
     assert (await api.decide(path, card["id"])).json()["writes"][0]["state"] == "succeeded"
 
 
+async def test_cancelling_a_queued_message_stops_it_and_no_other(desk, api):
+    chat, order, release = desk.rig.chat("support"), desk.order(), threading.Event()
+    path = new_path(chat.address.conversation_id)
+    handle = desk.rig.client.temporal.get_workflow_handle(chat.workflow_id)
+
+    async def has_accepted(count):
+        events = (await handle.fetch_history()).events
+        return (
+            sum(it.HasField("workflow_execution_update_accepted_event_attributes") for it in events) == count
+        )
+
+    await api.say(path, "Hello")
+    desk.rig.gemini.script(held(release, "At last."))
+    first = asyncio.create_task(api.say(path, "Hello"))
+    await until(lambda: has_accepted(2))
+    second = asyncio.create_task(api.say(path, f"note {order}", {"Idempotency-Key": "m2"}))
+    await until(lambda: has_accepted(3))
+    cancelling = asyncio.create_task(api.http.post(f"{path}/messages/m2/cancel"))
+    await until(lambda: has_accepted(4))
+    release.set()
+
+    assert (await first).json()["text"] == "At last."
+    assert (await cancelling).json()["turn"] == (await second).json()
+    assert ((await second).json()["reason"], desk.notes(order)) == ("cancelled", [])
+
+
 async def test_a_slow_turn_gets_202_and_goes_on(desk, api):
     path, key, release = new_path(), new_key(), threading.Event()
     desk.rig.gemini.script(held(release, "At last."))
@@ -124,6 +152,12 @@ async def test_an_id_is_any_printable_text(api, tail):
     assert (read["conversation"]["conversation_id"], len(read["turns"])) == (stem + tail, 1)
     labelled = await api.http.post(f"{path}/messages/a%2fb/feedback", json={"right": False})
     assert labelled.json()["right"] is False
+
+
+async def test_a_user_cannot_say_which_tools_were_right(api):
+    await api.say(path := new_path(), "Hello", {"Idempotency-Key": "m1"})
+    labelled = await api.http.post(f"{path}/messages/m1/feedback", json={"right": True, "tools": ["any"]})
+    assert problem(labelled) == (422, "invalid_request")
 
 
 @pytest.mark.parametrize(

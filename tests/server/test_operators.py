@@ -63,6 +63,12 @@ async def test_taking_a_conversation_over_and_giving_it_back(api, tenant):
     assert (await tenant.get("conversations", user="u2"))["items"] == []
 
 
+async def test_a_handback_needs_no_note(tenant):
+    await tenant.say(path := new_path(), "Hello")
+    await tenant.post(f"{for_staff(path)}/handoff", text="Mine.")
+    assert (await tenant.post(f"{for_staff(path)}/handback")).json()["reason"] == "hand_back"
+
+
 async def test_resolving_an_unknown_write(desk, tenant):
     path = new_path()
     await tenant.say(path, f"note {desk.order()}")
@@ -74,7 +80,10 @@ async def test_resolving_an_unknown_write(desk, tenant):
         assert problem(refused) == (422, "invalid_request")
     resolved = (await tenant.post(url, succeeded=True, reason="Seen.", receipt={"id": "w1"})).json()
     assert (resolved["state"], resolved["receipt"]) == ("succeeded", {"id": "w1"})
-    assert problem(await tenant.post(url, succeeded=False, reason="Or not.")) == (409, "ledger_error")
+    verdict = {"succeeded": True, "reason": "Seen.", "receipt": {"id": "w1"}}
+    assert (await tenant.post(url, **verdict)).json() == resolved
+    for other in ({"succeeded": False, "receipt": None}, {"reason": "Heard."}, {"receipt": {"id": "w2"}}):
+        assert problem(await tenant.post(url, **verdict | other)) == (409, "ledger_error")
     assert (await tenant.get("writes"))["items"] == []
     assert len((await tenant.get("writes", state=["succeeded", "failed"]))["items"]) == 2
     assert (await tenant.get(f"writes/{unknown['key']}"))["history"][-1]["detail"]["by"] == "s1"

@@ -152,7 +152,7 @@ def _acceptable(runtime: Runtime, scene: Scene, message: Message) -> Message:
     agent = _agent(runtime, scene.conversation.address.agent)
     last = scene.transcript.last
     if message.kind in ("reply", "hand_back") and not (last and last.state.standing.handed_off):
-        raise InvalidMessage("The conversation is not handed off. Call `hand_off` first.")
+        raise InvalidMessage("The conversation is not handed off. Hand it off first.")
     if scene.lacks_files:
         raise InvalidMessage(
             "A file of this message is not in the worker's database. Send the message again with its files, "

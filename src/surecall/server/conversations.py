@@ -34,7 +34,7 @@ class Me(BaseModel):
 
 
 class Cancelled(BaseModel):
-    turn: Turn | None = Field(description="How the turn ended, or null if it was not running.")
+    turn: Turn | None = Field(description="How the turn ended, or null if it was neither running nor queued.")
 
 
 @own.get("/me", **COMPONENTS)
@@ -134,11 +134,11 @@ async def cancel_turn(conversation: TheConversation, message_id: Id) -> Cancelle
 
 
 @router.post("/messages/{message_id}/feedback")
-async def give_feedback(conversation: TheConversation, message_id: Id, body: inputs.TheFeedback) -> Labels:
-    """Label a finished turn, for the measures."""
+async def give_feedback(conversation: TheConversation, message_id: Id, body: inputs.TheRating) -> Labels:
+    """Rate a finished turn's answer, for the measures."""
     caller, address = conversation.caller, conversation.address
     return await (await caller.service.records()).feedback(
-        address.agent, address.conversation_id, message_id, principal=caller.principal, **dict(body)
+        address.agent, address.conversation_id, message_id, principal=caller.principal, right=body.right
     )
 
 

@@ -42,6 +42,10 @@ class Text(Body):
     text: Annotated[str, StringConstraints(min_length=1, max_length=MAX_MESSAGE_CHARACTERS)]
 
 
+class Note(Body):
+    text: Annotated[str, StringConstraints(max_length=MAX_MESSAGE_CHARACTERS)] = ""
+
+
 def _decoded(text: object) -> bytes:
     """Encoders differ in alphabet, padding and line breaks, and none of that changes the bytes."""
     with suppress(ValueError):
@@ -70,6 +74,12 @@ class NewMessage(Body):
 
 class CardDecision(Body):
     approve: StrictBool
+
+
+class Rating(Body):
+    """Which tools were right is for staff to say: a user could fill their charts with any names."""
+
+    right: StrictBool = Field(description="Whether the answer was right.")
 
 
 class TurnFeedback(Body):
@@ -133,7 +143,9 @@ async def _place(last: LastEventId = None, after: After = None) -> int | None:
 
 ThePlace = Annotated[int | None, Depends(_place)]
 TheText = Annotated[Text, Depends(JsonBody(Text))]
+TheNote = Annotated[Note, Depends(JsonBody(Note))]
 TheMessage = Annotated[NewMessage, Depends(JsonBody(NewMessage, MAX_BODY_BYTES_WITH_FILES))]
 TheDecision = Annotated[CardDecision, Depends(JsonBody(CardDecision))]
+TheRating = Annotated[Rating, Depends(JsonBody(Rating))]
 TheFeedback = Annotated[TurnFeedback, Depends(JsonBody(TurnFeedback))]
 TheResolution = Annotated[Resolution, Depends(JsonBody(Resolution))]

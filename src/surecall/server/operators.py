@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Query, Response
 
+from surecall.client.chat import CARRY_ON
 from surecall.core.errors import LedgerError
 from surecall.core.ledger import State
 from surecall.core.messages import Turn
@@ -87,10 +88,13 @@ async def reply(conversation: TheConversation, body: TheText, key: OptionalKey =
 
 
 @router.post(f"{_ONE}/handback", response_model=Turn, responses=WORKING | _MISSING)
-async def hand_back(conversation: TheConversation, body: TheText, key: OptionalKey = None) -> Turn | Response:
-    """Return the conversation to the model. `text` is a note for it."""
+async def hand_back(
+    conversation: TheConversation, body: inputs.TheNote, key: OptionalKey = None
+) -> Turn | Response:
+    """Return the conversation to the model. `text` is an optional note for it."""
     chat, author = await conversation.owners_chat(), conversation.caller.principal.user
-    return await in_time(conversation, chat.hand_back(body.text, author=author, message_id=key))
+    note = body.text.strip() or CARRY_ON
+    return await in_time(conversation, chat.hand_back(note, author=author, message_id=key))
 
 
 @router.post(f"{_ONE}/messages/{{message_id}}/feedback", responses=_MISSING)
@@ -138,9 +142,15 @@ async def resolve_write(caller: TheCaller, key: Id, body: inputs.TheResolution) 
     if body.receipt is not None and not body.succeeded:
         raise invalid("A write that failed has no receipt. Leave the receipt out.")
     await get_write(caller, key)
-    return await (await caller.service.records()).resolve(
-        key, tenant=caller.principal.tenant, by=caller.principal.user, **dict(body)
-    )
+    operator = caller.principal
+    try:
+        records = await caller.service.records()
+        return await records.resolve(key, tenant=operator.tenant, by=operator.user, **dict(body))
+    except LedgerError:
+        write = await get_write(caller, key)
+        if not write.was_resolved(by=operator.user, **dict(body)):
+            raise
+        return write
 
 
 @router.get("/audit", responses=_MISSING)

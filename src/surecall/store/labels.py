@@ -96,7 +96,7 @@ def add_feedback(tx: Tx, address: Address, reader: str | None, message_id: str, 
         raise WrongUser("This conversation belongs to another user.")
     step = transcript.latest_step(tx, row.id, message_id)
     if step is None:
-        raise InvalidMessage(f"The conversation has no message {message_id!r}. `surecall show` lists them.")
+        raise InvalidMessage(f"The conversation has no message {message_id!r}. Its transcript lists them.")
     if step.state.turn is None:
         raise InvalidMessage("This turn has not ended. Give feedback once it has its answer.")
     if not step.state.progress.spent.rounds:

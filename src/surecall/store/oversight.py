@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from surecall.core.errors import LedgerError
 from surecall.core.ledger import UNRESOLVED, Event, State
 from surecall.core.model import Json
-from surecall.core.scrub import scrub
+from surecall.core.scrub import scrub, scrub_text
 from surecall.store import calls, keyset, ledger, tables, trail
 from surecall.store.database import Tx
 from surecall.store.keyset import Page
@@ -44,6 +44,15 @@ class WriteRecord(BaseModel, frozen=True):
 
 class WriteHistory(WriteRecord, frozen=True):
     history: list[AuditRecord]
+
+    def was_resolved(self, *, by: str, succeeded: bool, reason: str, receipt: Json) -> bool:
+        """Whether just this verdict has settled it. Its sender may not have got the answer."""
+        verdict = {"by": by, "operator": True, "reason": scrub_text(reason)}
+        return (
+            self.state is (State.SUCCEEDED if succeeded else State.FAILED)
+            and self.receipt == scrub(receipt)
+            and any(verdict.items() <= it.detail.items() for it in self.history)
+        )
 
 
 def listing(

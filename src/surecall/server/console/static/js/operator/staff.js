@@ -54,7 +54,7 @@ export class StaffConversation {
       trouble: troubleView(session),
       hint: "When you hand back, any text here goes to the model as a note instead.",
       buttons: [
-        this.#action("", "Hand back", "handback", "Carry on."),
+        this.#action("", "Hand back", "handback"),
         button("primary", { key: "reply", type: "submit", off: !canSend() }, "Reply"),
       ],
     });
