@@ -14,7 +14,11 @@ fi
 
 for name in POSTGRES_PASSWORD TEMPORAL_DATABASE_PASSWORD MIGRATOR_DATABASE_PASSWORD \
     SURECALL_DATABASE_PASSWORD SHOP_DATABASE_PASSWORD SURECALL_JWT_SECRET; do
-    if ! grep -Eq "^([^#=]*[^#=A-Z_])?$name *[=:]" .env; then
+    named="^([^#=]*[^#=A-Z_])?$name *[=:]"
+    if grep -E "$named" .env | tail -n 1 | grep -Eq "${named}[\"'[:space:]]*\$"; then
+        echo "$name is empty in .env. Give it a value, or delete its line and run this again." >&2
+        exit 1
+    elif ! grep -Eq "$named" .env; then
         secret=$(od -An -v -N32 -tx1 /dev/urandom | tr -d ' \n')
         echo "$name=${secret:?could not be made}" >>.env
         echo "Added $name to .env."

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, PositiveFloat, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from surecall.core.errors import ConfigurationError
@@ -63,6 +63,16 @@ class Settings(BaseSettings):
     http_wait_seconds: float = Field(25, gt=0, le=600)
     http_requests_per_minute: int = Field(600, ge=1)
     http_streams: int = Field(20, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _trimmed(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A file with Windows line ends leaves one on each value. A secret is never guessed at."""
+        return {
+            name: value.strip() if isinstance(value, str) and name != "jwt_secret" else value
+            for name, value in values.items()
+            if not (isinstance(value, str) and value.isspace())
+        }
 
     def __init__(self, **values: Any) -> None:
         try:

@@ -58,6 +58,15 @@ def test_an_env_file_from_powershell_is_refused_and_left_whole(tmp_path, capfd):
     assert deployment.env_file.read_bytes() == saved
 
 
+@pytest.mark.parametrize("empty", ["", "\r", '""', " ''"])
+def test_an_empty_secret_is_named(tmp_path, capfd, empty):
+    deployment = Deployment(tmp_path)
+    deployment.env_file.write_text(f"SHOP_DATABASE_PASSWORD={empty}\n")
+    with pytest.raises(subprocess.CalledProcessError):
+        deployment.make_env()
+    assert "SHOP_DATABASE_PASSWORD is empty" in capfd.readouterr().err
+
+
 def test_each_service_gets_only_its_own_secrets(deployment):
     deployment.set(SURECALL_ENCRYPTION_KEYS="an-encryption-key")
     services = deployment.services()

@@ -136,3 +136,11 @@ def test_the_image_is_built_from_the_projects_own_files(project):
     assert copied == {"requirements.txt", "constraints.txt", "vendor", "activities", "workflows", "worker"}
     assert copied <= {path.split("/")[0] for path in project}
     assert re.findall(r"pip install (.*)", dockerfile) == ["-r requirements.txt"]
+
+
+def test_a_checkout_on_windows_keeps_the_script_runnable():
+    init(Path())
+    subprocess.run("git init -q && git add . && rm deploy/*", shell=True, check=True)
+    subprocess.run(["git", "-c", "core.autocrlf=true", "checkout", "-q", "deploy"], check=True)
+    assert b"\r" in Path("deploy/temporal-cloud.yml").read_bytes()
+    assert b"\r" not in Path("deploy/make-env.sh").read_bytes()

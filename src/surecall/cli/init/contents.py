@@ -23,7 +23,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _SHOP = (
     *("activities", "workflows", "worker", "constraints.txt", ".gitignore"),
     *("docker-compose.yml", "Dockerfile", ".dockerignore", ".env.example"),
-    *("deploy/make-env.sh", "deploy/temporal-cloud.yml"),
+    *("deploy/.gitattributes", "deploy/make-env.sh", "deploy/temporal-cloud.yml"),
 )
 _METADATA = ("pyproject.toml", "README.md", "LICENSE")
 
