@@ -32,7 +32,8 @@ _TOOLS_WITH_RULES = {
 }
 
 _ORDER = re.compile(r"\b(?:ORD[_ -]?|order #?)(\d+)\b", re.I)
-_AMOUNT = re.compile(r"(?<![\w.,])-?\$?\.?\d++(?:[.,]\d+)*+%?(?!\w| ?(?:hour|day|week|month|item))")
+_UNIT = re.compile(r"(?<=\d) ?(?:hour|day|week|month|item)s?")
+_AMOUNT = re.compile(rf"(?<![\w.,])-?\$?\.?\d++(?:[.,]\d+)*+%?(?!\w|{_UNIT.pattern})")
 _CLAUSE_BREAK = re.compile(
     r"(?:[,;.?]|\band|\bthen|\balso)\s+(?=(?:refund|cancel|where|change|list)\b)", re.I
 )
@@ -98,16 +99,18 @@ def _added_call(request: StandInRequest) -> Call | None:
         with suppress(ValueError):
             return Call(tool, json.loads(rest))
         return Call(tool, {})
-    orders, amounts, texts = iter(_order_ids(wish)), iter(_amounts(wish)), iter([rest.strip()])
-    guesses = {
-        name: next(orders if "order" in name else amounts if _is_number(schema) else texts, None)
-        for name, schema in tools[tool].get("properties", {}).items()
-    }
-    return Call(tool, {name: guess for name, guess in guesses.items() if guess})
-
-
-def _is_number(schema: Json) -> bool:
-    return any(option.get("type") in ("number", "integer") for option in schema.get("anyOf", [schema]))
+    orders, texts = iter(_order_ids(wish)), iter([rest.strip()])
+    numbers = iter(_amounts(_UNIT.sub("", wish)))
+    guesses: Json = {}
+    for name, schema in tools[tool].get("properties", {}).items():
+        types = [option.get("type") for option in schema.get("anyOf", [schema])]
+        source = orders if "order" in name else numbers if "number" in types or "integer" in types else texts
+        if guess := next(source, None):
+            guesses[name] = guess
+            if source is numbers and "string" not in types:
+                with suppress(ValueError):
+                    guesses[name] = json.loads(guess)
+    return Call(tool, guesses)
 
 
 def _calls_made(request: StandInRequest) -> list[Call]:

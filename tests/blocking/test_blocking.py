@@ -10,7 +10,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from secrets import token_hex
-from types import SimpleNamespace
 
 import pytest
 from opentelemetry import trace
@@ -119,21 +118,23 @@ def test_a_refund_is_confirmed_once_and_can_be_read_back(client, chat):
 
 
 def test_the_manuals_flask_views_answer(served, temporal_server, monkeypatch):
-    """With a few lines in Flask's place, which is no dependency of the project."""
-    flask = SimpleNamespace(
-        Flask=lambda name: SimpleNamespace(post=lambda path: lambda view: view),
-        Response=lambda body, mimetype: "".join(body),
-        request=SimpleNamespace(json={"text": "Hi"}, headers={"Idempotency-Key": "m1"}),
-        session={"tenant": "acme", "user": "u1"},
-    )
-    monkeypatch.setitem(sys.modules, "flask", flask)
     for name, value in environment(served, temporal_server).items():
         monkeypatch.setenv(name, value)
     views = {"__name__": __name__}
     exec(snippets("blocking.md")[0], views)
+    views["app"].secret_key = token_hex(16)
+    browser, path = views["app"].test_client(), f"/chats/{token_hex(6)}"
+
+    def post(route, text, key, user="u1"):
+        with browser.session_transaction() as session:
+            session.update(tenant="acme", user=user)
+        return browser.post(f"{path}/{route}", json={"text": text}, headers={"Idempotency-Key": key})
+
     with views["client"]:
-        assert views["say"](token_hex(6))["text"] == "Re: Hi"
-        assert "event: turn" in views["stream"](token_hex(6))
+        assert post("messages", "Hi", "m1").json["text"] == "Re: Hi"
+        assert "event: turn" in post("stream", "Hi", "m2").text
+        assert post("messages", "Other", "m1").status_code == 422
+        assert post("messages", "Hi", "m3", "u2").status_code == 404
 
 
 def test_threads_share_a_client_from_its_first_request(served, temporal_server):

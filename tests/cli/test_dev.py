@@ -59,7 +59,7 @@ def test_a_piped_chat_takes_a_refund_from_question_to_receipt(tmp_path):
                 *("Refund 1 for ORD_123", "yes, but where is ORD_125?"),
                 *("Refund 2 for ORD_123 and cancel ORD_124", "n", "y"),
                 *("/attach gone.pdf", "/attach 'my parcel.png'", "Look at this", "And this"),
-                *("x" * 32_001, "/new", "Refund 3 for ORD_123"),
+                *("x" * 32_001, "/attach my parcel.png", "/new", "Refund 3 for ORD_123"),
             )
         assert select.select([other], [], [], 0)[0] == []
 

@@ -22,6 +22,11 @@ def get_points(order_id: str, amount: Decimal, reason: str = "") -> int:
 
 
 @added.read
+def get_pickup(order_id: str, days: int) -> str:
+    """Find a courier."""
+
+
+@added.read
 def get_points_history() -> list[int]:
     """List the loyalty points of earlier years."""
 
@@ -78,6 +83,7 @@ def refund(number, amount):
         ("Points for 12.50 on ORD_123?", [call("get_points", order_id="ORD_123", amount="12.50")]),
         ("points ord 123: a gift: 2", [call("get_points", order_id="ORD_123", reason="a gift: 2")]),
         ('get_points {"amount": 3}', [call("get_points", amount=3)]),
+        ("Pickup for ORD_123 in 2 days", [call("get_pickup", order_id="ORD_123", days=2)]),
         ("points {oops", [call("get_points")]),
         ("My points history", [call("get_points_history")]),
         ("Note on ORD_124: no points", [call("add_order_note", order_id="ORD_124", note="no points")]),

@@ -42,7 +42,9 @@ def unbounded_arguments(tool: Tool) -> Iterator[Flaw]:
         (_has_no_ceiling, "An amount that nobody confirms has no maximum", "Field(le=100), or maximum"),
     ):
         if found := [field.path for field in fields if is_unbounded(field, tool)]:
-            yield Flaw(f"{cause}: {listed(found)}.", f"Add a bound such as {remedy} in a JSON Schema.")
+            yield Flaw(
+                f"{cause}: {listed(found)}.", f"Add a bound such as {remedy} in a JSON Schema or `narrow`."
+            )
 
 
 def _is_endless_text(field: Field, _: Tool) -> bool:
