@@ -104,10 +104,57 @@ class HttpStream(Http):
 
     async def ask(self, text: str, card: str | None) -> JsonObject:
         response = await self.clients.http.send(self.request(text, card, "text/event-stream"), stream=True)
-        lines = response.raise_for_status().aiter_lines()
-        return await self._turn_of(
-            json.loads(line.removeprefix("data:")) async for line in lines if line.startswith("data:")
-        )
+        return await self._turn_of(_events_of(response))
+
+
+class AgUi(Way):
+    """Like the official client, it folds events into its messages and sends all of them with each run."""
+
+    label = "AG-UI"
+
+    def __init__(self, clients: Clients, conversation: str) -> None:
+        super().__init__(clients, conversation)
+        self._messages: dict[str, JsonObject] = {}
+
+    async def ask(self, text: str, card: str | None) -> JsonObject:
+        run: JsonObject = {"threadId": self.conversation, "runId": (id := secrets.token_hex(8))}
+        if card:
+            run["resume"] = [{"interruptId": card, "status": "resolved", "payload": {"approved": True}}]
+        else:
+            self._message(id, "user")["content"] = text
+        run["messages"] = list(self._messages.values())
+        async with self.clients.http.stream("POST", f"/v1/agents/{AGENT}/ag-ui", json=run) as response:
+            async for event in _events_of(response):
+                self._fold(event)
+        if cards := event["outcome"].get("interrupts"):
+            return {"status": "awaiting_confirmation", "confirmations": cards}
+        return dict(event["result"], text=next(reversed(self._messages.values()))["content"])
+
+    def _message(self, id: str, role: str = "assistant") -> JsonObject:
+        return self._messages.setdefault(id, {"id": id, "role": role})
+
+    def _fold(self, event: JsonObject) -> None:
+        match event["type"]:
+            case "MESSAGES_SNAPSHOT":
+                self._messages = {it["id"]: it for it in event["messages"]}
+            case "TEXT_MESSAGE_CONTENT":
+                self.text_arrivals.append(time.monotonic())
+                message = self._message(event["messageId"])
+                message["content"] = message.get("content", "") + event["delta"]
+            case "TOOL_CALL_START":
+                self._function = {"name": event["toolCallName"], "arguments": ""}
+                call = {"id": event["toolCallId"], "type": "function", "function": self._function}
+                self._message(event["parentMessageId"]).setdefault("toolCalls", []).append(call)
+            case "TOOL_CALL_ARGS":
+                self._function["arguments"] += event["delta"]
+            case "TOOL_CALL_RESULT":
+                result = {"toolCallId": event["toolCallId"], "content": event["content"]}
+                self._message(event["messageId"], "tool").update(result)
+
+
+def _events_of(response: httpx2.Response) -> AsyncIterator[JsonObject]:
+    lines = response.raise_for_status().aiter_lines()
+    return (json.loads(line.removeprefix("data:")) async for line in lines if line.startswith("data:"))
 
 
 # Each way, and the one that it is compared with.
@@ -117,5 +164,6 @@ WAYS: dict[type[Way], type[Way]] = {
     Http: Direct,
     DirectStream: Direct,
     HttpStream: DirectStream,
+    AgUi: DirectStream,
 }
-STREAMED = (DirectStream, HttpStream)
+STREAMED = (DirectStream, HttpStream, AgUi)
