@@ -52,6 +52,8 @@ async def test_a_script_confirms_declines_and_cancels(rig, run):
         assert json.loads(declined.stdout)["text"] == "Not paid."
 
         await rig.chat(*at).send("Once more")
+        other = await run("cancel", *at, *WHO, "--message-id", "another")
+        assert other.stdout == "No turn is running.\n"
         cancelled = await run("cancel", *at, *WHO, "--json")
         assert (cancelled.returncode, json.loads(cancelled.stdout)["reason"]) == (0, "cancelled")
     assert len(bank.paid) == 1

@@ -156,6 +156,19 @@ async def test_its_owner_alone_can_cancel_the_turn_of_a_terminated_run(rig):
     assert bank.paid == []
 
 
+async def test_a_terminated_turn_is_cancelled_by_name_once_another_run_has_begun(rig):
+    bank, chat = Bank(), rig.chat("support")
+    async with rig.worker(bank.agent()):
+        card = await card_of_a_terminated_run(rig, chat)
+        message_id = (await chat.state()).message_id
+        assert (await chat.state(live=True)).status == "idle"
+        assert await chat.cancel(message_id="never sent") is None
+        assert (await chat.cancel(message_id=message_id)).reason == "cancelled"
+        with pytest.raises(ConfirmationRefused):
+            await chat.confirm(card.id)
+    assert bank.paid == []
+
+
 async def test_numbers_and_uuids_serve_as_ids(rig):
     rig.gemini.responder = echo
     ticket = uuid.uuid4()

@@ -122,13 +122,17 @@ def cancel(
     conversation: ConversationId,
     tenant: Tenant,
     user: User,
+    message_id: Annotated[str | None, typer.Option(help="Stop this message's turn, and no other.")] = None,
     timeout: Timeout = _TIMEOUT_SECONDS,
     json: JsonOption = False,
 ) -> None:
     """Stop the running turn and withdraw its confirmations. A write in flight is finished first."""
     principal = checked(Principal, tenant=tenant, user=user)
     turn = _request(
-        agent, conversation, principal, lambda chat: chat.cancel(timeout=timedelta(seconds=timeout))
+        agent,
+        conversation,
+        principal,
+        lambda chat: chat.cancel(message_id=message_id, timeout=timedelta(seconds=timeout)),
     )
     _print(turn, json)
 

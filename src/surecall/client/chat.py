@@ -167,12 +167,9 @@ class Chat:
 
         With `message_id` it stops that message's turn, running or queued, and a repeat stops no other.
         """
-        running = (await self.state()).message_id
-        if running is None:
+        if message_id is None and (message_id := (await self.state()).message_id) is None:
             return None
-        cancel = _checked(
-            Cancel, principal=self.principal, message_id=running if message_id is None else message_id
-        )
+        cancel = _checked(Cancel, principal=self.principal, message_id=message_id)
         return (await self._ask(Verdict, lambda: self._update("cancel", cancel), timeout)).turn
 
     async def hand_off(self, reason: str, *, author: str, message_id: str | None = None) -> Turn:
