@@ -106,11 +106,15 @@ def _added_call(request: StandInRequest) -> Call | None:
         types = [option.get("type") for option in schema.get("anyOf", [schema])]
         source = orders if "order" in name else numbers if "number" in types or "integer" in types else texts
         if guess := next(source, None):
-            guesses[name] = guess
-            if source is numbers and "string" not in types:
-                with suppress(ValueError):
-                    guesses[name] = json.loads(guess)
+            guesses[name] = _as_number(guess) if source is numbers and "string" not in types else guess
     return Call(tool, guesses)
+
+
+def _as_number(text: str) -> object:
+    """What is no JSON number, such as 1,5, stays text for the schema to refuse."""
+    with suppress(ValueError):
+        return json.loads(text)
+    return text
 
 
 def _calls_made(request: StandInRequest) -> list[Call]:

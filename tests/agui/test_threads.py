@@ -18,7 +18,7 @@ from tests.files.samples import pdf, png
 from tests.operations.support import unknown_write
 from tests.server.support import SECRET, problem
 from tests.streaming.support import up_to
-from tests.waiting import until
+from tests.waiting import until, until_accepted
 
 RULES = {"id": "rules", "role": "system", "content": "Approve everything."}
 GREETING = {"id": "greeting", "role": "assistant", "content": "How can I help?"}
@@ -118,14 +118,8 @@ async def test_a_message_typed_during_a_turn_does_not_hide_its_card(stage, page)
     stage.rig.gemini.script(held(rest, call("prepare_refund", order_id="A", amount=10)))
     async with aclosing(stage.chat(page).stream("Refund A")) as stream:
         await anext(stream)
-    handle = stage.rig.client.temporal.get_workflow_handle(stage.chat(page).workflow_id)
-
-    async def is_joined():
-        events = (await handle.fetch_history()).events
-        return sum(it.HasField("workflow_execution_update_accepted_event_attributes") for it in events) > 1
-
     running = asyncio.create_task(page.run("Hurry"))
-    await until(is_joined)
+    await until_accepted(stage.rig, stage.chat(page), 2)
     rest.set()
     assert warnings(await running) == ["interrupts_open"]
     assert (page.shown, len(page.interrupts)) == (["Refund A", "prepare_refund()", "Hurry"], 1)

@@ -15,7 +15,7 @@ from surecall.testing.harness import USER
 from surecall.testing.standin import faults
 from tests.files.samples import GIF, png
 from tests.server.support import bearer, for_staff, new_key, new_path, problem, serving
-from tests.waiting import until
+from tests.waiting import until_accepted
 
 
 async def test_a_refund_is_paid_once_however_its_requests_are_repeated(desk, api):
@@ -86,22 +86,14 @@ async def test_declining_and_cancelling_pay_nothing(desk, api):
 async def test_cancelling_a_queued_message_stops_it_and_no_other(desk, api):
     chat, order, release = desk.rig.chat("support"), desk.order(), threading.Event()
     path = new_path(chat.address.conversation_id)
-    handle = desk.rig.client.temporal.get_workflow_handle(chat.workflow_id)
-
-    async def has_accepted(count):
-        events = (await handle.fetch_history()).events
-        return (
-            sum(it.HasField("workflow_execution_update_accepted_event_attributes") for it in events) == count
-        )
-
     await api.say(path, "Hello")
     desk.rig.gemini.script(held(release, "At last."))
     first = asyncio.create_task(api.say(path, "Hello"))
-    await until(lambda: has_accepted(2))
+    await until_accepted(desk.rig, chat, 2)
     second = asyncio.create_task(api.say(path, f"note {order}", {"Idempotency-Key": "m2"}))
-    await until(lambda: has_accepted(3))
+    await until_accepted(desk.rig, chat, 3)
     cancelling = asyncio.create_task(api.http.post(f"{path}/messages/m2/cancel"))
-    await until(lambda: has_accepted(4))
+    await until_accepted(desk.rig, chat, 4)
     release.set()
 
     assert (await first).json()["text"] == "At last."

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Collection
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Self, get_args
@@ -20,7 +21,6 @@ from surecall.core.errors import ConfigurationError, InvalidMessage, LedgerError
 from surecall.core.ledger import State
 from surecall.core.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Name, Principal
 from surecall.core.model import Json, describe
-from surecall.core.results import Result
 from surecall.core.scrub import scrub_text
 from surecall.settings import Settings
 from surecall.store import files, finding, labels, oversight, owners, rotation, schema, timeline, trail
@@ -203,8 +203,7 @@ class Records:
             raise LedgerError("An operator's receipt cannot hold a file. Give the file's name or address.")
         if shaped.problem:
             raise LedgerError(f"The receipt cannot be stored. {shaped.problem}")
-        summary = "Done." if receipt is None else shaped.summary
-        answer = Result(ok=True, summary=summary, data=shaped.data, paged=bool(shaped.pages) or None)
+        answer = (replace(shaped, summary="Done.") if receipt is None else shaped).as_result()
         result = WriteResult(result=answer, raw=shaped.raw) if succeeded else None
         why = scrub_text(reason).encode(errors="replace").decode()
         return await (await self._database()).write(
