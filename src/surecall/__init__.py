@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     )
     from surecall.core.messages import Confirmation, Principal, Turn
     from surecall.core.modes import Mode
+    from surecall.core.outcome import Outcome
     from surecall.core.progress import Progress
     from surecall.settings import Settings
     from surecall.tools import Agent, Hidden, Masked, McpError, McpServer, Plain, Retry, anyone
@@ -47,6 +48,7 @@ _LOADED_ON_USE = {
     "McpServer": "tools",
     "Mode": "core.modes",
     "NotApplied": "core.errors",
+    "Outcome": "core.outcome",
     "Plain": "tools",
     "Principal": "core.messages",
     "Progress": "core.progress",
@@ -91,6 +93,7 @@ __all__ = [
     "McpServer",
     "Mode",
     "NotApplied",
+    "Outcome",
     "Plain",
     "Principal",
     "Progress",

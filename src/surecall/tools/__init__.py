@@ -2,7 +2,8 @@
 
 from surecall.tools.agent import READ_MORE, Agent
 from surecall.tools.arguments import Arguments
-from surecall.tools.calling import anyone, invoke
+from surecall.tools.calling import anyone
+from surecall.tools.invocation import invoke
 from surecall.tools.mcp import McpError, McpServer
 from surecall.tools.options import Retry
 from surecall.tools.plans import Plan

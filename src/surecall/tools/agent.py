@@ -18,7 +18,8 @@ from surecall.core.modes import Mode
 from surecall.core.progress import Progress
 from surecall.core.results import Effect
 from surecall.tools import sources
-from surecall.tools.calling import Function, anyone, invoke, label, named_parameters_of, require_positional
+from surecall.tools.calling import anyone, named_parameters_of, require_positional
+from surecall.tools.invocation import Function, invoke, label
 from surecall.tools.mcp import McpServer
 from surecall.tools.mcp.exposed import Exposed, McpOptions
 from surecall.tools.options import ActionOptions, Options, ReadOptions, WriteOptions, authorizer, several

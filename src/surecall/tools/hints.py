@@ -19,8 +19,8 @@ from typing_extensions import is_typeddict
 from surecall.core.errors import DefinitionError
 from surecall.core.model import Json, JsonObject
 from surecall.tools import schemas
-from surecall.tools.calling import Function, label
 from surecall.tools.forms import canonical
+from surecall.tools.invocation import Function, label
 from surecall.tools.shaping.declared import unwrap
 
 Namespace = dict[str, Any]

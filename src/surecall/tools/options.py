@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from surecall.core.errors import DefinitionError
 from surecall.core.results import Effect
-from surecall.tools.calling import Function
+from surecall.tools.invocation import Function
 
 READ_TIMEOUT = timedelta(seconds=15)
 WRITE_TIMEOUT = timedelta(seconds=30)

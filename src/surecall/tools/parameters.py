@@ -17,7 +17,8 @@ from surecall.core.messages import Principal
 from surecall.core.model import Json, JsonObject
 from surecall.tools import hints, problems
 from surecall.tools.arguments import Arguments, Schema
-from surecall.tools.calling import Call, Function, is_context, label, named_parameters_of
+from surecall.tools.calling import Call, is_context, named_parameters_of
+from surecall.tools.invocation import Function, label
 
 
 class Parameters(Protocol):

@@ -14,8 +14,9 @@ from surecall.core.errors import DefinitionError, Rejected
 from surecall.core.model import Json
 from surecall.core.scrub import REDACTED, scrub, scrub_text
 from surecall.tools import hints, untyped
-from surecall.tools.calling import Function, invoke, require_positional
+from surecall.tools.calling import require_positional
 from surecall.tools.forms import as_text, canonical, digest, dumps, lossless
+from surecall.tools.invocation import Function, invoke
 from surecall.tools.shaping import Hidden, Masked, Shaper, declared, to_json
 from surecall.tools.shaping.markers import mask
 from surecall.tools.templates import Slot, Template, follow, loses_part

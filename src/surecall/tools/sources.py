@@ -9,8 +9,11 @@ from surecall.core.errors import DefinitionError
 from surecall.core.model import Json, JsonObject
 from surecall.core.results import Effect
 from surecall.tools import hints
-from surecall.tools.calling import Call, Function, is_context, label, named_parameters_of, require_positional
+from surecall.tools.calling import Call, is_context, named_parameters_of, require_positional
+from surecall.tools.invocation import Function, label
 from surecall.tools.parameters import Parameters, SchemaParameters, TypedParameters
+
+_HOOKS = ("reconcile", "compensate", "on_settled")
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,8 @@ class Source:
     commit: Call | None = None
     plan: Any = None
     plan_is_arguments: bool = False
-    reconcile: Function | None = None
+    methods: dict[str, Function] = field(default_factory=dict)
+    """The hooks that an action class has as methods, by the name of their option."""
     origin: Json = None
     """What else the version depends on, such as an MCP server's own declaration."""
 
@@ -76,7 +80,7 @@ def of_action(action: Any) -> Source:
         namespace | parameters.namespace,
         commit=Call(action.commit, signature, supplied),
         plan=plan,
-        reconcile=getattr(action, "reconcile", None),
+        methods={name: method for name in _HOOKS if (method := getattr(action, name, None))},
     )
 
 

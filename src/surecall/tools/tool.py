@@ -16,8 +16,9 @@ from surecall.core.model import Json, JsonObject
 from surecall.core.results import Effect
 from surecall.tools import hints, problems
 from surecall.tools.arguments import Arguments, placeholders
-from surecall.tools.calling import Call, Function, anyone, bind_check, label, no_exit
+from surecall.tools.calling import Call, anyone, bind_check
 from surecall.tools.forms import as_text, digest, dumps
+from surecall.tools.invocation import Function, label, no_exit
 from surecall.tools.options import (
     EXPIRY,
     RETRY_WINDOW,
@@ -140,9 +141,9 @@ class Tool:
 
     def _bind_recovery(self, options: Options) -> None:
         reconcile, compensate = options.get("reconcile"), options.get("compensate")
-        if reconcile is not None and self._source.reconcile is not None:
+        if reconcile is not None and "reconcile" in self._source.methods:
             raise DefinitionError("it has both a reconcile method and reconcile=; keep one")
-        reconcile = self._source.reconcile if reconcile is None else reconcile
+        reconcile = self._source.methods.get("reconcile", reconcile)
         supplies = ("ctx", "plan") if self.effect == "action" else ("ctx",)
         self.can_reconcile = reconcile is not None
         self._reconcile = None if reconcile is None else self._bind(reconcile, "reconcile", *supplies)

@@ -13,8 +13,9 @@ from surecall.core.model import JsonObject
 from surecall.core.results import Effect
 from surecall.tools import sources
 from surecall.tools.arguments import Schema
-from surecall.tools.calling import invoke, require_positional
+from surecall.tools.calling import require_positional
 from surecall.tools.forms import canonical, dumps
+from surecall.tools.invocation import invoke
 from surecall.tools.mcp.errors import Changed, NotSent, Reported
 from surecall.tools.mcp.narrowing import narrowed
 from surecall.tools.mcp.server import McpServer

@@ -15,7 +15,7 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from surecall.core.scrub import REDACTED, scrub_text
-from surecall.tools.calling import invoke
+from surecall.tools.invocation import invoke
 from surecall.tools.mcp import lines
 from surecall.tools.mcp.errors import McpError
 from surecall.tools.mcp.server import McpServer

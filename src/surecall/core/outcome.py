@@ -1,0 +1,17 @@
+"""What `on_settled` is told about a write."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How a write ended, where that became known late."""
+
+    state: Literal["succeeded", "failed"]
+    result: Any = None
+    """Of the tool's result type. None after a failure, and where an operator gave no receipt."""
+    reason: str | None = None
+    """The operator's reason, or the provider's for a rejection."""
+    by: str = ""
+    """The operator's name, or "tool" or "reconciler"."""
