@@ -1,22 +1,32 @@
 import pytest
 
 from surecall import Principal
-from surecall.core.confirmation import Binding, CardState, judge
+from surecall.core.confirmation import Binding, CardState, after, judge
 from surecall.core.messages import Decision
 
 
-def reason(state, *, tenant="acme", user="u1", conversation="c1", approve=True, decision_id="d1"):
-    card = state and Binding("c1", "acme", "u1", state, None if state is CardState.PENDING else "d1")
+def reason(state, *, tenant="acme", user="u1", approve=True, decision_id="d1"):
+    card = Binding("c1", "acme", "u1", state, None if state is CardState.PENDING else "d1")
     principal = Principal(tenant=tenant, user=user)
     decision = Decision(principal=principal, confirmation_id="cf", approve=approve, decision_id=decision_id)
-    refusal = judge(card, conversation, decision)
+    refusal = judge(card, decision)
     return refusal and refusal.reason
 
 
-@pytest.mark.parametrize("state", CardState)
+@pytest.mark.parametrize("state", [None, *CardState])
 def test_a_stranger_learns_nothing_of_a_cards_state(state):
     assert reason(state, user="u2") == reason(state, tenant="globex") == "wrong_user"
-    assert reason(state, conversation="c2") == reason(None) == "unknown_confirmation"
+
+
+def test_a_card_that_the_conversation_lacks_is_unknown():
+    assert reason(None) == "unknown_confirmation"
+
+
+@pytest.mark.parametrize("state", CardState)
+def test_the_timer_closes_only_an_open_card(state):
+    assert (after(Binding("c1", "acme", "u1", state), None) is CardState.EXPIRED) == (
+        state is CardState.PENDING
+    )
 
 
 @pytest.mark.parametrize("state", CardState)

@@ -11,7 +11,7 @@ from surecall.activities.guards import admit, context_of, limited
 from surecall.activities.runtime import Runtime
 from surecall.activities.writes import already_written, carry_out
 from surecall.core import answers, keys
-from surecall.core.confirmation import CardState, judge, refusal
+from surecall.core.confirmation import Binding, CardState, judge, refusal
 from surecall.core.errors import Rejected
 from surecall.core.messages import Address, Decision, Refusal
 from surecall.core.results import Result
@@ -63,7 +63,7 @@ async def decide(runtime: Runtime, request: CallRequest) -> CallOutcome:
     call, decision = await find_call(runtime, request), request.decision
     card = await runtime.database.read(cards.of_call, call)
     assert card
-    refused = decision and judge(card.binding, call.conversation, decision)
+    refused = decision and judge(card.binding, decision)
 
     async def body(run: Execution) -> Answer | CallOutcome:
         if refused or (card.state is CardState.APPROVED and not (decision and decision.approve)):
@@ -77,7 +77,7 @@ async def decide(runtime: Runtime, request: CallRequest) -> CallOutcome:
     if decision is None:
         return outcome
     closed = await runtime.database.read(cards.of_call, call) or card
-    refused = judge(closed.binding, call.conversation, decision)
+    refused = judge(closed.binding, decision)
     if refused:
         address = call.proposal.address
         await runtime.database.write(_refuse, address, call.conversation, decision, refused, closed)
@@ -127,12 +127,11 @@ def _review(tx: Tx, request: ReviewRequest, run_id: str) -> Review:
         return Review(refusal=refusal("malformed"))
     if conversation is None:
         return Review(refusal=_refuse(tx, address, None, decision, refusal("unknown_conversation")))
-    if (decision.principal.tenant, decision.principal.user) != (address.tenant, conversation.user):
-        return Review(refusal=_refuse(tx, address, conversation.id, decision, refusal("wrong_user")))
-    card = cards.get(tx, decision.confirmation_id)
-    if refused := judge(card.binding if card else None, conversation.id, decision):
+    card = cards.get(tx, conversation.id, decision.confirmation_id)
+    binding = card.binding if card else Binding(conversation.id, address.tenant, conversation.user)
+    if refused := judge(binding, decision):
         _refuse(tx, address, conversation.id, decision, refused, card)
-    if card is None or card.binding.conversation != conversation.id:
+    if card is None or (refused and refused.reason == "wrong_user"):
         return Review(refusal=refused)
     call = calls.get(tx, conversation.id, card.seq, card.position)
     latest = call and transcript.latest_step(tx, conversation.id, call.proposal.message_id)
@@ -156,7 +155,7 @@ def _refuse(
     card: Card | None = None,
 ) -> Refusal:
     """Audit a refusal once, however often its decision is sent or its activity is retried."""
-    if card and card.decision == decision and card.binding.conversation == conversation:
+    if card and card.decision == decision:
         return refused  # Closing the card has audited it.
     work = f"refuse {keys.fingerprint(decision.model_dump(mode='json'), refused.reason)}"
     if conversation is None or retries.is_first(tx, conversation, work):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from surecall.core.messages import Decision, Refusal
+from surecall.core.messages import Decision, Principal, Refusal
 
 
 class CardState(StrEnum):
@@ -39,26 +39,55 @@ def refusal(reason: str) -> Refusal:
 
 @dataclass(frozen=True)
 class Binding:
-    """Whose a card is, and how far it has got."""
+    """Whose a card is, and how far it has got. Without a `state`, the conversation has no such card."""
 
     conversation: str
     tenant: str
     user: str
-    state: CardState
-    decision_id: str | None
+    state: CardState | None = None
+    decision_id: str | None = None
 
 
-def judge(card: Binding | None, conversation: str, decision: Decision) -> Refusal | None:
-    """Why `decision`, sent to `conversation`, has no say over `card`. Expiry is judged at the claim."""
-    if card is None or card.conversation != conversation:
-        return refusal("unknown_confirmation")
-    if (decision.principal.tenant, decision.principal.user) != (card.tenant, card.user):
+class Event(StrEnum):
+    APPROVAL = "approval"
+    DECLINE = "decline"
+    TIMEOUT = "timeout"
+    SAME_APPROVAL = "same_approval"
+    """The approval that closed the card, sent again."""
+    SAME_DECLINE = "same_decline"
+
+
+_AFTER = {
+    (CardState.PENDING, Event.APPROVAL): CardState.APPROVED,
+    (CardState.PENDING, Event.DECLINE): CardState.DECLINED,
+    (CardState.PENDING, Event.TIMEOUT): CardState.EXPIRED,
+    (CardState.APPROVED, Event.SAME_APPROVAL): CardState.APPROVED,
+    (CardState.DECLINED, Event.SAME_DECLINE): CardState.DECLINED,
+}
+_REFUSED_AS = {None: "unknown_confirmation", CardState.APPROVED: "used", CardState.DECLINED: "used"}
+
+
+def may_decide(principal: Principal, tenant: str, user: str | None) -> bool:
+    """Whether `principal` has a say over the cards of this user's conversation."""
+    return (principal.tenant, principal.user) == (tenant, user)
+
+
+def after(card: Binding, decision: Decision | None) -> CardState | Refusal:
+    """Where a decision, or without one the card's timer, leaves the card. Expiry is judged at the claim."""
+    if decision and not may_decide(decision.principal, card.tenant, card.user):
         return refusal("wrong_user")
-    if card.state is CardState.PENDING:
-        return None
-    if card.state not in (CardState.APPROVED, CardState.DECLINED):
-        return refusal(card.state)
-    is_repeat = card.decision_id == decision.decision_id and decision.approve == (
-        card.state is CardState.APPROVED
-    )
-    return None if is_repeat else refusal("used")
+    state = card.state and _AFTER.get((card.state, _event(card, decision)))
+    return state or refusal(_REFUSED_AS.get(card.state) or str(card.state))
+
+
+def judge(card: Binding, decision: Decision) -> Refusal | None:
+    ruling = after(card, decision)
+    return ruling if isinstance(ruling, Refusal) else None
+
+
+def _event(card: Binding, decision: Decision | None) -> Event:
+    if decision is None:
+        return Event.TIMEOUT
+    if card.state is not CardState.PENDING and decision.decision_id == card.decision_id:
+        return Event.SAME_APPROVAL if decision.approve else Event.SAME_DECLINE
+    return Event.APPROVAL if decision.approve else Event.DECLINE

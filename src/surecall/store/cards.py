@@ -31,6 +31,7 @@ class Card:
 
     @property
     def state(self) -> CardState:
+        assert self.binding.state
         return self.binding.state
 
     @property
@@ -84,8 +85,9 @@ def show(tx: Tx, call: Call, plan: StoredPlan, expires: timedelta) -> Card:
     return card
 
 
-def get(tx: Tx, card_id: str) -> Card | None:
-    return _card(tx, tx.execute(cards.select().where(cards.c.id == card_id)).first())
+def get(tx: Tx, conversation: str, card_id: str) -> Card | None:
+    found = cards.select().where(_c.id == card_id, _c.conversation == conversation)
+    return _card(tx, tx.execute(found).first())
 
 
 def of_call(tx: Tx, call: Call) -> Card | None:
