@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from activities import books, payouts
 from activities.payouts import Receipt
 from activities.tables import Order
-from surecall import Agent, Context, HandOff, Hidden, Masked, Principal, Rejected, anyone
+from surecall import Agent, Context, HandOff, Hidden, Masked, Outcome, Principal, Rejected, anyone
 
 PAGE_SIZE = 10
 
@@ -179,6 +179,11 @@ class Refund:
     def reconcile(self, ctx: Context, plan: RefundPlan) -> Receipt | None:
         return payouts.recover(ctx)
 
+    # An operator's verdict runs none of the code above, so the books hear of it here.
+    def on_settled(self, ctx: Context, plan: RefundPlan, outcome: Outcome) -> None:
+        if outcome.state == "succeeded":
+            payouts.book(ctx, plan.order_id, plan.amount, outcome.result)
+
 
 class Cancelled(BaseModel):
     order_id: str
@@ -206,6 +211,12 @@ class CancelOrder:
     def reconcile(self, ctx: Context, plan: RefundPlan) -> Cancelled | None:
         refund = payouts.recover(ctx) if plan.amount else None
         return None if plan.amount and refund is None else self._finish(ctx, plan, refund)
+
+    def on_settled(self, ctx: Context, plan: RefundPlan, outcome: Outcome) -> None:
+        if outcome.state == "succeeded":
+            if plan.amount:
+                payouts.book(ctx, plan.order_id, plan.amount, outcome.result and outcome.result.refund)
+            self._finish(ctx, plan, None)
 
     def _finish(self, ctx: Context, plan: RefundPlan, refund: Receipt | None) -> Cancelled:
         books.mark_cancelled(ctx.principal.tenant, plan.order_id)

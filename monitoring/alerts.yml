@@ -18,11 +18,18 @@ groups:
           description: It blocks its resource. Run `surecall ledger list`, ask the provider, and resolve it.
 
       - alert: SurecallCompensationFailed
-        expr: sum by (agent, tool) (increase(surecall_compensations_total{result="failed"}[15m])) > 0
+        expr: max by (agent) (surecall_incidents{kind="compensation_failed"}) > 0
         labels: {severity: critical}
         annotations:
-          summary: A write by {{ $labels.tool }} could not be undone.
-          description: Find it with `surecall ledger list --all`, and undo it by hand.
+          summary: A write of {{ $labels.agent }} could not be undone.
+          description: Find it with `surecall ledger list`, undo it by hand, and acknowledge it.
+
+      - alert: SurecallWriteIncident
+        expr: max by (agent, kind) (surecall_incidents{kind!="compensation_failed"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A write of {{ $labels.agent }} has the incident {{ $labels.kind }}.
+          description: Find it with `surecall ledger list`, put it right, and acknowledge it.
 
       - alert: SurecallFalseClaimOfSuccess
         expr: sum by (agent) (increase(surecall_answer_flags_total{kind="false_success"}[15m])) > 0

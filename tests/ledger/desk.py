@@ -92,7 +92,8 @@ class Desk:
         await self.rig.database.write(run_out)
 
     async def declare_failed(self, key):
-        await self.rig.database.write(ledger.report, key, Event.DISPROOF, {"by": "operator"})
+        """A verdict that gets through, as it does while the worker that runs the call is paused."""
+        await self.rig.database.write(ledger.report, key, ledger.Finding(Event.DISPROOF, {"by": "operator"}))
 
     async def make_due(self, key):
         await self.rig.database.write(ledger.postpone, key, timedelta(seconds=-1))

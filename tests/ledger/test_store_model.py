@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 
 from surecall.core.ledger import UNRESOLVED, Event, State
 from surecall.core.messages import Address
-from surecall.store import ledger, schema, tables
+from surecall.store import ledger, repeats, schema, tables
 from surecall.store.database import Database
 from surecall.store.records import Proposal, WriteRequest
 from surecall.testing.harness import USER
@@ -40,6 +40,7 @@ class Ledger(RuleBasedStateMachine):
         self.reports = []  # Findings that have not reached the ledger yet.
         self.paid = Counter()
         self.entries = {}
+        self.is_retry = {}
 
     @initialize(intent=INTENTS, lost=st.sampled_from([None, Event.SUCCESS, Event.NO_EFFECT]))
     def begin_with_a_lost_reply(self, intent, lost):
@@ -68,22 +69,22 @@ class Ledger(RuleBasedStateMachine):
             tool="pay",
             resource=self.resource,
             intent=name,
-            generation=ledger.generation_for(self.tx, name),
+            generation=repeats.place_of(self.tx, [name])[1],
         )
         entry = ledger.look(self.tx, proposal.key)
-        is_started, blocker = ledger.survey(self.tx, proposal.key, proposal.lock)
-        if entry and entry.state is State.UNKNOWN and intent == "retry_safe":
-            claimed = ledger.claim_again(self.tx, entry)
+        survey = ledger.survey(self.tx, proposal)
+        if is_retry := bool(entry and entry.state is State.UNKNOWN and intent == "retry_safe"):
+            claimed = ledger.claim_again(self.tx, entry, "holder")
             assert claimed
         else:
             # Also where the survey says no, as a worker does that was paused after its survey.
-            claimed = ledger.claim(
-                self.tx, "c1", WriteRequest(proposal=proposal, origin="o", summary="Pay"), {}
-            )
-            assert bool(claimed) == (not is_started and blocker is None)
+            request = WriteRequest(proposal=proposal, origin="o", summary="Pay", has_on_settled=False)
+            claimed = ledger.claim(self.tx, "c1", request, "holder")
+            assert bool(claimed) == (not survey.is_started and survey.blocker is None)
         if claimed:
             self.intents[claimed.key] = intent
             self.calls.append(claimed)
+            self.is_retry[claimed.key, claimed.fence] = is_retry
 
     @precondition(lambda self: self.calls)
     @rule(
@@ -101,7 +102,9 @@ class Ledger(RuleBasedStateMachine):
     @rule(pick=PICK, acknowledged=st.booleans())
     def report(self, pick, acknowledged):
         key, event, fence = found = self.reports[pick % len(self.reports)]
-        entry = ledger.report(self.tx, key, event, {}, fence=fence)
+        entry = ledger.report(
+            self.tx, key, ledger.Finding(event, fence=fence, is_retry=self.is_retry[key, fence])
+        )
         assert event is not Event.SUCCESS or entry.state is State.SUCCEEDED
         if acknowledged:
             self.reports.remove(found)

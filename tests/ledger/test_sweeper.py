@@ -73,7 +73,7 @@ async def test_a_proof_does_not_cover_an_attempt_made_after_it(desk, world, orde
     proof = world.cue(order, Gate(then=raises(NotApplied())), on="reconcile")
     sweeping = asyncio.create_task(desk.sweep())
     await proof.reached.wait()
-    assert await desk.rig.database.write(lambda tx: ledger.claim_again(tx, ledger.look(tx, key)))
+    assert await desk.rig.database.write(lambda tx: ledger.claim_again(tx, ledger.look(tx, key), "other"))
     await desk.lapse(key)
     proof.opened.set()
     await sweeping

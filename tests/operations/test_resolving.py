@@ -72,6 +72,6 @@ async def test_only_a_write_that_no_worker_holds_can_be_resolved_and_a_failed_on
         assert (turn.notices, turn.writes[0].state) == (["Not done: Send voucher."], "succeeded")
 
         key = await unknown_write(rig, desk, chat, "B")
-        huge = await records.resolve(key, succeeded=True, receipt=["x" * 100] * 5_000, **VERDICT)
-    assert huge.receipt["total"] == 5_000
-    assert len(str(huge.receipt)) < 20_000
+        with pytest.raises(LedgerError, match='at \\$: expected type "object"'):
+            await records.resolve(key, succeeded=True, receipt=["x" * 100] * 5_000, **VERDICT)
+        assert (await records.write(key, tenant="acme")).state == "unknown"

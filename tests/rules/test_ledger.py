@@ -2,19 +2,19 @@ import itertools
 import re
 from pathlib import Path
 
-from surecall.core.ledger import Claim, Event, State, after, on_claim
+from surecall.core.ledger import Claim, Event, State, after, incident_of, on_claim
 
 # One row for each state, one column for each event. A dash changes nothing.
-NEVER_DOUBTED = """
+ONLY_ATTEMPT = """
                 success    rejection  no_effect    doubt    disproof  compensation
     in_flight   succeeded  failed     not_applied  unknown  -         -
     succeeded   -          -          -            -        -         undone
-    failed      -          -          -            -        -         -
+    failed      succeeded  -          -            -        -         -
     not_applied -          -          -            -        -         -
-    unknown     -          -          -            -        -         -
+    unknown     succeeded  failed     not_applied  -        failed    -
     undone      -          -          -            -        -         -
 """
-ONCE_DOUBTED = """
+RETRY = """
                 success    rejection  no_effect    doubt    disproof  compensation
     in_flight   succeeded  unknown    unknown      unknown  -         -
     succeeded   -          -          -            -        -         undone
@@ -45,15 +45,27 @@ def cells(table):
 
 
 def test_every_state_and_event():
-    for doubted, table in [(False, NEVER_DOUBTED), (True, ONCE_DOUBTED)]:
-        assert {pair: after(*pair, doubted=doubted) for pair in PAIRS} == cells(table)
+    for is_retry, table in [(False, ONLY_ATTEMPT), (True, RETRY)]:
+        assert {pair: after(*pair, is_retry=is_retry) for pair in PAIRS} == cells(table)
 
 
 def test_under_an_old_fence_only_an_effect_counts():
-    for (state, event), doubted in itertools.product(PAIRS, (False, True)):
+    for (state, event), is_retry in itertools.product(PAIRS, (False, True)):
         counts = event in (Event.SUCCESS, Event.COMPENSATION)
-        expected = after(state, event, doubted=doubted) if counts else None
-        assert after(state, event, doubted=doubted, holds_fence=False) == expected
+        expected = after(state, event, is_retry=is_retry) if counts else None
+        assert after(state, event, is_retry=is_retry, holds_fence=False) == expected
+
+
+def test_only_a_contradiction_of_a_settled_write_is_an_incident():
+    def incidents(**facts):
+        return {pair: found for pair in PAIRS if (found := incident_of(*pair, **facts))}
+
+    paid_after_all = {("failed", "success"): "succeeded_after_failure"}
+    assert incidents(is_retry=True) == incidents(holds_fence=False) == paid_after_all
+    assert incidents() == paid_after_all | {
+        ("succeeded", "rejection"): "rejected_after_success",
+        ("succeeded", "no_effect"): "rejected_after_success",
+    }
 
 
 def test_every_state_and_claim():
@@ -74,11 +86,11 @@ def test_the_documented_diagram_is_the_transition_table():
     }
     edges = set()
     for state, event in PAIRS:
-        before, since = (after(state, event, doubted=doubted) for doubted in (False, True))
+        before, since = (after(state, event, is_retry=is_retry) for is_retry in (False, True))
         if before:
             edges.add((state, before, event))
         if since and since != before:
-            edges.add((state, since, event if state is State.UNKNOWN else f"{event} once doubted"))
+            edges.add((state, since, f"{event} of a retry"))
     for state in (None, *State):
         claim = on_claim(state, same_arguments=True, may_retry=True)
         if claim in (Claim.RUN, Claim.RETRY):

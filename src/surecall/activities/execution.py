@@ -5,44 +5,41 @@ from collections.abc import Awaitable, Callable
 
 from temporalio.exceptions import ApplicationError
 
-from surecall.activities.answering import Answering
-from surecall.activities.faults import Refused, ToolFault
 from surecall.activities.guards import Verdicts
 from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
 from surecall.core import answers
 from surecall.core.confirmation import CardState
 from surecall.core.errors import Rejected, UnknownConversation
+from surecall.core.faults import Refused, ToolFault
+from surecall.core.messages import Decision
 from surecall.core.results import Result
 from surecall.core.steps import CallOutcome, CallRequest
 from surecall.store import audit, calls, retries
+from surecall.store.answering import Answering
 from surecall.store.calls import Call
-from surecall.store.database import Tx
-from surecall.store.ledger import Entry
 from surecall.store.records import Answer
 from surecall.tools import Retry, Tool
+from surecall.tools.invocation import LANE, Lane
+
+_LANES: dict[str, Lane] = {"read": "read", "prepare": "prepare"}
 
 
 class Execution:
     """One attempt at one call."""
 
     def __init__(
-        self, runtime: Runtime, call: Call, request: CallRequest, tries: int, spent: float = 0
+        self, runtime: Runtime, call: Call, tries: int, spent: float = 0, decision: Decision | None = None
     ) -> None:
         self.runtime = runtime
         self.call = call
         self.tries = tries
         self.proposal = call.proposal
-        if request.decision:
-            # The approver's roles are the fresher ones. That this is the same user is judged before any use.
-            self.proposal = call.proposal.model_copy(update={"principal": request.decision.principal})
         self.tool = runtime.tool_of(call.proposal)
         self.retry = self.tool.retry if self.tool else Retry()
         self.verdicts: Verdicts = {}
         self.answering = Answering(
-            call, detail={"verdicts": self.verdicts, "tries": tries}, decision=request.decision
+            call, time.monotonic() - spent, {"verdicts": self.verdicts, "tries": tries}, decision=decision
         )
-        self._started = time.monotonic() - spent
-        self._offered: Answer | None = None
 
     @property
     def has_tries_left(self) -> bool:
@@ -51,11 +48,6 @@ class Execution:
     @property
     def may_run(self) -> bool:
         return self.tries <= self.retry.attempts + CRASHES_ALLOWED
-
-    @property
-    def seconds(self) -> float:
-        """Working time, with that of earlier tries."""
-        return round(time.monotonic() - self._started, 4)
 
     def runnable_tool(self) -> Tool:
         """The tool as the model saw it. A read may have changed, since its arguments are checked again."""
@@ -70,22 +62,13 @@ class Execution:
         return try_again(code, self.retry.delay(self.tries))
 
     async def answer(self, result: Result, card_state: CardState = CardState.BLOCKED) -> Answer:
-        self._stop_clock()
         answer = await self.runtime.database.write(self.answering.give, result, card_state)
         if answer is None:
             raise try_again("WRITE_IN_FLIGHT", 0.1)
         return answer
 
     async def answer_from_ledger(self, key: str) -> Answer:
-        self._stop_clock()
-        return self._offered or await self.runtime.database.write(self.answering.give_from_ledger, key)
-
-    def offer(self, tx: Tx, settled: Entry) -> None:
-        self._stop_clock()
-        self._offered = self.answering.offer(tx, settled)
-
-    def _stop_clock(self) -> None:
-        self.answering.seconds = self.seconds
+        return await self.runtime.database.write(self.answering.give_from_ledger, key)
 
     async def answer_fault(self, fault: ToolFault) -> Answer:
         result = answers.failed(timed_out=fault.timed_out)
@@ -117,12 +100,14 @@ async def execute(runtime: Runtime, call: Call, request: CallRequest, phase: str
         return outcome_of(call.answer)
     work = f"{phase} {call.seq}/{call.position}"
     tries, spent = await runtime.count_try(call.conversation, work)
-    run = Execution(runtime, call, request, tries, spent or 0)
+    run = Execution(runtime, call, tries, spent or 0, request.decision)
+    LANE.set(_LANES.get(phase, "write"))
     try:
         ended = await (run.answer(answers.PREREQUISITE_FAILED) if request.skip else _end(run, body))
     except ApplicationError as retry:
         delay = retry.next_retry_delay.total_seconds() if retry.next_retry_delay else 0
-        await runtime.database.write(retries.leave_note, call.conversation, work, run.seconds + delay)
+        spent = run.answering.seconds + delay
+        await runtime.database.write(retries.leave_note, call.conversation, work, spent)
         raise
     if isinstance(ended, CallOutcome):
         return ended

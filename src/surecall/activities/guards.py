@@ -5,13 +5,14 @@ from collections.abc import Coroutine
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from surecall.activities.faults import Refused, ToolFault
 from surecall.activities.leases import Lease
 from surecall.activities.runtime import Runtime, logged, stack_of
 from surecall.core import answers
 from surecall.core.confirmation import CardState
 from surecall.core.context import Context
 from surecall.core.errors import HandOff, Rejected
+from surecall.core.faults import Refused, ToolFault
+from surecall.core.messages import Principal
 from surecall.store.records import Proposal
 from surecall.tools import Arguments, Tool
 
@@ -19,19 +20,21 @@ T = TypeVar("T")
 Verdicts = dict[str, str]
 
 
-def context_of(proposal: Proposal, key: str = "") -> Context:
+def context_of(proposal: Proposal, key: str = "", principal: Principal | None = None) -> Context:
+    """`principal` is the requester as of a later moment, such as their approval."""
     address = proposal.address
-    return Context(
-        proposal.principal, address.agent, address.conversation_id, proposal.message_id, proposal.call_id, key
-    )
+    where = (address.agent, address.conversation_id, proposal.message_id, proposal.call_id)
+    return Context(principal or proposal.principal, *where, key)
 
 
-async def authorize(tool: Tool, proposal: Proposal, verdicts: Verdicts) -> Arguments:
+async def authorize(
+    tool: Tool, proposal: Proposal, verdicts: Verdicts, principal: Principal | None = None
+) -> Arguments:
     verdicts["schema"] = "refused"
     arguments = tool.parse(proposal.arguments)
     verdicts.update(schema="passed", authorization="refused")
     try:
-        is_allowed = await tool.authorize(context_of(proposal), arguments)
+        is_allowed = await tool.authorize(context_of(proposal, principal=principal), arguments)
     except HandOff:
         raise
     except Rejected as rejection:
@@ -43,11 +46,13 @@ async def authorize(tool: Tool, proposal: Proposal, verdicts: Verdicts) -> Argum
     return arguments
 
 
-async def admit(tool: Tool, proposal: Proposal, verdicts: Verdicts) -> Arguments:
+async def admit(
+    tool: Tool, proposal: Proposal, verdicts: Verdicts, principal: Principal | None = None
+) -> Arguments:
     """Business rules come last, so that their errors never describe somebody else's record."""
-    arguments = await authorize(tool, proposal, verdicts)
+    arguments = await authorize(tool, proposal, verdicts, principal)
     verdicts["rules"] = "refused"
-    await tool.check(context_of(proposal), arguments)
+    await tool.check(context_of(proposal, principal=principal), arguments)
     verdicts["rules"] = "passed"
     return arguments
 
@@ -71,3 +76,10 @@ async def limited(
         raise
     except (Exception, asyncio.CancelledError) as error:
         raise ToolFault(logged(error)) from None
+
+
+def cause_of(failure: ToolFault | Rejected | Refused) -> str:
+    """For the audit, where `limited` has raised and no model is told."""
+    if isinstance(failure, Refused):
+        return failure.result.outcome
+    return failure.stack if isinstance(failure, ToolFault) else stack_of(failure)

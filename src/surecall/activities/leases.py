@@ -7,15 +7,16 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from surecall.activities.faults import Refused
 from surecall.activities.runtime import Runtime
 from surecall.core import answers, keys
 from surecall.core.errors import DatabaseUnavailable
+from surecall.core.faults import Refused
 from surecall.store import locks
-from surecall.store.database import Tx
 from surecall.tools import Tool
+
+T = TypeVar("T")
 
 PATIENCE_SECONDS = 120
 _RENEW_SECONDS = locks.LEASE.total_seconds() / 4
@@ -46,45 +47,37 @@ async def pauses(patience: float = PATIENCE_SECONDS) -> AsyncIterator[None]:
     raise Refused(answers.BUSY)
 
 
+def new_holder() -> str:
+    return secrets.token_hex(8)
+
+
 @dataclass
 class Lease:
     name: str
-    holder: str = field(default_factory=lambda: secrets.token_hex(8))
+    holder: str = field(default_factory=new_holder)
     given_up: bool = False
     outlived_by: "asyncio.Task[Any] | None" = None
     """Work that may go on after a timeout, and still counts against the lease until it stops."""
 
-    def hand_over(self, tx: Tx) -> bool:
-        """Release inside the transaction that takes over. False where the lease was lost meanwhile."""
-        return locks.release(tx, self.name, self.holder)
-
 
 @asynccontextmanager
 async def held(
-    runtime: Runtime, name: str, slots: int = 1, *, then: Callable[[Tx], None] | None = None
-) -> AsyncIterator[Lease]:
-    """`then` runs in the transaction that acquires the lease."""
-
-    def acquire(tx: Tx) -> bool:
-        is_acquired = locks.acquire(tx, name, slots, lease.holder)
-        if is_acquired and then:
-            then(tx)
-        return is_acquired
-
+    runtime: Runtime, lease: Lease, slots: int, acquire: Callable[..., T | None], *arguments: Any
+) -> AsyncIterator[T]:
+    """Yields what the transaction `acquire` returns, once that is anything."""
     # This worker's own callers queue in memory, in order, so that only the first of them polls the database.
-    queue = runtime.queues.setdefault((name, slots), asyncio.Semaphore(slots))
+    queue = runtime.queues.setdefault((lease.name, slots), asyncio.Semaphore(slots))
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             await queue.acquire()
     except TimeoutError:
         raise Refused(answers.BUSY) from None
-    lease = Lease(name)
     try:
         async for _ in pauses():
-            if await runtime.database.write(acquire):
+            if acquired := await runtime.database.write(acquire, *arguments):
+                with renewing(runtime, locks.renew, lease.name, lease.holder):
+                    yield acquired
                 break
-        with renewing(runtime, locks.renew, name, lease.holder):
-            yield lease
     finally:
         if lease.given_up:
             queue.release()
@@ -110,5 +103,8 @@ async def slot(runtime: Runtime, agent: str, tool: Tool) -> AsyncIterator[Lease 
     if tool.concurrency is None:
         yield None
     else:
-        async with held(runtime, keys.concurrency_lock(agent, tool.name), tool.concurrency) as lease:
+        lease = Lease(keys.concurrency_lock(agent, tool.name))
+        async with held(
+            runtime, lease, tool.concurrency, locks.acquire, lease.name, tool.concurrency, lease.holder
+        ):
             yield lease

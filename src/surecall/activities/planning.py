@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from pydantic_core import to_json
 
-from surecall.activities.answering import event_of
 from surecall.activities.guards import context_of
 from surecall.activities.leases import PATIENCE_SECONDS
 from surecall.activities.runtime import logged
@@ -17,7 +16,8 @@ from surecall.core.results import Result
 from surecall.core.schedule import Proposed, schedule
 from surecall.core.scrub import scrub, scrub_text
 from surecall.core.steps import MAX_CALLS_IN_RESPONSE, PlannedCall
-from surecall.store import audit, ledger
+from surecall.store import audit, repeats
+from surecall.store.answering import event_of
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.records import Answer, Proposal
@@ -32,6 +32,8 @@ class Candidate:
     tool: Tool | None
     refusal: Result | None = None
     detail: JsonObject = field(default_factory=dict)
+    intents: Sequence[str] = ()
+    """Of a write: the one that it gets if it is new, then those under which it may have been made."""
 
 
 def screen(
@@ -68,17 +70,10 @@ def _identify(candidate: Candidate, tool: Tool) -> None:
     proposal = candidate.proposal
     try:
         arguments = tool.parse(proposal.arguments)
-        identity = {"digest": arguments.digest, "resource": tool.resource(arguments)}
+        context = context_of(proposal)
+        identity = {"digest": arguments.digest, "resource": tool.resource(context, arguments)}
         if tool.effect != "read":
-            tenant, address = proposal.principal.tenant, proposal.address
-            business_key = tool.intent(context_of(proposal), arguments)
-            identity["intent"] = (
-                keys.default_intent(
-                    tenant, tool.name, address.workflow_id, proposal.message_id, arguments.digest
-                )
-                if business_key is None
-                else keys.business_intent(tenant, tool.name, business_key)
-            )
+            candidate.intents = _intents(tool, proposal, arguments.digest, tool.intent(context, arguments))
     except Rejected as rejection:
         refusal = Result.of_rejection(rejection)
         mistake = refusal.invalid and f"{tool.name}:{refusal.invalid}"
@@ -91,15 +86,25 @@ def _identify(candidate: Candidate, tool: Tool) -> None:
         candidate.proposal = proposal.model_copy(update=identity)
 
 
+def _intents(tool: Tool, proposal: Proposal, digest: str, business_key: str | None) -> list[str]:
+    tenant = proposal.principal.tenant
+    if business_key is None:
+        message = (tenant, tool.name, proposal.address.workflow_id, proposal.message_id, digest)
+        return [keys.message_intent(*message, user) for user in (proposal.principal.user, None)]
+    scopes = [*tool.sharers, None] if tool.rivals else [None, *tool.sharers]
+    return [keys.business_intent(tenant, tool.name, business_key, agent) for agent in scopes]
+
+
 def plan(
     tx: Tx, conversation: str, seq: int, candidates: Sequence[Candidate]
 ) -> tuple[list[Call], tuple[PlannedCall, ...], list[audit.Event]]:
     """The calls to store, their schedule, and the audit of those refused."""
     stored, events = [], []
     for position, candidate in enumerate(candidates):
-        if candidate.proposal.intent and not candidate.refusal:
-            generation = ledger.generation_for(tx, candidate.proposal.intent)
-            candidate.proposal = candidate.proposal.model_copy(update={"generation": generation})
+        if (tool := candidate.tool) and candidate.intents and not candidate.refusal:
+            intent, generation = repeats.place_of(tx, candidate.intents, tool.rivals, tool.version)
+            place = {"intent": intent, "generation": generation}
+            candidate.proposal = candidate.proposal.model_copy(update=place)
         answer = Answer(result=candidate.refusal) if candidate.refusal else None
         stored.append(Call(conversation, seq, position, candidate.proposal, answer))
         if answer:

@@ -9,7 +9,17 @@ from typing import Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from surecall.activities import actions, compact, reads, sweep, turns, writes
+from surecall.activities import (
+    actions,
+    compact,
+    compensation,
+    decisions,
+    follow_up,
+    reads,
+    sweep,
+    turns,
+    writes,
+)
 from surecall.activities.runtime import Runtime
 from surecall.core import steps
 from surecall.core.errors import ConfigurationError, SurecallError, Unavailable
@@ -28,12 +38,13 @@ _ACTIVITIES: dict[str, tuple[Work, Any]] = {
     steps.COMPACT: (compact.compact, ModelRequest),
     steps.READ: (reads.read, CallRequest),
     steps.WRITE: (writes.write, CallRequest),
-    steps.COMPENSATE: (writes.compensate, CallRequest),
+    steps.COMPENSATE: (compensation.compensate, CallRequest),
     steps.PREPARE: (actions.prepare, CallRequest),
-    steps.COMMIT: (actions.decide, CallRequest),
-    steps.CLOSE_CARD: (actions.decide, CallRequest),
-    steps.REVIEW_DECISION: (actions.review, ReviewRequest),
+    steps.COMMIT: (decisions.decide, CallRequest),
+    steps.CLOSE_CARD: (decisions.decide, CallRequest),
+    steps.REVIEW_DECISION: (decisions.review, ReviewRequest),
     steps.RECONCILE: (sweep.sweep, None),
+    steps.PASS_ON: (follow_up.pass_on, str),
 }
 
 

@@ -41,9 +41,12 @@ class Runtime:
         self.database = database
         self.gemini = gemini
         self.transcripts = Transcripts()
+        self.unstorable: dict[str, object] = {}
+        """The latest results that JSON cannot hold, by their keys, for a compensation on this worker."""
         self.fresh = FreshCalls()
         self.queues: WeakValueDictionary[tuple[str, int], asyncio.Semaphore] = WeakValueDictionary()
         self._background: dict[asyncio.Task[Any], bool] = {}
+        _note_namesakes(agents)
 
     def tool_of(self, proposal: Proposal) -> Tool | None:
         """None once a deploy has removed the tool or its agent, or changed what kind of tool it is."""
@@ -74,6 +77,15 @@ class Runtime:
         if rest := list(self._background):
             for task in (await asyncio.wait(rest, timeout=1))[1]:
                 task.cancel()
+
+
+def _note_namesakes(agents: Mapping[str, Agent]) -> None:
+    """A business key belongs to a tool, and two agents may each have their own under one name."""
+    for agent in agents.values():
+        for name, tool in agent.tools.items():
+            namesakes = {it.name: it.tools[name] for it in agents.values() if name in it.tools}
+            tool.sharers = tuple(sorted(it for it, other in namesakes.items() if tool.is_same_as(other)))
+            tool.rivals = tuple(namesakes.keys() - tool.sharers)
 
 
 def reads_of(agent: Agent) -> set[str]:

@@ -4,11 +4,12 @@ import asyncio
 import logging
 from datetime import timedelta
 
-from surecall.activities import judge, writer
+from surecall.activities import judge, recovery
 from surecall.activities.runtime import Runtime
 from surecall.core.errors import DatabaseUnavailable
 from surecall.core.ledger import State
 from surecall.store import files, ledger
+from surecall.tools.invocation import LANE
 
 logger = logging.getLogger("surecall")
 
@@ -21,6 +22,7 @@ async def sweep(runtime: Runtime, _: None = None) -> dict[str, int]:
     if runtime.settings.judge_share:
         runtime.in_background(judge.judge_some(runtime))  # No write must wait for a verdict.
     runtime.in_background(_expire_uploads(runtime))
+    LANE.set("recover")
     keys = await runtime.database.read(ledger.due, list(runtime.agents), _IN_ONE_SWEEP)
     room = asyncio.Semaphore(_AT_ONCE)
 
@@ -50,7 +52,9 @@ async def _settle(runtime: Runtime, key: str) -> bool:
     entry = await runtime.database.write(ledger.look, key)
     if entry is None or entry.request is None or entry.state is not State.UNKNOWN:
         return False
-    entry = await writer.pursue(runtime, runtime.tool_of(entry.request.proposal), entry, retry=True)
+    tool = runtime.tool_of(entry.request.proposal)
+    if (entry := await recovery.retry(runtime, tool, entry)).state is State.UNKNOWN:
+        entry = await recovery.reconcile(runtime, tool, entry)
     if entry.state is State.UNKNOWN:
         pause = min((entry.read_at - entry.claimed_at) / 4, _LONGEST_PAUSE)
         await runtime.database.write(ledger.postpone, key, pause)

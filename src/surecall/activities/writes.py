@@ -1,97 +1,167 @@
-"""Calls that change something: plain writes, the commits of actions, and compensations."""
+"""The one way in which anything is changed: look, lock, recheck, claim, call, record."""
 
-from collections.abc import Callable, Coroutine
-from datetime import datetime
-from typing import Any
-
-from surecall.activities import writer
-from surecall.activities.answering import record
-from surecall.activities.attempts import OnSettled
-from surecall.activities.execution import Execution, execute, find_call, find_new_call, outcome_of
-from surecall.activities.faults import Refused
-from surecall.activities.guards import admit, authorize, limited
+from surecall.activities import attempts, leases, recovery
+from surecall.activities.attempts import Recorded
+from surecall.activities.execution import Execution, execute, find_new_call
+from surecall.activities.guards import admit, authorize, context_of, limited
+from surecall.activities.leases import Lease
 from surecall.activities.runtime import Runtime
 from surecall.core import answers, keys
 from surecall.core.confirmation import CardState
-from surecall.core.ledger import State
+from surecall.core.errors import Rejected
+from surecall.core.faults import Refused
+from surecall.core.ledger import Claim, State, on_claim
+from surecall.core.messages import Principal
+from surecall.core.results import Result
 from surecall.core.steps import CallOutcome, CallRequest
-from surecall.store import calls, ledger
-from surecall.store.calls import Call
-from surecall.store.database import Tx
-from surecall.store.ledger import Entry
-from surecall.store.records import Answer, Proposal, WriteRequest
+from surecall.store import ledger, repeats, writes
+from surecall.store.ledger import Entry, Survey
+from surecall.store.records import Answer, Approval, Proposal, StoredPlan, WriteRequest
 from surecall.tools import Tool
-
-Check = Callable[[Tool], Coroutine[Any, Any, WriteRequest]]
-
-
-def request_of(run: Execution) -> WriteRequest:
-    summary = run.proposal.tool.replace("_", " ").capitalize()
-    return WriteRequest(proposal=run.proposal, origin=run.call.reference, summary=summary)
 
 
 async def write(runtime: Runtime, request: CallRequest) -> CallOutcome:
-    async def body(run: Execution) -> Answer:
-        async def check(tool: Tool) -> WriteRequest:
-            await admit(tool, run.proposal, run.verdicts)
-            return request_of(run)
-
-        return await carry_out(run, check)
-
-    return await execute(runtime, await find_new_call(runtime, request), request, "write", body)
+    return await execute(runtime, await find_new_call(runtime, request), request, "write", carry_out)
 
 
 async def carry_out(
-    run: Execution, check: Check, use_token: Callable[[Tx, datetime], None] | None = None
+    run: Execution, plan: StoredPlan | None = None, approval: Approval | None = None
 ) -> Answer:
-    proposal, key = run.proposal, run.proposal.key
-
-    def claim(tx: Tx, request: WriteRequest) -> Entry | None:
-        def hold_call(now: datetime) -> None:
-            if not calls.hold_open(tx, run.call, key):
-                raise Refused(answers.NOT_RUN)
-            if proposal.generation and ledger.generation_for(tx, proposal.intent) < proposal.generation:
-                # The write that this one replaces was declared failed, and has landed since.
-                raise Refused(answers.CARD_CLOSED[CardState.STALE], CardState.STALE)
-            writer.refuse_if_unaware(tx, run.call)
-            if use_token:
-                use_token(tx, now)
-
-        return ledger.claim(tx, run.call.conversation, request, run.verdicts, hold_call)
-
-    await _once(run, proposal, check, claim, run.offer)
-    return await run.answer_from_ledger(key)
+    """A plain write or, with its plan and approval, an action's commit."""
+    request = WriteRequest(
+        proposal=run.proposal,
+        origin=run.call.reference,
+        summary=plan.summary if plan else run.proposal.tool.replace("_", " ").capitalize(),
+        plan=plan,
+        approval=approval,
+        has_on_settled=run.tool and run.tool.has_on_settled,
+        has_compensate=run.tool and run.tool.parallel,
+    )
+    entry, answer = await write_once(run, request)
+    return answer or await run.answer_from_ledger(entry.key)
 
 
-async def already_written(run: Execution, proposal: Proposal) -> Entry | None:
-    """The ledger comes before any check, so that what has been paid is never reported as refused."""
-    entry = await run.runtime.database.read(ledger.peek, proposal.key)
-    if entry is None:
+async def write_once(run: Execution, request: WriteRequest, undone: object = None) -> Recorded:
+    """Raises for Temporal to try again, while that is worthwhile. `undone` is what a compensation undoes."""
+    runtime, proposal = run.runtime, request.proposal
+    while True:
+        # Look: what has been paid is never reported as refused, so the ledger comes before any check.
+        if entry := await look(run, proposal, request.principal):
+            return entry, None
+        tool, resource = run.runnable_tool(), Lease(proposal.lock)
+        # Lock: from here on, nobody else checks or changes the resource.
+        async with (
+            leases.slot(runtime, proposal.address.agent, tool) as slot,
+            leases.held(runtime, resource, 1, writes.lock, resource.holder, proposal) as survey,
+        ):
+            if (await wait_until_free(runtime, proposal, survey)).is_started:
+                continue
+            # Recheck: the user's rights, the rules and the plan must hold now.
+            if not request.undoes:
+                await limited(runtime, tool.timeout, _recheck(run, tool, request), slot)
+            # Claim, call and record.
+            attempt = _attempt(run, tool, request, resource, slot, undone)
+            if (recorded := await attempts.seen_through(runtime, slot, attempt)) is None:
+                continue
+        entry, answer = recorded
+        _retry_if_worthwhile(run, entry)
+        if entry.state is State.UNKNOWN:
+            entry = await recovery.reconcile(runtime, tool, entry)
+        return entry, answer
+
+
+async def _attempt(
+    run: Execution, tool: Tool, request: WriteRequest, resource: Lease, slot: Lease | None, undone: object
+) -> Recorded | None:
+    """None where another claim came first, or the lock was lost."""
+    schema = None if request.undoes else tool.result_type.schema
+    claimed = await attempts.claim(
+        run.runtime,
+        resource.holder,
+        request.proposal.key,
+        writes.claim,
+        run.call,
+        request,
+        run.verdicts,
+        schema,
+    )
+    if claimed is None:
         return None
-    if entry.request is None or entry.request.proposal.principal.user != proposal.principal.user:
+    resource.given_up = True  # The ledger's row keeps others out now.
+    answering = None if request.undoes else run.answering
+    return await attempts.call_and_record(run.runtime, tool, claimed, slot, answering, undone)
+
+
+async def look(run: Execution, proposal: Proposal, principal: Principal) -> Entry | None:
+    """See through a write that the ledger already has. None where it provably has had no effect."""
+    runtime = run.runtime
+    if (entry := await runtime.database.read(ledger.peek, proposal.key)) is None:
+        return None
+    if entry.request is None or entry.request.principal.user != proposal.principal.user:
         # Somebody else's business key: even that it exists is only for those who may make the call.
         tool = run.runnable_tool()
-        await limited(run.runtime, tool.timeout, authorize(tool, proposal, run.verdicts))
-    entry = await writer.follow(run.runtime, run.tool, entry, proposal.digest, retry=run.may_run)
-    if entry:
-        _retry_if_worthwhile(run, entry)
+        await limited(runtime, tool.timeout, authorize(tool, proposal, run.verdicts, principal))
+    if _may_be_another_write(entry, proposal, run.tool):
+        raise Refused(answers.KEY_TAKEN, detail={"conflicts_with": entry.key})
+    async for _ in leases.pauses(float("inf")):  # An attempt holds its lease only until its timeout.
+        is_same = entry.arguments_digest == proposal.digest
+        step = on_claim(entry.state, same_arguments=is_same, may_retry=recovery.may_retry(run.tool, entry))
+        if step is not Claim.WAIT:
+            break
+        entry = await runtime.database.write(ledger.look_again, entry.key)
+    if step is Claim.RUN:
+        return None
+    if step is Claim.CONFLICT:
+        raise Refused(answers.CONFLICT, detail={"conflicts_with": entry.key})
+    if step is Claim.RETRY and run.may_run:
+        entry = await recovery.retry(runtime, run.tool, entry, principal)
+    if entry.state is State.UNKNOWN:
+        entry = await recovery.reconcile(runtime, run.tool, entry)
+    is_repeat = entry.state is State.SUCCEEDED and not entry.is_from(run.call)
+    if is_repeat and await runtime.database.read(repeats.is_changed_since, entry, run.call):
+        raise Refused(answers.CHANGED_SINCE, detail={"done_by": entry.key})
+    _retry_if_worthwhile(run, entry)
     return entry
 
 
-async def _once(
-    run: Execution,
-    proposal: Proposal,
-    check: Check,
-    claim: Callable[[Tx, WriteRequest], Entry | None],
-    on_settled: OnSettled,
-) -> None:
-    while not await already_written(run, proposal):
-        tool = run.runnable_tool()
-        if entry := await writer.start(run.runtime, tool, proposal, check, claim, on_settled):
-            _retry_if_worthwhile(run, entry)
-            if entry.state is State.UNKNOWN:
-                await writer.pursue(run.runtime, tool, entry, retry=False)
-            return
+def _may_be_another_write(entry: Entry, proposal: Proposal, tool: Tool | None) -> bool:
+    """Its key is the call's, but the key does not prove that it is the same user's, or the same tool's."""
+    address = proposal.address
+    of_anybody = keys.message_intent(
+        address.tenant, proposal.tool, address.workflow_id, proposal.message_id, proposal.digest, user=None
+    )
+    if entry.request is None and proposal.intent == of_anybody:
+        return True
+    is_ours = entry.agent == address.agent or (tool and entry.agent in tool.sharers)
+    return not (is_ours or (entry.request and entry.request.proposal.version == proposal.version))
+
+
+async def wait_until_free(runtime: Runtime, proposal: Proposal, survey: Survey) -> Survey:
+    """For a write in flight, or for `on_settled`. An outcome that nobody knows is not waited for."""
+    async for _ in leases.pauses():
+        writes.refuse_if_blocked(survey.blocker)
+        if survey.blocker is None:
+            break
+        survey = await runtime.database.write(ledger.survey, proposal)
+    return survey
+
+
+async def _recheck(run: Execution, tool: Tool, request: WriteRequest) -> None:
+    proposal, principal = request.proposal, request.principal
+    if request.plan is None:
+        await admit(tool, proposal, run.verdicts)
+        return
+    stale = answers.CARD_CLOSED[CardState.STALE]
+    try:
+        arguments = await admit(tool, proposal, run.verdicts, principal)
+        plan = await tool.prepare(context_of(proposal, principal=principal), arguments)
+    except Rejected as rejection:
+        if run.verdicts.get("authorization") == "refused":
+            raise Refused(answers.denied("action"), CardState.DENIED) from None
+        why = f"{stale.message} {Result.of_rejection(rejection).message}"
+        raise Refused(stale.model_copy(update={"message": why}), CardState.STALE) from None
+    if plan.digest != request.plan.digest:
+        raise Refused(stale, CardState.STALE, {"plan_now": plan.shown})
 
 
 def _retry_if_worthwhile(run: Execution, entry: Entry) -> None:
@@ -102,41 +172,6 @@ def _retry_if_worthwhile(run: Execution, entry: Entry) -> None:
     if entry.state is State.NOT_APPLIED:
         raise run.again("NOT_APPLIED")
     if entry.state is State.UNKNOWN and (
-        writer.may_retry(run.tool, entry) or writer.may_reconcile(run.tool, entry)
+        recovery.may_retry(run.tool, entry) or recovery.may_reconcile(run.tool, entry)
     ):
         raise run.again("OUTCOME_UNKNOWN")
-
-
-async def compensate(runtime: Runtime, request: CallRequest) -> CallOutcome:
-    """Undo a write whose sibling failed. The undoing is a write too, under a key of its own."""
-    call = await find_call(runtime, request)
-    assert call.answer
-    if not call.answer.result.ok:
-        return outcome_of(call.answer)
-    done = call.proposal.key
-    undo = call.proposal.model_copy(update={"intent": keys.undo_intent(done), "generation": 0})
-    tries, _ = await runtime.count_try(call.conversation, f"undo {call.seq}/{call.position}")
-    run = Execution(runtime, call, request, tries)
-
-    async def check(_: Tool) -> WriteRequest:
-        summary = f"Undo {undo.tool.replace('_', ' ')}"
-        return WriteRequest(proposal=undo, origin=call.reference, summary=summary, undoes=done)
-
-    def claim(tx: Tx, undoing: WriteRequest) -> Entry | None:
-        return ledger.claim(tx, call.conversation, undoing, {})
-
-    try:
-        await _once(run, undo, check, claim, lambda tx, _: _answer_undone(tx, call, run.answering.detail))
-    except Refused as refused:
-        run.answering.detail["cause"] = refused.result.outcome
-    return outcome_of(await runtime.database.write(_answer_undone, call, run.answering.detail))
-
-
-def _answer_undone(tx: Tx, call: Call, detail: dict[str, object]) -> Answer:
-    entry = ledger.look_again(tx, call.proposal.key)
-    assert call.answer
-    result = answers.UNDONE if entry.state is State.UNDONE else answers.UNDO_FAILED
-    answer = Answer(result=result, write=entry.write, seconds=call.answer.seconds)
-    if calls.replace_success(tx, call, answer):
-        record(tx, call, answer, detail)
-    return answer

@@ -204,6 +204,7 @@ def _lines(turn: Turn) -> list[str]:
     for card in turn.confirmations:
         lines += [
             f"Confirmation {card.id}: {one_line(card.summary)}",
+            *(f"  warning: {warning}" for warning in card.warnings),
             f"  plan: {as_json(card.plan)}",
             f"  expires: {card.expires_at.isoformat(timespec='seconds')}",
         ]

@@ -33,7 +33,7 @@ def list_writes(
     cursor: CursorOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the writes that need an operator: unknown, or in flight with a lapsed lease."""
+    """List the writes that need an operator: unknown, in flight with a lapsed lease, or with an incident."""
     states = state or (list(State) if everything else [])
     page = with_records(
         lambda records: records.writes(
@@ -60,7 +60,17 @@ def show(key: Key, tenant: AnyTenantOption = None, as_json: JsonOption = False) 
         print_json(write)
         return
     say(f"{write.key}  {_state(write)}{'  (erased)' if write.erased else ''}")
-    for name in ("tenant", "agent", "conversation_id", "user", "tool", "summary", "resource", "attempts"):
+    for name in (
+        "tenant",
+        "agent",
+        "conversation_id",
+        "user",
+        "tool",
+        "summary",
+        "resource",
+        "attempts",
+        "resolved_by",
+    ):
         if (value := getattr(write, name)) is not None:
             say(f"  {name.removesuffix('_id'):<13}", str(value))
     for name in ("arguments", "plan", "receipt"):
@@ -83,7 +93,7 @@ def resolve(
     reason: Annotated[str, typer.Option(help="How you know, for the audit.")],
     succeeded: Annotated[bool, typer.Option("--succeeded", help="It went through.")] = False,
     failed: Annotated[bool, typer.Option("--failed", help="It did not go through, and now cannot.")] = False,
-    receipt: Annotated[str | None, typer.Option(metavar="JSON", help="The model will read this.")] = None,
+    receipt: Annotated[str | None, typer.Option(metavar="JSON", help="Of the tool's result type.")] = None,
     tenant: AnyTenantOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -103,10 +113,28 @@ def resolve(
     if as_json:
         print_json(write)
     else:
-        say(f"{write.key} is now {write.state}, and its resource is free.")
+        say(f"{write.key} is now {_state(write)}.")
+
+
+@ledger.command()
+def acknowledge(
+    key: Key,
+    by: Annotated[str, typer.Option(help="Who has dealt with it, for the audit.")],
+    reason: Annotated[str, typer.Option(help="What was done about it, for the audit.")],
+    tenant: AnyTenantOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say that a write's incident has been dealt with. This takes it off the list."""
+    write = with_records(lambda records: records.acknowledge(key, tenant=tenant, by=by, reason=reason))
+    if as_json:
+        print_json(write)
+    else:
+        say(f"The incident of {write.key} is acknowledged.")
 
 
 def _state(write: "WriteRecord") -> str:
+    if write.incident:
+        return f"{write.state} (incident: {write.incident})"
     return (
         "in_flight (lease lapsed)" if write.needs_operator and write.state is State.IN_FLIGHT else write.state
     )

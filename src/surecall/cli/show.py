@@ -125,7 +125,8 @@ def _draw(transcript: "Transcript", matches: list["Match"]) -> None:
             say(f"  {label:<10} ", text)
     for card in transcript.confirmations:
         say(f"\nOpen confirmation {card.id}, until {moment(card.expires_at)}")
-        say("  ", card.summary)
+        for line in (card.summary, *card.warnings):
+            say("  ", line)
 
 
 def _timeline(turn: "TurnRecord") -> Iterator[tuple[str, str]]:
@@ -186,7 +187,8 @@ def _record(call: "CallRecord") -> str:
 def _lines(entry: "Entry") -> list[tuple[str, str]]:
     if entry.kind == "card":
         fate = f"{entry.state}, decided by {entry.decided_by}" if entry.decided_by else entry.state
-        return [("card", f"{entry.summary} [{fate}]"), ("  plan", compact(entry.plan, _CLIP))]
+        warnings = [("  warning", warning) for warning in entry.warnings]
+        return [("card", f"{entry.summary} [{fate}]"), *warnings, ("  plan", compact(entry.plan, _CLIP))]
     if entry.kind == "resolved":
         return [("resolved", f"{entry.text} [{entry.write.key}, {moment(entry.at)}]")]
     if entry.kind != "call":

@@ -18,6 +18,7 @@ class BlockingRecords(Twin[Records]):
     writes = blocking(Records.writes)
     write = blocking(Records.write)
     resolve = blocking(Records.resolve)
+    acknowledge = blocking(Records.acknowledge)
     audit_page = blocking(Records.audit_page)
     erase_conversation = blocking(Records.erase_conversation)
     erase_user = blocking(Records.erase_user)

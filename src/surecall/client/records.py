@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Collection
-from dataclasses import replace
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Self, get_args
@@ -16,11 +16,19 @@ from surecall.client import reporting
 from surecall.client.connection import checked_address, connect
 from surecall.client.erasing import Eraser, Erasure
 from surecall.client.following import Follower
+from surecall.core import answers
 from surecall.core.attachments import File
-from surecall.core.errors import ConfigurationError, InvalidMessage, LedgerError, WrongUser
+from surecall.core.errors import (
+    ConfigurationError,
+    DatabaseUnavailable,
+    InvalidMessage,
+    LedgerError,
+    WrongUser,
+)
 from surecall.core.ledger import State
 from surecall.core.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Name, Principal
-from surecall.core.model import Json, describe
+from surecall.core.model import Json, JsonObject, describe
+from surecall.core.results import Result
 from surecall.core.scrub import scrub_text
 from surecall.settings import Settings
 from surecall.store import files, finding, labels, oversight, owners, rotation, schema, timeline, trail
@@ -30,13 +38,14 @@ from surecall.store.finding import Match
 from surecall.store.keyset import Page
 from surecall.store.labels import Feedback, Labels
 from surecall.store.oversight import WriteHistory, WriteRecord
-from surecall.store.records import WriteResult
+from surecall.store.records import Exact, WriteResult
 from surecall.store.rotation import Rotation
 from surecall.store.timeline import ConversationRecord, Transcript
 from surecall.store.trail import AuditRecord, EventName
-from surecall.tools.shaping import Shaper
+from surecall.tools.shaping import Shaper, to_json
 
 MAX_REASON_CHARACTERS = 2_000
+_PASS_ON_SECONDS = 3
 _LONGEST_RETENTION = timedelta(days=36_500)
 _REPORT_WINDOW = timedelta(days=7)
 _NAME = TypeAdapter[str](Name)
@@ -193,22 +202,25 @@ class Records:
         self, key: str, *, tenant: str | None, succeeded: bool, by: str, reason: str, receipt: Json = None
     ) -> WriteRecord:
         """Say what became of an `unknown` write. This frees its resource and tells its conversation."""
-        _check_names({"key": key, "by": by}, tenant=tenant)
-        if not reason.strip() or len(reason) > MAX_REASON_CHARACTERS:
-            raise LedgerError(f"Give a reason of 1 to {MAX_REASON_CHARACTERS:,} characters, for the audit.")
+        why = _checked_reason(key, tenant, by, reason)
         if receipt is not None and not succeeded:
             raise LedgerError("A write that failed has no receipt. Leave the receipt out.")
-        shaped = Shaper(None).shape(receipt, secrets.token_hex(16))
-        if shaped.files:
-            raise LedgerError("An operator's receipt cannot hold a file. Give the file's name or address.")
-        if shaped.problem:
-            raise LedgerError(f"The receipt cannot be stored. {shaped.problem}")
-        answer = (replace(shaped, summary="Done.") if receipt is None else shaped).as_result()
-        result = WriteResult(result=answer, raw=shaped.raw) if succeeded else None
-        why = scrub_text(reason).encode(errors="replace").decode()
-        return await (await self._database()).write(
-            oversight.resolve, key, tenant, by, why, result, shaped.pages
-        )
+        said = Result(ok=True, summary=answers.BY_OPERATOR) if succeeded else answers.DISPROVED
+        verdict = WriteResult(result=said, by=by, by_operator=True, reason=why, **_receipt_fields(receipt))
+        database = await self._database()
+        resolved = await database.write(oversight.resolve, key, tenant, verdict)
+        # A worker applies the tool's view and runs `on_settled`. If none is up, the next one will.
+        for _ in range(_PASS_ON_SECONDS * 10):
+            with suppress(DatabaseUnavailable):
+                if passed_on := await database.read(oversight.is_passed_on, key):
+                    return passed_on
+            await asyncio.sleep(0.1)
+        return resolved
+
+    async def acknowledge(self, key: str, *, tenant: str | None, by: str, reason: str) -> WriteRecord:
+        """Say that a write's `incident` has been dealt with. This takes it off the operator's list."""
+        why = _checked_reason(key, tenant, by, reason)
+        return await (await self._database()).write(oversight.acknowledge, key, tenant, by, why)
 
     async def audit(
         self,
@@ -305,6 +317,24 @@ def _addressed(
     if (tenant := principal.tenant if principal else tenant) is None:
         raise InvalidMessage("Give the `tenant`, or the user's `principal`.")
     return checked_address(agent, tenant, conversation_id), principal.user if principal else None
+
+
+def _checked_reason(key: str, tenant: str | None, by: str, reason: str) -> str:
+    _check_names({"key": key, "by": by}, tenant=tenant)
+    if not reason.strip() or len(reason) > MAX_REASON_CHARACTERS:
+        raise LedgerError(f"Give a reason of 1 to {MAX_REASON_CHARACTERS:,} characters, for the audit.")
+    return scrub_text(reason).encode(errors="replace").decode()
+
+
+def _receipt_fields(receipt: Json) -> JsonObject:
+    if receipt is None:
+        return {}
+    shaped = Shaper(None).shape(receipt, secrets.token_hex(16))
+    if shaped.files:
+        raise LedgerError("An operator's receipt cannot hold a file. Give the file's name or address.")
+    if shaped.problem:
+        raise LedgerError(f"The receipt cannot be stored. {shaped.problem}")
+    return {"raw": shaped.raw, "exact": Exact(value=to_json(receipt)), "awaits_view": True}
 
 
 def _check_selection(selection: trail.Selection) -> None:

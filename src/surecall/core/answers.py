@@ -1,4 +1,8 @@
-"""The answers that Surecall itself gives to a call. The codes are a stable contract."""
+"""The answers that Surecall itself gives to a call. The codes are a stable contract.
+
+Models repeat these to customers, so none uses a word that means something else in a shop or a bank,
+such as "declined", "returned" or "cancelled".
+"""
 
 from collections.abc import Iterable
 
@@ -29,7 +33,9 @@ def not_allowed(available: Iterable[str]) -> Result:
 
 
 def barred(tool: str) -> Result:
-    message = "This exact call was already refused in this turn. Do not repeat it; tell the user."
+    message = (
+        "Not run: the same request has had its answer already, and that answer stands. Do not repeat it."
+    )
     return Result.error("CALL_BARRED", message, invalid=f"{tool}:barred")
 
 
@@ -37,6 +43,14 @@ def denied(effect: Effect) -> Result:
     # One wording for "not yours" and "does not exist", so that neither reveals the other.
     message = "This was not found among what the user may access. Ask the user to check the details."
     return Result.error("NOT_AUTHORIZED", message, final=effect != "read")
+
+
+def already_done(summary: str) -> Result:
+    message = (
+        f"Not run: an earlier change to the same thing has just turned out to have gone through "
+        f"({summary}). Tell the user so, and do not try again."
+    )
+    return Result.error("ALREADY_DONE", message, final=True)
 
 
 def failed(*, timed_out: bool) -> Result:
@@ -68,11 +82,21 @@ UNKNOWN_CURSOR = Result.error(
 CONFLICT = Result.error(
     "IDEMPOTENCY_CONFLICT", "Not run: this was already requested with other arguments. Tell the user."
 )
+KEY_TAKEN = Result.error(
+    "IDEMPOTENCY_CONFLICT",
+    "Not run: an earlier request has the same reference, and it is not known whether that was this one. "
+    "Tell the user.",
+)
 RESOURCE_BLOCKED = Result.error(
     "RESOURCE_BLOCKED",
-    "Not run: an earlier change to the same thing may or may not have gone through, and is being checked. "
+    "Not run: an earlier change to the same thing is still being checked. "
     "Tell the user so, and do not try again.",
     final=True,
+)
+CHANGED_SINCE = Result.error(
+    "CHANGED_SINCE",
+    "Not run: the same request was carried out earlier, and another change has been made since. That later "
+    "change still stands. Tell the user so, and ask what they want now.",
 )
 OUTCOME_UNKNOWN = Result.error(
     "OUTCOME_UNKNOWN",
@@ -90,9 +114,13 @@ UNDO_FAILED = Result.error(
     "Tell the user so.",
     final=True,
 )
+BY_OPERATOR = "A member of staff has confirmed that this went through."
 
 CARD_CLOSED = {
-    CardState.DECLINED: Result.error("DECLINED", "The user declined. Nothing was changed."),
+    CardState.DECLINED: Result.error(
+        "DECLINED",
+        "The user chose not to go ahead, so nothing was changed. Do not offer it again unless asked.",
+    ),
     CardState.EXPIRED: Result.error("EXPIRED", "The user did not confirm in time. Nothing was changed."),
     CardState.SUPERSEDED: Result.error(
         "SUPERSEDED",

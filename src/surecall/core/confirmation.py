@@ -1,6 +1,7 @@
 """The life of a confirmation card: it leaves `pending` once, and only `approved` lets a write start."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from enum import StrEnum
 
 from surecall.core.messages import Decision, Principal, Refusal
@@ -91,3 +92,15 @@ def _event(card: Binding, decision: Decision | None) -> Event:
     if card.state is not CardState.PENDING and decision.decision_id == card.decision_id:
         return Event.SAME_APPROVAL if decision.approve else Event.SAME_DECLINE
     return Event.APPROVAL if decision.approve else Event.DECLINE
+
+
+def repeat_warning(done_at: datetime, now: datetime) -> str:
+    """A card can wait for days, so the time of day stands beside how long ago that was."""
+    done_at = done_at.astimezone(UTC)
+    minutes = int((now - done_at).total_seconds() // 60)
+    count, unit = (minutes // 60, "hour") if minutes >= 60 else (minutes, "minute")
+    span = f"{count} {unit}{'' if count == 1 else 's'}" if count else "less than a minute"
+    return (
+        f"The same thing was already done {span} before this request, at {done_at:%H:%M} UTC on "
+        f"{done_at:%Y-%m-%d}. Approving does it again."
+    )

@@ -10,14 +10,16 @@ def fingerprint(*parts: Json) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def default_intent(tenant: str, tool: str, workflow_id: str, message_id: str, arguments: str) -> str:
-    """One write for each user message and set of arguments."""
-    return fingerprint("message", tenant, tool, workflow_id, message_id, arguments)
+def message_intent(
+    tenant: str, tool: str, workflow_id: str, message_id: str, arguments: str, user: str | None
+) -> str:
+    """One write for each user message and set of arguments. Up to 0.2.0, intents name no user."""
+    return fingerprint("message", tenant, tool, workflow_id, message_id, arguments, *filter(None, [user]))
 
 
-def business_intent(tenant: str, tool: str, business_key: str) -> str:
-    """One write for each business key, whichever conversation asks."""
-    return fingerprint("business", tenant, tool, business_key)
+def business_intent(tenant: str, tool: str, business_key: str, agent: str | None = None) -> str:
+    """One write for each business key, whichever conversation asks. `agent` parts tools of one name."""
+    return fingerprint("business", tenant, tool, business_key, *filter(None, [agent]))
 
 
 def undo_intent(key: str) -> str:
@@ -29,10 +31,18 @@ def idempotency_key(intent: str, generation: int) -> str:
     return f"sc_{fingerprint(intent, generation)}"
 
 
-def resource_lock(tenant: str, resource: str | None, tool: str, arguments: str) -> str:
-    if resource is None:
-        return fingerprint("call", tenant, tool, arguments)
+def resource_lock(tenant: str, resource: str) -> str:
     return fingerprint("resource", tenant, resource)
+
+
+def call_lock(tenant: str, tool: str, arguments: str, user: str | None) -> str:
+    """For a write that names no resource. Up to 0.2.0, these name no user."""
+    return fingerprint("call", tenant, tool, arguments, *filter(None, [user]))
+
+
+def running_lock(key: str) -> str:
+    """Held by each attempt that goes on after the ledger has stopped waiting for it."""
+    return fingerprint("running", key)
 
 
 def concurrency_lock(agent: str, tool: str) -> str:

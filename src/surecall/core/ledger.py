@@ -34,6 +34,15 @@ class Claim(StrEnum):
     CONFLICT = "conflict"
 
 
+class Incident(StrEnum):
+    """Trouble with a settled write. It stands in the operator's list until somebody acknowledges it."""
+
+    SUCCEEDED_AFTER_FAILURE = "succeeded_after_failure"
+    REJECTED_AFTER_SUCCESS = "rejected_after_success"
+    COMPENSATION_FAILED = "compensation_failed"
+    ON_SETTLED_FAILED = "on_settled_failed"
+
+
 UNRESOLVED = (State.IN_FLIGHT, State.UNKNOWN)
 """These keep every other write off the resource."""
 WITHOUT_EFFECT = (State.FAILED, State.UNDONE)
@@ -42,18 +51,8 @@ WITHOUT_EFFECT = (State.FAILED, State.UNDONE)
 # These speak only of the attempts made so far, so a later attempt voids them.
 _FENCED = (Event.REJECTION, Event.NO_EFFECT, Event.DOUBT, Event.DISPROOF)
 
-_NEVER_DOUBTED = {
+_ALWAYS = {
     (State.IN_FLIGHT, Event.SUCCESS): State.SUCCEEDED,
-    (State.IN_FLIGHT, Event.REJECTION): State.FAILED,
-    (State.IN_FLIGHT, Event.NO_EFFECT): State.NOT_APPLIED,
-    (State.IN_FLIGHT, Event.DOUBT): State.UNKNOWN,
-    (State.SUCCEEDED, Event.COMPENSATION): State.UNDONE,
-}
-_ONCE_DOUBTED = {
-    (State.IN_FLIGHT, Event.SUCCESS): State.SUCCEEDED,
-    # A retry's failure says nothing about the attempt before it.
-    (State.IN_FLIGHT, Event.REJECTION): State.UNKNOWN,
-    (State.IN_FLIGHT, Event.NO_EFFECT): State.UNKNOWN,
     (State.IN_FLIGHT, Event.DOUBT): State.UNKNOWN,
     (State.UNKNOWN, Event.SUCCESS): State.SUCCEEDED,
     (State.UNKNOWN, Event.DISPROOF): State.FAILED,
@@ -61,13 +60,41 @@ _ONCE_DOUBTED = {
     (State.FAILED, Event.SUCCESS): State.SUCCEEDED,
     (State.SUCCEEDED, Event.COMPENSATION): State.UNDONE,
 }
+_ONLY_ATTEMPT = _ALWAYS | {
+    (State.IN_FLIGHT, Event.REJECTION): State.FAILED,
+    (State.IN_FLIGHT, Event.NO_EFFECT): State.NOT_APPLIED,
+    (State.UNKNOWN, Event.REJECTION): State.FAILED,
+    (State.UNKNOWN, Event.NO_EFFECT): State.NOT_APPLIED,
+}
+# A retry's failure says nothing about the attempt before it.
+_RETRY = _ALWAYS | {
+    (State.IN_FLIGHT, Event.REJECTION): State.UNKNOWN,
+    (State.IN_FLIGHT, Event.NO_EFFECT): State.UNKNOWN,
+}
 
 
-def after(state: State, event: Event, *, doubted: bool, holds_fence: bool = True) -> State | None:
-    """The next state, or None where the event changes nothing. `doubted`: the row has been `unknown`."""
+def after(state: State, event: Event, *, is_retry: bool = False, holds_fence: bool = True) -> State | None:
+    """The next state, or None where the event changes nothing. `is_retry`: an earlier attempt is in doubt."""
     if event in _FENCED and not holds_fence:
         return None
-    return (_ONCE_DOUBTED if doubted else _NEVER_DOUBTED).get((state, event))
+    return (_RETRY if is_retry else _ONLY_ATTEMPT).get((state, event))
+
+
+def incident_of(
+    state: State, event: Event, *, is_retry: bool = False, holds_fence: bool = True
+) -> Incident | None:
+    """Where the event contradicts what the ledger has settled on."""
+    if (state, event) == (State.FAILED, Event.SUCCESS):
+        return Incident.SUCCEEDED_AFTER_FAILURE
+    # The success stands: whoever reported it may have finished the job themselves.
+    if (
+        state is State.SUCCEEDED
+        and event in (Event.REJECTION, Event.NO_EFFECT)
+        and holds_fence
+        and not is_retry
+    ):
+        return Incident.REJECTED_AFTER_SUCCESS
+    return None
 
 
 def on_claim(state: State | None, *, same_arguments: bool, may_retry: bool) -> Claim:

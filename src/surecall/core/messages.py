@@ -139,6 +139,8 @@ class Confirmation(BaseModel, frozen=True):
     summary: str
     plan: Json
     expires_at: datetime
+    warnings: list[str] = []
+    """Plain sentences to show with the card, such as that the same thing has just been done."""
 
 
 class Write(BaseModel, frozen=True):

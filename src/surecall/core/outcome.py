@@ -8,9 +8,9 @@ from typing import Any, Literal
 class Outcome:
     """How a write ended, where that became known late."""
 
-    state: Literal["succeeded", "failed"]
+    state: Literal["succeeded", "failed", "undone"]
     result: Any = None
-    """Of the tool's result type. None after a failure, and where an operator gave no receipt."""
+    """Of the tool's result type. None unless it succeeded, and where an operator gave no receipt."""
     reason: str | None = None
     """The operator's reason, or the provider's for a rejection."""
     by: str = ""

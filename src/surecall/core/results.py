@@ -12,11 +12,8 @@ from surecall.core.scrub import scrub_text
 Effect = Literal["read", "write", "action"]
 
 MAX_ERROR_CHARACTERS = 2_000
-# After "on, off, on" the third call is a replay, and the thing is off.
-_REPLAYED = (
-    "Not run again: this is the result from when this call was first carried out. If something has changed "
-    "it since, that change still stands, and the user must ask again in a new message."
-)
+_REPLAYED = "This had been done before, so it was not done a second time."
+_RAN_ONCE = "This was asked for more than once at the same time, and it was done only once."
 
 
 class Result(Record):
@@ -27,6 +24,8 @@ class Result(Record):
     message: str | None = None
     retryable: bool | None = None
     replayed: bool | None = None
+    twin: bool | None = None
+    """With `replayed`: an identical call of the same response ran for both."""
     files: tuple[FileRef, ...] = Field((), exclude_if=lambda files: not files)
     # The rest steers the loop, and the model does not see it.
     final: bool | None = None
@@ -64,16 +63,14 @@ class Result(Record):
     def outcome(self) -> str:
         return "OK" if self.ok else str(self.code)
 
-    def as_replay(self) -> Self:
-        return self.model_copy(update={"replayed": True})
+    def as_replay(self, *, twin: bool = False) -> Self:
+        return self.model_copy(update={"replayed": True, "twin": twin or None})
 
     def for_model(self) -> JsonObject:
-        view: JsonObject = (
-            {"ok": True, "summary": _REPLAYED if self.replayed else self.summary, "data": self.data}
-            if self.ok
-            else {
-                "ok": False,
-                "error": {"code": self.code, "message": self.message, "retryable": self.retryable},
-            }
-        )
+        view: JsonObject = {"ok": self.ok}
+        if self.ok:
+            summary = _RAN_ONCE if self.twin else _REPLAYED if self.replayed else self.summary
+            view |= ({"summary": summary} if summary else {}) | {"data": self.data}
+        else:
+            view["error"] = {"code": self.code, "message": self.message, "retryable": self.retryable}
         return view | {"replayed": True} if self.replayed else view

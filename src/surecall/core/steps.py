@@ -11,6 +11,7 @@ from surecall.core.results import Effect
 
 CONVERSATION = "SurecallConversation"
 SWEEP = "SurecallSweep"
+FOLLOW_UP = "SurecallFollowUp"
 
 # Activity types.
 CALL_MODEL = "surecall.model"
@@ -25,6 +26,7 @@ REVIEW_DECISION = "surecall.review_decision"
 FIND_TURN = "surecall.find_turn"
 SEND = "surecall.send"
 RECONCILE = "surecall.reconcile"
+PASS_ON = "surecall.pass_on_outcome"
 
 HEARTBEAT_TIMEOUT_SECONDS = 8
 MAX_CALLS_IN_RESPONSE = 64

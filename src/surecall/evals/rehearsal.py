@@ -15,6 +15,7 @@ from surecall.core import answers
 from surecall.core.context import Context
 from surecall.core.errors import HandOff, Rejected
 from surecall.core.model import Json
+from surecall.core.outcome import Outcome
 from surecall.evals.cases import Stub
 from surecall.evals.matching import differences
 from surecall.tools import Agent, Arguments, Plan, Tool
@@ -110,9 +111,9 @@ class _Rehearsed(Tool):
             self._props().crashes[ctx.message_id, ctx.call_id] = _crash(error)
             raise
 
-    def resource(self, arguments: Arguments) -> str | None:
+    def resource(self, ctx: Context, arguments: Arguments) -> str | None:
         # Runs share a ledger, and one's unknown write must not block another's.
-        own = super().resource(arguments) or f"{self.name} {arguments.digest}"
+        own = super().resource(ctx, arguments) or f"{self.name} {arguments.digest}"
         return f"{self._props().run_id} {own}"
 
     def intent(self, ctx: Context, arguments: Arguments) -> str | None:
@@ -156,6 +157,9 @@ class _Rehearsed(Tool):
 
     async def reconcile(self, ctx: Context, arguments: Arguments, stored: Json | None) -> object | None:
         return await super().reconcile(ctx, arguments, stored) if self._is_real(ctx, arguments) else None
+
+    async def on_settled(self, ctx: Context, arguments: Arguments, stored: Json, outcome: Outcome) -> None:
+        """It runs in no case's conversation, so nothing says whether the write was real."""
 
     async def compensate(self, ctx: Context, arguments: Arguments, result: Json) -> object:
         return await super().compensate(ctx, arguments, result) if self._is_real(ctx, arguments) else None

@@ -91,9 +91,12 @@ class TurnFeedback(Body):
     )
 
 
-class Resolution(Body):
-    succeeded: StrictBool
+class Acknowledgement(Body):
     reason: Annotated[str, StringConstraints(pattern=r"\S", max_length=MAX_REASON_CHARACTERS)]
+
+
+class Resolution(Acknowledgement):
+    succeeded: StrictBool
     receipt: Json = Field(None, description="Only for a write that succeeded.")
 
 
@@ -149,3 +152,4 @@ TheDecision = Annotated[CardDecision, Depends(JsonBody(CardDecision))]
 TheRating = Annotated[Rating, Depends(JsonBody(Rating))]
 TheFeedback = Annotated[TurnFeedback, Depends(JsonBody(TurnFeedback))]
 TheResolution = Annotated[Resolution, Depends(JsonBody(Resolution))]
+TheAcknowledgement = Annotated[Acknowledgement, Depends(JsonBody(Acknowledgement))]

@@ -153,6 +153,16 @@ async def resolve_write(caller: TheCaller, key: Id, body: inputs.TheResolution) 
         return write
 
 
+@router.post("/writes/{key}/acknowledgement", responses=problems(404, 409))
+async def acknowledge_incident(caller: TheCaller, key: Id, body: inputs.TheAcknowledgement) -> WriteRecord:
+    """Say that a write's `incident` has been dealt with. This takes it off the list."""
+    write, operator = await get_write(caller, key), caller.principal
+    if write.was_acknowledged(by=operator.user, reason=body.reason):
+        return write
+    records = await caller.service.records()
+    return await records.acknowledge(key, tenant=operator.tenant, by=operator.user, reason=body.reason)
+
+
 @router.get("/audit", responses=_MISSING)
 async def list_audit(
     caller: TheCaller,

@@ -71,12 +71,16 @@ def of_step(tx: Tx, conversation: str, seq: int) -> list[Call]:
     return [_call(tx, row) for row in tx.execute(_OF_STEP, {"of": conversation, "step": seq})]
 
 
-def awaiting_news(tx: Tx, key: str) -> list[Call]:
+def awaiting_news(tx: Tx, key: str, *, even_ok: bool = False) -> list[Call]:
     """The calls whose answer a later finding about this write overtakes."""
-    found = calls.select().where(
-        _c.ledger_key == key, _c.outcome.in_(("OUTCOME_UNKNOWN", "WRITE_FAILED", "COMPENSATION_FAILED"))
-    )
+    outcomes = ["OUTCOME_UNKNOWN", "WRITE_FAILED", "COMPENSATION_FAILED", *(["OK"] if even_ok else [])]
+    found = calls.select().where(_c.ledger_key == key, _c.outcome.in_(outcomes))
     return [_call(tx, row) for row in tx.execute(found)]
+
+
+def users_of(found: Sequence[Call]) -> dict[str, str]:
+    """By conversation."""
+    return {call.conversation: call.proposal.principal.user for call in found}
 
 
 def of_writes(tx: Tx, conversation: str) -> list[Call]:

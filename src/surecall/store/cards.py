@@ -2,7 +2,7 @@
 
 import secrets
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -36,13 +36,7 @@ class Card:
 
     @property
     def shown(self) -> Confirmation:
-        return Confirmation(
-            id=self.id,
-            tool=self.tool,
-            summary=self.plan.summary,
-            plan=self.plan.shown,
-            expires_at=self.expires_at,
-        )
+        return self.plan.on_card(self.id, self.tool, self.expires_at)
 
 
 _c = cards.c
@@ -55,7 +49,7 @@ _FIND = cards.select().where(*_OF_CALL)
 _CLOSE = cards.update().where(*_OF_CALL, _c.state == CardState.PENDING).returning(_c.id)
 
 
-def show(tx: Tx, call: Call, plan: StoredPlan, expires: timedelta) -> Card:
+def show(tx: Tx, call: Call, plan: StoredPlan, expires_at: datetime) -> Card:
     """The call's one card: an attempt that overlaps gets the first one's."""
     proposal = call.proposal
     row = {
@@ -68,7 +62,7 @@ def show(tx: Tx, call: Call, plan: StoredPlan, expires: timedelta) -> Card:
         "tool": proposal.tool,
         "tool_version": proposal.version,
         "state": CardState.PENDING,
-        "expires_at": tx.now() + expires,
+        "expires_at": expires_at,
         "plan": tx.seal(plan),
     }
     is_new = tx.insert_if_new(cards, row)

@@ -26,6 +26,7 @@ from surecall.store.trail import address_of
 
 Reason = Literal["unresolved_write", "open_confirmation", "active"]
 
+_LEDGER_CONTENT = ("conversation", "request", "result", "resource_lock", "follow_up_at")
 _BATCH = 200
 _CHECKPOINT_SECONDS = 60
 _c, _a, _f = conversations.c, audit.c, files.c
@@ -100,11 +101,15 @@ def require_removable(tx: Tx, workflow_id: str, cutoff: datetime | None) -> str 
 
 
 def _require_resolved(tx: Tx, conversation: str) -> None:
-    found = sa.select(ledger.c.key).where(ledger.c.conversation == conversation, ledger.c.blocks.is_not(None))
-    if keys := tx.execute(found).scalars().all():
+    c = ledger.c
+    open_writes = sa.select(c.key).where(
+        c.conversation == conversation, sa.or_(c.blocks.is_not(None), c.incident.is_not(None))
+    )
+    if keys := tx.execute(open_writes).scalars().all():
         raise Kept(
             "unresolved_write",
-            f"The outcome of {', '.join(keys)} is not known yet. Wait, or use `surecall ledger resolve`.",
+            f"The outcome of {', '.join(keys)} is not known yet, or has not been dealt with. Wait, or use "
+            "`surecall ledger resolve` or `acknowledge`.",
         )
 
 
@@ -121,7 +126,7 @@ def remove(tx: Tx, workflow_id: str, cutoff: datetime | None) -> bool:
         tx.execute(sa.select(calls.c.seq).where(calls.c.conversation == conversation).with_for_update())
         tx.execute(conversations.delete().where(_c.id == conversation))
         _require_resolved(tx, conversation)
-        writes = tx.execute(emptied, {"conversation": None, "request": None, "result": None}).rowcount
+        writes = tx.execute(emptied, dict.fromkeys(_LEDGER_CONTENT)).rowcount
     content = sa.and_(_a.workflow_id == workflow_id, sa.text(f"NOT {TOMBSTONE}"))
     rows = tx.execute(sa.select(sa.func.count()).select_from(audit).where(content)).scalar()
     uploads = files.delete().where(_f.workflow_id == workflow_id)

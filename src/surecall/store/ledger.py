@@ -1,22 +1,23 @@
 """The ledger of writes. Each change locks the row and follows the table in `core.ledger`."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from surecall.core import answers
-from surecall.core.ledger import UNRESOLVED, WITHOUT_EFFECT, Event, State, after
+from surecall.core import answers, keys
+from surecall.core.ledger import UNRESOLVED, Event, Incident, State, after, incident_of
 from surecall.core.messages import Write
-from surecall.core.model import JsonObject
+from surecall.core.model import Json, JsonObject
 from surecall.core.results import Result
-from surecall.store import audit, calls, notices
+from surecall.store import audit, calls, locks, notices
 from surecall.store.database import Tx
 from surecall.store.locks import LEASE
-from surecall.store.records import WriteRequest, WriteResult
+from surecall.store.records import Proposal, WriteRequest, WriteResult
 from surecall.store.tables import ledger
 
 # Larger receipts stay out of Temporal's history; the ledger has them.
@@ -42,6 +43,10 @@ class Entry:
     request: WriteRequest | None
     result: WriteResult | None
     read_at: datetime
+    holder: str | None = None
+    blocks: str | None = None
+    follow_up_at: datetime | None = None
+    incident: Incident | None = None
 
     @property
     def has_lapsed(self) -> bool:
@@ -66,7 +71,7 @@ class Entry:
             return answers.failed(timed_out=False)
         if self.result:
             return self.result.result
-        return Result(ok=True, summary="Done.") if self.state is State.SUCCEEDED else answers.DISPROVED
+        return Result(ok=True) if self.state is State.SUCCEEDED else answers.DISPROVED
 
     @property
     def write(self) -> Write:
@@ -82,27 +87,26 @@ class Entry:
         )
 
 
+@dataclass(frozen=True)
+class Finding:
+    """What an attempt, a reconciler or an operator has learned about a write."""
+
+    event: Event
+    detail: JsonObject = field(default_factory=dict)
+    result: WriteResult | None = None
+    fence: int | None = None
+    """Of the latest attempt that it covers. None covers them all."""
+    is_retry: bool = False
+    is_late: bool = False
+    """For a compensation: the turn has given its answer already."""
+
+
 _c = ledger.c
 _BY_KEY = ledger.select().where(_c.key == sa.bindparam("wanted"))
 _LOCKED = _BY_KEY.with_for_update()
 _CHANGE = ledger.update().where(_c.key == sa.bindparam("wanted"))
-_BLOCKER = ledger.select().where(_c.blocks == sa.bindparam("lock"))
-_OWN_OR_BLOCKER = ledger.select().where(
-    sa.or_(_c.key == sa.bindparam("wanted"), _c.blocks == sa.bindparam("lock"))
-)
-_GENERATIONS = (
-    sa.select(_c.generation, _c.state).where(_c.intent == sa.bindparam("intent")).order_by(_c.generation)
-)
-
-
-def generation_for(tx: Tx, intent: str) -> int:
-    """A key changes only after a proven failure, and changes back if that write lands after all."""
-    generation = 0
-    for row in tx.execute(_GENERATIONS, {"intent": intent}).all():
-        if row.state not in WITHOUT_EFFECT:
-            return int(row.generation)
-        generation = row.generation + 1
-    return generation
+_BLOCKING = _c.blocks.in_([sa.bindparam("lock"), sa.bindparam("other_lock")])
+_OWN_OR_BLOCKING = ledger.select().where(sa.or_(_c.key == sa.bindparam("wanted"), _BLOCKING))
 
 
 def peek(tx: Tx, key: str) -> Entry | None:
@@ -118,7 +122,7 @@ def look(tx: Tx, key: str, fence: int | None = None) -> Entry | None:
         return None
     entry = entry_of(tx, row)
     if entry.has_lapsed and entry.fence != fence:
-        return _move(tx, entry, Event.DOUBT, {"cause": "The worker's lease lapsed."})
+        return _move(tx, entry, Finding(Event.DOUBT, {"cause": "The worker's lease lapsed."}))
     return entry
 
 
@@ -128,53 +132,42 @@ def look_again(tx: Tx, key: str, fence: int | None = None) -> Entry:
     return entry
 
 
-def blocker(tx: Tx, lock: str) -> Entry | None:
-    """The unresolved write, if any, that keeps others off a resource."""
-    return _blocking(tx, tx.execute(_BLOCKER, {"lock": lock}).first())
+@dataclass(frozen=True)
+class Survey:
+    is_started: bool
+    blocker: Entry | None = None
+    """The write that keeps others off the resource: it is unresolved, or the application has yet to hear."""
 
 
-def survey(tx: Tx, key: str, lock: str) -> tuple[bool, Entry | None]:
+def survey(tx: Tx, proposal: Proposal) -> Survey:
     """Whether this write has been started already and, if not, what blocks its resource."""
-    rows = {row.key: row for row in tx.execute(_OWN_OR_BLOCKER, {"wanted": key, "lock": lock})}
-    own = rows.pop(key, None)
-    if own and own.state != State.NOT_APPLIED:
-        return True, None
-    return False, _blocking(tx, next(iter(rows.values()), None))
-
-
-def _blocking(tx: Tx, row: Any) -> Entry | None:
-    entry = row and entry_of(tx, row)
-    if entry and entry.has_lapsed:
-        entry = look_again(tx, entry.key)
-    return entry if entry and entry.state in UNRESOLVED else None
+    names = {"wanted": proposal.key, "lock": proposal.lock, "other_lock": proposal.locks[-1]}
+    rows = tx.execute(_OWN_OR_BLOCKING, names).all()
+    if any(row.key == proposal.key and row.state != State.NOT_APPLIED for row in rows):
+        return Survey(True)
+    for entry in (entry_of(tx, row) for row in rows if row.blocks):
+        if (entry := look_again(tx, entry.key) if entry.has_lapsed else entry).blocks:
+            return Survey(False, entry)
+    return Survey(False)
 
 
 def claim(
-    tx: Tx,
-    conversation: str,
-    request: WriteRequest,
-    verdicts: JsonObject,
-    admit: Callable[[datetime], None] | None = None,
+    tx: Tx, conversation: str, request: WriteRequest, holder: str, receipt_schema: Json = None
 ) -> Entry | None:
-    """Start a write that is known not to have happened. None where another claim came first.
-
-    `admit` gets the time once the row is locked, and can raise to roll the claim back.
-    """
-    proposal = request.proposal
-    key, now = proposal.key, tx.now()
-    values = {
+    """Start a write that is known not to have happened. None where another claim came first."""
+    proposal, now = request.proposal, tx.now()
+    known: dict[str, Any] = {
         "state": State.IN_FLIGHT,
         "blocks": proposal.lock,
         "claimed_at": now,
         "updated_at": now,
         "lease_until": now + LEASE,
         "conversation": conversation,
-        "request": tx.seal(request),
+        "holder": holder,
+        "follow_up_at": None,
     }
-    identity = {
-        "key": key,
-        "intent": proposal.intent,
-        "generation": proposal.generation,
+    identity: dict[str, Any] = {
+        "key": proposal.key,
         "tenant": proposal.principal.tenant,
         "agent": proposal.address.agent,
         "tool": proposal.tool,
@@ -182,85 +175,58 @@ def claim(
         "doubted": False,
         "fence": 1,
     }
-    fence = 1
-    if not tx.insert_if_new(ledger, identity | values):
-        again = _CHANGE.where(_c.state == State.NOT_APPLIED, _c.arguments_digest == proposal.digest)
-        again = again.values(fence=_c.fence + 1).returning(_c.fence)
-        if not (fence := tx.execute(again, {"wanted": key, **values}).scalar()):
-            return None
-    if admit:
-        admit(now)
-    claimed = Entry(
-        key=key,
-        tenant=proposal.principal.tenant,
-        agent=proposal.address.agent,
-        tool=proposal.tool,
-        arguments_digest=proposal.digest,
-        state=State.IN_FLIGHT,
-        doubted=False,
-        fence=fence,
-        claimed_at=now,
-        updated_at=now,
-        lease_until=now + LEASE,
-        conversation=conversation,
-        request=request,
-        result=None,
-        read_at=now,
-    )
-    _audit(tx, claimed, {"fence": fence, "verdicts": verdicts})
-    return claimed
+    values = known | {
+        "request": tx.seal(request),
+        "resource_lock": proposal.lock,
+        "receipt_schema": receipt_schema and json.dumps(receipt_schema),
+    }
+    intent = {"intent": proposal.intent, "generation": proposal.generation}
+    if tx.insert_if_new(ledger, identity | intent | values):
+        return Entry(**identity, **known, request=request, result=None, read_at=now)
+    again = _CHANGE.where(_c.state == State.NOT_APPLIED, _c.arguments_digest == proposal.digest)
+    is_claimed = tx.execute(again.values(fence=_c.fence + 1), {"wanted": proposal.key, **values}).rowcount
+    return peek(tx, proposal.key) if is_claimed else None
 
 
-def recover(tx: Tx, unused: Entry) -> Entry | None:
-    """Take up a claim under which no call was made. None where it was never committed, or is settled."""
-    entry = look(tx, unused.key, unused.fence)
-    if entry is None or (entry.fence, entry.claimed_at) != (unused.fence, unused.claimed_at):
-        return None
-    if entry.state is State.IN_FLIGHT:
-        renew(tx, entry)
-        return entry
-    return claim_again(tx, entry)
-
-
-def claim_again(tx: Tx, seen: Entry) -> Entry | None:
+def claim_again(tx: Tx, seen: Entry, holder: str) -> Entry | None:
     """Retry an `unknown` write under the same key. None where the row has moved on since `seen`."""
     now = tx.now()
     values: dict[str, Any] = {
         "state": State.IN_FLIGHT,
         "fence": seen.fence + 1,
+        "holder": holder,
         "updated_at": now,
         "lease_until": now + LEASE,
     }
     unchanged = _CHANGE.where(_c.state == State.UNKNOWN, _c.fence == seen.fence)
     if not tx.execute(unchanged, {"wanted": seen.key, **values}).rowcount:
         return None
-    claimed = replace(seen, doubted=True, read_at=now, **values)
-    _audit(tx, claimed, {"fence": claimed.fence})
-    return claimed
+    return replace(seen, doubted=True, read_at=now, **values)
 
 
 def renew(tx: Tx, claimed: Entry) -> None:
+    """Say that the attempt still runs: by the row's lease or, once that is no longer its own, by a lock."""
     held = _CHANGE.where(_c.state == State.IN_FLIGHT, _c.fence == claimed.fence)
-    tx.execute(held, {"wanted": claimed.key, "lease_until": tx.now() + LEASE})
+    if tx.execute(held, {"wanted": claimed.key, "lease_until": tx.now() + LEASE}).rowcount:
+        return
+    if look_again(tx, claimed.key).state in UNRESOLVED:
+        locks.hold(tx, keys.running_lock(claimed.key), claimed.fence, str(claimed.holder))
 
 
-def report(
-    tx: Tx,
-    key: str,
-    event: Event,
-    detail: JsonObject,
-    *,
-    fence: int | None = None,
-    result: WriteResult | None = None,
-) -> Entry:
-    """Apply what an attempt or a reconciler (with the `fence` it saw) or an operator has found."""
-    entry = look_again(tx, key, fence)
-    return _move(tx, entry, event, detail, holds_fence=fence in (None, entry.fence), result=result)
+def is_running(tx: Tx, key: str) -> bool:
+    """Whether a live worker still runs a call whose outcome has been recorded as unknown."""
+    return locks.is_held(tx, keys.running_lock(key))
+
+
+def report(tx: Tx, key: str, finding: Finding) -> Entry:
+    return _move(tx, look_again(tx, key, finding.fence), finding)
 
 
 def due(tx: Tx, agents: Collection[str], limit: int) -> list[str]:
     """Unresolved writes that nobody is working on, the longest neglected first."""
-    found = sa.select(_c.key).where(_c.blocks.is_not(None), _c.agent.in_(agents), _c.lease_until < tx.now())
+    found = sa.select(_c.key).where(
+        _c.blocks.is_not(None), _c.follow_up_at.is_(None), _c.agent.in_(agents), _c.lease_until < tx.now()
+    )
     return list(tx.execute(found.order_by(_c.lease_until).limit(limit)).scalars())
 
 
@@ -269,46 +235,77 @@ def postpone(tx: Tx, key: str, pause: timedelta) -> None:
     tx.execute(_CHANGE.where(_c.state == State.UNKNOWN), {"wanted": key, "lease_until": tx.now() + pause})
 
 
-def _move(
-    tx: Tx,
-    entry: Entry,
-    event: Event,
-    detail: JsonObject,
-    *,
-    holds_fence: bool = True,
-    result: WriteResult | None = None,
-) -> Entry:
-    state = after(entry.state, event, doubted=entry.doubted, holds_fence=holds_fence)
-    if state is None:
-        _audit(tx, entry, {"ignored": event, **detail})
-        return entry
-    values: dict[str, Any] = {
-        "state": state,
-        "doubted": entry.doubted or state is State.UNKNOWN,
-        "updated_at": entry.read_at,
-    }
-    moved = replace(entry, **values)
-    if state not in UNRESOLVED:
-        values["blocks"] = None
-    if state in (State.SUCCEEDED, State.FAILED) and entry.request:
-        moved = replace(moved, result=result)
-        values["result"] = result and tx.seal(result)
-        if result:
-            detail = {**detail, "raw": result.raw, "receipt": result.result.for_model()}
-    tx.execute(_CHANGE, {"wanted": entry.key, **values})
-    _audit(tx, moved, {"event": event, **detail})
-    if state is State.SUCCEEDED and entry.request and entry.request.undoes:
-        report(tx, entry.request.undoes, Event.COMPENSATION, {"by": entry.key})
-    if state not in UNRESOLVED and (moved.doubted or state is State.UNDONE):
-        users = {
-            call.conversation: call.proposal.principal.user for call in calls.awaiting_news(tx, entry.key)
-        }
-        for conversation, user in users.items():
-            notices.add(tx, conversation, moved.seen_by(user).write)
+def change(tx: Tx, entry: Entry, **values: Any) -> Entry:
+    """Of a row that this transaction has locked."""
+    sealed = {"result": values["result"] and tx.seal(values["result"])} if "result" in values else {}
+    settled = {"receipt_schema": None} if values.get("state", State.UNKNOWN) not in UNRESOLVED else {}
+    tx.execute(_CHANGE, {"wanted": entry.key, **values, **sealed, **settled})
+    return replace(entry, **values)
+
+
+def raise_incident(tx: Tx, entry: Entry, incident: Incident, detail: JsonObject) -> Entry:
+    """Of a row that this transaction has locked. The audit keeps each, and the row the first that stands."""
+    if entry.request and entry.incident is not incident:
+        audit.append(tx, audit.about(entry.request.proposal, "incident", incident, detail, entry.key))
+    if entry.incident in (None, Incident.ON_SETTLED_FAILED):  # That one comes back if it still holds.
+        return change(tx, entry, incident=incident)
+    return entry
+
+
+def _move(tx: Tx, entry: Entry, finding: Finding) -> Entry:
+    event, result, detail = finding.event, finding.result, finding.detail
+    facts = {"is_retry": finding.is_retry, "holds_fence": finding.fence in (None, entry.fence)}
+    if result and event is not Event.DISPROOF:
+        detail = {**detail, "raw": result.raw, "receipt": result.result.for_model()}
+    if state := after(entry.state, event, **facts):
+        moved = change(tx, entry, **_changes(entry, state, finding))
+        audit_state(tx, moved, {"event": event, **detail})
+        _tell_others(tx, moved, finding)
+    else:
+        audit_state(tx, moved := entry, {"ignored": event, **detail})
+    if incident := incident_of(entry.state, event, **facts):
+        return raise_incident(tx, moved, incident, {})
     return moved
 
 
-def _audit(tx: Tx, entry: Entry, detail: JsonObject) -> None:
+def _changes(entry: Entry, state: State, finding: Finding) -> dict[str, Any]:
+    is_late = entry.doubted or state is State.UNKNOWN or finding.is_late
+    values: dict[str, Any] = {"state": state, "doubted": is_late, "updated_at": entry.read_at}
+    if state in UNRESOLVED:
+        return values
+    request, result = entry.request, finding.result
+    if state is State.UNDONE and entry.incident is Incident.COMPENSATION_FAILED:
+        values["incident"] = None
+    if request and state in (State.SUCCEEDED, State.FAILED):
+        is_needed = is_late or request.has_compensate
+        values["result"] = result if is_needed else result and result.model_copy(update={"exact": None})
+    if not (is_late and request) or request.undoes:
+        return values | {"blocks": None}
+    # The next write to the resource must find the application's own records up to date.
+    must_wait = request.has_on_settled is not False or (result and result.awaits_view)
+    return values | {"follow_up_at": entry.read_at, "blocks": entry.blocks if must_wait else None}
+
+
+def _tell_others(tx: Tx, entry: Entry, finding: Finding) -> None:
+    """The write that this one undoes, and the conversations whose answer is now out of date."""
+    if entry.state in UNRESOLVED:
+        return
+    if entry.doubted:
+        locks.forget(tx, keys.running_lock(entry.key))
+    if (request := entry.request) and request.undoes and entry.state is State.SUCCEEDED:
+        is_late = bool(entry.doubted or request.is_late)
+        report(tx, request.undoes, Finding(Event.COMPENSATION, {"by": entry.key}, is_late=is_late))
+    elif request and request.undoes and (entry.state is State.FAILED or entry.doubted):
+        raise_incident(tx, look_again(tx, request.undoes), Incident.COMPENSATION_FAILED, {"undo": entry.key})
+    if entry.doubted or entry.state is State.UNDONE:
+        # A receipt that has yet to pass its view is announced once it has.
+        is_whole = not (finding.result and finding.result.awaits_view)
+        waiting = calls.awaiting_news(tx, entry.key, even_ok=finding.is_late)
+        for conversation, user in calls.users_of(waiting).items():
+            notices.add(tx, conversation, entry.seen_by(user).write, announce=is_whole)
+
+
+def audit_state(tx: Tx, entry: Entry, detail: JsonObject) -> None:
     if entry.request:
         audit.append(tx, audit.about(entry.request.proposal, "write", entry.state, detail, entry.key))
 
@@ -330,4 +327,8 @@ def entry_of(tx: Tx, row: Any) -> Entry:
         request=row.request and tx.open_as(WriteRequest, row.request),
         result=row.result and tx.open_as(WriteResult, row.result),
         read_at=tx.now(),
+        holder=row.holder,
+        blocks=row.blocks,
+        follow_up_at=row.follow_up_at,
+        incident=row.incident and Incident(row.incident),
     )

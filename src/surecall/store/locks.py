@@ -36,3 +36,19 @@ def renew(tx: Tx, name: str, holder: str) -> None:
 def release(tx: Tx, name: str, holder: str) -> bool:
     """False where somebody else has had the lock meanwhile."""
     return bool(tx.execute(_RELEASE, {"lock": name, "by": holder}).rowcount)
+
+
+def hold(tx: Tx, name: str, slot: int, holder: str) -> None:
+    """Take or renew a slot that nobody else can want."""
+    row = {"name": name, "slot": slot, "holder": holder, "lease_until": tx.now() + LEASE}
+    if not tx.insert_if_new(locks, row):
+        renew(tx, name, holder)
+
+
+def is_held(tx: Tx, name: str) -> bool:
+    live = sa.exists().where(locks.c.name == name, locks.c.lease_until >= tx.now())
+    return bool(tx.execute(sa.select(live)).scalar())
+
+
+def forget(tx: Tx, name: str) -> None:
+    tx.execute(locks.delete().where(locks.c.name == name))

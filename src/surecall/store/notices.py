@@ -15,10 +15,20 @@ _OF = notices.select().where(notices.c.conversation == sa.bindparam("of")).order
 _UNTOLD = _OF.where(sa.not_(notices.c.told))
 
 
-def add(tx: Tx, conversation: str, write: Write) -> None:
+def add(tx: Tx, conversation: str, write: Write, *, announce: bool) -> None:
     row = {"conversation": conversation, "id": secrets.token_hex(8), "at": tx.now(), "told": False}
     tx.insert(notices, [row | {"write": tx.seal(write)}])
-    feed.publish(tx, conversation, ResolvedEvent(write=write))
+    if announce:
+        feed.publish(tx, conversation, ResolvedEvent(write=write))
+
+
+def complete(tx: Tx, conversation: str, write: Write) -> None:
+    """Give the latest news of a write its receipt, and announce it."""
+    rows = tx.execute(_OF, {"of": conversation}).all()
+    for row in [row for row in rows if tx.open_as(Write, row.write).key == write.key][-1:]:
+        this = notices.update().where(notices.c.conversation == conversation, notices.c.id == row.id)
+        tx.execute(this, {"write": tx.seal(write)})
+        feed.publish(tx, conversation, ResolvedEvent(write=write))
 
 
 def untold(tx: Tx, conversation: str) -> dict[str, Write]:

@@ -1,21 +1,27 @@
 """The ledger as an operator sees and settles it."""
 
+import json
+from collections import Counter
 from collections.abc import Collection, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
+import jsonschema
 import sqlalchemy as sa
 from pydantic import BaseModel
 
 from surecall.core.errors import LedgerError
-from surecall.core.ledger import UNRESOLVED, Event, State
+from surecall.core.ledger import UNRESOLVED, Event, Incident, State
 from surecall.core.model import Json
 from surecall.core.scrub import scrub, scrub_text
-from surecall.store import calls, keyset, ledger, tables, trail
+from surecall.store import audit, keyset, ledger, tables, trail
 from surecall.store.database import Tx
 from surecall.store.keyset import Page
-from surecall.store.ledger import Entry
+from surecall.store.ledger import Entry, Finding
 from surecall.store.records import WriteResult
 from surecall.store.trail import AuditRecord
+
+# A worker takes a second to pass an outcome on. After this long, none serves the write's agent.
+OVERDUE = timedelta(minutes=1)
 
 _c = tables.ledger.c
 
@@ -26,6 +32,7 @@ class WriteRecord(BaseModel, frozen=True):
     key: str
     state: State
     needs_operator: bool
+    incident: Incident | None
     tenant: str
     agent: str
     tool: str
@@ -40,6 +47,8 @@ class WriteRecord(BaseModel, frozen=True):
     arguments: Json = None
     plan: Json = None
     receipt: Json = None
+    resolved_by: str | None = None
+    """The operator on whose word the state and the receipt rest."""
 
 
 class WriteHistory(WriteRecord, frozen=True):
@@ -48,10 +57,15 @@ class WriteHistory(WriteRecord, frozen=True):
     def was_resolved(self, *, by: str, succeeded: bool, reason: str, receipt: Json) -> bool:
         """Whether just this verdict has settled it. Its sender may not have got the answer."""
         verdict = {"by": by, "operator": True, "reason": scrub_text(reason)}
-        return (
-            self.state is (State.SUCCEEDED if succeeded else State.FAILED)
-            and self.receipt == scrub(receipt)
-            and any(verdict.items() <= it.detail.items() for it in self.history)
+        return self.state is (State.SUCCEEDED if succeeded else State.FAILED) and any(
+            verdict.items() <= it.detail.items() and it.detail.get("raw") == scrub(receipt)
+            for it in self.history
+        )
+
+    def was_acknowledged(self, *, by: str, reason: str) -> bool:
+        said = {"by": by, "reason": scrub_text(reason)}
+        return not self.incident and any(
+            it.event == "acknowledgement" and it.detail == said for it in self.history
         )
 
 
@@ -69,9 +83,16 @@ def listing(
         query = query.where(keyset.unindexed(_c.agent).in_(agents))
     if all(state in UNRESOLVED for state in states):
         # As a subquery, or SQLite prefers the index that gives the order, and walks the whole ledger.
-        unresolved = tables.ledger.alias()
-        query = query.where(_c.key.in_(sa.select(unresolved.c.key).where(unresolved.c.blocks.is_not(None))))
-    wanted = _c.state.in_(states) if states else sa.or_(_c.state == State.UNKNOWN, _c.lease_until < tx.now())
+        c = tables.ledger.alias().c
+        few = sa.union(*(sa.select(c.key).where(it.is_not(None)) for it in (c.blocks, c.incident)))
+        query = query.where(_c.key.in_(few))
+    now = tx.now()
+    needs_operator = sa.or_(
+        _c.state == State.UNKNOWN,
+        sa.and_(_c.state == State.IN_FLIGHT, _c.lease_until < now),
+        _has_incident(now),
+    )
+    wanted = _c.state.in_(states) if states else needs_operator
     return keyset.newest_first(
         tx,
         query.where(wanted),
@@ -90,27 +111,74 @@ def history(tx: Tx, key: str, tenant: str | None) -> WriteHistory:
     return WriteHistory(**dict(_record(entry)), history=events)
 
 
-def resolve(
-    tx: Tx,
-    key: str,
-    tenant: str | None,
-    by: str,
-    reason: str,
-    result: WriteResult | None,
-    pages: Mapping[str, Json],
-) -> WriteRecord:
-    """With a `result` the write succeeded, and without one it failed."""
+def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> WriteRecord:
     _find(tx, key, tenant)
-    state = ledger.look_again(tx, key).state
+    state, succeeded = ledger.look_again(tx, key).state, verdict.result.ok
     if state is State.IN_FLIGHT:
         raise LedgerError(f"A worker is running {key} now. Wait for it, and look again.")
     if state is not State.UNKNOWN:
         raise LedgerError(f"{key} is already {state}. Only an unknown write can be resolved.")
-    event = Event.SUCCESS if result else Event.DISPROOF
-    entry = ledger.report(tx, key, event, {"by": by, "operator": True, "reason": reason}, result=result)
-    if entry.conversation:
-        calls.add_pages(tx, entry.conversation, pages)
-    return _record(entry)
+    if not succeeded and ledger.is_running(tx, key):
+        raise LedgerError(
+            f"A worker is running {key} now, past its timeout, so it can still go through. Wait for it. "
+            "If it hangs for good, restart that worker, and then look at the provider again."
+        )
+    if verdict.exact:
+        _check_receipt(tx, key, verdict.exact.value)
+    detail = {"by": verdict.by, "operator": True, "reason": verdict.reason}
+    event = Event.SUCCESS if succeeded else Event.DISPROOF
+    return _record(ledger.report(tx, key, Finding(event, detail, verdict)))
+
+
+def _check_receipt(tx: Tx, key: str, receipt: Json) -> None:
+    if stored := tx.execute(sa.select(_c.receipt_schema).where(_c.key == key)).scalar():
+        validator = jsonschema.Draft202012Validator(
+            json.loads(stored), format_checker=jsonschema.FormatChecker(["date", "uuid"])
+        )
+        if misfit := jsonschema.exceptions.best_match(validator.iter_errors(receipt)):
+            # Other messages quote the value.
+            wanted = f"expected {misfit.validator} {json.dumps(misfit.validator_value)[:200]}"
+            raise LedgerError(
+                f"The receipt does not fit the tool's result type, at {misfit.json_path}: "
+                f"{misfit.message if misfit.validator == 'required' else wanted}. Correct it, or leave it out."
+            )
+
+
+def is_passed_on(tx: Tx, key: str) -> WriteRecord | None:
+    """The write, once its resource is free or the application has failed to hear."""
+    entry = ledger.peek(tx, key)
+    return _record(entry) if entry and (entry.incident or not entry.blocks) else None
+
+
+def acknowledge(tx: Tx, key: str, tenant: str | None, by: str, reason: str) -> WriteRecord:
+    _find(tx, key, tenant)
+    entry = ledger.look_again(tx, key)
+    if (incident := _incident_of(entry)) is None:
+        raise LedgerError(
+            f"{key} has no incident to acknowledge. `surecall ledger list` shows those that do."
+        )
+    if entry.request:
+        detail = {"by": by, "reason": reason}
+        audit.append(tx, audit.about(entry.request.proposal, "acknowledgement", incident, detail, key))
+    # The operator has brought the application's records up to date, in the hook's place.
+    given_up = {"blocks": None, "follow_up_at": None} if incident is Incident.ON_SETTLED_FAILED else {}
+    return _record(ledger.change(tx, entry, incident=None, **given_up))
+
+
+def incidents(tx: Tx) -> Counter[tuple[str, Incident]]:
+    """How many stand, by agent and kind."""
+    now = tx.now()
+    rows = tx.execute(sa.select(_c.agent, _c.incident).where(_has_incident(now)))
+    return Counter((agent, Incident(kind or Incident.ON_SETTLED_FAILED)) for agent, kind in rows)
+
+
+def _has_incident(now: datetime) -> sa.ColumnElement[bool]:
+    return sa.or_(_c.incident.is_not(None), sa.and_(_c.follow_up_at < now - OVERDUE, _c.blocks.is_not(None)))
+
+
+def _incident_of(entry: Entry) -> Incident | None:
+    is_overdue = entry.blocks and entry.follow_up_at and entry.follow_up_at < entry.read_at - OVERDUE
+    return entry.incident or (Incident.ON_SETTLED_FAILED if is_overdue else None)
 
 
 def _find(tx: Tx, key: str, tenant: str | None) -> Entry:
@@ -121,10 +189,12 @@ def _find(tx: Tx, key: str, tenant: str | None) -> Entry:
 
 
 def _record(entry: Entry) -> WriteRecord:
+    incident, result = _incident_of(entry), entry.result
     record = WriteRecord(
         key=entry.key,
         state=entry.state,
-        needs_operator=entry.has_lapsed or entry.state is State.UNKNOWN,
+        needs_operator=bool(incident) or entry.has_lapsed or entry.state is State.UNKNOWN,
+        incident=incident,
         tenant=entry.tenant,
         agent=entry.agent,
         tool=entry.tool,
@@ -142,6 +212,7 @@ def _record(entry: Entry) -> WriteRecord:
         "resource": request.proposal.resource,
         "arguments": scrub(request.proposal.arguments),
         "plan": request.plan and scrub(request.plan.stored),
-        "receipt": entry.answer.data,
+        "receipt": result.raw if result and result.awaits_view else entry.answer.data,
+        "resolved_by": result.by if result and result.by_operator else None,
     }
     return record.model_copy(update=content)

@@ -1,8 +1,12 @@
 """The JSON inside sealed columns. Users' databases hold these: only add to them."""
 
+from datetime import datetime
+
+from pydantic import Field
+
 from surecall.core import keys
 from surecall.core.budget import Spend
-from surecall.core.messages import Address, Message, Principal, Turn, Write
+from surecall.core.messages import Address, Confirmation, Decision, Message, Principal, Turn, Write
 from surecall.core.model import Json, Record
 from surecall.core.modes import Mode
 from surecall.core.progress import Progress
@@ -65,7 +69,24 @@ class Proposal(Record):
 
     @property
     def lock(self) -> str:
-        return keys.resource_lock(self.principal.tenant, self.resource, self.tool, self.digest)
+        return self.locks[0]
+
+    @property
+    def locks(self) -> list[str]:
+        """Its own lock, and any other under which a stored write keeps it out."""
+        tenant = self.principal.tenant
+        if self.resource is not None:
+            return [keys.resource_lock(tenant, self.resource)]
+        return [keys.call_lock(tenant, self.tool, self.digest, user) for user in (self.principal.user, None)]
+
+    @property
+    def undoing(self) -> "Proposal":
+        """The compensation is a write too, under a key of its own."""
+        return self.model_copy(update={"intent": keys.undo_intent(self.key), "generation": 0})
+
+    def may_touch_the_same(self, other: "Proposal") -> bool:
+        """A write that names no resource may change anything."""
+        return None in (self.resource, other.resource) or self.resource == other.resource
 
     @property
     def fingerprint(self) -> str:
@@ -83,6 +104,22 @@ class StoredPlan(Record):
     digest: str
     shown: Json = None
     summary: str
+    warnings: tuple[str, ...] = Field((), exclude_if=lambda warnings: not warnings)
+
+    def on_card(self, id: str, tool: str, expires_at: datetime) -> Confirmation:
+        return Confirmation(
+            id=id,
+            tool=tool,
+            summary=self.summary,
+            plan=self.shown,
+            expires_at=expires_at,
+            warnings=list(self.warnings),
+        )
+
+
+class Approval(Record):
+    decision: Decision
+    expires_at: datetime
 
 
 class WriteRequest(Record):
@@ -93,9 +130,36 @@ class WriteRequest(Record):
     """The call that claimed the write. Any other call gets a replay."""
     summary: str
     plan: StoredPlan | None = None
+    approval: Approval | None = None
     undoes: str | None = None
+    is_late: bool | None = None
+    """With `undoes`: the turn has reported that write as done."""
+    has_on_settled: bool | None = None
+    """None where an earlier release did not record it."""
+    has_compensate: bool | None = None
+
+    @property
+    def principal(self) -> Principal:
+        """The requester, with the roles that they had when they last spoke."""
+        requester = self.proposal.principal
+        approver = self.approval.decision.principal if self.approval else requester
+        return approver if approver.user == requester.user else requester
+
+
+class Exact(Record):
+    """A result as the tool returned it, for hooks alone. It is never shown."""
+
+    value: Json = None
 
 
 class WriteResult(Record):
     result: Result
     raw: Json = None
+    """Scrubbed, for staff to read."""
+    exact: Exact | None = None
+    by: str | None = None
+    """Whose word it is: "tool", "reconciler" or an operator's name."""
+    by_operator: bool | None = None
+    reason: str | None = None
+    awaits_view: bool | None = None
+    """An operator's receipt, which only a worker has the tool to shape."""

@@ -195,6 +195,9 @@ class LedgerRow(Row, table=True):
         partial_index("surecall_ledger_one_unresolved", "blocks", unique=True),
         partial_index("surecall_ledger_by_conversation", "conversation"),
         sa.Index("surecall_ledger_by_time", "claimed_at", "key"),
+        sa.Index("surecall_ledger_by_resource", "resource_lock", "claimed_at"),
+        partial_index("surecall_ledger_follow_ups", "follow_up_at"),
+        partial_index("surecall_ledger_incidents", "incident"),
     )
 
     key: str = Field(primary_key=True)
@@ -207,7 +210,7 @@ class LedgerRow(Row, table=True):
     state: str
     doubted: bool
     fence: int
-    # The resource's lock name, for as long as the write is unresolved.
+    # The resource's lock name, until the write is resolved and the application has heard so.
     blocks: str | None
     claimed_at: datetime
     updated_at: datetime
@@ -215,6 +218,14 @@ class LedgerRow(Row, table=True):
     conversation: str | None
     request: str | None = sealed(nullable=True)
     result: str | None = sealed(nullable=True)
+    resource_lock: str | None
+    # Who made the latest claim, so that they can find it if its acknowledgement is lost.
+    holder: str | None
+    # The JSON Schema of the tool's result, kept while an operator may have to give one.
+    receipt_schema: str | None
+    # When a late outcome is next to be passed on to the application.
+    follow_up_at: datetime | None
+    incident: str | None
 
 
 class LockRow(Row, table=True):

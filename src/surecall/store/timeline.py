@@ -198,10 +198,7 @@ def read(tx: Tx, address: Address, reader: str | None, cursor: str | None, limit
 
 
 def _shown(tx: Tx, card: Any) -> Confirmation:
-    plan = tx.open_as(StoredPlan, card.plan)
-    return Confirmation(
-        id=card.id, tool=card.tool, summary=plan.summary, plan=plan.shown, expires_at=card.expires_at
-    )
+    return tx.open_as(StoredPlan, card.plan).on_card(card.id, card.tool, card.expires_at)
 
 
 class _Reader:
@@ -327,8 +324,10 @@ class _Reader:
         if (response := self.responses.get(row.seq)) is None:
             return {"raw": None}
         call = response.calls[row.position]
+        result = self.tx.open_as(WriteResult, row.result) if row.result else None
         return {
-            "raw": self.tx.open_as(WriteResult, row.result).raw if row.result else call.raw,
+            # An operator's receipt is not what the tool returned.
+            "raw": result.raw if result and not result.by_operator else call.raw,
             "trace_id": call.trace_id,
             "response_id": response.response_id,
             "version": proposal.version,

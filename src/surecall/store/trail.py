@@ -22,6 +22,8 @@ EventName = Literal[
     "card_shown",
     "card_closed",
     "write",
+    "incident",
+    "acknowledgement",
     "refusal",
     "attempt_failed",
     "turn",

@@ -4,13 +4,15 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import product
 
 import sqlalchemy as sa
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, start_http_server
 
 from surecall.core.errors import ConfigurationError, DatabaseUnavailable
-from surecall.core.ledger import State
+from surecall.core.ledger import UNRESOLVED, Incident
 from surecall.settings import Settings
+from surecall.store import oversight
 from surecall.store.database import Database, Tx
 from surecall.store.tables import audit, ledger
 from surecall.store.trail import address_of
@@ -33,6 +35,12 @@ class Shared:
         self._age = Gauge(
             "surecall_unknown_write_age_seconds", "The oldest one's age.", ["agent"], registry=registry
         )
+        self._incidents = Gauge(
+            "surecall_incidents",
+            "Incidents that nobody has acknowledged.",
+            ["agent", "kind"],
+            registry=registry,
+        )
         self._feedback = Counter(
             "surecall_feedback", "Verdicts on answers.", ["agent", "verdict"], registry=registry
         )
@@ -43,6 +51,9 @@ class Shared:
 
     def refresh(self, tx: Tx) -> None:
         self._count_unknown(tx)
+        found = oversight.incidents(tx)
+        for labels in product(self._agents, Incident):
+            self._incidents.labels(*labels).set(found[labels])
         newest = tx.execute(_NEWEST_EVENT).scalar()
         if self._seen is not None:
             self._count_feedback(tx, self._seen, newest)
@@ -52,7 +63,8 @@ class Shared:
         c, now = ledger.c, tx.now()
         waiting = (
             sa.select(c.agent, sa.func.count(), sa.func.min(c.claimed_at))
-            .where(c.blocks.is_not(None), sa.or_(c.state == State.UNKNOWN, c.doubted, c.lease_until < now))
+            .where(c.blocks.is_not(None), c.state.in_(UNRESOLVED))
+            .where(sa.or_(c.doubted, c.lease_until < now))
             .group_by(c.agent)
         )
         found = {agent: (count, oldest) for agent, count, oldest in tx.execute(waiting)}

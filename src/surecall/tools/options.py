@@ -62,6 +62,7 @@ class _Changing(TypedDict, total=False):
     resource: str | Function | None
     intent: str | Function | None
     reconcile: Function | None
+    on_settled: Function | None
     retry_safe: bool | timedelta
 
 

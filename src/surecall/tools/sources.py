@@ -80,7 +80,7 @@ def of_action(action: Any) -> Source:
         namespace | parameters.namespace,
         commit=Call(action.commit, signature, supplied),
         plan=plan,
-        methods={name: method for name in _HOOKS if (method := getattr(action, name, None))},
+        methods={name: hook for name in _HOOKS if (hook := getattr(action, name, None))},
     )
 
 

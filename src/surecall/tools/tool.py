@@ -1,24 +1,22 @@
 """One declared tool: its contract, and the ways in which the executor calls it."""
 
 import inspect
-import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
-
-from pydantic import ValidationError
 
 from surecall.core.context import Context
 from surecall.core.errors import DefinitionError, Rejected
 from surecall.core.model import Json, JsonObject
+from surecall.core.outcome import Outcome
 from surecall.core.results import Effect
 from surecall.tools import hints, problems
 from surecall.tools.arguments import Arguments, placeholders
-from surecall.tools.calling import Call, anyone, bind_check
+from surecall.tools.calling import Call, anyone, bind_check, parameters_of
+from surecall.tools.exact import ResultType
 from surecall.tools.forms import as_text, digest, dumps
-from surecall.tools.invocation import Function, label, no_exit
+from surecall.tools.invocation import Function, label, no_exit, run_to_the_end
 from surecall.tools.options import (
     EXPIRY,
     RETRY_WINDOW,
@@ -33,7 +31,7 @@ from surecall.tools.parameters import TypedParameters
 from surecall.tools.plans import Plan, Planner
 from surecall.tools.shaping import Shaper
 from surecall.tools.sources import Source
-from surecall.tools.templates import Template, follow
+from surecall.tools.templates import Slot, Template, follow
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,63}")
 _EFFECT_NOTES = {
@@ -42,7 +40,9 @@ _EFFECT_NOTES = {
     "action": "This tool only prepares the action; nothing happens until the user confirms it.",
 }
 
-_Key = Callable[[Context | None, Arguments], str | None]
+_CONTEXT_FIELDS = ("principal.tenant", "principal.user", "agent", "conversation_id", "message_id")
+
+_Key = Callable[[Context, Arguments], str | None]
 
 
 def names_of(name: str, effect: Effect) -> tuple[str, str]:
@@ -124,6 +124,10 @@ class Tool:
         window = options.get("retry_safe")
         self.retry_window: timedelta | None = RETRY_WINDOW if window is True else window or None
         self.after: tuple[str, ...] = ()  # The agent fills this in: it alone knows the other tools.
+        self.sharers: tuple[str, ...] = ()
+        """The worker's agents that have this very tool, in order. The worker fills this in, and the next."""
+        self.rivals: tuple[str, ...] = ()
+        """Those that have another tool of the same name."""
 
     def _bind(self, fn: Function, role: str, *supplies: str, shared: bool = False) -> Call:
         parameters = self._source.parameters
@@ -140,48 +144,61 @@ class Tool:
         self._checks = [self._bind(check, "check", "ctx") for check in several(options.get("check"))]
 
     def _bind_recovery(self, options: Options) -> None:
-        reconcile, compensate = options.get("reconcile"), options.get("compensate")
-        if reconcile is not None and "reconcile" in self._source.methods:
-            raise DefinitionError("it has both a reconcile method and reconcile=; keep one")
-        reconcile = self._source.methods.get("reconcile", reconcile)
-        supplies = ("ctx", "plan") if self.effect == "action" else ("ctx",)
-        self.can_reconcile = reconcile is not None
-        self._reconcile = None if reconcile is None else self._bind(reconcile, "reconcile", *supplies)
-        self._compensate = (
-            None if compensate is None else self._bind(compensate, "compensate", "ctx", "result")
-        )
-        self._result_adapter = None
-        if compensate is not None and self.result_annotation is not None:
-            self._result_adapter = hints.adapter_for(
-                self.result_annotation, self._source.namespace, "the result, which compensate receives,"
+        if "compensate" in self._source.methods:
+            raise DefinitionError(
+                "it has a compensate method, which would never run: only writes with parallel=True are "
+                "undone; remove or rename the method, or declare a write"
             )
+        plan = ("plan",) if self.effect == "action" else ()
+        self._reconcile = self._hook("reconcile", options.get("reconcile"), *plan)
+        self._on_settled = self._hook("on_settled", options.get("on_settled"), *plan, "outcome")
+        self._compensate = self._hook("compensate", options.get("compensate"), "result")
+        self.can_reconcile = self._reconcile is not None
+        self.has_on_settled = self._on_settled is not None
+        undo = parameters_of(self._compensate.fn, "compensate") if self._compensate else []
+        self.compensate_takes_result = any(it.name.lstrip("_") == "result" for it in undo)
+        self.result_type = ResultType(self.result_annotation, self._source.namespace)
+
+    def _hook(self, role: str, option: Function | None, *supplies: str) -> Call | None:
+        if option is not None and role in self._source.methods:
+            raise DefinitionError(f"it has both a {role} method and {role}=; keep one")
+        hook = self._source.methods.get(role, option)
+        return None if hook is None else self._bind(hook, role, "ctx", *supplies)
 
     def _key(self, role: str, given: str | Function | None, spell: Callable[[Json], str]) -> _Key:
         if given is None:
             return lambda ctx, arguments: None
         if not isinstance(given, str):
             return self._computed_key(role, given)
-        template = Template(given, role)
+        template, parameters = Template(given, role), self._source.parameters
         for slot in template.slots:
             if slot.spec:
                 raise DefinitionError(
                     f"{role} formats `{slot}`, which could merge two values; drop the format"
                 )
-            if not self._source.parameters.has(slot.path):
-                names = ", ".join(self._source.parameters.names) or "none"
+            if not (parameters.has(slot.path) or _is_of_context(slot)):
                 raise DefinitionError(
-                    f"{role} names `{slot}`, which is not an argument; the arguments are: {names}"
+                    f"{role} names `{slot}`, which is not an argument; the arguments are: "
+                    f"{', '.join(parameters.names) or 'none'}; of ctx it may name: "
+                    f"{', '.join(_CONTEXT_FIELDS)}, principal.attributes.NAME"
                 )
-        return lambda ctx, arguments: template.render(
-            lambda slot: spell(follow(arguments.canonical, slot.path))
-        )
+        of_context = {slot for slot in template.slots if not parameters.has(slot.path)}
+
+        def fill(slot: Slot, ctx: Context, arguments: Arguments) -> str:
+            if slot not in of_context:
+                return spell(follow(arguments.canonical, slot.path))
+            if (value := follow(ctx, slot.path[1:])) is None:  # All who lack it would share one key.
+                raise DefinitionError(f"{self.name}: {role} names `{slot}`, which this principal lacks")
+            return spell(value)
+
+        return lambda ctx, arguments: template.render(lambda slot: fill(slot, ctx, arguments))
 
     def _computed_key(self, role: str, fn: Function) -> _Key:
-        call = self._bind(fn, role, "ctx") if role == "intent" else self._bind(fn, role)
+        call = self._bind(fn, role, "ctx")
         if inspect.iscoroutinefunction(fn):
             raise DefinitionError(f"{role} is async; use a template or a plain function of the arguments")
 
-        def compute(ctx: Context | None, arguments: Arguments) -> str | None:
+        def compute(ctx: Context, arguments: Arguments) -> str | None:
             with no_exit(fn):
                 key = call.bound(arguments.values, ctx=ctx)()
             optional = role == "intent" or self.effect != "action"
@@ -191,6 +208,21 @@ class Tool:
 
         return compute
 
+    def is_same_as(self, other: "Tool") -> bool:
+        """Whether two agents were given the same function, action or MCP tool."""
+        if self._source.origin or other._source.origin:
+            return bool(self._source.origin == other._source.origin)
+        mine, theirs = ((it._source.commit or it._source.body).fn for it in (self, other))
+        if inspect.ismethod(mine) and inspect.ismethod(
+            theirs
+        ):  # Each agent makes its own instance of a class.
+            state, their_state = (getattr(it.__self__, "__dict__", it.__self__) for it in (mine, theirs))
+            return type(mine.__self__) is type(theirs.__self__) and (mine.__func__, state) == (
+                theirs.__func__,
+                their_state,
+            )
+        return mine is theirs
+
     def parse(self, raw: Json) -> Arguments:
         """Raises `InvalidArguments`, with a message from which the model can correct the call."""
         arguments = self._source.parameters.parse(raw)
@@ -198,8 +230,8 @@ class Tool:
             raise refusal
         return arguments
 
-    def resource(self, arguments: Arguments) -> str | None:
-        return self._resource(None, arguments)
+    def resource(self, ctx: Context, arguments: Arguments) -> str | None:
+        return self._resource(ctx, arguments)
 
     def intent(self, ctx: Context, arguments: Arguments) -> str | None:
         return self._intent(ctx, arguments)
@@ -229,7 +261,9 @@ class Tool:
     async def run(self, ctx: Context, arguments: Arguments) -> object:
         if self.effect == "action":
             raise TypeError(f"{self.name} is an action; prepare it, then commit")
-        return await self._source.body(arguments.values, ctx=ctx)
+        if self.effect == "read":
+            return await self._source.body(arguments.values, ctx=ctx)
+        return await _carry_out(self._source.body, arguments.values, ctx=ctx)
 
     async def prepare(self, ctx: Context, arguments: Arguments) -> Plan:
         if self.effect != "action":
@@ -239,24 +273,33 @@ class Tool:
     async def commit(self, ctx: Context, stored: Json) -> object:
         if self._source.commit is None:
             raise TypeError(f"{self.name} is a {self.effect} and has no commit")
-        return await self._source.commit({}, ctx=ctx, plan=self._planner.restore(stored))
+        return await _carry_out(self._source.commit, {}, ctx=ctx, plan=self._planner.restore(stored))
 
     async def reconcile(self, ctx: Context, arguments: Arguments, stored: Json | None) -> object | None:
         """The result of a write that is found to have landed. None proves nothing."""
         if self._reconcile is None:
             return None
-        plan = self._planner.restore(stored) if self.effect == "action" else None
-        found: object = await self._reconcile(arguments.values, ctx=ctx, plan=plan)
+        found = await _carry_out(self._reconcile, arguments.values, ctx=ctx, plan=self._plan(stored))
         return None if found is False else found  # "Not found" must never be recorded as a receipt.
 
-    async def compensate(self, ctx: Context, arguments: Arguments, result: Json) -> object:
+    async def on_settled(self, ctx: Context, arguments: Arguments, stored: Json, outcome: Outcome) -> None:
+        if self._on_settled:
+            plan = self._plan(stored)
+            await _carry_out(self._on_settled, arguments.values, ctx=ctx, plan=plan, outcome=outcome)
+
+    async def compensate(self, ctx: Context, arguments: Arguments, result: Any) -> object:
         if self._compensate is None:
             raise TypeError(f"{self.name} has no compensation")
-        return await self._compensate(arguments.values, ctx=ctx, result=self._typed_result(result))
+        return await _carry_out(self._compensate, arguments.values, ctx=ctx, result=result)
 
-    def _typed_result(self, result: Json) -> Any:
-        if self._result_adapter is not None:
-            # The write has happened: a result that breaks its own annotation must not prevent the undo.
-            with suppress(ValidationError):
-                return self._result_adapter.validate_json(json.dumps(result), by_name=True, by_alias=True)
-        return result
+    def _plan(self, stored: Json) -> Any:
+        return self._planner.restore(stored) if self.effect == "action" else None
+
+
+async def _carry_out(call: Call, values: dict[str, Any], **supplies: Any) -> Any:
+    return await run_to_the_end(call.fn, await call(values, **supplies))
+
+
+def _is_of_context(slot: Slot) -> bool:
+    is_attribute = slot.path[:-1] == ("ctx", "principal", "attributes")
+    return is_attribute or str(slot) in (f"ctx.{name}" for name in _CONTEXT_FIELDS)

@@ -31,9 +31,11 @@ from surecall.telemetry.observing import observe
 from surecall.tools import Agent
 from surecall.tools.mcp import discovery
 from surecall.worker.app import App
+from surecall.worker.follow_ups import starting_follow_ups
+from surecall.worker.heartbeats import ThreadSafeHeartbeats
 from surecall.worker.logs import scrub_logs
 from surecall.worker.sweeper import schedule_sweeps
-from surecall.workflows import Conversation, Sweep
+from surecall.workflows import Conversation, FollowUp, Sweep
 
 if TYPE_CHECKING:
     from google import genai
@@ -69,7 +71,8 @@ class SurecallPlugin(SimplePlugin):
             version=version("surecall"),
             data_converter=lambda given: data_converter(given or DataConverter.default, keyring),
             activities=[*activities_of(self._running), self._send, *self.app.activities],
-            workflows=[Sweep, *self.app.workflows, *([] if is_replaced else [Conversation])],
+            workflows=[Sweep, FollowUp, *self.app.workflows, *([] if is_replaced else [Conversation])],
+            interceptors=[ThreadSafeHeartbeats()],
             workflow_runner=_passing_surecall_through,
         )
 
@@ -93,7 +96,8 @@ class SurecallPlugin(SimplePlugin):
                 if self._runtime is None:
                     await self.open(self._shared)
                     await schedule_sweeps(worker.client, worker.task_queue, self.settings.sweep_seconds)
-            await next(worker)
+            with starting_follow_ups(self._running(), worker.client, worker.task_queue):
+                await next(worker)
         finally:
             self._workers -= 1
             async with self._changing:

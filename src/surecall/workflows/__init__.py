@@ -2,7 +2,8 @@
 
 from surecall.core.steps import CONVERSATION
 from surecall.workflows.conversation import Conversation
+from surecall.workflows.follow_up import FollowUp
 from surecall.workflows.notices import send_notice
 from surecall.workflows.sweep import Sweep
 
-__all__ = ["CONVERSATION", "Conversation", "Sweep", "send_notice"]
+__all__ = ["CONVERSATION", "Conversation", "FollowUp", "Sweep", "send_notice"]

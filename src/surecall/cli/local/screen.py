@@ -65,6 +65,8 @@ class Screen:
         plan = card.plan if isinstance(card.plan, dict) else {"plan": card.plan}
         self.say()
         self._line("┃ ", "yellow", one_line(card.summary), "bold")
+        for warning in card.warnings:
+            self._line("┃ ", "yellow", warning, "bold red")
         for name, value in plan.items():
             self._line("┃ ", "yellow", f"  {one_line(name)}: {as_json(value)}")
         expiry = f"Expires at {card.expires_at.astimezone():%X}, in {minutes} min {seconds} s."

@@ -120,9 +120,9 @@ def _interrupt(card: Confirmation, tool_call_id: str | None) -> ag.Interrupt:
     return ag.Interrupt(
         id=card.id,
         reason="tool_call" if tool_call_id else "confirmation",
-        message=card.summary,
+        message="\n".join([card.summary, *card.warnings]),  # A client may show nothing else.
         tool_call_id=tool_call_id,
         response_schema=RESPONSE_SCHEMA,
         expires_at=shown["expires_at"],
-        metadata={"surecall": {"tool": card.tool, "plan": shown["plan"]}},
+        metadata={"surecall": {"tool": card.tool, "plan": shown["plan"], "warnings": card.warnings}},
     )

@@ -1,0 +1,123 @@
+"""Late outcomes that the application has yet to hear of, and the groups of writes that they may doom."""
+
+from collections.abc import Collection
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from surecall.core.ledger import Incident, State
+from surecall.core.results import Result
+from surecall.store import audit, calls, ledger, notices, tables
+from surecall.store.calls import Call
+from surecall.store.database import Tx
+from surecall.store.ledger import Entry
+from surecall.store.records import Proposal, StepState
+from surecall.store.writes import Extras
+
+_LONGEST_PAUSE = timedelta(minutes=5)
+_SHORTEST_PAUSE = timedelta(seconds=1)
+
+_c = tables.ledger.c
+_DUE = (
+    sa.select(_c.key)
+    .where(_c.follow_up_at <= sa.bindparam("now"), _c.agent.in_(sa.bindparam("agents", expanding=True)))
+    .order_by(_c.follow_up_at)
+    .limit(100)
+)
+_UNHEARD = tables.ledger.select().where(_c.blocks == sa.bindparam("lock"), _c.follow_up_at.is_not(None))
+
+
+def due(tx: Tx, agents: Collection[str]) -> list[str]:
+    return list(tx.execute(_DUE, {"now": tx.now(), "agents": list(agents)}).scalars())
+
+
+def unheard(tx: Tx, proposal: Proposal) -> Entry | None:
+    """The settled write that still keeps `proposal` off its resource."""
+    row = tx.execute(_UNHEARD, {"lock": proposal.lock}).first()
+    return row and ledger.entry_of(tx, row)
+
+
+def show_receipt(tx: Tx, key: str, shown: Result, extras: Extras, problem: str | None, fits: bool) -> Entry:
+    """Give an operator's receipt the form that the tool's own would have had."""
+    entry = ledger.look_again(tx, key)
+    if not (entry.request and entry.conversation and entry.result and entry.result.awaits_view):
+        return entry
+    changes = {"result": shown, "awaits_view": None, "exact": entry.result.exact if fits else None}
+    conversation, proposal = entry.conversation, entry.request.proposal
+    entry = ledger.change(tx, entry, result=entry.result.model_copy(update=changes))
+    calls.add_pages(tx, conversation, extras.pages)
+    if problem:
+        audit.append(tx, audit.about(proposal, "attempt_failed", "BAD_RECEIPT", {"cause": problem}, key))
+    for waiting, user in calls.users_of(calls.awaiting_news(tx, key)).items():
+        notices.complete(tx, waiting, entry.seen_by(user).write)
+    return entry
+
+
+def note_heard(tx: Tx, told: Entry) -> None:
+    """The application knows, so its resource is free."""
+    entry = ledger.look_again(tx, told.key)
+    if _is_unchanged(entry, told):
+        incident = None if entry.incident is Incident.ON_SETTLED_FAILED else entry.incident
+        ledger.change(tx, entry, blocks=None, incident=incident)
+
+
+def note_failure(tx: Tx, told: Entry, cause: str) -> None:
+    """Try again later, and less often as time goes on."""
+    entry = ledger.look_again(tx, told.key)
+    if _is_unchanged(entry, told):
+        pause = min(max((entry.read_at - entry.updated_at) / 4, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        entry = ledger.change(tx, entry, follow_up_at=entry.read_at + pause)
+        if entry.incident is None:
+            ledger.raise_incident(tx, entry, Incident.ON_SETTLED_FAILED, {"cause": cause})
+
+
+def finish(tx: Tx, told: Entry) -> None:
+    entry = ledger.look_again(tx, told.key)
+    if _is_unchanged(entry, told):
+        is_needed = entry.request and entry.request.has_compensate is not False
+        result = (
+            entry.result if is_needed else entry.result and entry.result.model_copy(update={"exact": None})
+        )
+        ledger.change(tx, entry, follow_up_at=None, result=result)
+
+
+def postpone(tx: Tx, key: str) -> None:
+    """For a row that cannot be read."""
+    later = {"follow_up_at": tx.now() + _LONGEST_PAUSE}
+    tx.execute(tables.ledger.update().where(_c.key == key, _c.follow_up_at.is_not(None)), later)
+
+
+def _is_unchanged(entry: Entry, told: Entry) -> bool:
+    """Otherwise there is newer news, and the follow-up stays due."""
+    return entry.follow_up_at is not None and (entry.state, entry.updated_at) == (told.state, told.updated_at)
+
+
+def groups_of(tx: Tx, key: str) -> list[list[Call]]:
+    """The calls that ran together with each call that was left waiting for this write."""
+    groups, steps = [], tables.steps.c
+    for call in calls.awaiting_news(tx, key):
+        step = sa.select(steps.state).where(steps.conversation == call.conversation, steps.seq == call.seq)
+        planned = tx.open_as(StepState, tx.execute(step).scalar_one()).calls
+        if (group := planned[call.position].group) is not None:
+            siblings = calls.of_step(tx, call.conversation, call.seq)
+            groups.append([it for it, plan in zip(siblings, planned, strict=False) if plan.group == group])
+    return groups
+
+
+def to_undo(tx: Tx, group: list[Call]) -> list[Call]:
+    """Once one of a group has failed, those that made a write that stands, the last first."""
+    entries = [ledger.peek(tx, call.ledger_key) if call.ledger_key else None for call in group]
+    without_effect = (State.FAILED, State.NOT_APPLIED, State.UNDONE)
+    pairs = list(zip(group, entries, strict=True))
+    if not any(entry.state in without_effect if entry else call.answer for call, entry in pairs):
+        return []
+    return [
+        call
+        for call, entry in reversed(pairs)
+        if entry and entry.state is State.SUCCEEDED and entry.is_from(call) and not _was_tried(tx, call)
+    ]
+
+
+def _was_tried(tx: Tx, call: Call) -> bool:
+    undoing = ledger.peek(tx, call.proposal.undoing.key)
+    return undoing is not None and undoing.state is not State.NOT_APPLIED

@@ -1,0 +1,118 @@
+"""What earlier writes and cards say about a new call: whether it is one of them, or comes after one."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from surecall.core.confirmation import CardState
+from surecall.core.ledger import UNRESOLVED, WITHOUT_EFFECT, State
+from surecall.store.calls import Call
+from surecall.store.database import Tx
+from surecall.store.ledger import Entry, entry_of
+from surecall.store.records import Proposal, StoredPlan
+from surecall.store.tables import calls, cards, ledger, steps
+
+RECENTLY = timedelta(hours=24)
+
+_c = ledger.c
+_OF_INTENTS = (
+    ledger.select().where(_c.intent.in_(sa.bindparam("intents", expanding=True))).order_by(_c.generation)
+)
+_LATEST_OF_TOOL = (
+    ledger.select()
+    .where(
+        _c.claimed_at > sa.bindparam("since"), _c.tool == sa.bindparam("name"), _c.state == State.SUCCEEDED
+    )
+    .order_by(_c.claimed_at.desc())
+)
+_SAME_ARGUMENTS = _c.arguments_digest == sa.bindparam("digest")
+_ON_RESOURCE = _c.resource_lock == sa.bindparam("lock")
+# Erased writes, and those of earlier releases, do not say which resource they had.
+_ON_ANY = sa.and_(_c.resource_lock.is_(None), _c.tenant == sa.bindparam("of"), _SAME_ARGUMENTS)
+_RECENT = _LATEST_OF_TOOL.where(sa.or_(_ON_RESOURCE, _ON_ANY)).limit(100)
+_OF_TURN = sa.select(steps.c.seq).where(
+    steps.c.conversation == sa.bindparam("of"), steps.c.message_id == sa.bindparam("message")
+)
+_TURNED_DOWN = (
+    sa.select(cards.c.plan, calls.c.proposal)
+    .join(calls, sa.and_(*(calls.c[name] == cards.c[name] for name in ("conversation", "seq", "position"))))
+    .where(cards.c.conversation == sa.bindparam("of"), cards.c.seq.in_(_OF_TURN))
+    .where(cards.c.tool == sa.bindparam("name"), cards.c.state.in_((CardState.DECLINED, CardState.EXPIRED)))
+)
+
+
+def place_of(
+    tx: Tx, intents: Sequence[str], rivals: Collection[str] = (), version: str | None = None
+) -> tuple[str, int]:
+    """The intent and generation of a call: the first of `intents` that the ledger has, or else the first.
+
+    The agents in `rivals` have another tool of the same name. A key changes only after a proven failure,
+    and changes back if that write lands after all.
+    """
+    rows = tx.execute(_OF_INTENTS, {"intents": list(intents)}).all()
+    taken = {
+        row.intent for row in rows if row.agent in rivals and not _was_shared(entry_of(tx, row), version)
+    }
+    free = [intent for intent in intents if intent not in taken] or intents
+    intent = next((it for it in free if any(row.intent == it for row in rows)), free[0])
+    generation = 0
+    for row in (row for row in rows if row.intent == intent):
+        if row.state not in WITHOUT_EFFECT:
+            return intent, row.generation
+        generation = row.generation + 1
+    return intent, generation
+
+
+def _was_shared(entry: Entry, version: str | None) -> bool:
+    """Up to 0.2.0, which noted no holder, tools of one name shared their keys. Look-alikes still do."""
+    return entry.holder is None and (entry.request is None or entry.request.proposal.version == version)
+
+
+def is_changed_since(tx: Tx, done: Entry, call: Call) -> bool:
+    """Whether another write may have changed what `done` did, so that its result is no longer current."""
+    proposal = call.proposal
+    later = ledger.select().where(
+        _c.claimed_at > done.claimed_at, _c.state.in_((State.SUCCEEDED, *UNRESOLVED))
+    )
+    if tx.execute(later.where(_c.resource_lock == proposal.lock).limit(1)).first():
+        return True
+    in_conversation = tx.execute(later.where(_c.conversation == call.conversation)).all()
+    requests = (entry_of(tx, row).request for row in in_conversation)
+    return any(
+        it and it.proposal.message_id == proposal.message_id and it.proposal.may_touch_the_same(proposal)
+        for it in requests
+    )
+
+
+def last_done(tx: Tx, proposal: Proposal, plan: StoredPlan, now: datetime) -> datetime | None:
+    """When the same plan, or the same call, recently succeeded on this resource, in any conversation."""
+    values = {
+        "since": now - RECENTLY,
+        "name": proposal.tool,
+        "lock": proposal.lock,
+        "of": proposal.principal.tenant,
+        "digest": proposal.digest,
+    }
+    for row in tx.execute(_RECENT, values).all():
+        request = entry_of(tx, row).request
+        if request and request.proposal.lock != proposal.lock:
+            continue
+        # A plan can hold a balance, and then differs each time for the very same request.
+        if row.arguments_digest == proposal.digest or (
+            request and request.plan and request.plan.digest == plan.digest
+        ):
+            done_at: datetime = row.claimed_at
+            return done_at
+    return None
+
+
+def turned_down(tx: Tx, call: Call) -> list[StoredPlan]:
+    """The plans of this tool for this resource that the user declined, or let expire, in the call's turn."""
+    proposal = call.proposal
+    values = {"of": call.conversation, "message": proposal.message_id, "name": proposal.tool}
+    return [
+        tx.open_as(StoredPlan, row.plan)
+        for row in tx.execute(_TURNED_DOWN, values).all()
+        if tx.open_as(Proposal, row.proposal).lock == proposal.lock
+    ]
