@@ -39,7 +39,9 @@ def recover(ctx: Context) -> Receipt | None:
 def book(ctx: Context, order_id: str, amount: Decimal, receipt: Receipt | None) -> None:
     """For a payment that is known to have been made. An operator need not give its ID."""
     key, tenant, id = ctx.idempotency_key, ctx.principal.tenant, receipt.payment_id if receipt else ""
-    books.record_payout(Payment(id=id, reference=key, tenant=tenant, order_id=order_id, amount=amount))
+    books.record_payout(
+        Payment(id=id, key=key, reference=key, tenant=tenant, order_id=order_id, amount=amount)
+    )
 
 
 def _record(payment: Payment) -> Receipt:

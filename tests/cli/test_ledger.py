@@ -1,6 +1,11 @@
 import json
 
-from tests.operations.support import CommandLine, Desk, refund, unknown_write
+import pytest
+from prometheus_client import CollectorRegistry
+
+from surecall.core.errors import LedgerError
+from surecall.telemetry.scraping import Shared
+from tests.operations.support import CommandLine, Desk, lands_after_all, refund, unknown_write
 
 
 async def test_an_operator_finds_reads_and_resolves_an_unknown_write(rig, monkeypatch, capsys):
@@ -42,3 +47,27 @@ async def test_an_operator_finds_reads_and_resolves_an_unknown_write(rig, monkey
     assert (await surecall("ledger", "list")).out == "No write needs an operator.\n"
     timeline = await surecall("show", "support", chat.address.conversation_id, "--tenant", "acme")
     assert "resolved   Done: Send voucher." in timeline.out
+
+
+async def test_an_incident_is_listed_counted_and_kept_until_it_is_acknowledged(rig, monkeypatch, capsys):
+    surecall, desk = CommandLine(monkeypatch, capsys, rig.settings.database_url), Desk()
+    registry, chat = CollectorRegistry(), rig.chat("support")
+    shared = Shared([desk.agent()], registry)
+
+    async def gauge():
+        await rig.database.read(shared.refresh)
+        return registry.get_sample_value(
+            "surecall_incidents", {"agent": "support", "kind": "succeeded_after_failure"}
+        )
+
+    async with rig.worker(desk.agent()):
+        key = await unknown_write(rig, desk, chat)
+    await lands_after_all(rig, key)
+    assert f"{key}  succeeded (incident: succeeded_after_failure)" in (await surecall("ledger", "list")).out
+    assert await gauge() == 1
+    with pytest.raises(LedgerError, match="acknowledge"):
+        await rig.client.records.erase_conversation("support", chat.address.conversation_id, tenant="acme")
+
+    await surecall("ledger", "acknowledge", key, "--by", "ops1", "--reason", "Reversed")
+    assert ((await surecall("ledger", "list")).out, await gauge()) == ("No write needs an operator.\n", 0)
+    assert "acknowledgement succeeded_after_failure, by ops1" in (await surecall("ledger", "show", key)).out

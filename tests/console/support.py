@@ -42,7 +42,7 @@ class Desk:
             return True
 
         @agent.write(resource="order:{order_id}")
-        async def send_voucher(ctx: Context, order_id: str) -> int:
+        async def send_voucher(ctx: Context, order_id: str) -> dict:
             """Send a voucher. The provider's reply is always lost."""
             raise ConnectionResetError("The provider hung up.")
 

@@ -76,3 +76,16 @@ async def test_a_plans_value_cannot_be_shown_backwards(visit):
     visit.script(refund())
     await tab.say("Refund 10")
     await expect(tab.cards.get_by_role("definition").last).to_have_text("\ufffd1234")
+
+
+async def test_a_second_card_for_what_was_just_paid_says_so(visit):
+    tab = await visit.open()
+    visit.script(refund(), "Paid.", refund())
+    await tab.say("Refund 10")
+    await expect(tab.button("Approve")).to_be_visible()
+    await expect(tab.cards.get_by_role("note")).to_have_count(0)
+    await tab.button("Approve").click()
+    await tab.shows("Refund 10", "Paid.")
+    await tab.say("Has that gone through?")
+    await expect(tab.cards.get_by_role("note")).to_contain_text("already done")
+    await tab.page.screenshot(path="/tmp/warning.png")

@@ -5,9 +5,11 @@ from urllib.parse import quote
 
 from playwright.async_api import expect
 
+from surecall import Principal
 from surecall.testing import call
 from surecall.testing.standin import pause
 from tests.console.support import TEMPORAL_UI, refund
+from tests.operations.support import lands_after_all
 
 BIG_NUMBER = 2**63 - 1
 
@@ -125,3 +127,20 @@ async def test_an_operator_sees_the_calls_and_labels_them_for_the_charts(visit):
         "Answer": r"100%.*1 of 1.*judgeNot measured.*feedback100% \(1 of 1\)",
     }.items():
         await expect(tab.page.get_by_role("region", name=stage)).to_contain_text(re.compile(reading))
+
+
+async def test_an_operator_acknowledges_an_incident(visit):
+    visit.script(call("send_voucher", order_id="B"), "I am not sure.")
+    (write,) = (
+        await visit.rig.chat("support", principal=Principal(tenant=visit.tenant, user="u1")).send("Go")
+    ).writes
+    await lands_after_all(visit.rig, write.key)
+    staff = await visit.open("inbox", operator=True)
+    listed = staff.page.get_by_role("region", name="Unknown writes and incidents")
+    await expect(listed).to_contain_text("Went through after it was declared failed")
+    await staff.link("Send voucher").click()
+    await staff.page.get_by_label("What was done about it?").fill("No second one was sent")
+    await staff.page.screenshot(path="/tmp/incident.png")
+    await staff.button("Acknowledge the incident").click()
+    await expect(listed).to_contain_text("None.")
+    await expect(staff.page.get_by_role("main")).to_contain_text("No second one was sent")

@@ -11,11 +11,12 @@ from surecall.store import ledger, tables
 from surecall.testing import call
 from surecall.testing.harness import USER, Harness
 from surecall.worker.sweeper import schedule_id
-from tests.ledger.world import World, asking, obey
+from tests.ledger.world import World, asking, loses_the_reply, obey
 from tests.waiting import until
 
 OTHER_USER = Principal(tenant="acme", user="u2")
 OTHER_TENANT = Principal(tenant="globex", user="u1")
+OPERATOR = {"tenant": "acme", "by": "ops1", "reason": "Asked the provider."}
 
 
 async def refused(deciding):
@@ -94,6 +95,29 @@ class Desk:
     async def declare_failed(self, key):
         """A verdict that gets through, as it does while the worker that runs the call is paused."""
         await self.rig.database.write(ledger.report, key, ledger.Finding(Event.DISPROOF, {"by": "operator"}))
+
+    async def left_unknown(self, order, tool="pay", chat=None, cue=loses_the_reply, **arguments):
+        self.world.cue(order, cue)
+        (write,) = (await self.ask(call(tool, order=order, **arguments), chat=chat))[0].writes
+        assert write.state == "unknown"
+        return write.key
+
+    async def resolve(self, key, succeeded=True, **more):
+        return await self.rig.client.records.resolve(key, succeeded=succeeded, **OPERATOR | more)
+
+    async def acknowledge(self, key):
+        return await self.rig.client.records.acknowledge(key, **OPERATOR)
+
+    async def incident(self, key):
+        """As the operator's list has it."""
+        listed = await self.rig.client.records.writes(tenant="acme", limit=200)
+        return next((write.incident for write in listed.items if write.key == key), None)
+
+    async def followed_up(self, key):
+        async def is_over():
+            return (await self.rig.database.read(ledger.peek, key)).follow_up_at is None
+
+        await until(is_over)
 
     async def make_due(self, key):
         await self.rig.database.write(ledger.postpone, key, timedelta(seconds=-1))

@@ -1,13 +1,15 @@
 """Writes that run together, and are undone when one of them fails."""
 
 import asyncio
+from decimal import Decimal
 
 import pytest
 
 from surecall import Rejected
 from surecall.testing import call
 from tests.ledger.desk import states
-from tests.ledger.world import Gate, asking, loses_the_reply, raises
+from tests.ledger.world import Gate, Voucher, asking, loses_the_reply, raises, returns
+from tests.waiting import until
 
 SOLD_OUT = Rejected("SOLD_OUT", "None is left.")
 
@@ -77,6 +79,9 @@ async def test_a_rejected_compensation_leaves_the_write_standing(desk, world, or
     world.cue(order, raises(Rejected("SHIPPED", "It has shipped.")), on="undo")
     turn, told = await desk.ask(both(order, sibling))
     assert (told[0], states(turn)[0], world.undone[order]) == ("COMPENSATION_FAILED", "succeeded", [])
+    assert await desk.incident(turn.writes[0].key) == "compensation_failed"
+    await desk.acknowledge(turn.writes[0].key)
+    assert await desk.incident(turn.writes[0].key) is None
 
 
 async def test_a_turn_resumed_in_the_middle_of_undoing_undoes_once(desk, world, order, sibling):
@@ -90,3 +95,74 @@ async def test_a_turn_resumed_in_the_middle_of_undoing_undoes_once(desk, world, 
     assert states(await again) == ["undone", "failed"]
     await asyncio.gather(first, return_exceptions=True)
     assert (world.undone[order], (await desk.audited(chat, "call")).count("COMPENSATED")) == ([5], 1)
+
+
+async def test_a_sibling_that_later_proves_failed_has_the_others_undone(desk, world, order, sibling):
+    world.cue(sibling, raises(TimeoutError()))
+    chat = desk.chat()
+    done, unknown = (await desk.ask(both(order, sibling, "reserve_and_hear"), chat=chat))[0].writes
+    await desk.resolve(unknown.key, succeeded=False)
+    await desk.reaches(done.key, "undone")
+    assert (world.undone[order], world.undone[sibling]) == ([5], [])
+    assert [it.state for it in await until(lambda: world.heard[order])] == ["undone"]
+    assert (await chat.send("Any news?")).notices == [
+        "Not done: Reserve and hear.",
+        "Undone: Reserve and hear.",
+    ]
+
+
+@pytest.mark.parametrize("has_failed", [False, True])
+async def test_a_sibling_that_later_succeeds_is_undone_only_in_a_failed_group(
+    desk, world, order, sibling, has_failed
+):
+    if has_failed:
+        world.cue(order, raises(SOLD_OUT))
+    world.cue(sibling, loses_the_reply)
+    _, unknown = (await desk.ask(both(order, sibling)))[0].writes
+    await desk.resolve(unknown.key, receipt={"amount": 5, "payer": "bank"})
+    await desk.followed_up(unknown.key)
+    assert (world.undone[order], world.undone[sibling]) == ([], [5] if has_failed else [])
+
+
+async def test_an_undoing_that_needs_a_result_that_nobody_has_is_an_incident(desk, world, order, sibling):
+    world.cue(order, raises(SOLD_OUT))
+    world.cue(sibling, loses_the_reply)
+    _, unknown = (await desk.ask(both(order, sibling)))[0].writes
+    await desk.resolve(unknown.key)
+    assert await until(lambda: desk.incident(unknown.key)) == "compensation_failed"
+    assert (await desk.state_of(unknown.key), world.undone[sibling]) == ("succeeded", [])
+
+
+async def test_an_undoing_in_doubt_is_an_incident_until_it_proves_to_have_worked(desk, world, order, sibling):
+    world.cue(sibling, raises(SOLD_OUT))
+    world.cue(order, loses_the_reply, on="undo")
+    done, _ = (await desk.ask(both(order, sibling)))[0].writes
+    listed = (await desk.rig.client.records.writes(tenant="acme")).items
+    undoing, stands = (it for it in listed if it.resource == f"order:{order}")
+    assert (stands.incident, undoing.state) == ("compensation_failed", "unknown")
+    await desk.resolve(undoing.key)
+    assert (await desk.state_of(done.key), await desk.incident(done.key)) == ("undone", None)
+
+
+class Hold:
+    """What a provider's SDK returns."""
+
+
+@pytest.mark.parametrize(
+    ("tool", "result"),
+    [
+        ("issue", Voucher(code="4242 4242 4242 4242", token="tok_9f8e7d6c5b4a39281706", margin=3)),
+        ("issue_anything", {"token": "tok_9f8e7d6c5b4a39281706", "fee": Decimal("1.50"), "id": 2**60}),
+        ("issue_anything", Hold()),
+    ],
+    ids=["typed", "untyped", "opaque"],
+)
+async def test_compensate_gets_the_exact_result_and_nobody_else_does(
+    desk, world, order, sibling, tool, result
+):
+    world.cue(order, returns(result))
+    world.cue(sibling, raises(SOLD_OUT))
+    turn, _ = await desk.ask(both(order, sibling, tool))
+    assert (world.undone[order], states(turn)[0]) == ([result], "undone")
+    record = await desk.rig.client.records.write(turn.writes[0].key, tenant="acme")
+    assert "tok_9f8e" not in f"{record} {desk.rig.gemini.requests[-1].body}"

@@ -7,6 +7,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
 from surecall import ConfirmationRefused
+from surecall.store import ledger
 from surecall.testing import call
 from tests.ledger.desk import OTHER_TENANT, OTHER_USER, refused, states
 from tests.ledger.world import Gate, asking, raises
@@ -141,3 +142,33 @@ async def test_cards_are_decided_separately_and_commit_in_the_order_of_approval(
     await chat.confirm(ten.id)
     assert (await refused(chat.confirm(thirty.id))).reason == "stale"
     assert (world.paid[order], desk.told()) == ([20, 10], ["OK", "OK", "STALE"])
+
+
+async def test_a_declined_card_does_not_come_back_however_the_call_is_worded(desk, world, order):
+    chat, first = desk.chat(), call("prepare_refund", order=order)
+    (card,) = (
+        await chat.send(asking(first, call("prepare_refund", order=order, amount=5, note="Again")))
+    ).confirmations
+    turn = await chat.decline(card.id)
+    assert (turn.confirmations, desk.told()) == ([], ["DECLINED", "CALL_BARRED"])
+    assert "declined" not in desk.answers()[0]["error"]["message"]
+    assert (await desk.card(order, chat=chat))[1].summary == card.summary
+
+
+async def test_after_a_decline_another_plan_is_offered_once_and_other_resources_as_ever(desk, order):
+    asked = [(order, 5), (order, 4), (order, 3), (order * 2, 5)]
+    chat, shown = desk.chat(), []
+    turn = await chat.send(asking(*(call("prepare_refund", order=it, amount=amount) for it, amount in asked)))
+    while turn.confirmations:
+        (card,) = turn.confirmations
+        shown.append((card.plan["order"], card.plan["amount"]))
+        turn = await chat.decline(card.id)
+    assert shown == [*asked[:2], asked[3]]
+
+
+async def test_the_ledger_keeps_the_requester_apart_from_the_approval(desk, order):
+    chat, card = await desk.card(order)
+    promoted = chat.principal.model_copy(update={"roles": ("manager",)})
+    (write,) = (await desk.chat(chat.address.conversation_id, promoted).confirm(card.id)).writes
+    request = (await desk.rig.database.read(ledger.peek, write.key)).request
+    assert (request.proposal.principal, request.approval.decision.principal) == (chat.principal, promoted)

@@ -1,8 +1,13 @@
 """What counts as the same write, and what a repeat is told."""
 
 import asyncio
+import re
+
+import pytest
 
 from surecall import NotApplied, Rejected
+from surecall.store import tables
+from surecall.store.repeats import RECENTLY
 from surecall.testing import call
 from tests.ledger.desk import OTHER_TENANT, OTHER_USER, refused, states
 from tests.ledger.world import Gate, asking, loses_the_reply, raises, returns
@@ -105,3 +110,67 @@ async def test_a_result_that_breaks_its_type_is_still_a_success(desk, world, ord
     turn, told = await desk.ask(call("pay", order=order))
     assert (told, states(turn), world.paid[order]) == (["OK"], ["succeeded"], [5])
     assert desk.answers()[0]["data"] is None
+
+
+@pytest.mark.parametrize("tool", ["pay", "pay_anywhere"])
+@pytest.mark.parametrize("together", [False, True], ids=["in three rounds", "in one response"])
+async def test_a_repeat_after_another_change_is_neither_replayed_nor_run(desk, world, order, tool, together):
+    calls = [call(tool, order=order, amount=amount) for amount in (1, 2, 1)]
+    _, told = await desk.ask(*([calls] if together else calls))
+    assert (told, world.paid[order]) == (["OK", "OK", "CHANGED_SINCE"], [1, 2])
+
+
+@pytest.mark.parametrize("together", [False, True], ids=["in rounds", "in one response"])
+async def test_a_change_that_failed_or_was_to_something_else_leaves_a_repeat_current(
+    desk, world, order, together
+):
+    world.cue(order, returns(None), raises(Rejected("NO_FUNDS", "No funds.")))
+    pay = call("pay", order=order)
+    calls = [pay, call("pay", order=order, amount=2), call("pay", order=order * 2), pay]
+    assert (await desk.ask(*([calls] if together else calls)))[1] == ["OK", "NO_FUNDS", "OK", "REPLAYED"]
+
+
+async def test_a_business_key_is_not_replayed_once_its_resource_has_changed(desk, world, order):
+    told = [(await desk.ask(call(tool, order=order)))[1] for tool in ("pay_invoice", "pay", "pay_invoice")]
+    assert (told, world.paid[order]) == ([["OK"], ["OK"], ["CHANGED_SINCE"]], [5, 5])
+
+
+async def test_an_action_repeated_after_another_change_gets_no_stale_receipt(desk, world, order):
+    chat, refund = desk.chat(), call("prepare_refund", order=order)
+    (card,) = (await chat.send(asking(refund, call("pay", order=order), refund))).confirmations
+    await chat.confirm(card.id)
+    assert (desk.told(), world.paid[order]) == (["OK", "OK", "CHANGED_SINCE"], [5, 5])
+
+
+async def test_the_model_is_told_that_identical_siblings_ran_once(desk, order):
+    await desk.ask([call("pay", order=order)] * 2)
+    assert "done only once" in desk.answers()[1]["summary"]
+
+
+async def test_a_card_for_what_was_just_done_says_so_in_any_conversation(desk, order):
+    chat, first = await desk.card(order)
+    await chat.confirm(first.id)
+    _, other_amount = await desk.card(order, amount=6)
+    _, other_tenant = await desk.card(order, chat=desk.chat(principal=OTHER_TENANT))
+    assert first.warnings == other_amount.warnings == other_tenant.warnings == []
+
+    for asker in (chat, desk.chat(), desk.chat(principal=OTHER_USER)):
+        (warning,) = (await desk.card(order, chat=asker, amount=5))[1].warnings
+        assert re.fullmatch(
+            r"The same thing was already done .* at \d\d:\d\d UTC on .* does it again\.", warning
+        )
+    stored = await desk.rig.client.records.transcript(
+        "payments", asker.address.conversation_id, tenant="acme"
+    )
+    assert stored.confirmations[0].warnings == (await asker.state()).confirmations[0].warnings == [warning]
+
+
+async def test_a_payment_that_failed_or_is_a_day_old_is_no_reason_to_warn(desk, world, order):
+    world.cue(order, raises(Rejected("NO_FUNDS", "No funds.")))
+    for state in ("failed", "succeeded"):
+        chat, card = await desk.card(order)
+        (write,) = (await chat.confirm(card.id)).writes
+        assert (card.warnings, write.state) == ([], state)
+    aged = tables.ledger.update().where(tables.ledger.c.key == write.key)
+    await desk.rig.database.write(lambda tx: tx.execute(aged, {"claimed_at": tx.now() - RECENTLY}).close())
+    assert (await desk.card(order))[1].warnings == []

@@ -5,10 +5,11 @@ import json
 import threading
 from collections import Counter, defaultdict, deque
 from datetime import timedelta
+from typing import Annotated
 
 from pydantic import BaseModel
 
-from surecall import Agent, Context, Rejected, Retry
+from surecall import Agent, Context, Hidden, Outcome, Rejected, Retry
 from surecall.testing import Call
 
 REFUNDABLE = 40
@@ -19,6 +20,12 @@ MOMENT = timedelta(milliseconds=100)
 class Receipt(BaseModel):
     amount: int
     payer: str
+
+
+class Voucher(BaseModel):
+    code: str
+    token: str
+    margin: Annotated[int, Hidden]
 
 
 class Plan(BaseModel):
@@ -64,6 +71,7 @@ class World:
         self.keys = defaultdict(list)  # Of every request that reached the provider.
         self.paid = defaultdict(list)
         self.undone = defaultdict(list)
+        self.heard = defaultdict(list)  # By `on_settled`.
         self.denied = set()
         self.card = defaultdict(lambda: "card-1")
         self.threads, self.threads_may_end = Counter(), threading.Event()
@@ -72,7 +80,7 @@ class World:
         self._cues = defaultdict(deque)
 
     def cue(self, order, *cues, on="pay"):
-        """How the next calls for `order` behave. `on` is pay, check, prepare, reconcile or undo."""
+        """How the next calls for `order` behave. `on` is pay, check, prepare, reconcile, undo or settled."""
         self._cues[on, order].extend(cues)
         return cues[0]
 
@@ -107,6 +115,20 @@ class World:
         async def undo(order: str, result: Receipt):
             return await world._play("undo", order, lambda: world.undone[order].append(result.amount))
 
+        async def hear(order: str, outcome: Outcome):
+            await world._play("settled", order, lambda: world.heard[order].append(outcome))
+
+        async def take_back(order: str, result):
+            world.undone[order].append(result)
+
+        async def issue(ctx: Context, order: str) -> Voucher:
+            """Issue a voucher."""
+            return await world._pay(ctx, order, 0)
+
+        async def issue_anything(ctx: Context, order: str):
+            """Issue something of no declared type."""
+            return await world._pay(ctx, order, 0)
+
         async def pay(ctx: Context, order: str, amount: int = 5) -> Receipt:
             """Pay for an order."""
             return await world._pay(ctx, order, amount)
@@ -135,7 +157,7 @@ class World:
         class Refund:
             """Refund part or all of an order."""
 
-            async def prepare(self, order: str, amount: int = 5) -> Plan:
+            async def prepare(self, order: str, amount: int = 5, note: str = "") -> Plan:
                 def plan():
                     if amount > REFUNDABLE - sum(world.paid[order]):
                         raise Rejected("AMOUNT_TOO_HIGH", "That much is not refundable.")
@@ -160,6 +182,15 @@ class World:
             ("pay_from_account", pay, {"intent": "{order}", "resource": "account:{amount}", "check": check}),
             ("reserve", pay, together),
             ("reserve_by_key", pay_by_key, together | {"retry_safe": True}),
+            ("pay_by_checked_key", pay_by_key, {"retry_safe": True, "check": check, "reconcile": find}),
+            ("pay_and_hear", pay, {"on_settled": hear, "reconcile": find}),
+            ("pay_and_hear_soon", pay, {"on_settled": hear, "timeout": timedelta(seconds=1)}),
+            ("pay_by_key_and_hear", pay_by_key, {"on_settled": hear, "retry_safe": True}),
+            ("reserve_and_hear", pay, together | {"on_settled": hear}),
+            ("issue", issue, {"parallel": True, "compensate": take_back, "on_settled": hear}),
+            ("issue_anything", issue_anything, {"parallel": True, "compensate": take_back}),
+            ("issue_briefly", issue, {"view": lambda voucher: {"ends": voucher.code[-2:]}}),
+            ("pay_my_way", pay, {"resource": "user:{ctx.principal.user}:{order}"}),
             ("export", export, {}),
             ("use_shelf", crowd, {"resource": "shelf:{shelf}"}),
             ("use_two_slots", crowd, {"concurrency": 2}),
@@ -170,6 +201,7 @@ class World:
         for tool, options in [
             ("refund", {}),
             ("refund_soon", {"expires": timedelta(seconds=4)}),
+            ("refund_and_hear", {"on_settled": hear}),
             ("refund_once", {"intent": "{order}"}),
         ]:
             if tool not in without:

@@ -1,8 +1,11 @@
 """The Python that declares agents and results."""
 
+from types import SimpleNamespace
+
 from surecall import Agent, anyone
 from surecall.testing import call, faults
 from tests.manual.running import runs
+from tests.waiting import until
 
 
 @runs(python=["guards.md", "handoff.md"])
@@ -56,3 +59,25 @@ async def test_markers_show_the_model_what_their_comments_say(manual, rig):
 @runs(python=["gemini.md"])
 async def test_the_stand_in_answers_the_sdk(manual):
     assert (await manual.python("gemini.md", "GeminiStandIn"))["gemini"].request_count == 1
+
+
+@runs(python=["idempotency.md"])
+async def test_on_settled_brings_the_applications_records_up_to_date(manual, rig):
+    hook, cancelled = (await manual.python("idempotency.md", "on_settled"))["on_settled"], []
+    agent = Agent("support", instructions="Help.", authorize=anyone)
+
+    async def mark_cancelled(order_id):
+        cancelled.append(order_id)
+
+    hook.__globals__["orders"] = SimpleNamespace(mark_cancelled=mark_cancelled)
+
+    @agent.write(on_settled=hook)
+    async def cancel(order_id: str) -> None:
+        """Cancel an order."""
+        raise ConnectionResetError
+
+    rig.gemini.script(call("cancel", order_id="A"), "I am not sure.")
+    async with rig.worker(agent):
+        (write,) = (await rig.chat(agent).send("Cancel A")).writes
+        await rig.client.records.resolve(write.key, tenant="acme", succeeded=True, by="ops1", reason="Seen")
+        assert await until(lambda: cancelled) == ["A"]

@@ -13,7 +13,8 @@ from pydantic import BaseModel
 
 from surecall import Hidden, Principal, Retry
 from surecall.cli import main
-from surecall.store import schema, tables
+from surecall.core.ledger import Event
+from surecall.store import ledger, schema, tables
 from surecall.store.database import Database
 from surecall.testing import call
 from tests.bank import Bank
@@ -125,3 +126,9 @@ class CommandLine:
         self.capsys.readouterr()
         self.monkeypatch.setattr(sys, "argv", ["surecall", *map(str, arguments)])
         return Ran(await asyncio.to_thread(run), *self.capsys.readouterr())
+
+
+async def lands_after_all(rig, key):
+    """Gives an unknown write an incident, as a frozen worker does that pays after a verdict of failure."""
+    for event in (Event.DISPROOF, Event.SUCCESS):
+        await rig.database.write(ledger.report, key, ledger.Finding(event))

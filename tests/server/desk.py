@@ -29,7 +29,7 @@ def agent_of(bank, name):
     agent = bank.agent(name)
 
     @agent.write(resource="order:{order_id}")
-    async def wire(ctx: Context, order_id: str) -> str:
+    async def wire(ctx: Context, order_id: str) -> dict[str, str]:
         """Send money, and never learn whether it left."""
         raise ConnectionResetError("db.internal:5432")
 

@@ -6,6 +6,7 @@ import pytest
 
 from surecall.server import create_app
 from surecall.settings import Settings
+from tests.operations.support import lands_after_all
 from tests.server.support import SECRET, SSE, bearer, for_staff, new_key, problem, serving
 
 PROBES = {"get_health", "get_readiness"}
@@ -31,6 +32,7 @@ BODIES = {
     "hand_off": lambda ids: {"text": "Mine."},
     "reply": lambda ids: {"text": "Hello"},
     "hand_back": lambda ids: {"text": "Yours."},
+    "acknowledge_incident": lambda ids: {"reason": "The second payment is reversed."},
     "resolve_write": lambda ids: {"succeeded": False, "reason": "The bank has no such payment."},
 }
 each_route = pytest.mark.parametrize("name", OPERATIONS)
@@ -144,7 +146,9 @@ async def test_an_agent_that_is_not_served_is_out_of_reach(api, hidden_scene, na
 
 async def test_the_same_requests_succeed_for_those_who_may_make_them(desk, api):
     ids = (await desk.scene()).ids
-    first = ["decide", "hand_off", "reply", "hand_back"]
+    first = ["decide", "hand_off", "reply", "hand_back", "resolve_write"]
     for name in [*first, *(name for name in OPERATIONS if name not in first)]:
+        if name == "acknowledge_incident":
+            await lands_after_all(desk.rig, ids["key"])
         headers = bearer("s1", operator=True) if is_for_operators(name) else bearer()
         assert (await ask(api, name, ids, headers)).status_code == 200, name

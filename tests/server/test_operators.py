@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.operations.support import lands_after_all
 from tests.server.support import bearer, for_staff, new_key, new_path, problem
 
 
@@ -125,3 +126,14 @@ async def test_a_bad_period_or_agent_is_refused(tenant, url):
     ):
         assert (await tenant.get(url, **bad))["status"] == 422
     assert (await tenant.get(url, agent="backoffice"))["code"] == "unknown_agent"
+
+
+async def test_an_acknowledgement_needs_an_incident_and_can_be_repeated(desk, tenant):
+    await tenant.say(new_path(), f"wire {desk.order()}")
+    [unknown] = (await tenant.get("writes"))["items"]
+    url = f"/v1/operator/writes/{unknown['key']}/acknowledgement"
+    assert problem(await tenant.post(url, reason="Seen.")) == (409, "ledger_error")
+    await lands_after_all(desk.rig, unknown["key"])
+    assert [it["incident"] for it in (await tenant.get("writes"))["items"]] == ["succeeded_after_failure"]
+    first, again = [(await tenant.post(url, reason="Reversed.")).json() for _ in range(2)]
+    assert (first, first["incident"], (await tenant.get("writes"))["items"]) == (again, None, [])

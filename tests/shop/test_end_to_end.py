@@ -15,12 +15,14 @@ from temporalio.client import WorkflowFailureError
 
 from activities import books, database
 from activities.back_office import OrderRef
+from activities.gateway import client
 from activities.tables import Order, Ticket
 from surecall import File
 from surecall.core.errors import Unavailable
 from surecall.testing.harness import harness
 from surecall.testing.processes import Child
 from tests.files.samples import pdf
+from tests.waiting import until
 from worker import demo
 from worker.app import app
 from workflows.late_delivery import LateDelivery
@@ -167,3 +169,27 @@ async def test_a_file_is_acknowledged_and_not_passed_off_as_read(chat):
     assert turn.text.startswith("Your attachment arrived, but it takes Gemini")
     assert not turn.flags
     assert (await chat.send("Hello")).text.startswith("I did not follow")
+
+
+async def test_the_books_follow_an_operators_verdict(chat, gateway, running, monkeypatch):
+    def pays_unheard(*request):
+        pay(*request)
+        raise ConnectionResetError
+
+    async def lost_and_resolved(text):
+        with monkeypatch.context() as patch:
+            patch.setattr(client, "pay", pays_unheard)
+            patch.setattr(client, "find", lambda key: None)
+            (write,) = (await chat.confirm((await chat.send(text)).confirmations[0].id)).writes
+            assert write.state == "unknown"
+            await running.client.records.resolve(
+                write.key, tenant="acme", succeeded=True, by="ops1", reason="Paid"
+            )
+
+    pay = client.pay
+    await lost_and_resolved("Refund 10 for ORD_123")
+    await lost_and_resolved("Cancel ORD_124")
+    assert (await chat.send("Send ORD_124 to 1 Other Street")).confirmations == []
+    await until(lambda: books.order("acme", "ORD_123").refundable == 30)
+    cancelled = books.order("acme", "ORD_124")
+    assert (cancelled.status, cancelled.refundable, len(gateway.payments())) == ("cancelled", 0, 2)

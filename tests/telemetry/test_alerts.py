@@ -17,7 +17,12 @@ ONCE, NEVER = "0x25 1x4", "0x30"
 CASES = {
     "SurecallWorkersMissing": (TURNS, "0x5 stale", NEVER),
     "SurecallWriteUnresolved": ('surecall_unknown_write_age_seconds{agent="a"}', "0+31x30", "0+30x30"),
-    "SurecallCompensationFailed": ('surecall_compensations_total{agent="a",result="failed"}', ONCE, NEVER),
+    "SurecallCompensationFailed": (
+        'surecall_incidents{agent="a",kind="compensation_failed"}',
+        "1x30",
+        "1x25 0x4",
+    ),
+    "SurecallWriteIncident": ('surecall_incidents{agent="a",kind="on_settled_failed"}', "1x30", "1x25 0x4"),
     "SurecallFalseClaimOfSuccess": ('surecall_answer_flags_total{kind="false_success"}', ONCE, NEVER),
     "SurecallModelRefusesTheAccount": ('surecall_model_failures_total{code="no_credit"}', ONCE, NEVER),
     "SurecallTurnsFailing": (TURNS.replace("answered", "stopped"), "0+12x30", "0+11x30"),

@@ -178,7 +178,7 @@ def claim(
     values = known | {
         "request": tx.seal(request),
         "resource_lock": proposal.lock,
-        "receipt_schema": receipt_schema and json.dumps(receipt_schema),
+        "receipt_schema": json.dumps(receipt_schema) if receipt_schema else None,
     }
     intent = {"intent": proposal.intent, "generation": proposal.generation}
     if tx.insert_if_new(ledger, identity | intent | values):

@@ -136,11 +136,12 @@ def _check_receipt(tx: Tx, key: str, receipt: Json) -> None:
             json.loads(stored), format_checker=jsonschema.FormatChecker(["date", "uuid"])
         )
         if misfit := jsonschema.exceptions.best_match(validator.iter_errors(receipt)):
-            # Other messages quote the value.
-            wanted = f"expected {misfit.validator} {json.dumps(misfit.validator_value)[:200]}"
+            why = misfit.message
+            if misfit.validator != "required":  # Other messages quote the value.
+                why = f"expected {misfit.validator} {json.dumps(misfit.validator_value)[:200]}"
             raise LedgerError(
-                f"The receipt does not fit the tool's result type, at {misfit.json_path}: "
-                f"{misfit.message if misfit.validator == 'required' else wanted}. Correct it, or leave it out."
+                f"The receipt does not fit the tool's result type, at {misfit.json_path}: {why}. "
+                "Correct it, or leave it out."
             )
 
 

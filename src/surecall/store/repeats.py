@@ -75,7 +75,8 @@ def is_changed_since(tx: Tx, done: Entry, call: Call) -> bool:
     later = ledger.select().where(
         _c.claimed_at > done.claimed_at, _c.state.in_((State.SUCCEEDED, *UNRESOLVED))
     )
-    if tx.execute(later.where(_c.resource_lock == proposal.lock).limit(1)).first():
+    on_resource = later.where(_c.resource_lock == proposal.lock).limit(1)
+    if proposal.resource is not None and tx.execute(on_resource).first():
         return True
     in_conversation = tx.execute(later.where(_c.conversation == call.conversation)).all()
     requests = (entry_of(tx, row).request for row in in_conversation)

@@ -1,6 +1,6 @@
 // Confirmation cards, and the ledger's receipts.
 
-import { CARD_STATES, statement, WRITE_STATES } from "../conversation/wording.js";
+import { CARD_STATES, statement, withWarnings, WRITE_STATES } from "../conversation/wording.js";
 import { now } from "../lib/clock.js";
 import { h } from "../lib/dom.js";
 import { countdown, exactly } from "../lib/format.js";
@@ -25,7 +25,7 @@ export function cardView(session, card) {
       key: card.id,
       class: `${tone} ${state}`,
       role: "group",
-      "aria-label": `Confirmation: ${card.summary}`,
+      "aria-label": `Confirmation: ${withWarnings(card)}`,
       tabindex: -1,
     },
     h(
@@ -36,6 +36,7 @@ export function cardView(session, card) {
       isOpen && timer(card, msLeft),
     ),
     h("p.summary", { dir: "auto" }, card.summary),
+    card.warnings?.map((warning) => h("p.warning", { role: "note" }, icon("alert"), warning)),
     isOpen ? fields(card.plan) : h("details", null, h("summary", null, "Plan"), fields(card.plan)),
     isOpen && !isOthers && choices(session, card, decision),
   );

@@ -21,6 +21,25 @@ export const WRITE_STATES = {
   unknown: ["warn", "alert", "Outcome unknown"],
 };
 
+// Each has a title, and what the operator should do.
+export const INCIDENTS = {
+  succeeded_after_failure: [
+    "Went through after it was declared failed",
+    "Check whether it was made a second time in between.",
+  ],
+  rejected_after_success: [
+    "Rejected after it was reported as done",
+    "The ledger still says that it is done. Check at the provider.",
+  ],
+  compensation_failed: ["Could not be undone", "A call made together with it failed. Undo it by hand."],
+  on_settled_failed: [
+    "The application has not heard the outcome",
+    "Its on_settled hook fails, and its resource is blocked. Acknowledging gives the hook up, so update the records by hand first.",
+  ],
+};
+
+export const withWarnings = (card) => [card.summary, ...(card.warnings ?? [])].join(" ");
+
 /** A card's summary is a question, and a receipt's is not. */
 export const statement = (summary) => summary.replace(/[?？]$/, "");
 
@@ -34,7 +53,7 @@ export function newsIn(turn, asStaff) {
 
 function spoken(entry, asStaff) {
   if (entry.write) return `${WRITE_STATES[entry.write.state][2]}: ${statement(entry.write.summary)}`;
-  if (entry.kind === "card") return `${CARD_STATES[entry.state][2]}: ${entry.summary}`;
+  if (entry.kind === "card") return `${CARD_STATES[entry.state][2]}: ${withWarnings(entry)}`;
   if (entry.kind === "assistant") return entry.text;
   if (entry.kind === (asStaff ? "user" : "reply")) return `${asStaff ? "User" : "Staff"}: ${entry.text}`;
   return null;

@@ -1,6 +1,6 @@
 // The inbox: what waits for an operator, and every other conversation of the tenant.
 
-import { statement } from "../conversation/wording.js";
+import { INCIDENTS, statement } from "../conversation/wording.js";
 import { h } from "../lib/dom.js";
 import { when } from "../lib/format.js";
 import { link } from "../lib/route.js";
@@ -54,7 +54,7 @@ export class InboxPage {
         ? emptyState(
             "done",
             "Nothing needs you",
-            "Handoffs and writes with an unknown outcome appear here. You can also open any conversation and take it over.",
+            "Handoffs, incidents and writes with an unknown outcome appear here. You can also open any conversation and take it over.",
           )
         : emptyState(
             "inbox",
@@ -90,7 +90,7 @@ export class InboxPage {
       h(
         "div.scrolls",
         null,
-        group("Unknown writes", listView(shell.unknownWrites, writeRow, "None.")),
+        group("Unknown writes and incidents", listView(shell.unknownWrites, writeRow, "None.")),
         group("Handoffs", listView(shell.handoffs, conversationRow, "None.")),
         group(
           "All conversations",
@@ -104,7 +104,8 @@ export class InboxPage {
 
 function writeRow(write) {
   const title = h("bdi", null, write.summary ? statement(write.summary) : write.tool);
-  return row(writeLink(write.key), title, `${write.user ?? "erased"} · ${when(write.claimed_at)}`);
+  const about = [INCIDENTS[write.incident]?.[0], write.user ?? "erased", when(write.claimed_at)];
+  return row(writeLink(write.key), title, about.filter(Boolean).join(" · "));
 }
 
 function conversationRow(record) {

@@ -1,6 +1,6 @@
-// One write of the ledger: all that is known of it and, while its outcome is unknown, the form that settles it.
+// One write of the ledger: all that is known of it and the form that settles it or acknowledges its incident.
 
-import { statement, WRITE_STATES } from "../conversation/wording.js";
+import { INCIDENTS, statement, WRITE_STATES } from "../conversation/wording.js";
 import { h } from "../lib/dom.js";
 import { exactly, words } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
@@ -14,6 +14,7 @@ import { mainHeader } from "../panes.js";
 import { staffLink } from "./links.js";
 
 const POLL_MS = 5_000;
+const EMPTY_FORM = { succeeded: null, reason: "", receipt: "" };
 
 export class WriteReview {
   write = null;
@@ -24,7 +25,7 @@ export class WriteReview {
 
   constructor(shell, key, back, signal) {
     Object.assign(this, { shell, key, back, route: path("operator", "writes", key) });
-    this.form = recall(this.route) ?? { succeeded: null, reason: "", receipt: "" };
+    this.form = recall(this.route) ?? { ...EMPTY_FORM };
     // A reconciler or a colleague may settle it meanwhile.
     poll(POLL_MS, signal, () => this.readProblem?.isRefusal || this.#read());
   }
@@ -45,9 +46,14 @@ export class WriteReview {
     redraw();
   }
 
+  #reason() {
+    if (!this.form.reason.trim()) throw new Error("Say how you know. It goes into the audit trail.");
+    return this.form.reason;
+  }
+
   #resolution() {
-    const { succeeded, reason, receipt } = this.form;
-    if (!reason.trim()) throw new Error("Say how you know. It goes into the audit trail.");
+    const { succeeded, receipt } = this.form;
+    const reason = this.#reason();
     if (!succeeded || !receipt.trim()) return { succeeded, reason };
     try {
       return { succeeded, reason, receipt: parse(receipt) };
@@ -61,9 +67,12 @@ export class WriteReview {
     [this.isSaving, this.problem] = [true, null];
     redraw();
     try {
-      await post(`${this.route}/resolution`, this.#resolution());
+      const { incident } = this.write;
+      if (incident) await post(`${this.route}/acknowledgement`, { reason: this.#reason() });
+      else await post(`${this.route}/resolution`, this.#resolution());
       keep(this.route, null);
-      announce("The write is resolved.");
+      this.form = { ...EMPTY_FORM };
+      announce(incident ? "The incident is acknowledged." : "The write is resolved.");
     } catch (problem) {
       this.problem = problem;
     }
@@ -75,7 +84,8 @@ export class WriteReview {
 
   view() {
     const { write } = this;
-    const [tone, symbol, state] = write ? WRITE_STATES[write.needs_operator ? "unknown" : write.state] : [];
+    const isUnknown = write?.needs_operator && !write.incident;
+    const [tone, symbol, state] = write ? WRITE_STATES[isUnknown ? "unknown" : write.state] : [];
     return [
       mainHeader(
         this.back,
@@ -121,6 +131,18 @@ export class WriteReview {
         }),
         h("span", null, h("b", null, title), h("small", null, consequence)),
       );
+    if (this.write.incident) {
+      const [title, advice] = INCIDENTS[this.write.incident];
+      return h(
+        "form.panel.resolution",
+        { key: "incident", onsubmit: submitting(() => this.#resolve()) },
+        h("h2", null, title),
+        h("p.hint", null, advice),
+        h("label", null, "What was done about it?", text("reason", { required: true })),
+        problemNote(this.problem),
+        button("primary", { type: "submit", off: this.isSaving }, "Acknowledge the incident"),
+      );
+    }
     return h(
       "form.panel.resolution",
       { onsubmit: submitting(() => this.#resolve()) },
@@ -146,7 +168,7 @@ export class WriteReview {
         h(
           "label",
           null,
-          "Receipt as JSON (optional). The user and the model see it.",
+          "Receipt as JSON (optional). It must fit the tool's result type.",
           text("receipt", { class: "mono", spellcheck: "false", placeholder: '{"payment_id": "p_1"}' }),
         ),
       problemNote(this.problem),
@@ -174,6 +196,7 @@ function about(write) {
       ],
       ["first sent", exactly(write.claimed_at)],
       ["attempts", write.attempts],
+      ["resolved by", write.resolved_by],
     ]),
     part("Arguments", write.arguments),
     part("Approved plan", write.plan),

@@ -1,0 +1,95 @@
+"""A key or a block of one user, or of one agent's tool, is not another's."""
+
+import pytest
+
+from surecall import Agent, Context, DefinitionError, Principal, anyone
+from surecall.core import keys
+from surecall.store import tables
+from surecall.testing import call
+from tests.ledger.desk import OTHER_USER, states
+from tests.ledger.world import asking, obey
+
+
+async def test_another_user_of_an_erased_conversations_ids_is_paid(idle_desk, order):
+    desk, text = idle_desk, asking(call("pay", order=order))
+    async with desk.worker():
+        turns = []
+        for user in ("alice", "bob", "alice"):
+            chat = desk.chat(order, Principal(tenant="acme", user=user))
+            turns.append((states(await chat.send(text, message_id="m1")), desk.told()))
+            await desk.rig.client.records.erase_conversation("payments", order, tenant="acme")
+        assert turns == [(["succeeded"], [told]) for told in ("OK", "OK", "REPLAYED")]
+        assert desk.world.paid[order] == [5, 5]
+
+        # Up to 0.2.0 a key named no user, and erasure has left nothing that says whose it was.
+        with desk.rig.database.transaction() as tx:
+            row = tx.execute(tables.ledger.select()).first()
+            intent = keys.message_intent("acme", "pay", chat.workflow_id, "m1", row.arguments_digest, None)
+            old = {"intent": intent, "key": keys.idempotency_key(intent, 0), "holder": None}
+            tx.insert(tables.ledger, [dict(row._mapping) | old])
+        turn = await desk.chat(order, OTHER_USER).send(text, message_id="m1")
+    assert (turn.writes, desk.told(), desk.world.paid[order]) == ([], ["IDEMPOTENCY_CONFLICT"], [5, 5])
+
+
+@pytest.mark.parametrize("tool", ["pay_anywhere", "pay_my_way"])
+async def test_one_users_unknown_write_blocks_only_that_user(desk, order, tool):
+    await desk.left_unknown(order, tool)
+    assert (await desk.ask(call(tool, order=order), chat=desk.chat(principal=OTHER_USER)))[1] == ["OK"]
+    assert (await desk.ask(call(tool, order=order)))[1] == ["RESOURCE_BLOCKED"]
+
+
+def cancelling(name, cancel):
+    agent = Agent(name, instructions="Cancel.", authorize=anyone)
+    agent.write(cancel, name="cancel", intent="{id}")
+    return agent
+
+
+def canceller(done, what, description="Cancel."):
+    def cancel(id: str) -> str:
+        done.append((what, id))
+        return what
+
+    cancel.__doc__ = description
+    return cancel
+
+
+async def cancel(rig, agent, id):
+    await rig.chat(agent).send(asking(call("cancel", id=id)))
+    ((_, answer),) = rig.gemini.requests[-1].results
+    return answer["data"] if answer["ok"] else answer["error"]["code"]
+
+
+async def test_agents_share_a_business_key_only_where_they_share_the_tool(rig):
+    rig.gemini.responder, done = obey, []
+    orders, plans = canceller(done, "order"), canceller(done, "plan")
+    async with rig.worker(cancelling("shop", orders)):
+        assert await cancel(rig, "shop", "1") == "order"
+    async with rig.worker(
+        [cancelling("shop", orders), cancelling("phone", orders), cancelling("billing", plans)]
+    ):
+        for id in "12":
+            told = [await cancel(rig, agent, id) for agent in ("billing", "phone", "shop", "billing")]
+            assert told == ["plan", "order", "order", "plan"]
+    assert sorted(done) == [("order", "1"), ("order", "2"), ("plan", "1"), ("plan", "2")]
+
+    # Of an agent that is not served here, only the tool's version is known.
+    async with rig.worker(cancelling("renamed", orders)):
+        assert await cancel(rig, "renamed", "1") == "order"
+    async with rig.worker(cancelling("trips", canceller(done, "trip", "Cancel a trip."))):
+        assert await cancel(rig, "trips", "1") == "IDEMPOTENCY_CONFLICT"
+    assert len(done) == 4
+
+
+def test_a_resource_names_the_caller_and_never_merges_those_who_lack_an_attribute():
+    def resource(template, **attributes):
+        agent = Agent("a", instructions="Help.", authorize=anyone)
+        agent.write(canceller([], "plan"), resource=template)
+        tool, ctx = agent.tools["cancel"], Context(Principal(tenant="acme", user="u1", attributes=attributes))
+        return tool.resource(ctx, tool.parse({"id": "7"}))
+
+    assert resource("{ctx.principal.user}/{id}") == "u1/7"
+    assert resource(lambda ctx, id: f"{id}@{ctx.principal.user}") == "7@u1"
+    assert resource("{ctx.principal.attributes.team}", team="t1") == "t1"
+    for template, why in [("{ctx.principal.attributes.team}", "lacks"), ("{ctx.user}", "principal.user")]:
+        with pytest.raises(DefinitionError, match=why):
+            resource(template)
