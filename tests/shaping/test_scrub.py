@@ -214,6 +214,7 @@ def test_what_is_too_deep_to_read_is_removed():
         "pin.",
         "eyJ",
         "1111 ",
+        "ab12 4111 1111 1111 1111 ",
         "://a:",
         "sk-",
         'key="',

@@ -21,6 +21,7 @@ SECRETS = [
     ("Authorization: Bearer zq8Zq8Zq8Zq8Zq8Zq8Zq8", "zq"),
     ("sk_live_" + "Zq8" * 8, "Zq"),
     ("AIza" + "Zq8" * 12, "Zq"),
+    ("AQ." + "Zq8" * 12, "Zq"),
     ("eyJZq8Zq8Zq8.Zq8Zq8.Zq8", "Zq"),
     ("postgresql://zw:Zq8Zq8@db/shop", "zw"),
     ("https://shop.test/in?sig=" + "Zq8" * 8, "Zq"),
@@ -57,6 +58,13 @@ def test_a_document_waits_for_its_end(start):
 def test_prose_is_never_shown_and_then_changed(prose):
     """A finished answer is stripped."""
     assert all(prose.strip().startswith(shown.rstrip(" ")) for shown in prefixes(f"\n{prose}\n"))
+
+
+@pytest.mark.parametrize(
+    "text", ["Paid to DE36 5001 0517 5407 3006 31 today.", "Sent to Pune, PIN 411001 today."]
+)
+def test_an_account_or_a_postcode_is_never_shown_masked(text):
+    assert all(text.startswith(shown) for shown in prefixes(text))
 
 
 @pytest.mark.parametrize(

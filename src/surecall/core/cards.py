@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from stdnum import iban, luhn
+
 from surecall.core.names import REFERENCE, Holds, holds
 
 _ISSUED = re.compile(
@@ -34,7 +36,11 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _SPEAKS_OF_PAYING = re.compile(r"card|visa|amex|\b(?:cc|pay|paid|charg|bill|use)", re.IGNORECASE)
-_DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
+IBAN_START = r"(?<![A-Za-z0-9])[A-Za-z]{2} ?[0-9]{2}"
+_IBAN_LENGTHS = range(15, 35)
+_IBAN_LIKE = re.compile(rf"(?=({IBAN_START}(?:{_GAP}?[A-Za-z0-9]){{11,31}}))")
+_IBAN_GROUP = re.compile(r"[A-Za-z0-9]+")
+_IBAN_REACH = 100
 
 
 def last_four(number: str) -> str:
@@ -47,8 +53,7 @@ def is_card_number(digits: str, *, called_a_card: bool = False) -> bool:
     # Visa's 13-digit numbers count only where named, since barcodes and phone numbers look the same.
     if not _ISSUED.fullmatch(digits) and not (called_a_card and 13 <= len(digits) <= 19):
         return False
-    luhn = sum(map(int, digits[::-2])) + sum(_DOUBLED[int(digit)] for digit in digits[-2::-2])
-    return luhn % 10 == 0
+    return luhn.is_valid(digits)
 
 
 def card_numbers(text: str) -> Iterator[tuple[int, int]]:
@@ -57,12 +62,32 @@ def card_numbers(text: str) -> Iterator[tuple[int, int]]:
         groups = list(_GROUP.finditer(text, *candidate.span()))
         if next(_cards_among(groups, called_a_card=True), None) is None:
             continue
-        before = text[max(0, candidate.start() - _LOOK_BACK) : candidate.start()]
+        start = candidate.start()
+        if end := _end_of_iban(text, start):
+            groups = [group for group in groups if group.start() >= end]
+            yield from _cards_among(groups, called_a_card=False)
+            continue
+        before = text[max(0, start - _LOOK_BACK) : start]
         # An escaped line break, as in a repr, is no ID prefix.
         before = before.replace("\\n", "\n").replace("\\t", "\t")
         called_a_card = bool(_CALLED_A_CARD.search(before))
         if called_a_card or not _is_something_else(before, candidate, groups):
             yield from _cards_among(groups, called_a_card=called_a_card)
+
+
+def _end_of_iban(text: str, inside: int) -> int | None:
+    """Where the valid IBAN around a position ends. One in ten has groups that pass for a card number."""
+    for found in _IBAN_LIKE.finditer(text, max(0, inside - _IBAN_REACH), inside + _IBAN_REACH):
+        if found.start() > inside:
+            break
+        compact = ""
+        for group in _IBAN_GROUP.finditer(text, *found.span(1)):
+            compact += group[0]
+            fits = group.end() > inside and len(compact) in _IBAN_LENGTHS
+            # National checks are left out: they load modules, and would mask more accounts and no more cards.
+            if fits and iban.is_valid(compact, check_country=False):
+                return group.end()
+    return None
 
 
 def _is_something_else(before: str, candidate: re.Match[str], groups: list[re.Match[str]]) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from surecall.core.cards import card_numbers, last_four
-from surecall.core.names import Holds, holds, is_everyday
+from surecall.core.names import Holds, holds, is_everyday, is_postcode, speaks_of_address
 
 REDACTED = "[redacted]"
 
@@ -53,6 +53,12 @@ _CARD_VALUE = re.compile(r"\d(?:[ -]?\d){11,18}(?!\d)")
 _HEADER = re.compile(r"(?:authori[sz]ation|cookie)$", re.IGNORECASE)
 _SCHEME = re.compile(
     r"(?:bearer|basic|token|digest|negotiate|apikey|oauth|aws4\S{0,20}) \S|[^\s=]{1,80}=", re.IGNORECASE
+)
+_SIX_DIGITS = re.compile(r"""[\\"']{0,8}(\d{3} ?\d{3})(?![\w-])""")
+_OF_A_SECRET_PIN = re.compile(
+    r"\b(?:my|your|his|her|new|old|current|temporary|enter|use|account|atm|upi|debit|bank(?:ing)?|sim|wallet"
+    r"|security|secret|unlock|verification)[ '-]*\Z|\b(?:card|cvv|log ?in|user(?:name)?|password)\b(.{0,40})\Z",
+    re.IGNORECASE | re.DOTALL,
 )
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
@@ -98,11 +104,26 @@ def _secret_after(name: str, separator: re.Match[str]) -> tuple[int, int] | None
     text, start = separator.string, separator.end()
     if separator["sign"] == ":" and _HEADER.search(name) and _SCHEME.match(text, start):
         return start, _end_of(_REST_OF_HEADER, text, start)
+    if _is_postcode(name, separator):
+        return None
     # A value is judged by its start, and read to its end only when all of it will go.
     glance = _VALUE.match(text, start, start + _GLANCE)
     if not glance or not _is_secret(name, separator, glance, text[slice(*_extent(glance))]):
         return None
     return _extent(_VALUE.match(text, start) or glance)
+
+
+def _is_postcode(name: str, separator: re.Match[str]) -> bool:
+    """As an address has it, in "Bengaluru, PIN 560001". "My PIN is 560001" is a secret."""
+    text, at = separator.string, separator.start() - len(name)
+    digits = _SIX_DIGITS.match(text, separator.end())
+    if not digits or not is_postcode(name, digits[1]):
+        return False
+    before = text[max(0, at - 2 * _LONGEST_NAME) : at]
+    if (owner := _OF_A_SECRET_PIN.search(before)) and not speaks_of_address(owner[1] or ""):
+        return False
+    ends_address = name != "pin" or before.rstrip().endswith(",")
+    return (ends_address and separator[0].strip() in ("", ":", "：")) or speaks_of_address(before)
 
 
 def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
@@ -237,6 +258,7 @@ _BY_HINT: dict[str, Finder] = {
     "akia": _prefixed(r"AKIA[A-Z0-9]{16}\b"),
     "asia": _prefixed(r"ASIA[A-Z2-7]{16}\b"),
     "aiza": _prefixed(r"AIza[\w-]{30,}"),
+    "aq.": _prefixed(r"AQ\.[\w.-]{29,}[\w-]"),
     "ya29.": _prefixed(r"ya29\.[\w.-]{20,}"),
     "gocspx-": _prefixed(r"GOCSPX-[\w-]{20,}"),
     "sg.": _prefixed(r"SG\.[\w-]{16,40}\.[\w-]{16,}"),

@@ -15,6 +15,7 @@ class Holds(Enum):
     CARD = auto()
     CURSOR = auto()
     IDENTIFIER = auto()
+    ADDRESS = auto()
     OTHER = auto()
 
 
@@ -47,6 +48,7 @@ _MEANINGS = [
         r"|orderid)s?$|\w at$",
     ),
     (Holds.IDENTIFIER, REFERENCE.pattern),
+    (Holds.ADDRESS, r"\baddress(?:es)?$"),
 ]
 _PATTERNS = [(holds, re.compile(pattern)) for holds, pattern in _MEANINGS]
 
@@ -65,6 +67,12 @@ _EVERYDAY_VALUES = {
 }
 _EVERYDAY_PART = re.compile(
     r"lat|latitude|lng|lon|longitude|status|amount|currency|(?:created|updated|expires) at"
+)
+# India calls a postcode a PIN. No postal zone starts with the pairs left out, and nobody lives at 123456.
+_POSTCODE = re.compile(r"(?!10|29|35|54|55|65|66|8[6-9]|123456|(\d)\1{5})[1-9]\d\d ?\d{3}", re.ASCII)
+_POSTAL = re.compile(
+    r"\b(?:(?<!mail )(?<!ip )address(?:es)?|street|road|nagar|city|town|district|locality|postal|india"
+    r"|shipping|delivery)\b"
 )
 
 
@@ -102,6 +110,15 @@ def is_everyday(name: str, value: str) -> bool:
     """Whether the value settles an ambiguous name, as in `authorization: approved`."""
     values = _everyday_values(name[-_LONGEST_NAME:])
     return bool(values and values.fullmatch(value))
+
+
+def is_postcode(name: str, value: str) -> bool:
+    """Whether a PIN could be an Indian postcode. What stands around it says whether it is one."""
+    return name.lower() == "pin" and _POSTCODE.fullmatch(value) is not None
+
+
+def speaks_of_address(text: str) -> bool:
+    return _POSTAL.search(words_of(text)) is not None
 
 
 def is_everyday_part(key: str) -> bool:

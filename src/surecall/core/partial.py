@@ -2,6 +2,7 @@
 
 import re
 
+from surecall.core.cards import IBAN_START
 from surecall.core.credentials import may_introduce_secret
 from surecall.core.scrub import scrub_text
 
@@ -14,6 +15,8 @@ _WORD = r"[^\s\u0e00-\u0e7f\u3001-\u9fff\uff01-\uff0f\uff1a-\uffef]*+"
 _LAST_WORD = re.compile(_WORD)
 _LAST_VALUE = re.compile(rf"<?[^<>\n]*+>|{_WORD}\s*+{_WORD}")
 _NUMBER = re.compile(r"(?:[\s.\u2010-\u2015-]{0,3}\d)*+")
+# Part of an IBAN can pass for a card number until its last group arrives.
+_MASKED_IBAN = re.compile(rf"{IBAN_START}[\w .-]{{0,24}}\*{{4}}[\w .-]{{0,26}}\Z")
 
 
 def showable(unfinished: str) -> str:
@@ -31,6 +34,9 @@ def showable(unfinished: str) -> str:
         held = 0
     # A card number is known only by its last digit, and is written in groups.
     held = _end_of(_NUMBER, backwards, held)
+    if _MASKED_IBAN.search(text, max(0, len(text) - _LABEL_REACH)):
+        held = max(held, len(text) - text.rindex("****"))
+        held = max(held, _end_of(_NUMBER, backwards, held))
     shown = text[: len(text) - held]
     # Answers often end with a line break, and showing it would mean withdrawing all of the text.
     return shown.rstrip() if "\n" in shown[len(shown.rstrip()) :] else shown

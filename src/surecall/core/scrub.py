@@ -2,15 +2,26 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from operator import is_
 
 from surecall.core.cards import is_card_number, last_four
 from surecall.core.credentials import REDACTED, Finder, finders_for, looks_like_token
 from surecall.core.model import Json, JsonObject
-from surecall.core.names import Holds, holds, is_ambiguous, is_everyday, is_everyday_part
+from surecall.core.names import (
+    Holds,
+    holds,
+    is_ambiguous,
+    is_everyday,
+    is_everyday_part,
+    is_postcode,
+    speaks_of_address,
+)
 
-__all__ = ["REDACTED", "exempt", "scrub", "scrub_text"]
+__all__ = ["REDACTED", "exempt", "keeping_amounts", "scrub", "scrub_text"]
 
 _SMALLEST_CARD = 10**11
 _LARGEST_CARD = 10**19
@@ -20,6 +31,8 @@ _NUMBER = re.compile(r"\d(?:[ -]?\d){11,30}")
 # These say nothing themselves: the "number" of an "order" is an identifier.
 _TAKES_PARENT_MEANING = frozenset({"number", "items", "value", "after", "before", "next"})
 _SENSITIVE = (Holds.SECRET, Holds.TOKEN, Holds.CARD)
+_AMOUNT = re.compile(r"[+-]?\d{1,12}(?:\.\d+)?")
+_KEEPS_AMOUNTS = ContextVar("keeps_amounts", default=False)
 
 
 class _ExemptText(str):
@@ -37,6 +50,16 @@ def exempt(value: Json) -> Json:
     if type(value) is str:
         return _ExemptText(value)
     return _ExemptInteger(value) if type(value) is int else value
+
+
+@contextmanager
+def keeping_amounts() -> Iterator[None]:
+    """For a confirmation, where the payee in {"name": "Top Secret", "value": 9000} must not hide the sum."""
+    token = _KEEPS_AMOUNTS.set(True)
+    try:
+        yield
+    finally:
+        _KEEPS_AMOUNTS.reset(token)
 
 
 def scrub_text(text: str) -> str:
@@ -136,7 +159,7 @@ class _Scrubber:
         return self._object(value, meaning, ambiguous=True)
 
     def _string(self, text: str, meaning: Holds) -> str:
-        if meaning is not Holds.OTHER:
+        if meaning not in (Holds.OTHER, Holds.ADDRESS):
             if meaning is Holds.SECRET or (meaning is Holds.TOKEN and looks_like_token(text)):
                 return text if text in ("", REDACTED) else REDACTED
             if meaning is Holds.CURSOR and " " not in text and "://" not in text:
@@ -149,12 +172,29 @@ class _Scrubber:
 def _meaning_of(key: object, entries: JsonObject, parent: Holds) -> Holds:
     if parent is Holds.SECRET or not isinstance(key, str):
         return parent
-    if key == "value":
+    if key == "value" and not (_KEEPS_AMOUNTS.get() and _is_amount(entries[key])):
         # Headers and settings often come as {"name": "Authorization", "value": ...}.
         name = entries.get("name") or entries.get("key")
         if isinstance(name, str) and holds(name) in _SENSITIVE:
             return holds(name)
-    return parent if key in _TAKES_PARENT_MEANING else holds(key)
+    if key in _TAKES_PARENT_MEANING:
+        return parent
+    meaning = holds(key)
+    if meaning is Holds.SECRET and _is_postcode(key, entries, parent):
+        return Holds.OTHER
+    return meaning
+
+
+def _is_postcode(key: str, entries: JsonObject, parent: Holds) -> bool:
+    if not isinstance(entries[key], str | int) or not is_postcode(key, str(entries[key])):
+        return False
+    others = [name for name in entries if isinstance(name, str) and name != key]
+    is_address = parent is Holds.ADDRESS or any(map(speaks_of_address, others))
+    return is_address and not any(holds(name) in _SENSITIVE for name in others)
+
+
+def _is_amount(value: Json) -> bool:
+    return isinstance(value, str | int | float) and _AMOUNT.fullmatch(str(value)) is not None
 
 
 def _scrub_text(text: str, finders: dict[str, Finder]) -> str:
