@@ -2,29 +2,29 @@
 
 import dataclasses
 import json
-import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, is_dataclass
+from datetime import date, time
+from decimal import Decimal
 from typing import Any, Union, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from surecall.core.errors import DefinitionError, Rejected
 from surecall.core.model import Json
-from surecall.core.scrub import REDACTED, scrub, scrub_text
+from surecall.core.scrub import REDACTED, keeping_amounts, scrub, scrub_text
 from surecall.tools import hints, untyped
 from surecall.tools.calling import require_positional
-from surecall.tools.forms import as_text, canonical, digest, dumps, lossless
+from surecall.tools.forms import canonical, digest, dumps, lossless
 from surecall.tools.invocation import Function, invoke
+from surecall.tools.sentences import Piece, Value, pieces_of, sentence
 from surecall.tools.shaping import Hidden, Masked, Shaper, declared, to_json
 from surecall.tools.shaping.markers import mask
 from surecall.tools.templates import Slot, Template, follow, loses_part
 
 MAX_SHOWN_BYTES = 16_000
 MAX_SUMMARY_CHARACTERS = 2_000
-
-_JOINERS = "\u200c\u200d"  # Persian and emoji need them, and they reorder nothing.
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,12 +89,11 @@ class Planner:
 
     async def keep(self, prepared: Any) -> Plan:
         stored, plan = self._round_trip(prepared)
-        shown = self._shaper.display(plan)
-        if len(dumps(shown).encode()) > MAX_SHOWN_BYTES:
-            raise _too_large(f"{MAX_SHOWN_BYTES:,} bytes")
-        summary = _inert(scrub_text(await self._summarize(plan, shown)))
-        if len(summary) > MAX_SUMMARY_CHARACTERS:
-            raise _too_large(f"{MAX_SUMMARY_CHARACTERS:,} characters of summary")
+        with keeping_amounts():
+            shown = self._shaper.display(plan)
+            if len(dumps(shown).encode()) > MAX_SHOWN_BYTES:
+                raise _too_large(f"{MAX_SHOWN_BYTES:,} bytes")
+            summary = _within_limit(sentence(await self._summarize(plan, shown)))
         return Plan(stored, digest(canonical(prepared)), shown, summary)
 
     def _round_trip(self, prepared: Any) -> tuple[Json, Any]:
@@ -117,32 +116,44 @@ class Planner:
             "change a valid value"
         )
 
-    async def _summarize(self, plan: Any, shown: Json) -> str:
-        if self._summary is None:
-            items = shown.items() if isinstance(shown, dict) else [("plan", shown)]
-            details = ", ".join(f"{name}: {dumps(value)}" for name, value in sorted(items))
-            return f"{self._title} ({details})?" if details else f"{self._title}?"
+    async def _summarize(self, plan: Any, shown: Json) -> list[Piece]:
+        """Each value is scrubbed alone. In the whole sentence, `pin="` in one would take the rest with it."""
         if isinstance(self._summary, Template):
-            return self._summary.render(lambda slot: self._fill(slot, plan, shown))
-        summary = await invoke(self._summary, _concealed(plan, self._annotation))
-        if not isinstance(summary, str) or not summary.strip():
+            pieces = self._summary.pieces
+            return [self._fill(it, plan, shown) if isinstance(it, Slot) else it for it in pieces]
+        if self._summary is None:
+            return self._listed(shown)
+        concealed = _concealed(plan, self._annotation, set(_scalars(shown)))
+        text = await invoke(self._summary, concealed)
+        if not isinstance(text, str) or not text.strip():
             raise DefinitionError(f"{self._title}: the summary function must return some text")
-        return summary
+        values = (it for it in _scalars([shown, to_json(concealed)], keys=True) if isinstance(it, str))
+        written = pieces_of(_within_limit(text), values)
+        # Nothing says where a credential in the function's own words ends.
+        leaks = any(isinstance(it, str) and scrub_text(it) != it for it in written)
+        return self._listed(shown) if leaks else written
 
-    def _fill(self, slot: Slot, plan: Any, shown: Json) -> str:
+    def _listed(self, shown: Json) -> list[Piece]:
+        fields = shown if isinstance(shown, dict) else {"plan": shown}
+        details: list[Piece] = []
+        for name in sorted(fields):
+            label = name if name.isascii() and name.isidentifier() else Value(name, as_json=True)
+            details += [", ", label, ": ", Value(fields[name], as_json=True)]
+        return [f"{self._title} (", *details[1:], ")?"] if details else [f"{self._title}?"]
+
+    def _fill(self, slot: Slot, plan: Any, shown: Json) -> Piece:
         value, shaper = follow(plan, slot.path), self._slots[slot]
         if shaper is None:
             if not self._fields_known and not (isinstance(shown, dict) and slot.path[0] in shown):
                 raise DefinitionError(f"{self._title}: summary names `{slot}`, which this plan lacks")
             visible = _deepest(shown, slot.path)
         else:
-            visible = shaper.display(value)
-            for name in reversed(slot.path):  # A field's name can mark it as a credential.
-                visible = {name: visible}
-            visible = _deepest(scrub(visible), slot.path)
+            visible = _scrubbed(shaper.display(value), slot.path, set(_scalars(shown)))
         if slot.spec and value is not None and visible == to_json(value) and not loses_part(value, slot.spec):
-            return format(value, slot.spec)
-        return _readable(visible)
+            formatted = format(value, slot.spec)
+            # The format of a number or a date is the application's own wording.
+            return formatted if isinstance(value, int | float | Decimal | date | time) else Value(formatted)
+        return Value(visible)
 
 
 def _same(given: Any, restored: Any) -> bool:
@@ -175,10 +186,28 @@ def _deepest(value: Json, path: Sequence[str]) -> Json:
     return value
 
 
-def _readable(value: Json) -> str:
-    if isinstance(value, list) and value:
-        return ", ".join(map(as_text, value))
-    return "none" if value is None or value == [] else as_text(value)
+def _scalars(value: Json, *, keys: bool = False) -> Iterator[Json]:
+    """With `keys`, also those keys that are more than a field's name."""
+    if isinstance(value, dict):
+        yield from (key for key in value if keys and not key.isidentifier())
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _scalars(item, keys=keys)
+    else:
+        yield value
+
+
+def _scrubbed(value: Json, path: Sequence[str], on_card: set[Json]) -> Json:
+    """A field's name can mark it as a credential, unless the card shows it in any case."""
+    if on_card.issuperset(_scalars(value)):
+        return value
+    for name in reversed(path):
+        value = {name: value}
+    value = scrub(value)
+    for _ in path:  # Not by name, since a name may have been scrubbed too.
+        (value,) = value.values()
+    return value
 
 
 def _fields_of(annotation: Any) -> dict[str, declared.Field]:
@@ -186,44 +215,40 @@ def _fields_of(annotation: Any) -> dict[str, declared.Field]:
     return {name: each for record in records for name, each in declared.fields_of(record).items()}
 
 
-def _concealed(value: Any, annotation: Any) -> Any:
+def _concealed(value: Any, annotation: Any, on_card: set[Json], path: tuple[str, ...] = ()) -> Any:
     """A copy for a summary function, which then cannot show more than the card does."""
 
-    def cover(item: Any, described: declared.Field) -> Any:
+    def cover(item: Any, described: declared.Field, *name: str) -> Any:
         if described.marker is Masked:
             return mask(to_json(item))
-        return REDACTED if described.marker is Hidden else _concealed(item, described.annotation)
+        if described.marker is Hidden:
+            return REDACTED
+        return _concealed(item, described.annotation, on_card, (*path, *name))
 
+    if type(value) is str:
+        return _scrubbed(value, path, on_card)
     if isinstance(value, BaseModel) or is_dataclass(value):
         clone = copy(value)
         for name, described in _fields_of(type(value)).items():
             if not isinstance(getattr(type(value), name, None), property):
-                object.__setattr__(clone, name, cover(getattr(value, name), described))
+                object.__setattr__(clone, name, cover(getattr(value, name), described, name))
         return clone
     held = [hint for each in hints.alternatives(annotation) for hint in get_args(each) if hint is not ...]
     member = declared.Field(Union[*held] if held else Any)
     if isinstance(value, dict):
         fields = _fields_of(annotation)
-        return {name: cover(item, fields.get(name, member)) for name, item in value.items()}
+        return {scrub(name): cover(item, fields.get(name, member), str(name)) for name, item in value.items()}
     if isinstance(value, tuple) and (fields := _fields_of(type(value))):
-        return type(value)(*map(cover, value, fields.values()))
+        return type(value)(*map(cover, value, fields.values(), fields))
     if type(value) in (list, tuple, set, frozenset):
         return type(value)(cover(item, member) for item in value)
     return value
 
 
-def _inert(text: str) -> str:
-    """One line in which nothing moves the cursor, reorders text or hides."""
-    if text.isprintable():
-        return text
-
-    def show(character: str) -> str:
-        if character.isspace():
-            return " "
-        unseen = unicodedata.category(character) in ("Cc", "Cf", "Cs") and character not in _JOINERS
-        return "\ufffd" if unseen else character
-
-    return "".join(map(show, text))
+def _within_limit(summary: str) -> str:
+    if len(summary) > MAX_SUMMARY_CHARACTERS:
+        raise _too_large(f"{MAX_SUMMARY_CHARACTERS:,} characters of summary")
+    return summary
 
 
 def _too_large(limit: str) -> Rejected:

@@ -30,18 +30,18 @@ class Template:
             ) from None
         if not text.strip():
             raise DefinitionError(f"{role} is blank; write a template or leave it out")
-        self._pieces: list[str | Slot] = []
+        self.pieces: list[str | Slot] = []
         for literal, name, spec, conversion in pieces:
-            self._pieces.append(literal)
+            self.pieces.append(literal)
             if name is None:
                 continue
             if not name or conversion or "[" in name or "{" in (spec or ""):
                 raise DefinitionError(f"{role} may hold only field names, as in {{order_id}} or {{order.id}}")
-            self._pieces.append(Slot(tuple(name.split(".")), spec or ""))
-        self.slots = [piece for piece in self._pieces if isinstance(piece, Slot)]
+            self.pieces.append(Slot(tuple(name.split(".")), spec or ""))
+        self.slots = [piece for piece in self.pieces if isinstance(piece, Slot)]
 
     def render(self, fill: Callable[[Slot], str]) -> str:
-        return "".join(fill(piece) if isinstance(piece, Slot) else piece for piece in self._pieces)
+        return "".join(fill(piece) if isinstance(piece, Slot) else piece for piece in self.pieces)
 
 
 def follow(value: Any, path: Sequence[str]) -> Any:
