@@ -14,10 +14,10 @@ from referencing import Registry
 
 from surecall.core.errors import DefinitionError
 from surecall.core.model import Json, JsonObject
-from surecall.core.scrub import REDACTED
 from surecall.tools import keywords, problems, schemas
 from surecall.tools.formats import FORMAT_CHECKER
 from surecall.tools.forms import MAX_EXACT_INTEGER, canonical, digest
+from surecall.tools.placeholders import placeholders as placeholders
 from surecall.tools.problems import Path, Problem, refuse
 
 MAX_DEPTH = 20
@@ -83,23 +83,6 @@ def _plain_scalar(value: Json, path: Path) -> Json:
         advice = f"numbers beyond {MAX_EXACT_INTEGER} lose digits on the way; send it as a string, if allowed"
         raise refuse(Problem("inexact", path, advice))
     return canonical(value)
-
-
-def placeholders(value: Json, path: Path = ()) -> Iterator[Problem]:
-    """Where the model passes on what stood in for a value that it was not shown."""
-    if isinstance(value, str) and REDACTED in value:
-        advice = (
-            f"holds {REDACTED}, which stands for a value that was withheld from you and must not be used; "
-            "do not guess the value, and tell the user if the call cannot be made without it"
-        )
-        yield Problem("withheld", path, advice)
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            yield from placeholders(name, path)
-            yield from placeholders(item, (*path, name))
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from placeholders(item, (*path, index))
 
 
 class Schema:
