@@ -24,7 +24,7 @@ async def one_read_and_one_confirmed_write(rig, billing):
     assert found == {"invoice": "I1", "total": 40, "margin": 7, "number": 1}
 
     chat, card = await card_for(rig)
-    assert card.plan == {"invoice": "I1", "amount": 5, "currency": "EUR", "account": "u1"}
+    assert card.plan == {"invoice": "I1", "amount": 5, "account": "u1"}
     assert len(billing.calls) == 1, "the server calls it read-only, and that counts for nothing"
     done = await chat.confirm(card.id, decision_id="d1")
     assert await chat.confirm(card.id, decision_id="d1") == done

@@ -115,3 +115,12 @@ def test_ordinary_text_is_written(text):
 @pytest.mark.parametrize("unit", ["*", "**a", "****a ", "***** x", "<a", "a***@"])
 def test_repetitive_text_is_judged(unit):
     assert is_placeholder(unit * (200_000 // len(unit)) + "\nto ****")
+
+
+def test_what_the_schema_offers_is_no_mask():
+    tool = from_schema({"properties": {"stars": {"enum": ["***", "****"]}}}, effect="write")
+    assert tool.parse({"stars": "****"}).values == {"stars": "****"}
+
+
+def test_a_write_that_was_made_with_a_mask_can_still_be_settled():
+    assert from_schema({}, effect="write").restore({"to": "****1234"}).values == {"to": "****1234"}

@@ -57,7 +57,8 @@ _SCHEME = re.compile(
 _SIX_DIGITS = re.compile(r"""[\\"']{0,8}(\d{3} ?\d{3})(?![\w-])""")
 _OF_A_SECRET_PIN = re.compile(
     r"\b(?:my|your|his|her|new|old|current|temporary|enter|use|account|atm|upi|debit|bank(?:ing)?|sim|wallet"
-    r"|security|secret|unlock|verification)[ '-]*\Z|\b(?:card|cvv|log ?in|user(?:name)?|password)\b(.{0,40})\Z",
+    r"|security|secret|unlock|verification)[ '-]*\Z"
+    r"|\b(?:card|cvv|log ?in|user(?:name)?|password)\b(.{0,40})\Z",
     re.IGNORECASE | re.DOTALL,
 )
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}

@@ -18,6 +18,7 @@ from surecall.core.modes import Mode
 from surecall.core.progress import Progress
 from surecall.core.results import Effect
 from surecall.tools import sources
+from surecall.tools.callables import name_of
 from surecall.tools.calling import anyone, named_parameters_of, require_positional
 from surecall.tools.invocation import Function, invoke, label
 from surecall.tools.mcp import McpServer
@@ -206,11 +207,7 @@ class Agent:
             options = dict(given)
             name, description = options.pop("name", None), options.pop("description", None)
             if name is None:
-                name = (
-                    sources.snake_case(label(target))
-                    if effect == "action"
-                    else label(getattr(target, "func", target))
-                )
+                name = sources.snake_case(label(target)) if effect == "action" else name_of(target)
             source = sources.of_action if effect == "action" else sources.of_function
             self._add(name, description, effect, target, lambda: source(target), cast(Options, options))
             return target

@@ -15,8 +15,10 @@ from referencing import Registry
 from surecall.core.errors import DefinitionError
 from surecall.core.model import Json, JsonObject
 from surecall.tools import keywords, problems, schemas
+from surecall.tools.defaults import Default, complete, with_defaults
 from surecall.tools.formats import FORMAT_CHECKER
 from surecall.tools.forms import MAX_EXACT_INTEGER, canonical, digest
+from surecall.tools.patterns import Native, matcher
 from surecall.tools.placeholders import placeholders as placeholders
 from surecall.tools.problems import Path, Problem, refuse
 
@@ -32,14 +34,14 @@ class Arguments:
     """Arguments that have passed the schema."""
 
     values: dict[str, Any] = field(repr=False)
-    """Python values by name, with defaults filled in."""
+    """Python values by name. A signature's defaults are filled in; see `Sent` for a JSON Schema's."""
     canonical: Json = field(repr=False)
     """Plain JSON, equal for calls that mean the same."""
     digest: str
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> "Arguments":
-        form = canonical(values)
+        form = canonical(complete(values))
         return cls(values, form, digest(form))
 
 
@@ -88,7 +90,7 @@ def _plain_scalar(value: Json, path: Path) -> Json:
 class Schema:
     """A checked JSON Schema for a tool's arguments."""
 
-    def __init__(self, document: JsonObject) -> None:
+    def __init__(self, document: JsonObject, *, from_types: bool = False) -> None:
         try:
             root = json.loads(json.dumps(document, allow_nan=False))
         except (TypeError, ValueError) as error:
@@ -102,18 +104,33 @@ class Schema:
             dialect.check_schema(root, format_checker=None)
             self._root = {key: held for key, held in root.items() if key not in ("$schema", "$id")}
             self._targets = schemas.references(self._root)
-            for schema in schemas.descendants(self._root):
-                keywords.matcher(schema.get("pattern", ""))
-                problems.lists(schema, "")
         except jsonschema.SchemaError as error:
             raise DefinitionError(f"the schema is invalid at {error.json_path}: {error.message}") from None
-        except re.error as error:
-            raise DefinitionError(f"the pattern {error.pattern!r} is invalid ({error}); correct it") from None
         # An empty registry cannot retrieve anything.
         self._validator = keywords.with_exact_keywords(dialect)(
             self._root, registry=Registry(), format_checker=FORMAT_CHECKER
         )
         self.declared = schemas.for_gemini(self._root)
+        self._compile_patterns(Native if from_types else str)
+
+    def _compile_patterns(self, kind: type[str]) -> None:
+        parts = [part for each in (self._root, *self._targets.values()) for part in schemas.descendants(each)]
+        for part in parts:
+            if "pattern" in part:
+                part["pattern"] = kind(part["pattern"])
+                matcher(part["pattern"])
+            if "patternProperties" in part:
+                part["patternProperties"] = {kind(key): it for key, it in part["patternProperties"].items()}
+        for pattern in (pattern for part in parts for pattern in part.get("patternProperties", ())):
+            matcher(pattern)
+            if any("unevaluatedProperties" in part for part in parts):
+                try:
+                    re.compile(pattern)
+                except re.error:
+                    raise DefinitionError(
+                        f"`unevaluatedProperties` cannot be judged beside the pattern {pattern!r}; "
+                        "use `additionalProperties`"
+                    ) from None
 
     def share_bounds_with_text(self) -> None:
         """Generators write a decimal as "a bounded number, or text". The text must not escape the bounds."""
@@ -128,17 +145,23 @@ class Schema:
                             branch.setdefault(keyword, numbers[0][keyword])
 
     def checked(self, raw: Json, *, close: bool = False) -> JsonObject:
-        """A valid copy of `raw`. With `close`, unlisted fields are refused and defaults are filled in."""
+        """A valid copy of `raw`. With `close`, unlisted fields are refused and defaults are noted."""
         value = _plain_copy(raw)
-        defaults: list[tuple[JsonObject, str, Json]] = []
+        defaults: list[Default] = []
         errors = chain.from_iterable(map(problems.of_schema_error, self._validator.iter_errors(value)))
         unknown = self._unlisted([self._root], value, (), defaults) if close else ()
         with keywords.one_validation():
             if refusal := problems.refusal(chain(unknown, errors)):
                 raise refusal
-        for holder, name, default in defaults:
-            holder.setdefault(name, default)
-        return value
+        noted: JsonObject = with_defaults(value, defaults)
+        return noted
+
+    def defaults_of(self, value: JsonObject) -> list[Default]:
+        """What the schema gives for the fields that `value`, valid or not, leaves out."""
+        defaults: list[Default] = []
+        with keywords.one_validation():
+            list(self._unlisted([self._root], canonical(value), (), defaults))
+        return defaults
 
     def fields(self, path: Sequence[str] = ()) -> list[str]:
         """The fields that the object at `path` may have."""
@@ -173,7 +196,7 @@ class Schema:
             yield from self._parts(more, value)
 
     def _unlisted(
-        self, held: Sequence[Json], value: Json, path: Path, defaults: list[tuple[JsonObject, str, Json]]
+        self, held: Sequence[Json], value: Json, path: Path, defaults: list[Default]
     ) -> Iterator[Problem]:
         """Fields that no part lists, noting omitted defaults on the way.
 
@@ -193,7 +216,7 @@ class Schema:
         ]
         closed = self._is_closed(parts, value, top=not path)
         for name in sorted(value):
-            listed = name in known or any(problems.lists(part, name) for part in parts)
+            listed = name in known or any(keywords.lists(part, name) for part in parts)
             if not listed and (closed or (not path and problems.names_identity(name))):
                 yield problems.unknown_field((*path, name), dict.fromkeys(known))
             elif isinstance(value[name], dict | list):
@@ -202,7 +225,7 @@ class Schema:
         for part in parts:
             for name, schema in part.get("properties", {}).items():
                 if name not in value:
-                    defaults += [(value, name, default) for default in self._default(schema, (*path, name))]
+                    defaults += [Default(path, name, it) for it in self._default(schema, (*path, name))]
 
     def _is_closed(self, parts: list[JsonObject], value: JsonObject, *, top: bool) -> bool:
         if any(part.keys() & {"additionalProperties", "unevaluatedProperties"} for part in parts):
@@ -221,13 +244,15 @@ class Schema:
         if not isinstance(schema, dict):
             return
         stated = self._targets.get(schema.get("$ref", ""), {}) | schema
-        if "default" in stated and self._fits(schema, stated["default"]) and len(path) <= MAX_DEPTH:
-            default = canonical(stated["default"])
-            inner: list[tuple[JsonObject, str, Json]] = []
-            if not list(self._unlisted([schema], default, path, inner)):
-                for holder, name, item in inner:
-                    holder.setdefault(name, item)
-                yield default
+        if "default" not in stated or len(path) > MAX_DEPTH:
+            return
+        default = canonical(stated["default"])
+        # Stored digests leave out a null that only `nullable` allows, and null is what a check gets anyway.
+        if default is None and stated.get("nullable") and "null" not in stated.get("type", ()):
+            return
+        inner: list[Default] = []
+        if self._fits(schema, default) and not list(self._unlisted([schema], default, path, inner)):
+            yield complete(with_defaults(default, [it._replace(path=it.path[len(path) :]) for it in inner]))
 
 
 def _item(schema: JsonObject, index: int) -> Json:
@@ -238,9 +263,7 @@ def _item(schema: JsonObject, index: int) -> Json:
 
 
 def _property(schema: JsonObject, name: str) -> list[Json]:
-    found = [
-        held for pattern, held in schema.get("patternProperties", {}).items() if re.search(pattern, name)
-    ]
+    found = [held for pattern, held in schema.get("patternProperties", {}).items() if matcher(pattern)(name)]
     if name in schema.get("properties", ()):
         found.append(schema["properties"][name])
     return found or [schema.get("additionalProperties")]

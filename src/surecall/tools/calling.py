@@ -2,12 +2,20 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Collection, Mapping
-from typing import Any, get_args
+from copy import copy
+from types import NoneType
+from typing import Any
 
 from surecall.core.context import Context
 from surecall.core.errors import DefinitionError
-from surecall.tools.invocation import Function, invoke, label
+from surecall.tools import callables, hints
+from surecall.tools.defaults import complete
+from surecall.tools.invocation import Function, invoke
+
+# These judge what a call means. Other hooks may pass the arguments on, so they get what was sent.
+_JUDGING = ("authorize", "check", "resource", "intent")
 
 
 async def anyone() -> bool:
@@ -21,8 +29,13 @@ def parameters_of(fn: Function, role: str) -> list[inspect.Parameter]:
         raise DefinitionError(f"{role} is a {type(fn).__name__}; pass a function")
     if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
         raise DefinitionError(f"{role} is a generator; return a value, such as a list, instead of yielding")
-    given = fn.keywords if isinstance(fn, functools.partial) else {}
-    return [parameter for name, parameter in inspect.signature(fn).parameters.items() if name not in given]
+    try:
+        return callables.open_parameters(fn)
+    except (TypeError, ValueError):  # Their messages would quote what is bound, which may be a secret.
+        raise DefinitionError(
+            f"{role} has no signature, or binds arguments that its function does not take; "
+            "pass a function that names its parameters"
+        ) from None
 
 
 def named_parameters_of(fn: Function, role: str) -> list[inspect.Parameter]:
@@ -41,19 +54,36 @@ def require_positional(fn: Function, role: str, *names: str) -> None:
         raise DefinitionError(f"{role} must take ({', '.join(names)}): {error}") from None
 
 
-def is_context(name: str, annotation: object) -> bool:
-    if name.lstrip("_") == "ctx":
+def is_context(fn: Function, parameter: inspect.Parameter, namespace: hints.Namespace) -> bool:
+    """Whether the parameter takes Surecall's `Context`, by its type or by the name `ctx`."""
+    is_named = parameter.name.lstrip("_") == "ctx"
+    try:
+        hint = hints.hint_of(fn, parameter.name, namespace)
+    except DefinitionError:  # Imported for type checking alone, so only its spelling is known.
+        spelt = re.findall(r"[\w.]*\bContext\b", str(parameter.annotation))
+        if spelt == ["surecall.Context"] or (is_named and spelt == ["Context"]):
+            return True
+        if is_named or spelt == ["Context"]:
+            raise
+        return False
+    kinds = [kind for kind in hints.alternatives(hint) if kind is not NoneType]
+    if Context in kinds or (is_named and (hint is None or kinds in ([Any], [object]))):
         return True
-    if isinstance(annotation, str):
-        return annotation.strip("'\"").rpartition(".")[2] == "Context"
-    return annotation is Context or Context in get_args(annotation)
+    if is_named:
+        kind = f"{hint.__module__}.{hint.__qualname__}" if inspect.isclass(hint) else hint
+        raise DefinitionError(
+            f"`{parameter.name}` of {callables.name_of(fn)} is annotated {kind}, but that name always gets "
+            "surecall.Context; annotate it so, or rename the parameter"
+        )
+    return False
 
 
 class Call:
     """A function, and where each of its parameters comes from.
 
     `supplied` maps a parameter to one of the things Surecall supplies, such as "ctx". Any other parameter
-    gets the tool argument of its name; failing that its own default, or None.
+    gets the tool argument of its name; failing that its own default, or None. "args" is all the arguments
+    with their defaults, and "sent" is the same without those of a JSON Schema.
     """
 
     def __init__(
@@ -65,12 +95,13 @@ class Call:
 
     def bound(self, values: Mapping[str, Any], **supplies: Any) -> "functools.partial[Any]":
         positional, keywords = [], {}
+        completed = complete(values)
         for parameter in self._parameters:
             if source := self._supplied.get(parameter.name):
-                value = dict(values) if source == "args" else supplies[source]
+                value = ({"args": completed, "sent": copy(values)} | supplies)[source]
             else:
                 default = None if parameter.default is parameter.empty else parameter.default
-                value = values.get(parameter.name, default)
+                value = completed.get(parameter.name, default)
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 positional.append(value)
             else:
@@ -86,16 +117,17 @@ def bind_check(
 ) -> Call:
     """Match a check's parameters to a tool. A `shared` check serves tools with differing arguments."""
     parameters = named_parameters_of(fn, role)
-    supplied = {}
+    supplied, namespace = {}, hints.namespace_of(fn)
     for parameter in parameters:
         name = parameter.name
-        source = "ctx" if is_context(name, parameter.annotation) else name.lstrip("_")
+        source = "ctx" if is_context(fn, parameter, namespace) else name.lstrip("_")
         if source in supplies:
-            supplied[name] = source
+            supplied[name] = "sent" if source == "args" and role not in _JUDGING else source
         elif name not in arguments and not (shared and parameter.default is not parameter.empty):
             offered = ", ".join([*supplies, *arguments])
             remedy = ", or give it a default, as it serves every tool" if shared else ""
             raise DefinitionError(
-                f"{role} ({label(fn)}) takes `{name}`, which is not available; name any of: {offered}{remedy}"
+                f"{role} ({callables.name_of(fn)}) takes `{name}`, which is not available; "
+                f"name any of: {offered}{remedy}"
             )
     return Call(fn, parameters, supplied)

@@ -1,4 +1,4 @@
-"""Reading type hints and docstrings."""
+"""Reading type hints."""
 
 import dataclasses
 import inspect
@@ -6,11 +6,9 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from functools import partial
 from types import FrameType, SimpleNamespace, UnionType
-from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
-import griffe
 from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaError, core_schema
@@ -18,7 +16,7 @@ from typing_extensions import is_typeddict
 
 from surecall.core.errors import DefinitionError
 from surecall.core.model import Json, JsonObject
-from surecall.tools import schemas
+from surecall.tools import callables, schemas
 from surecall.tools.forms import canonical
 from surecall.tools.invocation import Function, label
 from surecall.tools.shaping.declared import unwrap
@@ -26,15 +24,9 @@ from surecall.tools.shaping.declared import unwrap
 Namespace = dict[str, Any]
 
 
-def _underlying(fn: Function) -> Any:
-    while isinstance(fn, partial):
-        fn = fn.func
-    return inspect.unwrap(fn if inspect.isroutine(fn) or inspect.isclass(fn) else fn.__call__)  # type: ignore[operator]
-
-
 def namespace_of(fn: Function) -> Namespace:
     """The names that `fn`'s annotations may use, with those of the functions still defining it."""
-    function = _underlying(fn)
+    *outer, function = callables.layers(fn)
     module = getattr(function, "__globals__", {})
     names: Namespace = {}
     frame: FrameType | None = sys._getframe()
@@ -42,13 +34,14 @@ def namespace_of(fn: Function) -> Namespace:
         if frame.f_globals is module and function.__qualname__.startswith(f"{frame.f_code.co_qualname}."):
             names = {**frame.f_locals, **names}
         frame = frame.f_back
-    owner = inspect.getmembers_static(type(fn.__self__), inspect.isclass) if inspect.ismethod(fn) else ()
-    return {**module, **names, **dict(owner)}
+    for method in filter(inspect.ismethod, outer):
+        names |= inspect.getmembers_static(type(method.__self__), inspect.isclass)
+    return {**module, **names}
 
 
 def hint_of(fn: Function, name: str, namespace: Namespace) -> Any:
     """The resolved annotation of a parameter or of "return", or None if there is none."""
-    written = getattr(_underlying(fn), "__annotations__", {})
+    written = getattr(callables.layers(fn)[-1], "__annotations__", {})
     if name not in written:
         return None
     holder = SimpleNamespace(__annotations__={name: written[name]})
@@ -56,7 +49,7 @@ def hint_of(fn: Function, name: str, namespace: Namespace) -> Any:
         return get_type_hints(holder, namespace, include_extras=True)[name]
     except (NameError, TypeError, AttributeError, SyntaxError) as error:
         raise DefinitionError(
-            f"the `{name}` annotation of {label(fn)} cannot be resolved ({error}); "
+            f"the `{name}` annotation of {callables.name_of(fn)} cannot be resolved ({error}); "
             "define or import the type before the tool, outside `if TYPE_CHECKING`"
         ) from None
 
@@ -155,34 +148,3 @@ def has_path(annotation: Any, path: Sequence[str], namespace: Namespace) -> bool
         if path[0] in fields and has_path(fields[path[0]], path[1:], namespace):
             return True
     return False
-
-
-class Docs(NamedTuple):
-    description: str
-    parameters: dict[str, str]
-
-
-def docs_of(source: Any) -> Docs:
-    while isinstance(source, partial):
-        source = source.func
-    text = inspect.cleandoc(source.__doc__ or "")
-    if dataclasses.is_dataclass(source) and text.startswith(f"{label(source)}("):
-        text = ""  # Generated, and says nothing of what the tool does.
-    style: griffe.DocstringStyle = "google"
-    if re.search(r"^:(param|arg|returns?|raises)\b", text, re.MULTILINE):
-        style = "sphinx"
-    elif re.search(r"^\w[\w ]*\n-{3,}$", text, re.MULTILINE):
-        style = "numpy"
-    else:  # griffe sees a section only after a blank line.
-        text = re.sub(r"(?<=.)\n(?=(Args|Arguments|Parameters|Returns|Raises):\n)", "\n\n", text)
-    prose = []
-    parameters: dict[str, str] = {}
-    # The leading line keeps the indentation of a docstring that opens with a section.
-    for section in griffe.parse(griffe.Docstring(f".\n\n{text}"), style, warnings=False):
-        if isinstance(section, griffe.DocstringSectionText):
-            prose.append(section.value)
-        elif isinstance(section, griffe.DocstringSectionAdmonition):
-            prose.append(f"{section.title}: {section.value.description}")
-        elif isinstance(section, griffe.DocstringSectionParameters | griffe.DocstringSectionOtherParameters):
-            parameters |= {each.name: " ".join(each.description.split()) for each in section.value}
-    return Docs("\n\n".join(prose).removeprefix(".").strip(), parameters)

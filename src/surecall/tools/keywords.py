@@ -1,7 +1,6 @@
-"""JSON Schema keywords whose stock versions are inexact, or slow on hostile input."""
+"""JSON Schema keywords whose stock versions are inexact, read patterns as Python does, or are slow."""
 
 import functools
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,33 +11,59 @@ from typing import Any
 
 import jsonschema
 from jsonschema.validators import extend
-from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from surecall.core.model import Json
+from surecall.core.model import Json, JsonObject
 from surecall.tools.formats import is_bounded
 from surecall.tools.forms import dumps
+from surecall.tools.patterns import matcher
 
 NUMERIC = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 
 _Keyword = Callable[[Any, Any, Json, Any], Iterator[jsonschema.ValidationError]]
 _ERRORS_PER_REFERENCE = 5
+_MAY_REFUSE_NULL = ("type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf")
 _VERDICTS: ContextVar[dict[tuple[str, int], tuple[Json, list[jsonschema.ValidationError]]]] = ContextVar(
     "verdicts"
 )
 
 
-@functools.cache
-def matcher(pattern: str) -> Callable[[str], object]:
-    """Rust's engine runs in linear time, and its `$` lets no trailing newline through."""
-    try:
-        return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
-    except SchemaError:  # Look-around and back-references need Python's.
-        return re.compile(re.sub(r"(?<!\\)\$$", r"\\Z", pattern)).search
-
-
 def _pattern(_: Any, pattern: str, value: Json, __: Any) -> Iterator[jsonschema.ValidationError]:
     if isinstance(value, str) and not matcher(pattern)(value):
         yield jsonschema.ValidationError("pattern")
+
+
+def lists(schema: JsonObject, name: str) -> bool:
+    """Whether an object schema describes this field."""
+    patterns = schema.get("patternProperties", ())
+    return name in schema.get("properties", ()) or any(matcher(pattern)(name) for pattern in patterns)
+
+
+def _pattern_properties(
+    validator: Any, rules: JsonObject, value: Json, _: Any
+) -> Iterator[jsonschema.ValidationError]:
+    for pattern, rule in rules.items() if isinstance(value, dict) else ():
+        for name in filter(matcher(pattern), value):
+            yield from validator.descend(value[name], rule, path=name, schema_path=pattern)
+
+
+def _additional_properties(
+    validator: Any, rule: Json, value: Json, schema: JsonObject
+) -> Iterator[jsonschema.ValidationError]:
+    others = [name for name in value if not lists(schema, name)] if isinstance(value, dict) else []
+    if rule is False and others:
+        yield jsonschema.ValidationError("additionalProperties")
+    for name in others if isinstance(rule, dict) else ():
+        yield from validator.descend(value[name], rule, path=name)
+
+
+def _unless_nullable(keyword: _Keyword) -> _Keyword:
+    """OpenAPI 3.0, and Gemini's own schemas, allow null by `nullable: true`."""
+
+    def judge(validator: Any, rule: Any, value: Json, schema: Any) -> Iterator[jsonschema.ValidationError]:
+        if value is not None or schema.get("nullable") is not True:
+            yield from keyword(validator, rule, value, schema)
+
+    return judge
 
 
 def _multiple_of(_: Any, step: float, value: Json, __: Any) -> Iterator[jsonschema.ValidationError]:
@@ -92,7 +117,14 @@ def with_exact_keywords(dialect: Any) -> Any:
             verdicts[key] = value, list(islice(errors, _ERRORS_PER_REFERENCE))  # Holding `value` pins its id.
         yield from map(jsonschema.ValidationError.create_from, verdicts[key][1])
 
-    keywords = {"pattern": _pattern, "multipleOf": _multiple_of, "uniqueItems": _unique_items, "$ref": ref}
-    known = dialect.VALIDATORS | keywords
-    numeric = {name: _also_for_text(known[name]) for name in NUMERIC if name in known}
-    return extend(dialect, keywords | numeric)  # type: ignore[no-untyped-call]
+    known = dialect.VALIDATORS | {
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": _additional_properties,
+        "multipleOf": _multiple_of,
+        "uniqueItems": _unique_items,
+        "$ref": ref,
+    }
+    known |= {name: _also_for_text(known[name]) for name in NUMERIC if name in known}
+    known |= {name: _unless_nullable(known[name]) for name in _MAY_REFUSE_NULL if name in known}
+    return extend(dialect, known)  # type: ignore[no-untyped-call]

@@ -18,6 +18,7 @@ from surecall.core.model import Json, JsonObject
 from surecall.tools import hints, problems
 from surecall.tools.arguments import Arguments, Schema
 from surecall.tools.calling import Call, is_context, named_parameters_of
+from surecall.tools.defaults import Defaulted, with_defaults
 from surecall.tools.invocation import Function, label
 
 
@@ -40,6 +41,12 @@ class SchemaParameters:
     def parse(self, raw: Json) -> Arguments:
         return Arguments.of(self._schema.checked(raw, close=True))
 
+    def with_defaults(self, plan: Any, kind: type[Defaulted]) -> Any:
+        """A plan made from the arguments answers for their defaults as they did."""
+        if not isinstance(plan, dict):
+            return plan
+        return with_defaults(plan, self._schema.defaults_of(plan), kind)
+
     def has(self, path: Sequence[str]) -> bool:
         return path[-1] in self._schema.fields(path[:-1])
 
@@ -53,7 +60,7 @@ class _ClosedSchema(hints.StableSchema):
         return _closed(super().model_schema(schema))
 
     def dataclass_schema(self, schema: core_schema.DataclassSchema) -> JsonSchemaValue:
-        if schema["cls"] is Context:
+        if issubclass(schema["cls"], Context):
             raise DefinitionError("the model would choose the Context; take it as a parameter of its own")
         generated = _closed(super().dataclass_schema(schema))
         if generated.get("description", "").startswith(f"{schema['cls'].__name__}("):
@@ -103,11 +110,10 @@ class TypedParameters:
         fields, supplied = {}, {}
         for parameter in signature:
             name = parameter.name
-            hint = None if is_context(name, parameter.annotation) else hints.hint_of(fn, name, self.namespace)
-            if is_context(name, hint or parameter.annotation):
+            if is_context(fn, parameter, self.namespace):
                 supplied[name] = "ctx"
             else:
-                fields[name] = self._field(parameter, hint)
+                fields[name] = self._field(parameter, hints.hint_of(fn, name, self.namespace))
         self.call = Call(fn, signature, supplied)
         self.names = list(fields)
         self._fields = fields
@@ -121,10 +127,16 @@ class TypedParameters:
             document = self._adapter.json_schema(schema_generator=_ClosedSchema)
         except PydanticUserError as error:
             raise hints.unsupported("a parameter", error) from None
-        for name, schema in zip(fields, document["properties"].values(), strict=True):
+        self.notes: list[str] = []
+        """Where a parameter is described twice, the text for which the schema has no room."""
+        for name, (key, schema) in zip(fields, document["properties"].items(), strict=True):
             if docs.get(name):
-                schema.setdefault("description", docs[name])
-        self._schema = Schema(document)
+                kept = schema.setdefault("description", docs[name])
+                shared = document.get("$defs", {}).get(schema.get("$ref", "").removeprefix("#/$defs/"), {})
+                self.notes += [
+                    f"{key}: {it}" for it in (docs[name], shared.get("description", kept)) if it != kept
+                ]
+        self._schema = Schema(document, from_types=True)
         self.declared = self._schema.declared
 
     def _field(self, parameter: inspect.Parameter, hint: Any) -> Any:

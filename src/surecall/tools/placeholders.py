@@ -25,9 +25,9 @@ _MARKUP = re.compile(
 # After a letter, stars are a censored word.
 _STARS = re.compile(r"(?<![A-Za-z*])(?:\*{4}|\*{10})(?!\*|ing\b)")
 _ADVICE = (
-    "holds a mask or a placeholder, which stands for a value that was withheld from you and must not be used; "
-    "leave the field out or write it without that part, do not guess the value, and tell the user if the call "
-    "cannot be made without it"
+    "holds a mask or a placeholder, which stands for a value that was withheld from you and must not be "
+    "used; leave the field out or write it without that part, do not guess the value, and tell the user if "
+    "the call cannot be made without it"
 )
 
 

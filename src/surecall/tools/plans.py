@@ -16,6 +16,7 @@ from surecall.core.model import Json
 from surecall.core.scrub import REDACTED, keeping_amounts, scrub, scrub_text
 from surecall.tools import hints, untyped
 from surecall.tools.calling import require_positional
+from surecall.tools.defaults import Defaulted, complete
 from surecall.tools.forms import canonical, digest, dumps, lossless
 from surecall.tools.invocation import Function, invoke
 from surecall.tools.sentences import Piece, Value, pieces_of, sentence
@@ -46,7 +47,9 @@ class Planner:
         namespace: hints.Namespace,
         summary: str | Function | None,
         has: Callable[[Sequence[str]], bool] | None = None,
+        defaulted: Function | None = None,
     ) -> None:
+        self._defaulted = defaulted
         self._title = title
         self._annotation = annotation
         self._fields_known = has is not None
@@ -85,7 +88,8 @@ class Planner:
 
     def restore(self, stored: Json) -> Any:
         plan = self._adapter.validate_json(json.dumps(stored), by_name=True, by_alias=False)
-        return untyped.untagged(plan) if self._tagged else plan
+        plan = untyped.untagged(plan) if self._tagged else plan
+        return self._defaulted(plan) if self._defaulted else plan
 
     async def keep(self, prepared: Any) -> Plan:
         stored, plan = self._round_trip(prepared)
@@ -142,6 +146,9 @@ class Planner:
         return [f"{self._title} (", *details[1:], ")?"] if details else [f"{self._title}?"]
 
     def _fill(self, slot: Slot, plan: Any, shown: Json) -> Piece:
+        if self._defaulted and _deepest(shown, slot.path) is None:  # Left out, so its default applies.
+            plan = complete(plan)
+            shown = self._shaper.display(plan)
         value, shaper = follow(plan, slot.path), self._slots[slot]
         if shaper is None:
             if not self._fields_known and not (isinstance(shown, dict) and slot.path[0] in shown):
@@ -171,7 +178,7 @@ def _members(value: Any) -> dict[Any, Any]:
 def _difference(given: Any, restored: Any, path: tuple[str, ...] = ()) -> str:
     """Names the first field that changed, and never its value."""
     place = f"`{'.'.join(path)}`" if path else "it"
-    if type(given) is not type(restored):
+    if type(given) is not type(restored) and not (isinstance(given, dict) and isinstance(restored, dict)):
         return f"{place} goes in as {type(given).__name__} and comes back as {type(restored).__name__}"
     after = _members(restored)
     for name, item in _members(given).items():
@@ -237,7 +244,8 @@ def _concealed(value: Any, annotation: Any, on_card: set[Json], path: tuple[str,
     member = declared.Field(Union[*held] if held else Any)
     if isinstance(value, dict):
         fields = _fields_of(annotation)
-        return {scrub(name): cover(item, fields.get(name, member), str(name)) for name, item in value.items()}
+        covered = {scrub(name): cover(it, fields.get(name, member), str(name)) for name, it in value.items()}
+        return type(value)(covered, value.defaults) if isinstance(value, Defaulted) else covered
     if isinstance(value, tuple) and (fields := _fields_of(type(value))):
         return type(value)(*map(cover, value, fields.values(), fields))
     if type(value) in (list, tuple, set, frozenset):

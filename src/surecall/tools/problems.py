@@ -12,6 +12,7 @@ from surecall.core.errors import InvalidArguments
 from surecall.core.scrub import scrub_text
 from surecall.tools.formats import FORMATS
 from surecall.tools.forms import dumps
+from surecall.tools.keywords import lists
 
 Path = tuple[str | int, ...]
 
@@ -113,12 +114,6 @@ def of_schema_error(error: jsonschema.ValidationError, within: Path = ()) -> Ite
     else:
         advice = _ADVICE.get(keyword, f"must satisfy the declared `{keyword}`: {{}}")
         yield Problem(keyword, path, advice.format(_clip(rule if isinstance(rule, str) else dumps(rule))))
-
-
-def lists(schema: dict[str, Any], name: str) -> bool:
-    """Whether an object schema describes this field."""
-    patterns = schema.get("patternProperties", ())
-    return name in schema.get("properties", ()) or any(re.search(pattern, name) for pattern in patterns)
 
 
 def _of_alternatives(error: jsonschema.ValidationError, path: Path) -> Iterator[Problem]:

@@ -134,3 +134,8 @@ def for_gemini(root: JsonObject) -> JsonObject:
     for number, ref in enumerate(recurring, 1):
         declared.setdefault("$defs", {})[f"shape{number}"] = rewrite(targets[ref], ())
     return declared
+
+
+def choices(schema: JsonObject) -> set[str]:
+    """The texts that a declared schema offers, anywhere in it."""
+    return {it for part in descendants(schema) for it in part.get("enum", ()) if isinstance(it, str)}

@@ -6,8 +6,7 @@ The application's own words are trusted. Values come from the model, and so from
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from itertools import groupby
-from os.path import commonprefix
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from surecall.core.model import Json
@@ -127,7 +126,8 @@ def pieces_of(text: str, values: Iterable[str]) -> list[Piece]:
     for value in {_folded(_BLANKS.sub(" ", value).strip()) for value in values} - {""}:
         at = -1
         while (at := folded.find(value[:_RECOGNISABLE_START], at + 1)) >= 0:
-            end = at + len(commonprefix([value, folded[at : at + len(value)]]))
+            pairs = zip(value, folded[at:], strict=False)
+            end = at + sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
             if len(value) >= _RECOGNISABLE_START or not (_splits_word(text, at) or _splits_word(text, end)):
                 is_value[at:end] = [True] * (end - at)
     runs = groupby(zip(is_value, text, strict=True), key=lambda pair: pair[0])

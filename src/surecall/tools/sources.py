@@ -3,13 +3,15 @@
 import inspect
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from surecall.core.errors import DefinitionError
 from surecall.core.model import Json, JsonObject
 from surecall.core.results import Effect
-from surecall.tools import hints
-from surecall.tools.calling import Call, is_context, named_parameters_of, require_positional
+from surecall.tools import docstrings, hints
+from surecall.tools.calling import Call, is_context, named_parameters_of, parameters_of, require_positional
+from surecall.tools.defaults import Defaulted, Sent
 from surecall.tools.invocation import Function, label
 from surecall.tools.parameters import Parameters, SchemaParameters, TypedParameters
 
@@ -31,6 +33,10 @@ class Source:
     """The hooks that an action class has as methods, by the name of their option."""
     origin: Json = None
     """What else the version depends on, such as an MCP server's own declaration."""
+    notes: tuple[str, ...] = ()
+    """The rest of the docstring, for the model. The version does not depend on it."""
+    defaulted: Function | None = None
+    """Lets a stored plan answer for the defaults of a JSON Schema."""
 
 
 def snake_case(name: str) -> str:
@@ -40,10 +46,17 @@ def snake_case(name: str) -> str:
 def of_function(fn: Function) -> Source:
     if inspect.isclass(fn):
         raise DefinitionError("a read or a write is a function; declare a class with `action`")
-    docs = hints.docs_of(fn)
+    docs = docstrings.of(fn)
     parameters = TypedParameters(fn, "the tool", docs.parameters)
     result = hints.hint_of(fn, "return", parameters.namespace)
-    return Source(docs.description, parameters, parameters.call, result, parameters.namespace)
+    return Source(
+        docs.description,
+        parameters,
+        parameters.call,
+        result,
+        parameters.namespace,
+        notes=(*parameters.notes, *docs.notes),
+    )
 
 
 def of_action(action: Any) -> Source:
@@ -60,11 +73,13 @@ def of_action(action: Any) -> Source:
                 f"the class needs arguments; register an instance: agent.action(...)({label(action)}(...))"
             ) from None
         action = action()
-    docs, prepare_docs = hints.docs_of(type(action)), hints.docs_of(action.prepare)
-    parameters = TypedParameters(action.prepare, "prepare", docs.parameters | prepare_docs.parameters)
+    docs = docstrings.of(action.prepare, owner=type(action))
+    parameters = TypedParameters(action.prepare, "prepare", docs.parameters)
     namespace = hints.namespace_of(action.commit)
     signature = named_parameters_of(action.commit, "commit")
-    supplied = {each.name: "ctx" if is_context(each.name, each.annotation) else "plan" for each in signature}
+    supplied = {
+        each.name: "ctx" if is_context(action.commit, each, namespace) else "plan" for each in signature
+    }
     plans = [name for name, source in supplied.items() if source == "plan"]
     if len(plans) != 1:
         raise DefinitionError("commit must take (ctx, plan); put all that it needs in the plan")
@@ -73,13 +88,14 @@ def of_action(action: Any) -> Source:
     if plan in (None, type(None)):
         raise DefinitionError("the plan has no type; annotate what prepare returns, such as a pydantic model")
     return Source(
-        docs.description or prepare_docs.description,
+        docs.description,
         parameters,
         parameters.call,
         hints.hint_of(action.commit, "return", namespace),
         namespace | parameters.namespace,
         commit=Call(action.commit, signature, supplied),
         plan=plan,
+        notes=(*parameters.notes, *docs.notes),
         methods={name: hook for name in _HOOKS if (hook := getattr(action, name, None))},
     )
 
@@ -88,24 +104,38 @@ async def _arguments_as_plan(_: object, args: JsonObject) -> JsonObject:
     return args
 
 
-def _positional(fn: Function, role: str, second: str) -> Call:
+def _positional(fn: Function, role: str, second: str, source: str) -> Call:
     require_positional(fn, role, "ctx", second)
+    is_context(fn, parameters_of(fn, role)[0], hints.namespace_of(fn))  # Refuses a `ctx` of another type.
     signature = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in ("ctx", second)]
-    return Call(fn, signature, {"ctx": "ctx", second: second})
+    return Call(fn, signature, {"ctx": "ctx", second: source})
 
 
-def of_schema(schema: JsonObject, effect: Effect, handler: Function, prepare: Function | None) -> Source:
+def of_schema(
+    schema: JsonObject,
+    effect: Effect,
+    handler: Function,
+    prepare: Function | None,
+    *,
+    fill_reads: bool = True,
+) -> Source:
+    """A read changes nothing, so its handler can be given the defaults outright."""
     parameters = SchemaParameters(schema)
-    call = _positional(handler, "handler", "plan" if effect == "action" else "args")
+    if effect == "action":
+        call = _positional(handler, "handler", "plan", "plan")
+    else:
+        call = _positional(handler, "handler", "args", "args" if effect == "read" and fill_reads else "sent")
     namespace = hints.namespace_of(handler)
     result = hints.hint_of(handler, "return", namespace)
     if effect != "action":
         if prepare is not None:
             raise DefinitionError(f'`prepare` is not for a {effect}; remove it, or pass effect="action"')
         return Source("", parameters, call, result, namespace)
-    body = _positional(prepare or _arguments_as_plan, "prepare", "args")
+    body = _positional(prepare or _arguments_as_plan, "prepare", "args", "sent")
     plan = None
     if prepare is not None:
         namespace |= hints.namespace_of(prepare)
         plan = hints.hint_of(prepare, "return", namespace)
-    return Source("", parameters, body, result, namespace, call, plan, plan_is_arguments=prepare is None)
+    # A `prepare` may leave a field out on purpose, so `get` must not find it in that plan.
+    defaulted = partial(parameters.with_defaults, kind=Sent if prepare is None else Defaulted)
+    return Source("", parameters, body, result, namespace, call, plan, prepare is None, defaulted=defaulted)

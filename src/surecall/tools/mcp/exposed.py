@@ -79,7 +79,7 @@ class Exposed:
         if self.effect == "action":
             source = sources.of_schema(shown, "action", self._send, self._prepare)
         else:
-            source = sources.of_schema(shown, self.effect, self._run, None)
+            source = sources.of_schema(shown, self.effect, self._run, None, fill_reads=False)
         description = self.description or self._declared.get("description", "")
         if (size := len(dumps([description, source.parameters.declared]).encode())) > MAX_DECLARATION_BYTES:
             raise DefinitionError(

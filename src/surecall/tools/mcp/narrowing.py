@@ -56,6 +56,7 @@ def _with_fields(schema: JsonObject, fields: Mapping[str, JsonObject]) -> JsonOb
 def _with_bounds(given: Json, bounds: JsonObject) -> JsonObject:
     schema = dict(given) if isinstance(given, dict) else {}
     schema.pop("default", None)
+    schema.pop("nullable", None)
     also = [*schema.get("allOf", ()), *bounds.get("allOf", ())]
     if "$ref" in schema:  # Before draft 2019, whatever stands beside it is ignored.
         also.append({"$ref": schema.pop("$ref")})
