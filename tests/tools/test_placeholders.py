@@ -65,6 +65,7 @@ def circle():
         to_json(circle())[0],
         cut_text("x" * 2_000, 100),
         "[cut: nested deeper than 32 levels]",
+        "[cut: The result has more than 16,000,000 bytes]",
         "<unreadable Row>",
         "[in files]",
     ],

@@ -8,7 +8,8 @@ from surecall.core.scrub import REDACTED
 from surecall.tools.problems import Path, Problem
 
 _ANYWHERE = re.compile(
-    rf"{re.escape(REDACTED)}|\[in files\]|\[cut: (?:circular reference|nested deeper than |(?:more than )?\d)"
+    rf"{re.escape(REDACTED)}|\[in files\]"
+    r"|\[cut: (?:circular reference|nested deeper than |(?:The result has )?(?:more than )?\d)"
     r"|<(?:unreadable \w+|integer of [\d,]+ bits|[\d,]+ bytes)>|\d more fields did not fit"
     r"|\*{4}\d{4}(?!\d)|[^@\s]\*{3}@[\w-]+\.\w"
 )
