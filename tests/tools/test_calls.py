@@ -103,10 +103,10 @@ async def test_schema_tool_checks_take_all_arguments_or_name_them():
 
 def test_keys_are_canonical():
     tool = declare(pay, "write", resource="order:{order.id}", intent="pay:{order.id}:{amount}")
-    assert tool.resource(tool.parse(PAYMENT)) == "order:A"
+    assert tool.resource(CTX, tool.parse(PAYMENT)) == "order:A"
     assert tool.intent(CTX, tool.parse(PAYMENT)) == tool.intent(CTX, tool.parse(PAYMENT | {"amount": 10.5}))
     tool = declare(pay, "write", resource=lambda order: order.id, intent=lambda ctx: ctx.principal.user)
-    assert (tool.resource(tool.parse(PAYMENT)), tool.intent(CTX, tool.parse(PAYMENT))) == ("A", "u1")
+    assert (tool.resource(CTX, tool.parse(PAYMENT)), tool.intent(CTX, tool.parse(PAYMENT))) == ("A", "u1")
 
 
 PAIR = from_schema({"properties": {"a": {}, "b": {}}}, effect="write", intent="{a}{b}")
@@ -125,7 +125,8 @@ async def test_compensation_gets_the_typed_result_and_not_found_is_no_receipt():
         pay, "write", parallel=True, compensate=lambda result: result, reconcile=lambda order: False
     )
     arguments = tool.parse(PAYMENT)
-    assert await tool.compensate(CTX, arguments, {"amount": "10.50"}) == await tool.run(CTX, arguments)
+    result = tool.result_type.restore({"amount": "10.50"})
+    assert await tool.compensate(CTX, arguments, result) == await tool.run(CTX, arguments)
     assert await tool.reconcile(CTX, arguments, None) is None
 
 
@@ -170,4 +171,4 @@ async def test_a_request_to_exit_becomes_an_ordinary_error(raised, seen):
 def test_a_resource_function_cannot_exit_either():
     tool = declare(pay, "write", resource=lambda: sys.exit(1))
     with pytest.raises(RuntimeError, match="SystemExit"):
-        tool.resource(tool.parse(PAYMENT))
+        tool.resource(CTX, tool.parse(PAYMENT))
