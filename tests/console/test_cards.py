@@ -88,4 +88,3 @@ async def test_a_second_card_for_what_was_just_paid_says_so(visit):
     await tab.shows("Refund 10", "Paid.")
     await tab.say("Has that gone through?")
     await expect(tab.cards.get_by_role("note")).to_contain_text("already done")
-    await tab.page.screenshot(path="/tmp/warning.png")

@@ -140,7 +140,6 @@ async def test_an_operator_acknowledges_an_incident(visit):
     await expect(listed).to_contain_text("Went through after it was declared failed")
     await staff.link("Send voucher").click()
     await staff.page.get_by_label("What was done about it?").fill("No second one was sent")
-    await staff.page.screenshot(path="/tmp/incident.png")
     await staff.button("Acknowledge the incident").click()
     await expect(listed).to_contain_text("None.")
     await expect(staff.page.get_by_role("main")).to_contain_text("No second one was sent")

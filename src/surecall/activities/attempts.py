@@ -76,7 +76,7 @@ async def _call(tool: Tool, claimed: Entry, gate: StartingGate, undone: object) 
     context = context_of(request.proposal, claimed.key, request.principal)
     if request.plan:
         return await tool.commit(context, request.plan.stored)
-    arguments = tool.parse(request.proposal.arguments)
+    arguments = tool.restore(request.proposal.arguments)
     return await (
         tool.compensate(context, arguments, undone) if request.undoes else tool.run(context, arguments)
     )

@@ -91,7 +91,7 @@ async def _tell_application(runtime: Runtime, tool: Tool | None, entry: Entry) -
         reason, by = (word.reason, word.by) if word else (None, None)
         outcome = Outcome(_STATES[entry.state], result, reason, by or "tool")
         context = context_of(request.proposal, entry.key, request.principal)
-        arguments = tool.parse(request.proposal.arguments)
+        arguments = tool.restore(request.proposal.arguments)
         await tool.on_settled(context, arguments, request.plan and request.plan.stored, outcome)
 
     try:

@@ -103,7 +103,10 @@ async def reconcile(runtime: Runtime, tool: Tool | None, entry: Entry) -> Entry:
 async def _ask(tool: Tool, request: WriteRequest) -> object:
     LANE.set("recover")
     proposal = request.proposal
-    context, arguments = context_of(proposal, proposal.key, request.principal), tool.parse(proposal.arguments)
+    context, arguments = (
+        context_of(proposal, proposal.key, request.principal),
+        tool.restore(proposal.arguments),
+    )
     try:
         return await tool.reconcile(context, arguments, request.plan and request.plan.stored)
     except NotApplied as proof:

@@ -83,8 +83,11 @@ def _note_namesakes(agents: Mapping[str, Agent]) -> None:
     """A business key belongs to a tool, and two agents may each have their own under one name."""
     for agent in agents.values():
         for name, tool in agent.tools.items():
-            namesakes = {it.name: it.tools[name] for it in agents.values() if name in it.tools}
-            tool.sharers = tuple(sorted(it for it, other in namesakes.items() if tool.is_same_as(other)))
+            namesakes = {it.name: it.origin_of(name) for it in agents.values() if name in it.tools}
+            own = agent.origin_of(name)
+            tool.sharers = tuple(
+                sorted(it for it, origin in namesakes.items() if origin is own or origin == own)
+            )
             tool.rivals = tuple(namesakes.keys() - tool.sharers)
 
 

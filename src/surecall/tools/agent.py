@@ -246,6 +246,11 @@ class Agent:
             self._tools[waiting].after = tuple(dict.fromkeys(found))
         return tool
 
+    def origin_of(self, name: str) -> object:
+        """What a tool was declared from. It is equal for agents that were given the same thing."""
+        origin = next(origin for origin, declared in self._origins if declared == name)
+        return (origin.server.name, origin.tool) if isinstance(origin, Exposed) else origin
+
     def _find(self, reference: object) -> list[str]:
         if isinstance(reference, str):
             return [self._names[reference]] if reference in self._names else []

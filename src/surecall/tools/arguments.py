@@ -19,7 +19,6 @@ from surecall.tools.defaults import Default, complete, with_defaults
 from surecall.tools.formats import FORMAT_CHECKER
 from surecall.tools.forms import MAX_EXACT_INTEGER, canonical, digest
 from surecall.tools.patterns import Native, matcher
-from surecall.tools.placeholders import placeholders as placeholders
 from surecall.tools.problems import Path, Problem, refuse
 
 MAX_DEPTH = 20

@@ -11,8 +11,8 @@ from surecall.core.errors import DefinitionError, Rejected
 from surecall.core.model import Json, JsonObject
 from surecall.core.outcome import Outcome
 from surecall.core.results import Effect
-from surecall.tools import hints, problems
-from surecall.tools.arguments import Arguments, placeholders
+from surecall.tools import hints, problems, schemas
+from surecall.tools.arguments import Arguments
 from surecall.tools.calling import Call, anyone, bind_check, parameters_of
 from surecall.tools.exact import ResultType
 from surecall.tools.forms import as_text, digest, dumps
@@ -28,6 +28,7 @@ from surecall.tools.options import (
     timeout_of,
 )
 from surecall.tools.parameters import TypedParameters
+from surecall.tools.placeholders import placeholders
 from surecall.tools.plans import Plan, Planner
 from surecall.tools.shaping import Shaper
 from surecall.tools.sources import Source
@@ -74,11 +75,13 @@ class Tool:
         check_options(effect, options)
         self.effect = effect
         self.name, self.short_name = names_of(name, effect)
+        notes = source.notes if description is None else ()
         description = source.description if description is None else description
         if not isinstance(description, str) or not description.strip():
             raise DefinitionError("the model needs to know what it does; add a docstring or description=")
         self.description = description.strip()
         self.parameters: JsonObject = source.parameters.declared
+        self._choices = schemas.choices(self.parameters)
         self.result_annotation = source.result
         self.plan_annotation = source.plan
         self.view = options.get("view")
@@ -94,11 +97,12 @@ class Tool:
         if effect == "action":
             title = self.short_name.replace("_", " ").capitalize()
             has = source.parameters.has if source.plan_is_arguments else None
-            self._planner = Planner(title, source.plan, source.namespace, summary, has)
+            self._planner = Planner(title, source.plan, source.namespace, summary, has, source.defaulted)
         self.version = self._version(summary if isinstance(summary, str) else None)
+        footer = f"{_EFFECT_NOTES[effect]} Schema version {self.version}."
         self.declaration: JsonObject = {
             "name": self.name,
-            "description": f"{self.description}\n\n{_EFFECT_NOTES[effect]} Schema version {self.version}.",
+            "description": "\n\n".join([self.description, *notes, footer]),
             "parametersJsonSchema": self.parameters,
         }
 
@@ -208,27 +212,16 @@ class Tool:
 
         return compute
 
-    def is_same_as(self, other: "Tool") -> bool:
-        """Whether two agents were given the same function, action or MCP tool."""
-        if self._source.origin or other._source.origin:
-            return bool(self._source.origin == other._source.origin)
-        mine, theirs = ((it._source.commit or it._source.body).fn for it in (self, other))
-        if inspect.ismethod(mine) and inspect.ismethod(
-            theirs
-        ):  # Each agent makes its own instance of a class.
-            state, their_state = (getattr(it.__self__, "__dict__", it.__self__) for it in (mine, theirs))
-            return type(mine.__self__) is type(theirs.__self__) and (mine.__func__, state) == (
-                theirs.__func__,
-                their_state,
-            )
-        return mine is theirs
-
     def parse(self, raw: Json) -> Arguments:
         """Raises `InvalidArguments`, with a message from which the model can correct the call."""
         arguments = self._source.parameters.parse(raw)
-        if self.effect != "read" and (refusal := problems.refusal(placeholders(raw))):
+        if self.effect != "read" and (refusal := problems.refusal(placeholders(raw, self._choices))):
             raise refusal
         return arguments
+
+    def restore(self, raw: Json) -> Arguments:
+        """Those of a write that has been made. A mask in them must not keep it from being settled."""
+        return self._source.parameters.parse(raw)
 
     def resource(self, ctx: Context, arguments: Arguments) -> str | None:
         return self._resource(ctx, arguments)
