@@ -174,3 +174,15 @@ async def test_a_payment_that_failed_or_is_a_day_old_is_no_reason_to_warn(desk, 
     aged = tables.ledger.update().where(tables.ledger.c.key == write.key)
     await desk.rig.database.write(lambda tx: tx.execute(aged, {"claimed_at": tx.now() - RECENTLY}).close())
     assert (await desk.card(order))[1].warnings == []
+
+
+async def test_a_card_asked_for_while_the_same_is_being_paid_waits_and_then_warns(desk, world, order):
+    gate = world.cue(order, Gate())
+    chat, card = await desk.card(order)
+    confirming = asyncio.create_task(chat.confirm(card.id))
+    await gate.reached.wait()
+    second = asyncio.create_task(desk.card(order))
+    await asyncio.wait([second], timeout=0.5)
+    gate.opened.set()
+    await confirming
+    assert len((await second)[1].warnings) == 1

@@ -7,7 +7,7 @@ from surecall.activities.runtime import Runtime
 from surecall.activities.writes import look, wait_until_free
 from surecall.core.confirmation import CardState
 from surecall.core.steps import CallOutcome, CallRequest
-from surecall.store import cards, follow_ups, writes
+from surecall.store import cards, ledger, writes
 from surecall.store.cards import Card
 from surecall.store.ledger import Survey
 from surecall.store.records import Answer, StoredPlan
@@ -25,10 +25,10 @@ async def _prepare(run: Execution) -> Answer | CallOutcome:
     if await look(run, proposal, proposal.principal):
         return await run.answer_from_ledger(proposal.key)
     tool = run.runnable_tool()
-    if unheard := await runtime.database.read(follow_ups.unheard, proposal):
-        # A plan made now would rest on records that `on_settled` is about to change.
+    if blocker := await runtime.database.read(ledger.peek_blocker, proposal.lock):
+        # A plan made now would rest on records that are about to change, and could not warn of a repeat.
         await limited(runtime, tool.timeout, authorize(tool, proposal, run.verdicts))
-        await wait_until_free(runtime, proposal, Survey(False, unheard))
+        await wait_until_free(runtime, proposal, Survey(False, blocker))
     async with leases.slot(runtime, proposal.address.agent, tool) as slot:
         plan = await limited(runtime, tool.timeout, _plan(run, tool), slot)
     stored = StoredPlan(stored=plan.stored, digest=plan.digest, shown=plan.shown, summary=plan.summary)

@@ -11,7 +11,7 @@ from surecall.store import audit, calls, ledger, notices, tables
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
-from surecall.store.records import Proposal, StepState
+from surecall.store.records import StepState
 from surecall.store.writes import Extras
 
 _LONGEST_PAUSE = timedelta(minutes=5)
@@ -24,17 +24,10 @@ _DUE = (
     .order_by(_c.follow_up_at)
     .limit(100)
 )
-_UNHEARD = tables.ledger.select().where(_c.blocks == sa.bindparam("lock"), _c.follow_up_at.is_not(None))
 
 
 def due(tx: Tx, agents: Collection[str]) -> list[str]:
     return list(tx.execute(_DUE, {"now": tx.now(), "agents": list(agents)}).scalars())
-
-
-def unheard(tx: Tx, proposal: Proposal) -> Entry | None:
-    """The settled write that still keeps `proposal` off its resource."""
-    row = tx.execute(_UNHEARD, {"lock": proposal.lock}).first()
-    return row and ledger.entry_of(tx, row)
 
 
 def show_receipt(tx: Tx, key: str, shown: Result, extras: Extras, problem: str | None, fits: bool) -> Entry:

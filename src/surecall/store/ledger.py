@@ -105,6 +105,7 @@ _c = ledger.c
 _BY_KEY = ledger.select().where(_c.key == sa.bindparam("wanted"))
 _LOCKED = _BY_KEY.with_for_update()
 _CHANGE = ledger.update().where(_c.key == sa.bindparam("wanted"))
+_BY_BLOCK = ledger.select().where(_c.blocks == sa.bindparam("lock"))
 _BLOCKING = _c.blocks.in_([sa.bindparam("lock"), sa.bindparam("other_lock")])
 _OWN_OR_BLOCKING = ledger.select().where(sa.or_(_c.key == sa.bindparam("wanted"), _BLOCKING))
 
@@ -130,6 +131,11 @@ def look_again(tx: Tx, key: str, fence: int | None = None) -> Entry:
     entry = look(tx, key, fence)
     assert entry, "ledger rows are never deleted"
     return entry
+
+
+def peek_blocker(tx: Tx, lock: str) -> Entry | None:
+    row = tx.execute(_BY_BLOCK, {"lock": lock}).first()
+    return row and entry_of(tx, row)
 
 
 @dataclass(frozen=True)
