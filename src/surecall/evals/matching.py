@@ -5,6 +5,7 @@ import re
 import unicodedata
 from decimal import Decimal
 
+from surecall.core.answer_check import numerals
 from surecall.core.model import Json, JsonObject
 
 ABSENT = object()
@@ -13,7 +14,6 @@ OPERATORS = ("$one_of", "$contains", "$matches", "$optional", "$absent", "$loose
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 _FIGURE = re.compile(r"\d+(?:\.\d+)?")
-_FIGURES_IN_TEXT = re.compile(r"(?<![A-Za-z0-9_])(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 _IGNORED_WHEN_LOOSE = re.compile(r"[\s,./\-_*^]")
 
 
@@ -107,17 +107,29 @@ def _loosened(text: str) -> str:
     return _IGNORED_WHEN_LOOSE.sub("", text).casefold().replace("'", '"')
 
 
-def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).replace("’", "'").casefold().split())
+def _normal(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).replace("’", "'").split())
 
 
 def mentions(text: str, phrase: str) -> bool:
     """Whatever the case, width or spacing. 10 is in "$10.00", but not in "100", "10.50" or "ORD_10"."""
-    text, phrase = _folded(text), _folded(phrase)
+    text, phrase = _normal(text), _normal(phrase)
     if _FIGURE.fullmatch(phrase):
-        figures = (found.replace(",", "") for found in _FIGURES_IN_TEXT.findall(text))
-        is_code = re.match(r"0\d", phrase)
-        return any(it == phrase if is_code else Decimal(it) == Decimal(phrase) for it in figures)
+        return _states(text, phrase)
+    # "$10" is not in "$10.50", and "50 €" is not in "2,50 €".
+    amounts = [it for it in numerals.read(phrase) if it.is_money]
+    if not all(any(_states(text, str(reading)) for reading in it.readings) for it in amounts):
+        return False
+    text, phrase = text.casefold(), phrase.casefold()
     before = r"(?<!\d)" if phrase[:1].isdigit() else ""
     after = r"(?!\d)" if phrase[-1:].isdigit() else ""
     return bool(re.search(before + re.escape(phrase) + after, text))
+
+
+def _states(text: str, figure: str) -> bool:
+    is_code = re.match(r"0\d", figure)
+    return any(
+        it.digits == figure if is_code else Decimal(figure) in it.readings
+        for it in numerals.read(text)
+        if it.is_money or not re.match("[A-Za-z]", text[it.start - 1 : it.start])
+    )

@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import accumulate, combinations, islice
 from operator import sub
 
-from surecall.core.answer_check import money
+from surecall.core.answer_check import money, numerals
 from surecall.core.answer_check.evidence import Evidence, Source, plain
 
 MAX_AMOUNTS = 40
@@ -23,6 +23,7 @@ _COLUMN = 6
 _MAX_COLUMNS = 100
 _PERCENT = re.compile(r"(?<![\d.])(\d{1,3}(?:\.\d{1,3})?) ?(?:%|percent)")
 _COUNT = re.compile(r"(?<![\w.,$#-])x?(\d{1,3})(?![\d.,%-])|(?<=[^\x00-\x7f])(\d{1,3})(?![\d.,%-])")
+_END_OF_VALUE = re.compile(r'0*(?:["}\]]|,")')
 _COUNT_WORDS = {"both": 2, "two": 2, "twice": 2, "两": 2, "three": 3, "三": 3, "four": 4, "five": 5}
 
 
@@ -31,6 +32,7 @@ def unsupported(text: str, evidence: Evidence) -> list[str]:
     if not stated:
         return []
     books = _Books(evidence)
+    stated = [books.as_given(it) for it in stated]
     left = books.settle(stated, text, [])
     if left:
         # A total is often repeated turns after its working was shown, so check that working again.
@@ -64,6 +66,12 @@ class _Books:
         self.known = {0}
         self._derived: set[int] = set()
         self._figures: dict[Source, money.Figures] = {}
+        self._indirect: dict[Source, bool] = {}
+
+    def as_given(self, amount: money.Amount) -> money.Amount:
+        """Words that can be read in two ways mean what was given, if either was."""
+        readings = (amount.value, *amount.otherwise) if amount.otherwise else ()
+        return amount._replace(value=next(filter(self.given_long_ago, readings), amount.value))
 
     def settle(self, amounts: Sequence[money.Amount], text: str, in_play: list[int]) -> list[money.Amount]:
         """Returns those that remain unexplained."""
@@ -85,7 +93,7 @@ class _Books:
         return left
 
     def _quoted(self, value: int) -> bool:
-        """The usual case, and no result is parsed for it: the same digits stand in a recent source."""
+        """The usual case, and no result is parsed for it: the same digits are a value of a recent result."""
         if value % 100 == 0:
             return False
         needle = f"{value / 100:.2f}".rstrip("0")
@@ -93,7 +101,7 @@ class _Books:
             text = source.text
             at = text.find(needle)
             end = at + len(needle)
-            if at >= 0 and not text[end : end + 1].isdigit() and text[at - 1 : at] in ' :$"[-':
+            if at > 0 and text[at - 1] in ':"[' and _END_OF_VALUE.match(text, end):
                 return True
         return False
 
@@ -137,9 +145,15 @@ class _Books:
     def given_long_ago(self, value: int) -> bool:
         hints = {str(value // 100)[-3:], str(value)}
         return any(
-            any(hint in source.text for hint in hints) and value in self._of(source).values
+            (any(hint in source.text for hint in hints) or self._is_indirect(source))
+            and value in self._of(source).values
             for source in self.evidence
         )
+
+    def _is_indirect(self, source: Source) -> bool:
+        if source not in self._indirect:
+            self._indirect[source] = numerals.INDIRECT.search(source.text) is not None
+        return self._indirect[source]
 
 
 def _among(amount: money.Amount, values: set[int]) -> bool:

@@ -1,22 +1,15 @@
-"""Reading amounts from prose and from results. Every value is in hundredths, without its sign."""
+"""The amounts that prose states and that results hold. Every value is in hundredths, without its sign."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import NamedTuple
 
+from surecall.core.answer_check import numerals
 from surecall.core.model import Json
 
-_CODES = "USD|EUR|GBP|CNY|RMB|JPY|CAD|AUD|HKD|TWD|SGD|INR|CHF"
-_DIGITS = r"\d(?<![\d_]\d)(?<!\d[.,]\d)\d{0,14}(?:[.,]\d{1,20}){0,6}(?!\d)"
-_NUMBER = re.compile(_DIGITS)
-_BEFORE = re.compile(rf"(?:[$€£¥₹₩]|{_CODES}|人民币) ?-?\Z")
-_AFTER = re.compile(
-    rf"(?P<scale>[kK]\b| ?(?:thousand|million|billion|万|千|亿))? ?"
-    rf"(?P<unit>(?:{_CODES}|dollars?|euros?|yuan|bucks)(?![a-z])|[€元]|块钱|[美欧日港]元|英镑"
-    r"|(?P<cents>cents?\b|¢|美分))?"
-)
-_SCALES = {"k": 1e3, "thousand": 1e3, "千": 1e3, "万": 1e4, "million": 1e6, "亿": 1e8, "billion": 1e9}
+_MACHINE_NUMBER = re.compile(r"-?([0-9]{1,40}(?:\.[0-9]{1,40})?)")
+_TWO_DECIMALS = re.compile(r"[.,]\d\d\Z")
 _MONEY_WORD = re.compile(
     r"(?i)(?:total|price|balance|refund|amount|cost|fee|charge|difference"
     r"|金额|余额|合计|总计|退款|价格)[^\d\n.]{0,12}\Z"
@@ -36,48 +29,38 @@ class Amount(NamedTuple):
     start: int
     end: int
     leeway: int
+    otherwise: tuple[int, ...]
+    """What else the same words may mean."""
 
 
-def _value(digits: str) -> float | None:
-    """Reads 1,234.50 and 1.234,50 alike. None for a date, a version or the like."""
-    last = max(digits.rfind("."), digits.rfind(","))
-    if last < 0:
-        return float(digits)
-    mark, whole, fraction = digits[last], digits[:last], digits[last + 1 :]
-    if len(fraction) == 3 and (mark in whole or (mark == "," and "." not in whole)):
-        whole, fraction = digits, "0"
-    elif mark in whole:
-        return None
-    return float(f"{whole.replace(',', '').replace('.', '')}.{fraction}")
-
-
-def _numbers(text: str) -> Iterator[tuple[re.Match[str], re.Match[str], int]]:
-    for found in _NUMBER.finditer(text):
-        after = _AFTER.match(text, found.end())
-        assert after, "every part of it is optional"
-        if (value := _value(found[0])) is not None:
-            scale = _SCALES[after["scale"].strip().lower()] if after["scale"] else 1
-            yield found, after, round(value * scale * (1 if after["cents"] else 100))
+def _hundredths(value: Decimal) -> int:
+    return round(value * 100)
 
 
 def stated(text: str) -> list[Amount]:
     """Numbers with a currency, and those with two decimals that follow a word such as "total"."""
     amounts = []
-    for found, after, value in _numbers(text):
-        start, end = found.span()
-        sign = _BEFORE.search(text, max(0, start - 5), start)
-        if sign or after["unit"]:
-            start = sign.start() if sign else start
-            end = after.end() if after["unit"] else max(end, after.end("scale"))
-        elif (
-            found[0][-3:-2] != "."
+    read_to = 0
+    for readings, start, end, digits, is_money, rounding in numerals.read(text):
+        if not is_money and (
+            start < read_to
+            or not _TWO_DECIMALS.search(digits)
             or "%" in text[end : end + 2]
             or not _MONEY_WORD.search(text, max(0, start - 24), start)
         ):
             continue
+        value, *otherwise = map(_hundredths, readings)
         rounded = value % 100 == 0 and _ABOUT.search(text, max(0, start - 16), start)
-        amounts.append(Amount(value, text[start:end], start, end, max(100, value // 20) if rounded else 0))
+        leeway = max(_hundredths(rounding), max(100, value // 20) if rounded else 0)
+        amounts.append(Amount(value, text[start:end], start, read_to := end, leeway, tuple(otherwise)))
     return amounts
+
+
+def _in_text(text: str) -> list[int]:
+    """A result's "12.500" is a decimal that a program wrote, whatever it would mean in a sentence."""
+    if number := _MACHINE_NUMBER.fullmatch(text):
+        return [_hundredths(Decimal(number[1]))]
+    return [_hundredths(reading) for numeral in numerals.read(text) for reading in numeral.readings]
 
 
 @dataclass
@@ -95,7 +78,7 @@ def figures(value: Json) -> Figures:
         if isinstance(node, str):
             if node.isalpha():
                 continue
-            values = [value for _, _, value in _numbers(node)]
+            values = _in_text(node)
             found.values.update(values)
             if len(values) == 1 and _MONEY_KEY.search(key.lower()):
                 found.columns.setdefault((row_of, key), []).extend(values)
