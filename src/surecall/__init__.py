@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from surecall.core.outcome import Outcome
     from surecall.core.progress import Progress
     from surecall.settings import Settings
-    from surecall.tools import Agent, Hidden, Masked, McpError, McpServer, Plain, Retry, anyone
+    from surecall.tools import Agent, Hidden, Masked, McpError, McpServer, Plain, Range, Retry, Sum, anyone
     from surecall.worker import App, SurecallPlugin
 
 # A backend that only sends messages should not wait for the Gemini and SQL libraries to load, nor should
@@ -52,9 +52,11 @@ _LOADED_ON_USE = {
     "Plain": "tools",
     "Principal": "core.messages",
     "Progress": "core.progress",
+    "Range": "tools",
     "Rejected": "core.errors",
     "Retry": "tools",
     "Settings": "settings",
+    "Sum": "tools",
     "SurecallError": "core.errors",
     "SurecallPlugin": "worker",
     "Turn": "core.messages",
@@ -97,9 +99,11 @@ __all__ = [
     "Plain",
     "Principal",
     "Progress",
+    "Range",
     "Rejected",
     "Retry",
     "Settings",
+    "Sum",
     "SurecallError",
     "SurecallPlugin",
     "Turn",

@@ -1,9 +1,14 @@
 """What of a result reaches the model, the history, the logs and the audit store."""
 
+import asyncio
 import json
 import logging
+import sqlite3
+import threading
+from contextlib import closing
 from typing import Annotated
 
+import pytest
 from pydantic import BaseModel
 
 from surecall import Hidden, Masked, Mode, Rejected, anyone
@@ -28,6 +33,17 @@ class Customer(BaseModel):
 async def get_customer() -> Customer:
     """Look up the customer."""
     return desk.does["customer"]
+
+
+class Totals(BaseModel):
+    paid: int = 0
+    refunded: int = 0
+
+
+@AGENTS[0].read(authorize=anyone, view=Totals)
+async def get_totals(name: str):
+    """Look up what was paid."""
+    return desk.does[name]
 
 
 def read_more(response):
@@ -59,11 +75,9 @@ async def test_read_more_pages_through_a_long_list_also_under_an_allowlist(stage
     await stage.say(look("rows"), mode=Mode.any("look"))
     pages = [response["data"] for _, response in stage.requests[-1].turn_results]
     assert [row for page in pages for row in page["items"]] == ROWS
-    assert (pages[0]["total"], float(pages[0]["aggregate"]["amount"]["sum"]), desk.ran) == (
-        120,
-        240,
-        ["rows"],
-    )
+    assert (pages[0]["total"], desk.ran) == (120, ["rows"])
+    assert pages[0]["aggregate"] == {"amount": {"counts": {"2": 120}}}
+    assert [response.get("summary") for _, response in stage.requests[-1].turn_results[1:]] == [None, None]
 
 
 async def test_a_cursor_works_in_a_later_turn_and_in_no_other_conversation(stage):
@@ -90,6 +104,56 @@ async def test_a_10_mb_result_is_cut_for_the_model_and_kept_for_the_audit(stage)
     assert sorted(desk.ran) == ["rows", "text"]
     raws = [detail["raw"] for _, detail in await stage.audit("call")]
     assert all(whole in raws for whole in desk.does.values())
+
+
+@pytest.mark.parametrize(
+    "bulk",
+    [lambda: "x" * 300_000_000, lambda: [{"id": 1, "text": "x" * 1_000}] * 500_000],
+    ids=["text", "rows"],
+)
+async def test_an_oversized_read_is_refused_and_an_oversized_write_still_succeeds(stage, bulk):
+    desk.does["bulk"] = bulk
+    turn = await stage.say([look("bulk"), change("bulk"), look("small")], "That is too much.")
+    assert (stage.codes, desk.ran.count("bulk")) == ([["RESULT_TOO_LARGE", "OK", "OK"]], 2)
+    assert (turn.writes[0].state, stage.results[1].get("data")) == ("succeeded", None)
+    stored = json.dumps(await stage.audit("call"))
+    assert "16,000,000 bytes" in stored
+    assert len(stored) < 10_000
+    await stage.goes_on()
+
+
+async def test_another_conversation_goes_on_while_a_result_is_measured(stage):
+    reached, release = threading.Event(), threading.Event()
+
+    class Bulk(list):
+        def __iter__(self):
+            reached.set()
+            release.wait(60)
+            return super().__iter__()
+
+    desk.does["bulk"] = Bulk(["x" * 1_000_000] * 500)
+    first = stage.start(look("bulk"))
+    try:
+        assert await asyncio.to_thread(reached.wait, 60)
+        stage.open()
+        await stage.goes_on()
+        stage.replies.append("That is too much.")
+    finally:
+        release.set()
+    await first
+    assert stage.codes[-1] == ["RESULT_TOO_LARGE"]
+
+
+async def test_the_model_gets_data_or_an_error_and_nothing_made_up(stage):
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.row_factory = sqlite3.Row
+        rows = connection.execute("select 40 as paid, 15 as refunded").fetchall()
+    desk.does = {"rows": rows, "error": {"error": "Timed out"}, "odd": {"id": 1, "client": object()}}
+    totals = [call("get_totals", name=name) for name in ("rows", "error")]
+    await stage.say([look("rows"), *totals, look("odd")], "Here.")
+    assert stage.codes == [["OK", "OK", "TOOL_FAILED", "TOOL_FAILED"]]
+    for response in stage.results[:2]:
+        assert (response["data"], response.get("summary")) == ([{"paid": 40, "refunded": 15}], None)
 
 
 async def test_many_large_receipts_do_not_outgrow_a_temporal_payload(stage):

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 from surecall import Agent, anyone
 from surecall.testing import call, faults
+from surecall.tools.shaping import Shaper
 from tests.manual.running import runs
 from tests.waiting import until
 
@@ -33,6 +34,12 @@ async def test_a_budget_ends_a_loop_and_a_policy_hands_off(manual, rig):
 
 @runs(python=["results.md"])
 async def test_markers_show_the_model_what_their_comments_say(manual, rig):
+    Payment = (await manual.python("results.md", "class Payment"))["Payment"]
+    payments = [Payment(order_id=f"ORD_{n}", amount="19.90", currency="EUR") for n in range(120)]
+    assert Shaper(list[Payment]).shape(payments, "seed").data["aggregate"] == {
+        "amount": {"by_currency": {"EUR": {"sum": "2388.00", "min": "19.90", "max": "19.90"}}},
+        "currency": {"counts": {"EUR": 120}},
+    }
     Customer = (await manual.python("results.md", "class Customer"))["Customer"]
     Quote = (await manual.python("results.md", "class Quote"))["Quote"]
     agent = Agent("support", instructions="Help.", authorize=anyone)

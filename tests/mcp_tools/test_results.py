@@ -1,10 +1,12 @@
 import base64
+from typing import TypedDict
 
 import pytest
 from mcp.types import CallToolResult
 
 from surecall.core.attachments import File
 from surecall.tools.mcp.results import error_text, value_of
+from surecall.tools.shaping import Shaper
 from tests.files.samples import png
 
 PICTURE = {"type": "image", "data": base64.b64encode(png()).decode(), "mimeType": "image/png"}
@@ -39,8 +41,31 @@ def test_content_becomes_a_value(content, expected):
     assert value(*content) == expected
 
 
-def test_structured_content_replaces_text_and_does_not_repeat_a_file():
-    assert value(text("total: 4"), structuredContent={"total": 4}) == {"total": 4}
+@pytest.mark.parametrize(
+    ("texts", "structured"),
+    [
+        (['{\n  "total": 4.10\n}', " "], {"total": 4.1}),
+        (["Paid."], {"result": "Paid."}),
+        (["4"], {"result": 4}),
+        (['{"id": 1}', "two"], {"result": [{"id": 1}, "two"]}),
+    ],
+)
+def test_text_that_repeats_structured_content_is_left_out(texts, structured):
+    assert value(*map(text, texts), structuredContent=structured) == structured
+
+
+def test_other_text_stands_beside_it_and_views_still_fit():
+    class Total(TypedDict):
+        total: int
+
+    found = value(text('{"total": 4}'), text("Only 4 of 9 were read."), structuredContent={"total": 4})
+    assert found == {"total": 4, "text": "Only 4 of 9 were read."}
+    assert Shaper(None, Total).display(found) == {"total": 4}
+    assert value(text('{"rows": [1]}'), structuredContent={}) == {"text": {"rows": [1]}}
+    assert value(text("a"), text("b"), structuredContent={"text": 1}) == {"text": 1, "_text": ["a", "b"]}
+
+
+def test_structured_content_does_not_repeat_a_file():
     assert value(PICTURE, structuredContent={"pictures": [PICTURE["data"]]}) == {
         "result": {"pictures": ["[in files]"]},
         "files": [File(png())],

@@ -37,7 +37,7 @@ async def test_the_trail_answers_finance_for_a_refund_a_denied_call_and_a_refusa
     assert has(event="card_closed", outcome="approved", by="u1", confirmation_id=card.id, ledger_key=key)
     assert has(event="write", outcome="in_flight", ledger_key=key, **passed)
     assert has(event="write", outcome="succeeded", raw_result='{"payment":1}', receipt='{"payment":1}')
-    assert has(event="call", model_view='{"ok":true,"summary":"Returned 1 field.","data":{"payment":1}}')
+    assert has(event="call", model_view='{"ok":true,"data":{"payment":1}}')
     assert has(event="turn", text="Refunded.")
     assert has(event="message", text="'=查看 X")
     assert has(event="call", outcome="NOT_AUTHORIZED", schema="passed", authorization="refused", rules="")

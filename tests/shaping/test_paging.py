@@ -1,8 +1,8 @@
 import json
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Annotated
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -44,39 +44,19 @@ def joined(value, pages):
     return [joined(item, pages) for item in value] if isinstance(value, list) else value
 
 
-def test_a_long_list_becomes_a_page_with_exact_figures():
-    rows = [{"order_id": n, "zip": 19122 + n, "amount": 0.1, "paid": n < 20} for n in range(120)]
+def test_a_long_list_becomes_a_page_with_counts():
+    rows = [{"order_id": n, "zip": 19122 + n, "amount": n / 10, "paid": n < 20} for n in range(120)]
     shaped = shape(rows)
     assert shaped.data["items"] == rows[:PAGE_ITEMS]
-    assert shaped.data["aggregate"] == {
-        "amount": {"sum": "12.0", "min": "0.1", "max": "0.1"},
-        "paid": {"counts": {"false": 100, "true": 20}},
-    }
+    assert shaped.data["aggregate"] == {"paid": {"counts": {"false": 100, "true": 20}}}
     assert "50 of 120" in shaped.summary
     assert "read_more" in shaped.summary
     assert shape(rows[:PAGE_ITEMS]).data == rows[:PAGE_ITEMS]
 
 
-def test_levels_and_rates_get_a_range_and_no_sum():
-    levels = ["balance", "closingBalance", "unit_price", "price_per_night", "fx_rate", "apr", "avg_cost"]
-    flows = ["amount", "balance_due", "price"]
-    figures = shape([dict.fromkeys(levels + flows, "100.00")] * 60).data["aggregate"]
-    extremes = {"min": "100.00", "max": "100.00"}
-    assert figures == dict.fromkeys(levels, extremes) | dict.fromkeys(flows, extremes | {"sum": "6000.00"})
-    nested = shape({"balances": [{"amount": "100.00", "currency": "EUR"}] * 60}).data["balances"]
-    assert nested["aggregate"]["amount"] == {"by_currency": {"EUR": extremes}}
-
-
-def test_currencies_are_never_added_together():
-    rows = [
-        {"price": {"amount": Decimal("1.10"), "currencyCode": code}} for code in ["USD", "EUR", "EUR"] * 20
-    ]
-    figures = shape({"rows": rows}).data["rows"]["aggregate"]["price.amount"]
-    assert {code: found["sum"] for code, found in figures["by_currency"].items()} == {
-        "USD": "22.00",
-        "EUR": "44.00",
-    }
-    assert "sum" not in figures
+@pytest.mark.parametrize("value", [None, 3, "paid", [], [1, 2], {"status": "paid"}])
+def test_a_whole_result_has_no_summary(value):
+    assert shape(value).summary is None
 
 
 def test_cursors_follow_the_seed_and_survive_scrubbing():
@@ -93,12 +73,6 @@ def test_what_cannot_be_paged_is_cut_and_says_so():
     assert "more fields did not fit" in shaped.data["map"]["_cut"]
     assert "cut" in shaped.summary
     assert size(shaped.data) <= MAX_DATA_BYTES
-
-
-def test_the_raw_result_has_a_limit():
-    raw = shape('x"' * (MAX_RAW_BYTES // 2)).raw
-    assert "limit" in raw["_cut"]
-    assert size(raw) <= MAX_RAW_BYTES
 
 
 def repeated(values, counts):

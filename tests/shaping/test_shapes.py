@@ -196,11 +196,11 @@ def test_values_that_json_lacks():
         ("a\ud800", "a\ufffd"),
         ([2**53, 2**53 + 1], [2**53, str(2**53 + 1)]),
         (cycle, ["[cut: circular reference]"]),
-        ([1, SimpleNamespace(secret="x")], [1, "<SimpleNamespace>"]),
         (SecretStr("x"), "**********"),
     ]
     for value, expected in pairs:
         assert to_json(value) == data_of(None, value) == expected
+    assert to_json([1, SimpleNamespace(secret="x")]) == [1, "<SimpleNamespace>"]
 
 
 def test_deep_nesting_is_cut():

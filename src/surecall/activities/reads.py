@@ -13,6 +13,10 @@ from surecall.store import calls
 from surecall.store.records import Answer
 from surecall.tools import READ_MORE
 
+_TOO_LARGE = Result.error(
+    "RESULT_TOO_LARGE", "There is too much information to show at once. A narrower request may work."
+)
+
 
 async def read(runtime: Runtime, request: CallRequest) -> CallOutcome:
     call = await find_new_call(runtime, request)
@@ -32,7 +36,8 @@ async def _read(run: Execution) -> Answer:
     shaped = await shape(tool.shaper, value)
     run.answering.detail["raw"] = shaped.raw
     if shaped.problem:
-        raise Refused(answers.failed(timed_out=False), detail={"cause": shaped.problem})
+        answer = _TOO_LARGE if shaped.too_large else answers.failed(timed_out=False)
+        raise Refused(answer, detail={"cause": shaped.problem})
     run.answering.pages, run.answering.files = shaped.pages, shaped.files
     return await run.answer(shaped.as_result())
 
@@ -42,4 +47,4 @@ async def _turn_page(run: Execution) -> Answer:
     page = await run.runtime.database.read(calls.page, run.call.conversation, arguments.values["cursor"])
     if page is None:
         raise Refused(answers.UNKNOWN_CURSOR)
-    return await run.answer(Result(ok=True, summary="The next page.", data=page, paged=True))
+    return await run.answer(Result(ok=True, data=page, paged=True))

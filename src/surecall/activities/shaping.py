@@ -17,7 +17,9 @@ async def shape(shaper: Shaper, value: object) -> Shaped:
     # A large result takes seconds, a view is the application's code, and heartbeats must go on meanwhile.
     is_slow = shaper.runs_view or not _is_small(value)
     shaped: Shaped = await invoke(shaper.shape, value, seed) if is_slow else shaper.shape(value, seed)
-    if shaped.problem:
+    if shaped.too_large:
+        logger.warning("A tool's result was left out. %s", shaped.problem)
+    elif shaped.problem:
         logger.warning("A tool's result does not fit its type or view. `surecall audit export` says why.")
     if shaped.file_problems:
         logger.warning("A file in a tool's result was left out. %s", shaped.file_problems[0])
@@ -36,7 +38,7 @@ def _is_small(value: object) -> bool:
                 return False
             found.extend(inner.values() if isinstance(inner, dict) else inner)
         elif type(item).__module__ not in ("builtins", "decimal", "datetime") or isinstance(
-            item, set | bytes
+            item, set | frozenset | range | bytes
         ):
             return False
     return text <= _SMALL_TEXT

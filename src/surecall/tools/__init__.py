@@ -7,7 +7,7 @@ from surecall.tools.invocation import invoke
 from surecall.tools.mcp import McpError, McpServer
 from surecall.tools.options import Retry
 from surecall.tools.plans import Plan
-from surecall.tools.shaping import Hidden, Masked, Plain
+from surecall.tools.shaping import Hidden, Masked, Plain, Range, Sum
 from surecall.tools.tool import Tool
 
 __all__ = [
@@ -20,7 +20,9 @@ __all__ = [
     "McpServer",
     "Plain",
     "Plan",
+    "Range",
     "Retry",
+    "Sum",
     "Tool",
     "anyone",
     "invoke",

@@ -21,6 +21,7 @@ from mcp.types import (
 from surecall.core.attachments import File
 from surecall.core.model import Json
 from surecall.core.results import MAX_ERROR_CHARACTERS
+from surecall.tools.shaping import MAX_RAW_BYTES
 
 
 def error_text(result: CallToolResult) -> str:
@@ -33,19 +34,49 @@ def error_text(result: CallToolResult) -> str:
 
 def value_of(result: CallToolResult) -> Any:
     """Never raises, since a write has happened by now."""
-    files, encoded, parts = [], set(), []
+    structured = result.structured_content
+    files, encoded, parts, texts = [], set(), [], []
     for block in result.content:
         if binary := _binary(block):
             data, name = binary
             encoded.add(data)
             files.append(File(_decoded(data), name))
-        # Beside structured content, text only repeats it.
-        elif result.structured_content is None or not isinstance(block, TextContent):
+        elif structured is not None and isinstance(block, TextContent):
+            texts.append(block.text)
+        else:
             parts.append(_part(block))
-    if result.structured_content is not None:
-        parts.insert(0, _without(encoded, result.structured_content) if files else result.structured_content)
+    if structured is not None:
+        said = [_parsed(text) for text in _beyond(structured, texts)]
+        structured = _without(encoded, structured) if files else structured
+        parts.insert(0, _with_text(structured, said[0] if len(said) == 1 else said) if said else structured)
     value = parts[0] if len(parts) == 1 else parts or None
     return {"result": value, "files": files} if files else value
+
+
+def _beyond(structured: Json, texts: list[str]) -> list[str]:
+    """The texts that are no copy of the structured content. Servers wrap a bare value, or split a list."""
+    wrapped = list(structured.values()) if isinstance(structured, dict) and len(structured) == 1 else []
+    for items in (structured, *wrapped):
+        if isinstance(items, list) and len(items) == len(texts) and all(map(_spells, texts, items)):
+            return []
+    return [
+        text for text in texts if text.strip() and not any(_spells(text, it) for it in (structured, *wrapped))
+    ]
+
+
+def _spells(text: str, value: Json) -> bool:
+    with suppress(ValueError, RecursionError):
+        return text == value or (len(text) <= MAX_RAW_BYTES and json.loads(text) == value)
+    return False
+
+
+def _with_text(structured: Json, text: Json) -> Json:
+    """The server's own keys stay where views and hooks look for them."""
+    entries = structured if isinstance(structured, dict) else {"result": structured}
+    key = "text"
+    while key in entries:
+        key = "_" + key
+    return entries | {key: text}
 
 
 def _binary(block: ContentBlock) -> tuple[str, str | None] | None:
@@ -72,6 +103,8 @@ def _part(block: ContentBlock) -> Json:
 
 def _parsed(text: str) -> Json:
     """Most servers put JSON in text. As data it can be viewed, paged, and scrubbed by field name."""
+    if len(text) > MAX_RAW_BYTES:  # It will be refused, and parsing it would only hold up the worker.
+        return text
     with suppress(ValueError, ArithmeticError, RecursionError):
         if isinstance(value := json.loads(text, parse_float=_exact), dict | list):
             return value

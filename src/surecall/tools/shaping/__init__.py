@@ -1,19 +1,23 @@
 """Cutting a tool's result down to what the model may see."""
 
-from surecall.tools.shaping.markers import Hidden, Masked, Plain
+from surecall.tools.shaping.limits import MAX_DEPTH, MAX_RAW_BYTES, MAX_VALUES
+from surecall.tools.shaping.markers import Hidden, Masked, Plain, Range, Sum
 from surecall.tools.shaping.paging import MAX_DATA_BYTES, PAGE_ITEMS
-from surecall.tools.shaping.plain import MAX_DEPTH, to_json
-from surecall.tools.shaping.shaper import MAX_RAW_BYTES, Shaped, Shaper
+from surecall.tools.shaping.plain import to_json
+from surecall.tools.shaping.shaper import Shaped, Shaper
 
 __all__ = [
     "MAX_DATA_BYTES",
     "MAX_DEPTH",
     "MAX_RAW_BYTES",
+    "MAX_VALUES",
     "PAGE_ITEMS",
     "Hidden",
     "Masked",
     "Plain",
+    "Range",
     "Shaped",
     "Shaper",
+    "Sum",
     "to_json",
 ]

@@ -2,153 +2,101 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import MAX_PREC, Decimal, localcontext
-from functools import lru_cache
+from itertools import islice
 
 from surecall.core.model import Json, JsonObject
-from surecall.core.names import words_of
+from surecall.core.scrub import scrub
+from surecall.tools.shaping.markers import Aggregate, Sum
 
 _MOST_FIELDS = 100
 _MOST_DISTINCT = 10
 _LONGEST_LABEL = 40
 _LONGEST_PARENT = 200
-_DECIMAL = re.compile(r"-?[0-9]{1,40}(?:\.[0-9]{1,40})?")
-_CURRENCY = re.compile(r"\b(?:currency|currencies|ccy|curr?|unit$|asset$|denomination)\b")
-_AMOUNT = re.compile(
-    r"\b(?:amount|amt|total|subtotal|price|cost|balance|fee|tax|discount|refund|refunded|refundable|paid|due"
-    r"|net|gross|cent|charge|credit|debit|revenue|quantity|qty|count|point|rate|ratio|percent|pct)s?\b"
-)
-_NOT_AN_AMOUNT = re.compile(
-    r"\b(?:id|number|no|num|code|ref|reference|sku|zip|phone|account|card|version|status|type|year|month|day"
-    r"|date|time|timestamp|ts|at|created|updated|lat|latitude|lon|lng|longitude)s?$"
-)
-# A level, or a figure for each unit: it has a range, but its sum means nothing.
-_LEVEL = re.compile(
-    r"\b(?:balances?(?! (?:due|change|delta))|bal|unit (?:price|cost|amount)|unitprice|price each|per"
-    r"|rate|ratio|percent|percentage|pct|apr|apy|fx|yield|average|avg|mean|median|min|minimum|max"
-    r"|maximum|limit|running|cumulative|ytd|score|rating|temperature|bid|ask|open|high|low|close|nav)s?\b"
-)
-_UNNAMED = ("amount", "value")
-_OPAQUE = re.compile(r"<\w+>")
-_UNSEEN = ("", "an object whose fields cannot be listed")
-_NOT_SUMMED = {"not_summed": "The items may differ in currency or unit. Do not add them up."}
+_NUMBER = re.compile(r"[-+]?[0-9]{1,100}(?:\.[0-9]{1,100})?(?:[eE][-+]?[0-9]{1,3})?")
 
 
-def loses_currency(whole: Json, shown: Json) -> bool:
-    """Whether the result may mix currencies that `shown` no longer tells apart."""
-    before, after = Counter(_currencies(whole)), Counter(_currencies(shown))
-    if before.pop(_UNSEEN, 0) > after.pop(_UNSEEN, 0) and not after:
-        return True
-    distinct = Counter(field for field, _ in before)
-    return any(distinct[field] > 1 for field, _ in before - after)
+class Aggregated(dict[str, Json]):
+    """A record that still knows which aggregates its type declares. No copy does."""
+
+    __slots__ = ("aggregates", "kind")
+    aggregates: Mapping[str, Aggregate]
+    kind: type
 
 
-def _currencies(value: Json) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for field, item in value.items():
-            if _names_currency(field):
-                yield field, str(item)
-            else:
-                yield from _currencies(item)
-    elif isinstance(value, list):
-        rows = [item for item in value if isinstance(item, dict)]
-        # A row without the field may be in a default currency of its own.
-        for field, present in Counter(field for row in rows for field in row).items():
-            if present < len(rows) and _names_currency(field):
-                yield field, "None"
-        for item in value:
-            yield from _currencies(item)
-    elif isinstance(value, str) and _OPAQUE.fullmatch(value):
-        yield _UNSEEN
+def aggregate(shown: list[Json], exact: list[Json], name: str) -> JsonObject:
+    """The declared figures, from the items as they were before scrubbing, and then counts."""
+    holders: defaultdict[tuple[str, str], list[Aggregated]] = defaultdict(list)
+    for item in exact:
+        for prefix, record in _records(item):
+            for field in record.aggregates if isinstance(record, Aggregated) else ():
+                holders[prefix, field].append(record)  # type: ignore[arg-type]
+    figures = {
+        prefix + field: found
+        for (prefix, field), records in holders.items()
+        if (found := _declared(field, records, len(exact)))
+    }
+    return dict(scrub(figures)) | {field: it for field, it in _counted(shown, name) if field not in figures}
 
 
-@lru_cache(maxsize=4096)
-def _names_currency(field: str) -> bool:
-    return _CURRENCY.search(words_of(field)) is not None
+def _records(item: Json, prefix: str = "") -> Iterator[tuple[str, JsonObject]]:
+    """An item and the objects within it, each with the start of its fields' dotted names."""
+    if isinstance(item, dict):
+        yield prefix, item
+        for field, value in item.items():
+            if isinstance(value, dict):
+                yield from _records(value, f"{prefix}{field[:_LONGEST_PARENT]}.")
 
 
-def aggregate(items: list[Json], name: str, *, may_sum: bool) -> JsonObject:
-    """Sum, least and greatest of each amount, and counts for fields with few values. Amounts come first."""
-    rows = [_flat(item) if isinstance(item, dict) else {name: item} for item in items]
-    fields = list(dict.fromkeys(field for row in rows for field in row))
-    currencies = [field for field in fields if _names_currency(field)]
-    # Rows are summed together only if they agree in every field that names a currency.
-    labels = [_currency_label(row, currencies) for row in rows] if currencies else None
-    amounts: JsonObject = {}
-    counts: JsonObject = {}
-    for field in fields[:_MOST_FIELDS]:
-        column = [row.get(field) for row in rows]
-        holds_amounts = _holds_amounts(field, column)
-        if holds_amounts and not may_sum:
-            amounts[field] = _NOT_SUMMED
-        elif holds_amounts:
-            # The "amount" in a list of "balances" is a balance.
-            adds_up = not _LEVEL.search(words_of(name if field in _UNNAMED else field))
-            amounts[field] = _by_currency(column, labels, adds_up) if labels else _figures(column, adds_up)
-        elif found := _counts(column):
-            counts[field] = {"counts": found}
-    return amounts | counts
+def _declared(field: str, records: list[Aggregated], total: int) -> JsonObject | None:
+    # Nothing says that a charge's amount may be added to a refund's.
+    if len({record.kind for record in records}) > 1:
+        return None
+    declared = records[0].aggregates[field]
+    groups: defaultdict[tuple[str, ...], list[Decimal]] = defaultdict(list)
+    for record in records:
+        labels = [record.get(name) for name in declared.by]
+        if None not in labels and "" not in labels and _NUMBER.fullmatch(number := str(record.get(field))):
+            groups[tuple(map(_label, labels))].append(Decimal(number))
+    if not groups:
+        return None
+    found = {", ".join(labels): _figures(numbers, declared) for labels, numbers in groups.items()}
+    figures: JsonObject = {f"by_{'_and_'.join(declared.by)}": found} if declared.by else found[""]
+    left_out = total - sum(map(len, groups.values()))
+    return figures | {"items_left_out": left_out} if left_out else figures
 
 
-def _flat(row: JsonObject) -> JsonObject:
-    if dict not in map(type, row.values()):
-        return row
-    flat: JsonObject = {}
-    for field, value in row.items():
-        if isinstance(value, dict):
-            flat |= {f"{field[:_LONGEST_PARENT]}.{inner}": item for inner, item in _flat(value).items()}
-        else:
-            flat[field] = value
-    return flat
-
-
-def _currency_label(row: JsonObject, currencies: list[str]) -> str:
-    if len(currencies) == 1:
-        return str(row.get(currencies[0]) or "unknown")
-    named = sorted(row.keys() & currencies) if len(currencies) < _MOST_FIELDS else sorted(row)
-    return ", ".join(f"{field}={row[field]}" for field in named) or "unknown"
-
-
-def _holds_amounts(field: str, column: list[Json]) -> bool:
-    words = words_of(field)
-    present = [value for value in column if value is not None]
-    if not present or _NOT_AN_AMOUNT.search(words):
-        return False
-    if not all(
-        _DECIMAL.fullmatch(value) if isinstance(value, str) else not isinstance(value, (bool, list, dict))
-        for value in present
-    ):
-        return False
-    # A whole number under an unfamiliar name may well be an identifier.
-    return bool(_AMOUNT.search(words)) or any("." in str(value) for value in present)
-
-
-def _by_currency(column: list[Json], labels: list[str], adds_up: bool) -> JsonObject:
-    groups: defaultdict[str, list[Json]] = defaultdict(list)
-    for label, value in zip(labels, column, strict=True):
-        if value is not None:
-            groups[label].append(value)
-    return {"by_currency": {label: _figures(values, adds_up) for label, values in groups.items()}}
-
-
-def _figures(column: list[Json], adds_up: bool) -> JsonObject:
+def _figures(numbers: list[Decimal], declared: Aggregate) -> JsonObject:
     """As strings, because Gemini would round a number to a double."""
-    numbers = [Decimal(str(value)) for value in column if value is not None]
     with localcontext(prec=MAX_PREC):
         extremes = {"min": f"{min(numbers):f}", "max": f"{max(numbers):f}"}
-        return {"sum": f"{sum(numbers):f}", **extremes} if adds_up else extremes
+        return {"sum": f"{sum(numbers):f}", **extremes} if isinstance(declared, Sum) else extremes
+
+
+def _counted(items: list[Json], name: str) -> Iterator[tuple[str, JsonObject]]:
+    """How often each value occurs, for the fields that have few."""
+    columns: defaultdict[str, list[Json]] = defaultdict(list)
+    for item in items:
+        for prefix, record in _records(item if isinstance(item, dict) else {name: item}):
+            for field, value in record.items():
+                if value is not None and not isinstance(value, dict):
+                    columns[prefix + field].append(value)
+    for field, column in islice(columns.items(), _MOST_FIELDS):
+        if counts := _counts(column):
+            yield field, {"counts": counts}
 
 
 def _counts(column: list[Json]) -> dict[str, int] | None:
     counts: Counter[str] = Counter()
     for value in column:
-        if value is None:
-            continue
-        if isinstance(value, list | float):
+        if isinstance(value, list):
             return None
-        label = str(value).lower() if isinstance(value, bool) else str(value)
-        counts[label] += 1
+        counts[label := _label(value)] += 1
         if len(counts) > _MOST_DISTINCT or len(label) > _LONGEST_LABEL:
             return None
-    return dict(counts.most_common()) if len(counts) < counts.total() else None
+    return dict(counts.most_common()) if len(counts) < len(column) else None
+
+
+def _label(value: Json) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

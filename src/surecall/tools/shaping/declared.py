@@ -3,8 +3,8 @@
 import dataclasses
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache, partial
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Final, Literal, NotRequired, Required, TypeVar, get_args, get_origin
 
@@ -12,7 +12,9 @@ from pydantic import AliasChoices, BaseModel, PlainSerializer, PydanticUserError
 from pydantic.fields import FieldInfo
 from typing_extensions import ReadOnly, get_type_hints, is_protocol, is_typeddict
 
-from surecall.tools.shaping.markers import Marker, Plain
+from surecall.core.errors import DefinitionError
+from surecall.tools.shaping.foreign import converter_of
+from surecall.tools.shaping.markers import Aggregate, Marker, Plain, Range, Sum
 from surecall.tools.shaping.plain import is_readable
 
 _WRAPPERS = (Annotated, Required, NotRequired, ReadOnly, Final)
@@ -23,7 +25,6 @@ class Field:
     annotation: Any
     marker: Marker = Marker.SHOWN
     required: bool = True
-    default: Callable[[], object] | None = None
     aliases: tuple[str, ...] = ()
     serialized: bool = False
     """The model has its own serializer for the field, which may be there to withhold something."""
@@ -89,11 +90,16 @@ def records_in(annotations: Iterable[Any]) -> frozenset[Any]:
 
 
 def opaque_class_in(annotation: Any) -> type | None:
-    """A class outside any record that declares no fields, such as a plain SQLAlchemy model."""
-    for part in _parts(annotation, []):
+    """A class outside any record that declares no fields, such as a plain SQLAlchemy model or a cursor."""
+    seen: list[Any] = []
+    for part in _parts(annotation, seen):
         kind = get_origin(part) or part
         if _beneath(part) is not part or not isinstance(kind, type) or kind in (Any, object, UnionType):
             continue
+        if converter_of(kind):  # Its arguments, such as an array's dtype, are no part of its value.
+            seen += get_args(part)
+        if issubclass(kind, Iterator | AsyncIterable) and not is_readable(kind):
+            return kind
         # An interface may well be implemented by a record.
         if is_record(kind) or is_readable(kind) or inspect.isabstract(kind) or is_protocol(kind):
             continue
@@ -104,9 +110,21 @@ def opaque_class_in(annotation: Any) -> type | None:
     return None
 
 
+def _marks(annotation: Any) -> Iterator[object]:
+    return (mark for part in _parts(annotation, []) for mark in getattr(part, "__metadata__", ()))
+
+
 def is_exempt(annotation: Any) -> bool:
-    marks = (mark for part in _parts(annotation, []) for mark in getattr(part, "__metadata__", ()))
-    return any(mark is Plain for mark in marks)
+    return any(mark is Plain for mark in _marks(annotation))
+
+
+def aggregate_of(annotation: Any) -> Aggregate | None:
+    for mark in _marks(annotation):
+        if mark is Sum or mark is Range:
+            raise DefinitionError('Call Sum and Range, as in `Annotated[Decimal, Sum(by="currency")]`.')
+        if isinstance(mark, Aggregate):
+            return mark
+    return None
 
 
 def marker_of(annotation: Any) -> Marker:
@@ -150,15 +168,13 @@ def fields_of(record: Any) -> dict[str, Field]:
             for name, hint in hints.items()
         }
     if dataclasses.is_dataclass(kind):
-        defaults = {field.name: _default_of(field) for field in dataclasses.fields(kind)}
-    else:
-        defaults = dict.fromkeys(kind._fields) | {
-            name: partial(_same, value) for name, value in kind._field_defaults.items()
+        required = {
+            field.name: field.default is field.default_factory is dataclasses.MISSING
+            for field in dataclasses.fields(kind)
         }
-    return {
-        name: Field(hint := hints.get(name, Any), marker_of(hint), default is None, default)
-        for name, default in defaults.items()
-    }
+    else:
+        required = {name: name not in kind._field_defaults for name in kind._fields}
+    return {name: Field(hint := hints.get(name, Any), marker_of(hint), it) for name, it in required.items()}
 
 
 def _is_optional_key(hint: Any) -> bool:
@@ -170,16 +186,6 @@ def _is_optional_key(hint: Any) -> bool:
 def _names_for(kind: type) -> dict[str, Any] | None:
     """A class defined in a function can still refer to itself."""
     return None if hasattr(sys.modules.get(kind.__module__), kind.__name__) else {kind.__name__: kind}
-
-
-def _same(value: object) -> object:
-    return value
-
-
-def _default_of(field: "dataclasses.Field[Any]") -> Callable[[], object] | None:
-    if field.default_factory is not dataclasses.MISSING:
-        return field.default_factory
-    return None if field.default is dataclasses.MISSING else partial(_same, field.default)
 
 
 def _model_fields(model: type[BaseModel]) -> dict[str, Field]:
@@ -202,17 +208,10 @@ def _model_field(info: FieldInfo, serialized: bool) -> Field:
     annotation = info.rebuild_annotation()
     read_as = info.validation_alias
     aliases = [info.alias, *(read_as.choices if isinstance(read_as, AliasChoices) else [read_as])]
-    has_default = not info.is_required() and not info.default_factory_takes_validated_data
     return Field(
         annotation,
         Marker.HIDDEN if info.exclude else marker_of(annotation),
         info.is_required(),
-        partial(info.get_default, call_default_factory=True) if has_default else None,
         tuple(dict.fromkeys(alias for alias in aliases if isinstance(alias, str))),
-        serialized
-        or any(
-            isinstance(item, PlainSerializer | WrapSerializer)
-            for part in _parts(annotation, [])
-            for item in getattr(part, "__metadata__", ())
-        ),
+        serialized or any(isinstance(mark, PlainSerializer | WrapSerializer) for mark in _marks(annotation)),
     )

@@ -1,6 +1,7 @@
-"""Marks that say how much of a field the model sees."""
+"""Marks that say how much of a field the model sees, and which figures it gets over a long list."""
 
 import re
+from collections.abc import Sequence
 from enum import Enum, IntEnum, auto
 
 from surecall.core.model import Json
@@ -26,6 +27,24 @@ Masked = Marker.MASKED
 """`Annotated[str, Masked]`: the model sees only a hint, such as the last four characters."""
 Hidden = Marker.HIDDEN
 """`Annotated[str, Hidden]`: the model never sees the field."""
+
+
+class Aggregate:
+    def __init__(self, *, by: str | Sequence[str] = ()) -> None:
+        """`by` names the fields, such as the currency, in which items must agree to be taken together."""
+        self.by = (by,) if isinstance(by, str) else tuple(by)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(by={self.by!r})"
+
+
+class Sum(Aggregate):
+    """`Annotated[Decimal, Sum(by="currency")]`: a paged list gives the field's sum, minimum and maximum."""
+
+
+class Range(Aggregate):
+    """`Annotated[Decimal, Range(by="currency")]`: a paged list gives the field's minimum and maximum."""
+
 
 _STARS = "****"
 _SHORTEST_WITH_HINT = 9

@@ -2,7 +2,8 @@
 
 import base64
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from surecall.core.model import Json, JsonObject
 from surecall.tools.shaping.aggregate import aggregate
@@ -21,12 +22,17 @@ _FAIR_SHARE_BYTES = 2_000
 class Pager:
     """Fits one result. `pages` collects the later pages, and `cut` says whether anything was lost."""
 
-    def __init__(self, cursor_seed: str, may_sum: Callable[[], bool]) -> None:
+    def __init__(self, cursor_seed: str, shown: Json, exact: Json) -> None:
+        """`exact` is `shown` before it was scrubbed."""
         self.pages: dict[str, Json] = {}
         self.cut = False
         self._seed = cursor_seed
         self._cursors = 0
-        self._may_sum = may_sum
+        self._copies = shown, exact
+
+    @cached_property
+    def _exact(self) -> dict[int, list[Json]]:
+        return dict(_originals(*self._copies))
 
     def fit(self, value: Json, room: int = MAX_DATA_BYTES, name: str = "value") -> Json:
         if _needs(value) <= room:
@@ -70,7 +76,7 @@ class Pager:
         if len(items) <= PAGE_ITEMS and sum(sizes) < room:
             return fitted
 
-        figures = without_refs(aggregate(items, name, may_sum=self._may_sum()))
+        figures = without_refs(aggregate(items, self._exact.get(id(items), []), name))
         shown = _within(figures, min(_AGGREGATE_BYTES, (room - _FRAME_BYTES) // 2))
         runs = _runs(sizes, room - _FRAME_BYTES - len(encode(shown)))
         cursors = [self._next_cursor() for _ in runs[1:]]
@@ -86,6 +92,19 @@ class Pager:
         self._cursors += 1
         digest = hashlib.sha256(f"{self._cursors}:{self._seed}".encode(errors="replace")).digest()
         return "page_" + base64.b32encode(digest[:10]).decode().lower()
+
+
+def _originals(shown: Json, exact: Json) -> Iterator[tuple[int, list[Json]]]:
+    """Each list's original, by the identity of its copy. Scrubbing renames keys, and moves nothing."""
+    if isinstance(shown, dict) and isinstance(exact, dict):
+        shown, exact = shown.values(), exact.values()
+    elif isinstance(shown, list) and isinstance(exact, list):
+        yield id(shown), exact
+    else:
+        return
+    for copy, original in zip(shown, exact, strict=False):
+        if isinstance(copy, dict | list):
+            yield from _originals(copy, original)
 
 
 def cut_text(text: str, room: int) -> str:
@@ -120,7 +139,7 @@ def _needs(value: Json) -> int:
 
 def _has_long_list(values: Iterable[Json]) -> bool:
     for value in values:
-        if type(value) is dict and _has_long_list(value.values()):
+        if isinstance(value, dict) and _has_long_list(value.values()):
             return True
         if type(value) is list and (len(value) > PAGE_ITEMS or _has_long_list(value)):
             return True

@@ -4,10 +4,11 @@ import dataclasses
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set, ValuesView
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
 from typing import Any
@@ -19,14 +20,17 @@ from pydantic import AnyUrl, BaseModel, NameEmail, Secret, SecretBytes, SecretSt
 from surecall.core.attachments import File
 from surecall.core.model import Json, JsonObject
 from surecall.tools.shaping.attached import FileJson
+from surecall.tools.shaping.foreign import converter_of, native
+from surecall.tools.shaping.limits import MAX_DEPTH, MAX_RAW_BYTES, MAX_VALUES, TooLarge, survey
 
-MAX_DEPTH = 32
-MAX_VALUES = 10_000_000
+COMMON_SCALARS = frozenset({str, int, float, bool, type(None), Decimal, date, datetime, UUID})
 
 _LARGEST_EXACT = 2**53
 _LONGEST_INTEGER_BITS = 10_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _BINARY = (bytes, bytearray, memoryview)
+_SIZED = (str, *_BINARY)
+_LISTS = (Sequence, Set, ValuesView)
 _ADDRESSES = (IPv4Address, IPv4Network, IPv6Address, IPv6Network, AnyUrl, NameEmail, PurePath)
 _AS_TEXT = (UUID, Fraction, complex, *_ADDRESSES)
 
@@ -38,33 +42,77 @@ class Opaque(str):
 
 
 class Walk:
-    """One pass over a value. It stops at cycles, at the depth limit, and when shared parts multiply."""
+    """One pass over a value. It cuts cycles and deep nesting, and raises `TooLarge` at the limits.
 
-    __slots__ = ("_path", "remaining")
+    Each part is counted before it is converted, so a refusal costs the same however large the value is.
+    """
+
+    __slots__ = ("_bytes", "_path", "_values")
 
     def __init__(self) -> None:
         self._path: set[int] = set()
-        self.remaining = MAX_VALUES
+        self._values, self._bytes = MAX_VALUES, MAX_RAW_BYTES
 
-    def into(self, container: object, convert: Callable[[Any, "Walk"], Json]) -> Json:
-        path, identity = self._path, id(container)
+    def spend(self, values: int = 0, characters: int = 0) -> None:
+        self._values -= values
+        self._bytes -= characters
+        if self._values < 0 or self._bytes < 0:
+            raise TooLarge
+
+    def into(self, container: object, convert: Callable[[Any, "Walk"], Json], origin: object = None) -> Json:
+        """`origin` is the foreign value that `container` was made from."""
+        path, identity = self._path, id(container if origin is None else origin)
         if identity in path:
             return "[cut: circular reference]"
         if len(path) >= MAX_DEPTH:
             return f"[cut: nested deeper than {MAX_DEPTH} levels]"
-        if self.remaining < 0:
-            return f"[cut: more than {MAX_VALUES:,} values]"
         path.add(identity)
         try:
-            converted = convert(container, self)
+            return convert(container, self)
         finally:
             path.remove(identity)
-        self.remaining -= len(converted) + 1 if isinstance(converted, dict | list) else 1
-        return converted
+
+    def entries(self, mapping: Mapping[Any, Any]) -> Iterable[tuple[str, Any]]:
+        self.spend(len(mapping))
+        for key in mapping:
+            if type(key) is not str or not self.keeps(key):
+                return _with_text_keys(mapping, self).items()
+        return mapping.items()
+
+    def keeps(self, value: Any) -> bool:
+        """Whether `value` is a JSON scalar as it stands. Most are, so every walk asks this first."""
+        kind = type(value)
+        if kind is str:
+            if not value.isascii():
+                return False
+            self._bytes -= len(value)
+            if self._bytes < 0:
+                raise TooLarge
+            return True
+        if kind is int or kind is float:
+            return bool(-_LARGEST_EXACT <= value <= _LARGEST_EXACT)
+        return value is None or kind is bool
+
+    def scalar(self, value: object) -> Json:
+        if isinstance(value, _SIZED):
+            self.spend(0, value.nbytes if isinstance(value, memoryview) else len(value))
+            return scalar(value)
+        if isinstance(plain := scalar(value), str):
+            self.spend(0, len(plain))
+        return plain
 
 
 def to_json(value: object) -> Json:
     """Everything in `value`, marked fields included. Never raises."""
+    try:
+        return whole(value)
+    except TooLarge as error:
+        return f"[cut: {error}]"
+
+
+def whole(value: object) -> Json:
+    """As `to_json`, but raises `TooLarge`."""
+    survey(value)
     return _convert(value, Walk())
 
 
@@ -76,26 +124,21 @@ def encode(value: Json) -> bytes:
 def is_list(value: object) -> bool:
     if isinstance(value, list):
         return True
-    return isinstance(value, Sequence | Set | ValuesView) and not isinstance(value, (str, *_BINARY))
+    return isinstance(value, _LISTS) and not isinstance(value, _SIZED)
 
 
-def in_order(items: Iterable[object]) -> Iterable[object]:
+def in_order(items: Iterable[object], converted: list[Json]) -> list[Json]:
     """A set's order differs between processes, and plans are compared across them."""
-    if not isinstance(items, set | frozenset):
-        return items
-    return sorted(items, key=lambda item: (0, item) if isinstance(item, int) else (1, encode(to_json(item))))
+    if isinstance(items, set | frozenset):
+        converted.sort(key=lambda item: (0, item) if isinstance(item, int) else (1, encode(item)))
+    return converted
 
 
-def with_text_keys(mapping: Mapping[Any, Any]) -> Mapping[str, Any]:
+def _with_text_keys(mapping: Mapping[Any, Any], walk: Walk) -> Mapping[str, Any]:
     """Keys that would collide, such as 1 and "1", are numbered so that no entry is lost."""
-    for key in mapping:
-        if type(key) is not str or not key.isascii():
-            break
-    else:
-        return mapping
     renamed: JsonObject = {}
     for key, item in mapping.items():
-        plain = [scalar(part) for part in key] if type(key) is tuple else scalar(key)
+        plain = [walk.scalar(native(it)) for it in key] if type(key) is tuple else walk.scalar(native(key))
         name = plain if isinstance(plain, str) else encode(plain).decode()
         while name in renamed:
             name = f"{name} ({len(renamed)})"
@@ -109,6 +152,10 @@ def scalar(value: object) -> Json:
         return value
     if isinstance(value, Enum):
         return scalar(value.value if isinstance(value.value, str | int | float | Decimal) else value.name)
+    if isinstance(value, Decimal):
+        return format(value, "f") if abs(value.adjusted()) < 100 else str(value)
+    if isinstance(value, (date, time)):
+        return value.isoformat()
     if isinstance(value, str):
         return _SURROGATE.sub("\ufffd", str.__str__(value))
     if isinstance(value, int):
@@ -118,10 +165,6 @@ def scalar(value: object) -> Json:
         return int(value) if abs(value) <= _LARGEST_EXACT else str(int(value))
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(Decimal(value))
-    if isinstance(value, Decimal):
-        return format(value, "f") if abs(value.adjusted()) < 100 else str(value)
-    if isinstance(value, date | time):
-        return value.isoformat()
     if isinstance(value, timedelta):
         return pydantic_core.to_jsonable_python(value)
     if isinstance(value, _BINARY):
@@ -133,60 +176,55 @@ def scalar(value: object) -> Json:
     return scalar(str(value)) if isinstance(value, _AS_TEXT) else Opaque(f"<{type(value).__name__}>")
 
 
-def only_opaque(value: Json) -> Opaque | None:
-    """A stand-in from `value`, if it holds nothing but stand-ins."""
-    if not isinstance(value, dict | list):
-        return value if isinstance(value, Opaque) else None
-    found = None
-    for item in value.values() if isinstance(value, dict) else value:
-        if (found := only_opaque(item)) is None:
-            break
-    return found
-
-
-def is_readable(kind: type) -> bool:
+def is_readable(kind: Any) -> bool:
     """Whether its instances are scalars or containers, rather than opaque objects."""
     scalars = (Enum, int, float, Decimal, date, time, timedelta, SecretStr, SecretBytes, Secret, type(None))
-    return issubclass(kind, (Iterable, *scalars, *_AS_TEXT))
-
-
-def is_plain(value: Any) -> bool:
-    """Whether `value` is a JSON scalar as it stands. Most are, so every walk asks this first."""
-    kind = type(value)
-    if kind is str:
-        return bool(value.isascii())
-    if kind is int or kind is float:
-        return bool(-_LARGEST_EXACT <= value <= _LARGEST_EXACT)
-    return value is None or kind is bool
+    return issubclass(kind, (Mapping, *_LISTS, *scalars, *_AS_TEXT)) or converter_of(kind) is not None
 
 
 def _convert(value: Any, walk: Walk) -> Json:
     try:
-        if type(value) is dict:
-            return walk.into(value, _object)
-        if type(value) is list:
-            return walk.into(value, _array)
-        if isinstance(value, str | Decimal | date | Enum):
-            return scalar(value)
-        if isinstance(value, BaseModel):
-            return walk.into(value, _model)
-        if isinstance(value, Mapping):
-            return walk.into(value, _object)
-        if dataclasses.is_dataclass(type(value)) or (isinstance(value, tuple) and hasattr(value, "_fields")):
-            return walk.into(value, _record)
-        return walk.into(value, _array) if is_list(value) else scalar(value)
+        # Not `type`, since a lazy proxy answers for what it stands for.
+        return _conversion(value.__class__)(value, walk)
+    except TooLarge:
+        raise
     except Exception:
         return f"<unreadable {type(value).__name__}>"
 
 
+@lru_cache(maxsize=4096)
+def _conversion(kind: Any) -> Callable[[Any, Walk], Json]:
+    if issubclass(kind, Enum | File):
+        return lambda value, walk: walk.scalar(value)
+    if issubclass(kind, BaseModel):
+        return lambda value, walk: walk.into(value, _model)
+    if dataclasses.is_dataclass(kind) or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
+        return lambda value, walk: walk.into(value, _record)
+    if converter_of(kind):
+        return _foreign
+    if issubclass(kind, Mapping):
+        return lambda value, walk: walk.into(value, _object)
+    if issubclass(kind, _LISTS) and not issubclass(kind, _SIZED):
+        return lambda value, walk: walk.into(value, _array)
+    if is_readable(kind):
+        return lambda value, walk: walk.scalar(value)
+    opaque = Opaque(f"<{kind.__name__}>")
+    return lambda _value, _walk: opaque
+
+
+def _foreign(value: object, walk: Walk) -> Json:
+    if isinstance(plain := native(value), Mapping):
+        return walk.into(plain, _object, value)
+    return walk.into(plain, _array, value) if is_list(plain) else walk.scalar(plain)
+
+
 def _object(mapping: Mapping[Any, Any], walk: Walk) -> Json:
-    return {
-        key: item if is_plain(item) else _convert(item, walk) for key, item in with_text_keys(mapping).items()
-    }
+    return {key: item if walk.keeps(item) else _convert(item, walk) for key, item in walk.entries(mapping)}
 
 
-def _array(items: Iterable[object], walk: Walk) -> Json:
-    return [item if is_plain(item) else _convert(item, walk) for item in in_order(items)]
+def _array(items: Sequence[object], walk: Walk) -> Json:
+    walk.spend(len(items))
+    return in_order(items, [item if walk.keeps(item) else _convert(item, walk) for item in items])
 
 
 def _model(model: Any, walk: Walk) -> Json:

@@ -4,7 +4,7 @@
 same name, so that neither a view nor a base class can uncover a field.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from enum import Enum
 from functools import cached_property, lru_cache
@@ -13,12 +13,16 @@ from typing import Any, ForwardRef, Literal, Union, get_args, get_origin
 from uuid import UUID
 
 from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError
 from typing_extensions import is_typeddict
 
+from surecall.core.errors import DefinitionError
 from surecall.core.model import Json, JsonObject
 from surecall.core.scrub import exempt
+from surecall.tools.shaping.aggregate import Aggregated
 from surecall.tools.shaping.declared import (
     Field,
+    aggregate_of,
     fields_of,
     is_exempt,
     is_record,
@@ -26,8 +30,9 @@ from surecall.tools.shaping.declared import (
     records_in,
     unwrap,
 )
-from surecall.tools.shaping.markers import Marker, mask
-from surecall.tools.shaping.plain import Walk, in_order, is_list, is_plain, scalar, with_text_keys
+from surecall.tools.shaping.foreign import converter_of, native
+from surecall.tools.shaping.markers import Aggregate, Marker, mask
+from surecall.tools.shaping.plain import COMMON_SCALARS, Opaque, Walk, in_order, is_list, scalar
 
 Sources = frozenset[Any]
 _ABSENT = object()
@@ -44,8 +49,22 @@ class Misfit(Exception):
     def expected(cls, wanted: str, value: object) -> "Misfit":
         return cls(f"expected {wanted}, got {type(value).__name__}")
 
+    @classmethod
+    def unreadable(cls, value: object) -> "Misfit":
+        return cls(f"<{type(value).__name__}> cannot be read. {remedy_for(type(value))}")
+
     def __str__(self) -> str:
         return f"{'.'.join(['result', *reversed(self.path)])}: {self.args[0]}"
+
+
+def remedy_for(kind: type) -> str:
+    if issubclass(kind, Iterable) or hasattr(kind, "__aiter__"):
+        return "Return a list: fetch a query's rows with `.all()`, or call `list(...)`."
+    return "Convert it to a dict, or pass view= with a model, dataclass or TypedDict that names what to show."
+
+
+class Unmatched(dict[str, Json]):
+    """What is left of a dict that has none of its record's fields. Within a result, that is no error."""
 
 
 class Shape:
@@ -73,18 +92,22 @@ class _Anything(Shape):
             return walk.into(value, self._entries)
         if kind is list:
             return self._list.cut(value, walk)
-        if isinstance(value, str | int | float | Decimal | Enum | None):
-            return scalar(value)
+        if kind in COMMON_SCALARS or isinstance(value, Enum):
+            return walk.scalar(value)
         if is_record(kind):
             return _shape_of_instance(kind, self._sources).cut(value, walk)
-        if isinstance(value, Mapping):
-            return walk.into(value, self._entries)
-        return self._list.cut(value, walk) if is_list(value) else scalar(value)
+        if isinstance(plain := native(value), Mapping):
+            return walk.into(plain, self._entries, value)
+        if is_list(plain):
+            return self._list.cut(plain, walk)
+        if isinstance(plain := walk.scalar(plain), Opaque):
+            raise Misfit.unreadable(value)
+        return plain
 
     def _entries(self, mapping: Mapping[Any, Any], walk: Walk) -> Json:
-        entries = with_text_keys(mapping).items()
+        entries = walk.entries(mapping)
         if not self._sources:
-            return {key: item if is_plain(item) else self.cut(item, walk) for key, item in entries}
+            return {key: item if walk.keeps(item) else self.cut(item, walk) for key, item in entries}
         shapes = ((key, item, self._inherited.get(key, self)) for key, item in entries)
         return {key: shape.cut(item, walk) for key, item, shape in shapes if shape}
 
@@ -104,14 +127,25 @@ class _Scalar(Shape):
         self._adapter = adapter
 
     def cut(self, value: Any, walk: Walk) -> Json:
-        if type(value) is self.exact or (self.exact is float and type(value) in (int, Decimal)):
-            return scalar(value)
+        if type(value) is not self.exact:
+            value = native(value)
         if self.exact is str and isinstance(value, int | Decimal | UUID | Enum | bytes):
-            return str(scalar(value))
+            return str(walk.scalar(value))
+        if type(value) is not self.exact and not (self.exact is float and type(value) in (int, Decimal)):
+            try:
+                value = self._adapter.validate_python(value)
+            except ValidationError:
+                raise Misfit.expected(self._name, value) from None
+        plain = walk.scalar(value if type(value) in COMMON_SCALARS else native(value))
+        return self._dumped(value, walk) if isinstance(plain, Opaque) else plain
+
+    def _dumped(self, value: object, walk: Walk) -> Json:
+        """A class of the application's own, which tells pydantic how to write it."""
         try:
-            return scalar(self._adapter.validate_python(value))
-        except ValidationError:
-            raise Misfit.expected(self._name, value) from None
+            dumped = self._adapter.dump_python(value, mode="json")
+        except PydanticSerializationError:
+            raise Misfit.unreadable(value) from None
+        return _Anything(frozenset()).cut(dumped, walk)
 
     def describe(self, seen: list[Any]) -> Json:
         if self.exact and issubclass(self.exact, Enum):
@@ -124,7 +158,7 @@ class _Choice(Shape):
         self._choices = [scalar(choice) for choice in choices]
 
     def cut(self, value: Any, walk: Walk) -> Json:
-        if (plain := scalar(value)) not in self._choices:
+        if (plain := walk.scalar(native(value))) not in self._choices:
             raise Misfit(f"expected one of {self._choices}")
         return plain
 
@@ -162,14 +196,17 @@ class _List(Shape):
         self.typed = all(item.typed for item in items)
 
     def cut(self, value: Any, walk: Walk) -> Json:
-        if not is_list(value := _without_root(value)):
-            raise Misfit.expected("a list", value)
+        if not is_list(value) and not is_list(value := _contents(value)):
+            raise (
+                Misfit.unreadable(value) if isinstance(value, Iterator) else Misfit.expected("a list", value)
+            )
         return walk.into(value, self._each)
 
     def _each(self, items: Any, walk: Walk) -> Json:
+        walk.spend(len(items))
         if self._repeats:
             cut = self._items[0].cut
-            return [cut(item, walk) for item in in_order(items)]
+            return in_order(items, [cut(item, walk) for item in items])
         if len(items) != len(self._items):
             raise Misfit(f"expected {len(self._items)} items, got {len(items)}")
         return [shape.cut(item, walk) for shape, item in zip(self._items, items, strict=True)]
@@ -186,9 +223,10 @@ class OneOrMany(Shape):
         self._list = _List([record], repeats=True)
 
     def cut(self, value: Any, walk: Walk) -> Json:
-        # A named tuple or a query's row is a sequence, and yet one record.
-        is_many = is_list(_without_root(value)) and not hasattr(value, "_fields")
-        return (self._list if is_many else self._record).cut(value, walk)
+        # A named tuple is a sequence, and yet one record.
+        if is_list(items := _contents(value)) and not hasattr(items, "_fields"):
+            return self._list.cut(items, walk)
+        return self._record.cut(value, walk)
 
     def describe(self, seen: list[Any]) -> Json:
         return self._record.describe(seen)
@@ -200,12 +238,12 @@ class _Dict(Shape):
         self.typed = values.typed
 
     def cut(self, value: Any, walk: Walk) -> Json:
-        if not isinstance(value := _without_root(value), Mapping):
+        if not isinstance(value := native(_contents(value)), Mapping):
             raise Misfit.expected("a dict", value)
         return walk.into(value, self._entries)
 
     def _entries(self, mapping: Mapping[Any, Any], walk: Walk) -> Json:
-        return {key: self._values.cut(item, walk) for key, item in with_text_keys(mapping).items()}
+        return {key: self._values.cut(item, walk) for key, item in walk.entries(mapping)}
 
     def describe(self, seen: list[Any]) -> Json:
         return {"dict": self._values.describe(seen)}
@@ -226,9 +264,27 @@ class _Record(Shape):
         )
         return [(name, field, shape) for name, field, shape in shapes if shape]
 
+    @cached_property
+    def _aggregates(self) -> dict[str, Aggregate]:
+        fields = fields_of(self._record)
+        shown = {name for name, _, shape in self._fields if not isinstance(shape, _Masked)}
+        found = {name: it for name, field in fields.items() if (it := aggregate_of(field.annotation))}
+        for name, declared in found.items():
+            place = f"{self.kind.__name__}.{name} has {declared!r}"
+            if _compile(fields[name].annotation, frozenset()).exact not in (int, float, Decimal, str):
+                raise DefinitionError(f"{place}, and is no number. Mark an int, float or Decimal field.")
+            for needed in (name, *declared.by):
+                if needed not in fields or fields[needed].marker:
+                    raise DefinitionError(
+                        f"{place}, but the model sees no `{needed}` there. "
+                        "Use fields of the same type that are neither Hidden nor Masked."
+                    )
+        # The result's own type may conceal what its view names.
+        return {name: declared for name, declared in found.items() if shown >= {name, *declared.by}}
+
     def likeness(self, value: object) -> int:
         """Ranks the members of a union. A wrong tag rules one out before any of its fields is walked."""
-        found = 0
+        found, value = 0, _by_key(value)
         for name, field, shape in self._fields:
             item = _read(value, name, field)
             if item is _ABSENT and field.required:
@@ -245,23 +301,26 @@ class _Record(Shape):
                 return self.cut(value.root, walk)
             if is_record(kind):
                 return _record_shape(self._record, self._sources | {kind}).cut(value, walk)
-            if isinstance(value, str | bytes | int | float | list | None):
+            if isinstance(value, Iterator):
+                raise Misfit.unreadable(value)
+            if is_list(value := _by_key(value)) or isinstance(value, str | bytes | int | float | None):
                 raise Misfit.expected(self.kind.__name__, value)
         return walk.into(value, self._each_field)
 
     def _each_field(self, value: Any, walk: Walk) -> Json:
+        """A field that the value lacks is left out. Its default is the type's word, and not the tool's."""
+        walk.spend(len(self._fields))
         result: JsonObject = {}
         is_model = type(value) is not dict and isinstance(value, BaseModel)
         entries = vars(value) if is_model else value if type(value) is dict else {}
         serialized = _serialized_fields(value.__class__) if is_model else ()
         for name, field, shape in self._fields:
-            item = entries.get(name, _ABSENT)
-            if item is _ABSENT and (item := _read(value, name, field)) is _ABSENT and field.default:
-                item = field.default()
+            if (item := entries.get(name, _ABSENT)) is _ABSENT:
+                item = _read(value, name, field)
             try:
                 if name in serialized:
                     result |= _as_serialized(value, name, shape, walk)
-                elif type(item) is shape.exact and is_plain(item):
+                elif type(item) is shape.exact and walk.keeps(item):
                     result[name] = item
                 elif item is not _ABSENT:
                     result[name] = shape.cut(item, walk)
@@ -270,13 +329,29 @@ class _Record(Shape):
             except Misfit as misfit:
                 misfit.path.append(name)
                 raise
-        return result
+        if self._aggregates:
+            result = Aggregated(result)
+            result.kind, result.aggregates = self.kind, self._aggregates
+        if result or not self._is_unlike(value):
+            return result
+        if isinstance(value, Mapping):
+            return Unmatched()
+        raise Misfit.expected(self.kind.__name__, value)
+
+    def _is_unlike(self, value: Any) -> bool:
+        """Whether it holds something, and yet none of the record's fields, hidden ones included."""
+        fields = fields_of(self._record)
+        if not fields or (isinstance(value, Mapping) and not value):
+            return False
+        return all(_read(value, name, field) is _ABSENT for name, field in fields.items())
 
     def describe(self, seen: list[Any]) -> Json:
         if self._record in seen:
             return {"recursive": seen.index(self._record)}
         inside = [*seen, self._record]
-        return {"fields": {name: shape.describe(inside) for name, _, shape in self._fields}}
+        described = {"fields": {name: shape.describe(inside) for name, _, shape in self._fields}}
+        aggregates = {name: repr(declared) for name, declared in self._aggregates.items()}
+        return described | {"aggregates": aggregates} if aggregates else described
 
 
 class _Union(Shape):
@@ -295,7 +370,7 @@ class _Union(Shape):
         self.typed = all(member.typed for member in self._members)
 
     def cut(self, value: Any, walk: Walk) -> Json:
-        if value is None and self._optional:
+        if self._optional and (value is None or _is_missing(value)):
             return None
         if len(self._members) == 1:
             return self._members[0].cut(value, walk)
@@ -305,13 +380,14 @@ class _Union(Shape):
         ranked = [
             (shape.likeness(value) if isinstance(shape, _Record) else 0, shape) for shape in self._members
         ]
-        for likeness, shape in sorted(ranked, key=lambda entry: -entry[0]):
+        # A record of which the value has no field comes after the members that may hold it whole.
+        for likeness, shape in sorted(ranked, key=lambda entry: (-entry[0], isinstance(entry[1], _Record))):
             try:
                 if likeness >= 0:
                     return shape.cut(value, walk)
             except Misfit:
                 # Nested unions can multiply the attempts, so a failed one draws on the walk's allowance.
-                walk.remaining -= 5
+                walk.spend(5)
         raise Misfit.expected("a member of the union", value)
 
     def describe(self, seen: list[Any]) -> Json:
@@ -328,8 +404,21 @@ def _fits(shape: Shape, value: object) -> bool:
     return True
 
 
-def _without_root(value: Any) -> Any:
-    return value.root if type(value) not in (list, dict) and isinstance(value, RootModel) else value
+def _is_missing(value: Any) -> bool:
+    """Such as pandas' NA and NaT."""
+    return not hasattr(value, "__len__") and not hasattr(value, "to_dict") and native(value) is None
+
+
+def _contents(value: Any) -> Any:
+    if type(value) in (list, dict):
+        return value
+    return value.root if isinstance(value, RootModel) else _by_key(value)
+
+
+def _by_key(value: Any) -> Any:
+    """A row's attributes are not its columns. An object without keys is read by attribute, as it is."""
+    kind = type(value)
+    return value if hasattr(kind, "to_dict") and not hasattr(kind, "__getitem__") else native(value)
 
 
 def _read(value: Any, name: str, field: Field) -> Any:
@@ -407,7 +496,7 @@ def _compile(annotation: Any, sources: Sources, enclosing: tuple[Any, ...] = ())
         return _Union([unwrap(member) for member in arguments], sources, (*enclosing, annotation))
     if is_record(annotation):
         return _Anything(sources) if annotation is BaseModel else _record_shape(annotation, sources)
-    if not isinstance(origin, type) or origin in (Any, object):
+    if not isinstance(origin, type) or origin in (Any, object) or _is_foreign(origin):
         return _Anything(sources)
     inner = [_compile(item, sources, (*enclosing, annotation)) for item in arguments if item is not ...]
     if issubclass(origin, Mapping):
@@ -422,7 +511,17 @@ def _compile(annotation: Any, sources: Sources, enclosing: tuple[Any, ...] = ())
         return _Anything(sources)
 
 
+def _is_foreign(kind: type) -> bool:
+    """A class that pydantic knows keeps its own checks and its own written form."""
+    return converter_of(kind) is not None and not hasattr(kind, "__get_pydantic_core_schema__")
+
+
 def shape_of(annotation: Any, source: Any = Any) -> Shape:
     """The shape of `annotation`, for values that were declared as `source`."""
+    # A card's summary shapes a marked field on its own, and there the mark means nothing.
+    if (declared := aggregate_of(annotation)) and not _compile(annotation, frozenset()).exact:
+        raise DefinitionError(
+            f"{declared!r} goes on a field of a model, dataclass or TypedDict. Move it there."
+        )
     marker = max(marker_of(annotation), marker_of(source))
     return _marked(annotation, marker, records_in([source])) or _Nothing()

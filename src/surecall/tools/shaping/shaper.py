@@ -2,9 +2,9 @@
 
 import inspect
 import traceback
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, get_origin, get_type_hints
 
@@ -13,14 +13,15 @@ from surecall.core.errors import DefinitionError
 from surecall.core.model import Json
 from surecall.core.results import Result
 from surecall.core.scrub import scrub, scrub_text
-from surecall.tools.shaping.aggregate import loses_currency
 from surecall.tools.shaping.attached import Attached
 from surecall.tools.shaping.declared import is_record, opaque_class_in, unwrap
-from surecall.tools.shaping.paging import Pager, cut_text, without_refs
-from surecall.tools.shaping.plain import Walk, encode, only_opaque, to_json
-from surecall.tools.shaping.projection import Misfit, OneOrMany, Shape, shape_of
+from surecall.tools.shaping.limits import MAX_RAW_BYTES, TooLarge
+from surecall.tools.shaping.paging import Pager, without_refs
+from surecall.tools.shaping.plain import Walk, encode, to_json, whole
+from surecall.tools.shaping.projection import Misfit, OneOrMany, Shape, Unmatched, remedy_for, shape_of
 
-MAX_RAW_BYTES = 16_000_000
+# A model may repeat a summary to the customer, so none speaks of anything being returned or done.
+_NO_DETAILS = "The details cannot be shown."
 _MAX_PROBLEM_CHARACTERS = 2_000
 # SQLAlchemy's errors for reading an expired row, in a closed session and in an async one.
 _EXPIRED_ROW_ERRORS = ("DetachedInstanceError", "MissingGreenlet")
@@ -35,7 +36,8 @@ _EXPIRED_ROW = (
 class Shaped:
     raw: Json
     """For the audit store: hidden fields included, credentials scrubbed."""
-    summary: str
+    summary: str | None = None
+    """Only what `data` does not say for itself: that it is paged, cut, missing or has files."""
     data: Json = None
     pages: dict[str, Json] = field(default_factory=dict)
     """The `data` of each later page, by its cursor."""
@@ -44,6 +46,8 @@ class Shaped:
     files: tuple[File, ...] = ()
     """Those that `data` and the pages refer to."""
     file_problems: tuple[str, ...] = ()
+    too_large: bool = False
+    """Nothing of the result is kept, not even in `raw`."""
 
     def as_result(self) -> Result:
         return Result(
@@ -89,43 +93,53 @@ class Shaper:
 
     def shape(self, value: object, cursor_seed: str) -> Shaped:
         """Never raises: a write has already happened by the time its result is shaped."""
-        whole = to_json(value)
-        scrubbed = scrub(whole)
-        encoded = encode(scrubbed)
-        raw = scrubbed if len(encoded) <= MAX_RAW_BYTES else _cut_raw(encoded)
         try:
-            data = self._cut(value)
-            _require_content(data)
+            return self._shaped(value, cursor_seed)
+        except TooLarge as error:
+            return Shaped({"_cut": str(error)}, _NO_DETAILS, problem=str(error), too_large=True)
+
+    def _shaped(self, value: object, cursor_seed: str) -> Shaped:
+        everything = whole(value)
+        encoded = _within_limit(everything)
+        try:
+            exact = self._cut(value)
         except ValueError as error:
-            return Shaped(raw, "The result could not be shown.", problem=str(error))
-        attached, cut = Attached(), encode(data)
+            return Shaped(scrub(everything), _NO_DETAILS, problem=str(error))
+        data, attached, cut = exact, Attached(), _within_limit(exact)
         if b'"id":"file_' in cut or b'"error":"The file ' in cut:
             cut = encode(data := attached.take(data))
-        # Often nothing was dropped, and then the scrubbing is done already.
-        data = scrubbed if cut == encoded else scrub(data)
+        raw = scrub(everything)
+        # Often nothing was dropped and nothing is secret, and then the scrubbing is done already.
+        if raw is not everything or cut != encoded:
+            data = scrub(data)
         if b'"$ref"' in cut:
             data = without_refs(data)
-        pager = Pager(
-            cursor_seed, may_sum=cache(lambda: data is scrubbed or not loses_currency(scrubbed, data))
-        )
+        pager = Pager(cursor_seed, data, exact)
         fitted = pager.fit(data)
-        summary = _summary(data, fitted, pager)
         # Scrubbing or a cut may have removed a reference, and its file goes with it.
         left = encode([fitted, pager.pages]) if attached.files else b""
         files = tuple(file for id, file in attached.files.items() if id.encode() in left)
-        if files:
-            summary += f" {_counted(files, 'file')} attached, in the order of the references."
+        summary = _summary(data, fitted, pager, len(files))
         return Shaped(raw, summary, fitted, pager.pages, None, files, tuple(attached.problems))
 
     def display(self, value: object) -> Json:
         """The model-facing shape, neither paged nor cut. Raises ValueError if `value` does not fit it."""
-        return scrub(self._cut(value))
+        try:
+            return scrub(self._cut(value))
+        except TooLarge as error:
+            raise ValueError(str(error)) from None
 
     def _cut(self, value: object) -> Json:
         try:
-            return self._shape.cut(self._view(value) if self._view else value, Walk())
+            data = self._shape.cut(self._view(value) if self._view else value, Walk())
+            items = data if isinstance(data, list) else [data]
+            if items and all(isinstance(item, Unmatched) for item in items):
+                raise Misfit("has none of its type's fields. To report an error, raise Rejected.")
+            return data
+        except TooLarge:
+            raise
         except Misfit as misfit:
-            problem = f"The result does not fit its declared type: {misfit}"
+            problem = f"The result does not fit {'its declared type' if self.typed else 'JSON'}: {misfit}"
         except Exception as error:
             culprit = "The view" if self._view else "Reading the result"
             problem = f"{culprit} raised {''.join(traceback.format_exception_only(error)).strip()}"
@@ -137,19 +151,16 @@ class Shaper:
 def _readable_shape(annotation: Any) -> Shape:
     if kind := opaque_class_in(annotation):
         raise DefinitionError(
-            f"{kind.__name__} declares no fields, so the model would see only `<{kind.__name__}>`. "
-            "Pass view= with a pydantic model, dataclass or TypedDict that names the attributes to show."
+            f"{kind.__name__} declares no fields, so the model could not read it. {remedy_for(kind)}"
         )
     return shape_of(annotation)
 
 
-def _require_content(data: Json) -> None:
-    if opaque := only_opaque(data):
-        raise ValueError(
-            f"The result holds only {opaque}, whose fields cannot be read. Fetch a query's rows with "
-            "`.all()`, and make a generator a list. For other objects, pass view= with a type that names "
-            "the attributes."
-        )
+def _within_limit(value: Json) -> bytes:
+    """A walk counts characters, which take more bytes once they are encoded."""
+    if len(encoded := encode(value)) > MAX_RAW_BYTES:
+        raise TooLarge
+    return encoded
 
 
 def _result_type(view: Callable[..., object]) -> Any:
@@ -175,28 +186,18 @@ def _result_type(view: Callable[..., object]) -> Any:
     return get_type_hints(returns, names, include_extras=True)["return"]
 
 
-def _cut_raw(encoded: bytes) -> Json:
-    return {
-        "_cut": f"The result took {len(encoded):,} bytes, and the limit is {MAX_RAW_BYTES:,}.",
-        "start": cut_text(encoded.decode(), MAX_RAW_BYTES - 200),
-    }
-
-
-def _summary(data: Json, fitted: Json, pager: Pager) -> str:
+def _summary(data: Json, fitted: Json, pager: Pager, files: int) -> str | None:
+    notes = []
     if isinstance(data, list) and isinstance(fitted, dict):
-        summary = f"Showing {len(fitted['items'])} of {_counted(data, 'item')}; the aggregate covers all."
-    elif isinstance(data, list):
-        summary = f"Returned {_counted(data, 'item')}."
-    elif isinstance(data, dict):
-        summary = f"Returned {_counted(data, 'field')}."
-        if pager.pages:
-            summary += " Long lists are paged; total and aggregate cover all items."
-    else:
-        summary = "Returned nothing." if data is None else "Returned one value."
+        notes.append(f"Showing {len(fitted['items'])} of {len(data):,} entries; the aggregate covers all.")
+    elif pager.pages:
+        notes.append("Long lists are shown in part; total and aggregate cover all entries.")
     if pager.pages:
-        summary += " For more, call read_more with next_cursor."
-    return summary + " Parts were too large and are marked as cut." if pager.cut else summary
-
-
-def _counted(things: Sized, noun: str) -> str:
-    return f"{len(things):,} {noun}{'' if len(things) == 1 else 's'}"
+        notes.append("More can be shown, with read_more and next_cursor.")
+    if pager.cut:
+        notes.append("Some of this information is too long to show, and is marked as cut.")
+    if files:
+        notes.append(
+            "1 file attached." if files == 1 else f"{files} files attached, in the order of their references."
+        )
+    return " ".join(notes) or None
