@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 from benchmarks import driver, scripts, shop
 from benchmarks.contenders import Contender
 from benchmarks.report import figure, table
-from benchmarks.scale.sizes import ORDERS_IN_A_MEGABYTE
 from benchmarks.scripts import Turn
 from benchmarks.stage import Stage, Venue, staged
 from benchmarks.workers.with_surecall import shop_agent
@@ -17,7 +16,6 @@ from surecall.core.messages import MAX_MESSAGE_CHARACTERS, MAX_WORKFLOW_ID_BYTES
 from surecall.core.steps import MAX_CALLS_IN_RESPONSE
 from surecall.tools import arguments
 from surecall.tools.agent import MAX_DECLARATIONS
-from surecall.tools.shaping.shaper import MAX_RAW_BYTES
 from surecall.workflows.inbox import MAX_QUEUED_MESSAGES
 
 
@@ -74,10 +72,7 @@ async def _within_a_turn(stage: Stage) -> list[list[str]]:
         turn = Turn(kind, kind, 0, size)
         outcome = f"The model is told: {turn.rounds[0].calls[-1].evidence}"
         rows.append([label.format(size), f"{limit:,}", await _milliseconds(stage, turn), outcome])
-    limit = MAX_RAW_BYTES // 10**6
-    turn = Turn("export", "export", 0, (limit + 4) * ORDERS_IN_A_MEGABYTE)
-    outcome = "Not refused: the model gets the first page"
-    return [*rows, [f"A raw result of {limit + 4} MB", str(limit), await _milliseconds(stage, turn), outcome]]
+    return rows
 
 
 async def _milliseconds(stage: Stage, turn: Turn) -> str:
