@@ -37,6 +37,8 @@ def test_an_object_inside_a_marked_field_is_still_scrubbed():
 
 
 async def test_a_card_shows_the_marked_field():
-    plan = await Planner("Book", Quote, {}, "Book {quote_token}, not {access_token}?").keep(Quote())
+    plan = await Planner("Book", Quote, {}, "Book {quote_token}, not {access_token}?").keep(
+        Quote(access_token="a_1b2c3d4e5f")
+    )
     assert plan.shown == SHOWN
     assert plan.summary == f"Book {TOKEN}, not {REDACTED}?"
