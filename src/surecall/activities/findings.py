@@ -52,11 +52,7 @@ async def of_success(
         shaped = replace(shaped, summary="This went through, but its details cannot be shown.")
         detail["problem"] = shaped.problem
     is_wanted = (tool.compensate_takes_result or tool.has_on_settled) and not is_undoing
-    exact = (
-        _exact(runtime, tool, entry.key, value)
-        if is_wanted and not getattr(shaped, "too_large", False)
-        else None
-    )
+    exact = _exact(runtime, tool, entry.key, value) if is_wanted and not shaped.too_large else None
     result = WriteResult(result=shaped.as_result(), raw=shaped.raw, exact=exact, by=by)
     return Finding(Event.SUCCESS, detail, result), Extras(shaped.pages, shaped.files)
 

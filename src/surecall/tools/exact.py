@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -12,12 +13,17 @@ from surecall.core.errors import DefinitionError
 from surecall.core.model import Json
 from surecall.tools import hints, untyped
 from surecall.tools.forms import lossless
+from surecall.tools.shaping.declared import fields_of, is_record
+from surecall.tools.shaping.plain import is_readable
+
+_OBJECT = "$surecall:object"
 
 
 class ResultType:
     """A tool's return annotation. Any object may be a result, so there need not be a way to rebuild it."""
 
-    def __init__(self, annotation: Any, namespace: hints.Namespace) -> None:
+    def __init__(self, annotation: Any, namespace: hints.Namespace, view: Any = None) -> None:
+        self._view = view
         self._is_untyped = untyped.is_untyped(annotation)
         self._annotation, self._namespace = annotation, namespace
 
@@ -36,6 +42,11 @@ class ResultType:
 
     def keep(self, value: object) -> Json:
         """Raises ValueError where `restore` would give back something else."""
+        if is_record(self._view) and not (is_record(type(value)) or is_readable(type(value))):
+            # A plain object, such as an ORM row, is kept as its attributes, so that any worker can undo it.
+            names = [name for name in getattr(value, "__dict__", ()) if not name.startswith("_")]
+            names += [name for name in fields_of(self._view) if hasattr(value, name)]
+            return {_OBJECT: ResultType(None, {}).keep({name: getattr(value, name) for name in names})}
         to_json(value)  # `lossless` would take an object that has no JSON form for its repr.
         stored = lossless(untyped.tagged(value) if self._is_untyped else value)
         json.dumps(stored, allow_nan=False, ensure_ascii=False).encode()
@@ -51,6 +62,8 @@ class ResultType:
         return self._adapter.validate_json(json.dumps(stored), by_name=True, by_alias=True)
 
     def restore(self, stored: Json) -> Any:
+        if isinstance(stored, dict) and stored.keys() == {_OBJECT}:
+            return SimpleNamespace(**untyped.untagged(stored[_OBJECT]))
         # The write has happened: a result that breaks its own annotation must not prevent the undo.
         with suppress(ValidationError):
             return self.parse(stored)

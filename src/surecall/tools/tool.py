@@ -161,7 +161,7 @@ class Tool:
         self.has_on_settled = self._on_settled is not None
         undo = parameters_of(self._compensate.fn, "compensate") if self._compensate else []
         self.compensate_takes_result = any(it.name.lstrip("_") == "result" for it in undo)
-        self.result_type = ResultType(self.result_annotation, self._source.namespace)
+        self.result_type = ResultType(self.result_annotation, self._source.namespace, self.view)
 
     def _hook(self, role: str, option: Function | None, *supplies: str) -> Call | None:
         if option is not None and role in self._source.methods:
