@@ -111,7 +111,7 @@ class Desk:
     async def incident(self, key):
         """As the operator's list has it."""
         listed = await self.rig.client.records.writes(tenant="acme", limit=200)
-        return next((write.incident for write in listed.items if write.key == key), None)
+        return next((" ".join(write.incidents) for write in listed.items if write.key == key), None)
 
     async def followed_up(self, key):
         async def is_over():

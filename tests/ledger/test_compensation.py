@@ -5,7 +5,10 @@ from decimal import Decimal
 
 import pytest
 
-from surecall import Rejected
+from surecall import NotApplied, Rejected
+from surecall.core.errors import LedgerError
+from surecall.store import tables
+from surecall.store.oversight import OVERDUE
 from surecall.testing import call
 from tests.ledger.desk import states
 from tests.ledger.world import Gate, Voucher, asking, loses_the_reply, raises, returns
@@ -139,7 +142,7 @@ async def test_an_undoing_in_doubt_is_an_incident_until_it_proves_to_have_worked
     done, _ = (await desk.ask(both(order, sibling)))[0].writes
     listed = (await desk.rig.client.records.writes(tenant="acme")).items
     undoing, stands = (it for it in listed if it.resource == f"order:{order}")
-    assert (stands.incident, undoing.state) == ("compensation_failed", "unknown")
+    assert (stands.incidents, undoing.state) == (["compensation_failed"], "unknown")
     await desk.resolve(undoing.key)
     assert (await desk.state_of(done.key), await desk.incident(done.key)) == ("undone", None)
 
@@ -153,9 +156,10 @@ class Hold:
     [
         ("issue", Voucher(code="4242 4242 4242 4242", token="tok_9f8e7d6c5b4a39281706", margin=3)),
         ("issue_anything", {"token": "tok_9f8e7d6c5b4a39281706", "fee": Decimal("1.50"), "id": 2**60}),
+        ("issue_anything", {101: [Decimal("1.50")], "seats": {b"\x01"}}),
         ("issue_anything", Hold()),
     ],
-    ids=["typed", "untyped", "opaque"],
+    ids=["typed", "untyped", "not JSON", "opaque"],
 )
 async def test_compensate_gets_the_exact_result_and_nobody_else_does(
     desk, world, order, sibling, tool, result
@@ -166,3 +170,57 @@ async def test_compensate_gets_the_exact_result_and_nobody_else_does(
     assert (world.undone[order], states(turn)[0]) == ([result], "undone")
     record = await desk.rig.client.records.write(turn.writes[0].key, tenant="acme")
     assert "tok_9f8e" not in f"{record} {desk.rig.gemini.requests[-1].body}"
+
+
+async def test_a_write_is_not_undone_late_once_its_resource_has_changed(desk, world, order, sibling):
+    world.cue(sibling, raises(TimeoutError()))
+    done, unknown = (await desk.ask(both(order, sibling)))[0].writes
+    await desk.ask(call("pay", order=order, amount=-5))
+    await desk.resolve(unknown.key, succeeded=False)
+    assert (await until(lambda: desk.incident(done.key)), world.undone[order]) == ("compensation_failed", [])
+
+
+async def test_what_an_operator_has_undone_by_hand_is_not_undone_again(desk, world, order, sibling):
+    world.cue(sibling, raises(SOLD_OUT))
+    world.cue(order * 2, raises(TimeoutError()))
+    world.cue(order, *[raises(NotApplied())] * 3, on="undo")
+    done, _, unknown = (await desk.ask([*both(order, sibling), call("reserve", order=order * 2)]))[0].writes
+    await desk.acknowledge(done.key)
+    await desk.resolve(unknown.key, succeeded=False)
+    await desk.followed_up(unknown.key)
+    assert (world.undone[order], await desk.incident(done.key)) == ([], None)
+
+
+async def test_one_incident_hides_no_other(desk, world, order, sibling):
+    gate = world.cue(order, Gate())
+    world.cue(sibling, raises(SOLD_OUT))
+    world.cue(order, raises(Rejected("SHIPPED", "It has shipped.")), on="undo")
+    late, _ = (await desk.ask(both(order, sibling, "reserve_in_a_hurry")))[0].writes
+    await desk.declare_failed(late.key)
+    gate.opened.set()
+
+    async def has_both():
+        return await desk.incident(late.key) == "succeeded_after_failure compensation_failed"
+
+    await until(has_both)
+
+
+async def test_a_due_compensation_outlasts_an_erasure_and_a_hook_given_up(idle_desk, order, sibling):
+    desk, world, chat = idle_desk, idle_desk.world, idle_desk.chat()
+    world.cue(sibling, raises(TimeoutError()))
+    async with desk.worker():
+        done, unknown = (await desk.ask(both(order, sibling, "reserve_and_hear"), chat=chat))[0].writes
+    await desk.declare_failed(unknown.key)
+    overdue = tables.ledger.update().where(tables.ledger.c.key == unknown.key)
+    await desk.rig.database.write(
+        lambda tx: tx.execute(overdue, {"follow_up_at": tx.now() - OVERDUE * 2}).close()
+    )
+    assert await desk.incident(unknown.key) == "on_settled_failed"
+    await desk.acknowledge(unknown.key)
+    with pytest.raises(LedgerError, match="has not been dealt with"):
+        await desk.rig.client.records.erase_conversation(
+            "payments", chat.address.conversation_id, tenant="acme"
+        )
+    async with desk.worker():
+        await desk.reaches(done.key, "undone")
+    assert (world.undone[order], world.heard[sibling]) == ([5], [])

@@ -227,3 +227,18 @@ async def test_the_reconciler_finds_a_payment_whose_retry_a_rule_refuses_because
     world.cue(order, lands_unheard)
     turn, told = await desk.ask(call("pay_by_checked_key", order=order))
     assert (told, states(turn), len(world.keys[order])) == (["OK"], ["succeeded"], 1)
+
+
+async def test_a_reconciler_that_looked_while_the_call_ran_has_proved_nothing(desk, world, order):
+    gate = Gate(then=loses_the_reply)
+
+    async def finds_nothing_just_before_it_lands(_):
+        gate.opened.set()
+        await until(lambda: world.paid[order])
+        await asyncio.sleep(0.2)
+        raise NotApplied
+
+    world.cue(order, gate)
+    world.cue(order, finds_nothing_just_before_it_lands, on="reconcile")
+    turn, _ = await desk.ask(call("pay_and_check_soon", order=order))
+    assert (states(turn), world.paid[order]) == (["succeeded"], [5])

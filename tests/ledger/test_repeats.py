@@ -172,8 +172,11 @@ async def test_a_payment_that_failed_or_is_a_day_old_is_no_reason_to_warn(desk, 
         (write,) = (await chat.confirm(card.id)).writes
         assert (card.warnings, write.state) == ([], state)
     aged = tables.ledger.update().where(tables.ledger.c.key == write.key)
-    await desk.rig.database.write(lambda tx: tx.execute(aged, {"claimed_at": tx.now() - RECENTLY}).close())
-    assert (await desk.card(order))[1].warnings == []
+    # It counts from when the success became known, however long that took.
+    for column, warnings in (("claimed_at", 1), ("updated_at", 0)):
+        with desk.rig.database.transaction() as tx:
+            tx.execute(aged, {column: tx.now() - RECENTLY})
+        assert len((await desk.card(order))[1].warnings) == warnings
 
 
 async def test_a_card_asked_for_while_the_same_is_being_paid_waits_and_then_warns(desk, world, order):
@@ -186,3 +189,18 @@ async def test_a_card_asked_for_while_the_same_is_being_paid_waits_and_then_warn
     gate.opened.set()
     await confirming
     assert len((await second)[1].warnings) == 1
+
+
+async def test_of_two_cards_with_one_plan_one_says_so(desk, order):
+    twins = [call("prepare_refund", order=order, note=note) for note in ("Late", "It came late")]
+    cards = (
+        await desk.chat().send(asking([*twins, call("prepare_refund", order=order, amount=6)]))
+    ).confirmations
+    assert (sorted(len(card.warnings) for card in cards[:2]), cards[2].warnings) == ([0, 1], [])
+
+
+async def test_an_erased_change_still_makes_a_repeat_stale(desk, order):
+    await desk.ask(call("pay_invoice", order=order))
+    await desk.ask(call("pay", order=order), chat=desk.chat(order))
+    await desk.rig.client.records.erase_conversation("payments", order, tenant="acme")
+    assert (await desk.ask(call("pay_invoice", order=order)))[1] == ["CHANGED_SINCE"]

@@ -1,11 +1,14 @@
 """A key or a block of one user, or of one agent's tool, is not another's."""
 
+from functools import partial
+
 import pytest
 
 from surecall import Agent, Context, DefinitionError, Principal, anyone
 from surecall.core import keys
 from surecall.store import tables
 from surecall.testing import call
+from surecall.tools.likeness import likeness
 from tests.ledger.desk import OTHER_USER, states
 from tests.ledger.world import asking, obey
 
@@ -14,11 +17,11 @@ async def test_another_user_of_an_erased_conversations_ids_is_paid(idle_desk, or
     desk, text = idle_desk, asking(call("pay", order=order))
     async with desk.worker():
         turns = []
-        for user in ("alice", "bob", "alice"):
+        for user in ("alice", "alice", "bob"):
             chat = desk.chat(order, Principal(tenant="acme", user=user))
             turns.append((states(await chat.send(text, message_id="m1")), desk.told()))
             await desk.rig.client.records.erase_conversation("payments", order, tenant="acme")
-        assert turns == [(["succeeded"], [told]) for told in ("OK", "OK", "REPLAYED")]
+        assert turns == [(["succeeded"], [told]) for told in ("OK", "REPLAYED", "OK")]
         assert desk.world.paid[order] == [5, 5]
 
         # Up to 0.2.0 a key named no user, and erasure has left nothing that says whose it was.
@@ -72,12 +75,55 @@ async def test_agents_share_a_business_key_only_where_they_share_the_tool(rig):
             assert told == ["plan", "order", "order", "plan"]
     assert sorted(done) == [("order", "1"), ("order", "2"), ("plan", "1"), ("plan", "2")]
 
+    async with rig.worker([cancelling("shop", orders), cancelling("billing", plans)]):  # One is retired.
+        assert await cancel(rig, "shop", "2") == "order"
+
     # Of an agent that is not served here, only the tool's version is known.
     async with rig.worker(cancelling("renamed", orders)):
         assert await cancel(rig, "renamed", "1") == "order"
     async with rig.worker(cancelling("trips", canceller(done, "trip", "Cancel a trip."))):
         assert await cancel(rig, "trips", "1") == "IDEMPOTENCY_CONFLICT"
     assert len(done) == 4
+
+
+async def test_a_factorys_tools_share_keys_unless_nothing_says_that_they_are_one(rig):
+    rig.gemini.responder, done, elsewhere = obey, [], []
+    books = {"web": done, "phone": done, "branch": elsewhere}
+    async with rig.worker([cancelling(name, canceller(it, "order")) for name, it in books.items()]):
+        assert [await cancel(rig, name, "1") for name in books] == ["order", "order", "IDEMPOTENCY_CONFLICT"]
+    assert (done, elsewhere) == ([("order", "1")], [])
+
+
+class Cancel:
+    def __init__(self, of):
+        self.of = of
+
+    def commit(self): ...
+
+
+def action_for(service):
+    class Action:
+        def commit(self):
+            return service, Action
+
+    return Action
+
+
+SERVICE = object()
+
+
+@pytest.mark.parametrize(
+    "make", [Cancel, lambda it: Cancel(it).commit, action_for, lambda it: partial(print, end=it)]
+)
+def test_likeness_goes_by_code_and_what_it_was_given(make):
+    pairs = [(SERVICE, SERVICE), ("a", "a"), (SERVICE, object()), ("a", "b")]
+    assert [likeness(make(one), make(other)).name for one, other in pairs] == [
+        "SAME",
+        "SAME",
+        "UNCLEAR",
+        "DIFFERENT",
+    ]
+    assert likeness(make("a"), cancel).name == "DIFFERENT"
 
 
 def test_a_resource_names_the_caller_and_never_merges_those_who_lack_an_attribute():

@@ -62,10 +62,9 @@ def test_only_a_contradiction_of_a_settled_write_is_an_incident():
 
     paid_after_all = {("failed", "success"): "succeeded_after_failure"}
     assert incidents(is_retry=True) == incidents(holds_fence=False) == paid_after_all
-    assert incidents() == paid_after_all | {
-        ("succeeded", "rejection"): "rejected_after_success",
-        ("succeeded", "no_effect"): "rejected_after_success",
-    }
+    assert incidents() == paid_after_all | dict.fromkeys(
+        itertools.product(("succeeded", "undone"), ("rejection", "no_effect")), "rejected_after_success"
+    )
 
 
 def test_every_state_and_claim():

@@ -134,6 +134,6 @@ async def test_an_acknowledgement_needs_an_incident_and_can_be_repeated(desk, te
     url = f"/v1/operator/writes/{unknown['key']}/acknowledgement"
     assert problem(await tenant.post(url, reason="Seen.")) == (409, "ledger_error")
     await lands_after_all(desk.rig, unknown["key"])
-    assert [it["incident"] for it in (await tenant.get("writes"))["items"]] == ["succeeded_after_failure"]
+    assert [it["incidents"] for it in (await tenant.get("writes"))["items"]] == [["succeeded_after_failure"]]
     first, again = [(await tenant.post(url, reason="Reversed.")).json() for _ in range(2)]
-    assert (first, first["incident"], (await tenant.get("writes"))["items"]) == (again, None, [])
+    assert (first, first["incidents"], (await tenant.get("writes"))["items"]) == (again, [], [])

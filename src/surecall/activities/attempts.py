@@ -19,23 +19,25 @@ from surecall.store.locks import LEASE
 from surecall.store.records import Answer
 from surecall.store.writes import Attempt, Extras
 from surecall.tools import Tool
-from surecall.tools.invocation import GATE, LANE, StartingGate
+from surecall.tools.invocation import GATE, LANE, TOO_LATE, StartingGate
 
 T = TypeVar("T")
 Recorded = tuple[Entry, Answer | None]
 
-_RECORD_FOR_SECONDS = 300
-_NEVER_STARTED = {"cause": "The call could not start in time, and never will."}
-
 
 async def claim(
-    runtime: Runtime, holder: str, key: str, transaction: Callable[..., Attempt | None], *arguments: Any
+    runtime: Runtime,
+    holder: str,
+    key: str,
+    transaction: Callable[..., Attempt | None],
+    *arguments: Any,
+    is_retry: bool = False,
 ) -> Attempt | None:
     try:
         return await runtime.database.write(transaction, holder, *arguments)
     except DatabaseUnavailable:
         # The claim may stand, and only this process knows that no call has been made under it.
-        return await insist(runtime, writes.resume_claim, holder, key, transaction is writes.claim_retry)
+        return await insist(runtime, writes.resume_claim, holder, key, is_retry)
 
 
 async def call_and_record(
@@ -47,6 +49,7 @@ async def call_and_record(
     undone: object = None,
 ) -> Recorded:
     """`answering` answers the call together with a timely outcome. `undone` is what a compensation undoes."""
+    LANE.set("other")  # Shaping a result must not wait for calls or checks that hang.
     timeout = tool.timeout.total_seconds()
     # Past its claim's first lease, others may have been told that the write will never land.
     gate = StartingGate(min(time.monotonic() + timeout, attempt.claimed + LEASE.total_seconds()))
@@ -59,7 +62,9 @@ async def call_and_record(
             return await _record(runtime, tool, attempt, body, answering)
         if gate.close():
             body.cancel()
-            unstarted = Finding(Event.NO_EFFECT, _NEVER_STARTED, None, attempt.entry.fence, attempt.is_retry)
+            unstarted = Finding(
+                Event.NO_EFFECT, {"cause": TOO_LATE}, None, attempt.entry.fence, attempt.is_retry
+            )
             return await insist(runtime, writes.record, attempt.entry, unstarted, Extras())
         try:
             return await insist(
@@ -105,11 +110,10 @@ async def _record(
 
 async def insist(runtime: Runtime, transaction: Callable[..., T], *arguments: Any) -> T:
     """Wait out the database. For what only this process knows, a retry by Temporal cannot stand in."""
-    for _ in range(_RECORD_FOR_SECONDS * 2):
+    while True:
         with suppress(DatabaseUnavailable):
             return await runtime.database.write(transaction, *arguments)
         await asyncio.sleep(0.5)
-    return await runtime.database.write(transaction, *arguments)
 
 
 async def seen_through(runtime: Runtime, slot: Lease | None, work: Coroutine[Any, Any, T]) -> T:

@@ -4,12 +4,13 @@ from surecall.activities import findings
 from surecall.activities.execution import Execution, find_call, outcome_of
 from surecall.activities.runtime import Runtime, logger
 from surecall.activities.writes import write_once
+from surecall.core import answers
 from surecall.core.faults import Refused
+from surecall.core.ledger import State
 from surecall.core.steps import CallOutcome, CallRequest
-from surecall.store import ledger, writes
+from surecall.store import ledger, repeats, writes
 from surecall.store.calls import Call
 from surecall.store.records import Answer, WriteRequest
-from surecall.tools.invocation import LANE
 
 _NO_RESULT = (
     "compensate takes `result`, and this write's exact result is not at hand. "
@@ -24,7 +25,6 @@ async def compensate(runtime: Runtime, request: CallRequest) -> CallOutcome:
 
 
 async def undo(runtime: Runtime, call: Call, *, is_late: bool = False) -> Answer:
-    LANE.set("write")
     tries, _ = await runtime.count_try(call.conversation, f"undo {call.seq}/{call.position}")
     run, done = Execution(runtime, call, tries), call.proposal
     request = WriteRequest(
@@ -34,16 +34,23 @@ async def undo(runtime: Runtime, call: Call, *, is_late: bool = False) -> Answer
         undoes=done.key,
         is_late=is_late or None,
     )
-    result, entry = None, await runtime.database.read(ledger.peek, done.key)
     try:
-        if entry and run.tool and run.tool.compensate_takes_result:
-            result = findings.exact_result(runtime, run.tool, entry)
+        await write_once(run, request, await _result_to_undo(run, is_late))
+    except Refused as refused:
+        run.answering.detail["cause"] = refused.detail.get("cause", refused.result.outcome)
+    return await runtime.database.write(writes.record_undoing, call, run.answering.detail, is_late)
+
+
+async def _result_to_undo(run: Execution, is_late: bool) -> object:
+    """Refuses where the undoing would be blind, or may have been done in another way."""
+    runtime, tool, done = run.runtime, run.tool, run.proposal
+    entry = await runtime.database.read(ledger.peek, done.key)
+    if entry is None or tool is None or entry.state is State.UNDONE:
+        return None
+    if is_late and await runtime.database.read(repeats.is_resource_changed_since, entry, done):
+        raise Refused(answers.UNDO_FAILED, detail={"cause": "Its resource has been changed since."})
+    try:
+        return findings.exact_result(runtime, tool, entry) if tool.compensate_takes_result else None
     except KeyError:
         logger.warning("%s: %s", done.tool, _NO_RESULT)
-        run.answering.detail["cause"] = _NO_RESULT
-    else:
-        try:
-            await write_once(run, request, result)
-        except Refused as refused:
-            run.answering.detail["cause"] = refused.result.outcome
-    return await runtime.database.write(writes.record_undoing, call, run.answering.detail, is_late)
+        raise Refused(answers.UNDO_FAILED, detail={"cause": _NO_RESULT}) from None

@@ -101,7 +101,7 @@ async def execute(runtime: Runtime, call: Call, request: CallRequest, phase: str
     work = f"{phase} {call.seq}/{call.position}"
     tries, spent = await runtime.count_try(call.conversation, work)
     run = Execution(runtime, call, tries, spent or 0, request.decision)
-    LANE.set(_LANES.get(phase, "write"))
+    LANE.set(_LANES.get(phase, "recheck"))
     try:
         ended = await (run.answer(answers.PREREQUISITE_FAILED) if request.skip else _end(run, body))
     except ApplicationError as retry:

@@ -75,6 +75,8 @@ async def _show_receipt(runtime: Runtime, tool: Tool | None, entry: Entry) -> En
 async def _tell_application(runtime: Runtime, tool: Tool | None, entry: Entry) -> str | None:
     """Why that failed, if it did."""
     request = findings.request_of(entry)
+    if request.told_by_hand == entry.state:
+        return None
     if tool is None:
         return "The tool is gone, and its on_settled with it." if request.has_on_settled else None
     if not tool.has_on_settled:

@@ -22,6 +22,7 @@ from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.records import Answer, Proposal
 from surecall.tools import READ_MORE, Agent, Tool
+from surecall.tools.likeness import Likeness
 
 _SHOWN_CHARACTERS = 240
 
@@ -73,7 +74,12 @@ def _identify(candidate: Candidate, tool: Tool) -> None:
         context = context_of(proposal)
         identity = {"digest": arguments.digest, "resource": tool.resource(context, arguments)}
         if tool.effect != "read":
-            candidate.intents = _intents(tool, proposal, arguments.digest, tool.intent(context, arguments))
+            business_key = tool.intent(context, arguments)
+            candidate.intents = _intents(tool, proposal, arguments.digest, business_key)
+            if business_key is not None:
+                identity["shared_intent"] = keys.business_intent(
+                    context.principal.tenant, tool.name, business_key
+                )
     except Rejected as rejection:
         refusal = Result.of_rejection(rejection)
         mistake = refusal.invalid and f"{tool.name}:{refusal.invalid}"
@@ -91,8 +97,9 @@ def _intents(tool: Tool, proposal: Proposal, digest: str, business_key: str | No
     if business_key is None:
         message = (tenant, tool.name, proposal.address.workflow_id, proposal.message_id, digest)
         return [keys.message_intent(*message, user) for user in (proposal.principal.user, None)]
-    scopes = [*tool.sharers, None] if tool.rivals else [None, *tool.sharers]
-    return [keys.business_intent(tenant, tool.name, business_key, agent) for agent in scopes]
+    alike = {proposal.address.agent, *tool.namesakes} - set(rivals := tool.agents_where(Likeness.DIFFERENT))
+    own, shared = (keys.business_intent(tenant, tool.name, business_key, it) for it in (min(alike), None))
+    return [own, shared] if rivals else [shared, own]
 
 
 def plan(
@@ -102,7 +109,8 @@ def plan(
     stored, events = [], []
     for position, candidate in enumerate(candidates):
         if (tool := candidate.tool) and candidate.intents and not candidate.refusal:
-            intent, generation = repeats.place_of(tx, candidate.intents, tool.rivals, tool.version)
+            own, rivals = tool.agents_where(Likeness.SAME), tool.agents_where(Likeness.DIFFERENT)
+            intent, generation = repeats.place_of(tx, candidate.intents, own, rivals, tool.version)
             place = {"intent": intent, "generation": generation}
             candidate.proposal = candidate.proposal.model_copy(update=place)
         answer = Answer(result=candidate.refusal) if candidate.refusal else None

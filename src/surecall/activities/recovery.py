@@ -71,7 +71,9 @@ async def _attempt(
     runtime: Runtime, tool: Tool, entry: Entry, verdicts: Verdicts, slot: Lease | None
 ) -> Entry:
     holder, until = leases.new_holder(), _last_moment(tool, entry)
-    claimed = await attempts.claim(runtime, holder, entry.key, writes.claim_retry, entry, until, verdicts)
+    claimed = await attempts.claim(
+        runtime, holder, entry.key, writes.claim_retry, entry, until, verdicts, is_retry=True
+    )
     if claimed is None:
         return await runtime.database.write(ledger.look_again, entry.key)
     return (await attempts.call_and_record(runtime, tool, claimed, slot))[0]
@@ -81,6 +83,7 @@ async def reconcile(runtime: Runtime, tool: Tool | None, entry: Entry) -> Entry:
     """Ask the tool what became of the write. "Not found" proves nothing: it may yet land."""
     if tool is None or not may_reconcile(tool, entry):
         return entry
+    was_running = await runtime.database.read(ledger.is_running, entry.key)
     try:
         found = await limited(runtime, tool.timeout, _ask(tool, findings.request_of(entry)))
     except (ToolFault, Rejected) as fault:
@@ -97,7 +100,7 @@ async def reconcile(runtime: Runtime, tool: Tool | None, entry: Entry) -> Entry:
     else:
         finding, extras = await findings.of_success(runtime, tool, entry, found, "reconciler")
     finding = replace(finding, fence=entry.fence)
-    return await attempts.insist(runtime, writes.record_reconciled, entry.key, finding, extras)
+    return await attempts.insist(runtime, writes.record_reconciled, entry.key, finding, extras, was_running)
 
 
 async def _ask(tool: Tool, request: WriteRequest) -> object:

@@ -21,6 +21,7 @@ from surecall.store import retries
 from surecall.store.database import Database
 from surecall.store.records import Proposal
 from surecall.tools import READ_MORE, Agent, Tool
+from surecall.tools.likeness import Likeness, likeness
 
 T = TypeVar("T")
 
@@ -83,12 +84,11 @@ def _note_namesakes(agents: Mapping[str, Agent]) -> None:
     """A business key belongs to a tool, and two agents may each have their own under one name."""
     for agent in agents.values():
         for name, tool in agent.tools.items():
-            namesakes = {it.name: it.origin_of(name) for it in agents.values() if name in it.tools}
-            own = agent.origin_of(name)
-            tool.sharers = tuple(
-                sorted(it for it, origin in namesakes.items() if origin is own or origin == own)
-            )
-            tool.rivals = tuple(namesakes.keys() - tool.sharers)
+            tool.namesakes = {}
+            for other in (it for it in agents.values() if name in it.tools):
+                found = likeness(agent.origin_of(name), other.origin_of(name))
+                is_described_apart = found is Likeness.UNCLEAR and tool.version != other.tools[name].version
+                tool.namesakes[other.name] = Likeness.DIFFERENT if is_described_apart else found
 
 
 def reads_of(agent: Agent) -> set[str]:

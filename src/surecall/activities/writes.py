@@ -18,6 +18,7 @@ from surecall.store import ledger, repeats, writes
 from surecall.store.ledger import Entry, Survey
 from surecall.store.records import Answer, Approval, Proposal, StoredPlan, WriteRequest
 from surecall.tools import Tool
+from surecall.tools.likeness import Likeness
 
 
 async def write(runtime: Runtime, request: CallRequest) -> CallOutcome:
@@ -132,8 +133,13 @@ def _may_be_another_write(entry: Entry, proposal: Proposal, tool: Tool | None) -
     )
     if entry.request is None and proposal.intent == of_anybody:
         return True
-    is_ours = entry.agent == address.agent or (tool and entry.agent in tool.sharers)
-    return not (is_ours or (entry.request and entry.request.proposal.version == proposal.version))
+    if entry.agent == address.agent:
+        return False
+    if tool and entry.agent in tool.namesakes and entry.holder:
+        return tool.namesakes[entry.agent] is not Likeness.SAME
+    # Of an agent that is served elsewhere, or a write of 0.2.0, the version is all that can tell.
+    is_shared = tool and tool.namesakes.get(entry.agent) is Likeness.SAME
+    return not (is_shared or (entry.request and entry.request.proposal.version == proposal.version))
 
 
 async def wait_until_free(runtime: Runtime, proposal: Proposal, survey: Survey) -> Survey:

@@ -133,8 +133,8 @@ def acknowledge(
 
 
 def _state(write: "WriteRecord") -> str:
-    if write.incident:
-        return f"{write.state} (incident: {write.incident})"
+    if write.incidents:
+        return f"{write.state} (incident: {', '.join(write.incidents)})"
     return (
         "in_flight (lease lapsed)" if write.needs_operator and write.state is State.IN_FLIGHT else write.state
     )

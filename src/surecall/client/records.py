@@ -218,7 +218,7 @@ class Records:
         return resolved
 
     async def acknowledge(self, key: str, *, tenant: str | None, by: str, reason: str) -> WriteRecord:
-        """Say that a write's `incident` has been dealt with. This takes it off the operator's list."""
+        """Say that a write's `incidents` have been dealt with. This takes it off the operator's list."""
         why = _checked_reason(key, tenant, by, reason)
         return await (await self._database()).write(oversight.acknowledge, key, tenant, by, why)
 

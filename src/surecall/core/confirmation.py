@@ -19,6 +19,8 @@ class CardState(StrEnum):
     BLOCKED = "blocked"
 
 
+TWIN_WARNING = "Another open request asks for the same thing. Approving both does it twice."
+
 _EXPLANATIONS = {
     "malformed": "The decision is not in the documented form.",
     "unknown_conversation": "There is no such conversation. Check the agent, tenant and conversation ID.",

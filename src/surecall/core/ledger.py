@@ -88,7 +88,7 @@ def incident_of(
         return Incident.SUCCEEDED_AFTER_FAILURE
     # The success stands: whoever reported it may have finished the job themselves.
     if (
-        state is State.SUCCEEDED
+        state in (State.SUCCEEDED, State.UNDONE)
         and event in (Event.REJECTION, Event.NO_EFFECT)
         and holds_fence
         and not is_retry

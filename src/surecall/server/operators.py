@@ -155,7 +155,7 @@ async def resolve_write(caller: TheCaller, key: Id, body: inputs.TheResolution) 
 
 @router.post("/writes/{key}/acknowledgement", responses=problems(404, 409))
 async def acknowledge_incident(caller: TheCaller, key: Id, body: inputs.TheAcknowledgement) -> WriteRecord:
-    """Say that a write's `incident` has been dealt with. This takes it off the list."""
+    """Say that a write's `incidents` have been dealt with. This takes it off the list."""
     write, operator = await get_write(caller, key), caller.principal
     if write.was_acknowledged(by=operator.user, reason=body.reason):
         return write

@@ -11,6 +11,7 @@ from surecall.core.confirmation import CardState
 from surecall.core.errors import DatabaseUnavailable, SurecallError
 from surecall.store.database import Database, Tx
 from surecall.store.keyset import unindexed
+from surecall.store.ledger import entry_of
 from surecall.store.tables import (
     MAY_BE_ORPHAN,
     TOMBSTONE,
@@ -26,7 +27,7 @@ from surecall.store.trail import address_of
 
 Reason = Literal["unresolved_write", "open_confirmation", "active"]
 
-_LEDGER_CONTENT = ("conversation", "request", "result", "resource_lock", "follow_up_at")
+_LEDGER_CONTENT = ("conversation", "request", "result", "follow_up_at")
 _BATCH = 200
 _CHECKPOINT_SECONDS = 60
 _c, _a, _f = conversations.c, audit.c, files.c
@@ -102,10 +103,9 @@ def require_removable(tx: Tx, workflow_id: str, cutoff: datetime | None) -> str 
 
 def _require_resolved(tx: Tx, conversation: str) -> None:
     c = ledger.c
-    open_writes = sa.select(c.key).where(
-        c.conversation == conversation, sa.or_(c.blocks.is_not(None), c.incident.is_not(None))
-    )
-    if keys := tx.execute(open_writes).scalars().all():
+    may_be_open = sa.or_(*(column.is_not(None) for column in (c.blocks, c.incidents, c.follow_up_at)))
+    rows = tx.execute(ledger.select().where(c.conversation == conversation, may_be_open)).all()
+    if keys := [it.key for it in rows if it.blocks or it.incidents or entry_of(tx, it).awaits_follow_up]:
         raise Kept(
             "unresolved_write",
             f"The outcome of {', '.join(keys)} is not known yet, or has not been dealt with. Wait, or use "

@@ -50,28 +50,22 @@ def note_heard(tx: Tx, told: Entry) -> None:
     """The application knows, so its resource is free."""
     entry = ledger.look_again(tx, told.key)
     if _is_unchanged(entry, told):
-        incident = None if entry.incident is Incident.ON_SETTLED_FAILED else entry.incident
-        ledger.change(tx, entry, blocks=None, incident=incident)
+        ledger.change(tx, entry, blocks=None, incidents=entry.without(Incident.ON_SETTLED_FAILED))
 
 
 def note_failure(tx: Tx, told: Entry, cause: str) -> None:
     """Try again later, and less often as time goes on."""
     entry = ledger.look_again(tx, told.key)
-    if _is_unchanged(entry, told):
+    if _is_unchanged(entry, told) and entry.request and entry.request.told_by_hand != entry.state:
         pause = min(max((entry.read_at - entry.updated_at) / 4, _SHORTEST_PAUSE), _LONGEST_PAUSE)
         entry = ledger.change(tx, entry, follow_up_at=entry.read_at + pause)
-        if entry.incident is None:
-            ledger.raise_incident(tx, entry, Incident.ON_SETTLED_FAILED, {"cause": cause})
+        ledger.raise_incident(tx, entry, Incident.ON_SETTLED_FAILED, {"cause": cause})
 
 
 def finish(tx: Tx, told: Entry) -> None:
     entry = ledger.look_again(tx, told.key)
-    if _is_unchanged(entry, told):
-        is_needed = entry.request and entry.request.has_compensate is not False
-        result = (
-            entry.result if is_needed else entry.result and entry.result.model_copy(update={"exact": None})
-        )
-        ledger.change(tx, entry, follow_up_at=None, result=result)
+    if _is_unchanged(entry, told) and entry.request:
+        ledger.change(tx, entry, follow_up_at=None, result=entry.request.keeps_of(entry.result))
 
 
 def postpone(tx: Tx, key: str) -> None:
@@ -107,10 +101,13 @@ def to_undo(tx: Tx, group: list[Call]) -> list[Call]:
     return [
         call
         for call, entry in reversed(pairs)
-        if entry and entry.state is State.SUCCEEDED and entry.is_from(call) and not _was_tried(tx, call)
+        if entry and entry.state is State.SUCCEEDED and entry.is_from(call) and not _was_tried(tx, entry)
     ]
 
 
-def _was_tried(tx: Tx, call: Call) -> bool:
-    undoing = ledger.peek(tx, call.proposal.undoing.key)
+def _was_tried(tx: Tx, done: Entry) -> bool:
+    """By Surecall, or by an operator who has acknowledged that Surecall could not."""
+    if done.request is None or done.request.has_compensate is False:
+        return True
+    undoing = ledger.peek(tx, done.request.proposal.undoing.key)
     return undoing is not None and undoing.state is not State.NOT_APPLIED

@@ -46,11 +46,20 @@ class Entry:
     holder: str | None = None
     blocks: str | None = None
     follow_up_at: datetime | None = None
-    incident: Incident | None = None
+    incidents: tuple[Incident, ...] = ()
 
     @property
     def has_lapsed(self) -> bool:
         return self.state is State.IN_FLIGHT and self.lease_until < self.read_at
+
+    @property
+    def awaits_follow_up(self) -> bool:
+        """Whether a worker has yet to do something that matters with a late outcome."""
+        may_undo = self.request is not None and self.request.has_compensate is not False
+        return self.follow_up_at is not None and bool(self.blocks or may_undo)
+
+    def without(self, incident: Incident) -> tuple[Incident, ...]:
+        return tuple(it for it in self.incidents if it is not incident)
 
     def is_from(self, call: calls.Call) -> bool:
         return self.request is not None and self.request.origin == call.reference
@@ -99,6 +108,8 @@ class Finding:
     is_retry: bool = False
     is_late: bool = False
     """For a compensation: the turn has given its answer already."""
+    frees: str | None = None
+    """For a compensation: the resource's lock, which it gives up in the same transaction."""
 
 
 _c = ledger.c
@@ -186,7 +197,8 @@ def claim(
         "resource_lock": proposal.lock,
         "receipt_schema": json.dumps(receipt_schema) if receipt_schema else None,
     }
-    intent = {"intent": proposal.intent, "generation": proposal.generation}
+    shared = None if proposal.shared_intent == proposal.intent else proposal.shared_intent
+    intent = {"intent": proposal.intent, "generation": proposal.generation, "shared_intent": shared}
     if tx.insert_if_new(ledger, identity | intent | values):
         return Entry(**identity, **known, request=request, result=None, read_at=now)
     again = _CHANGE.where(_c.state == State.NOT_APPLIED, _c.arguments_digest == proposal.digest)
@@ -243,19 +255,24 @@ def postpone(tx: Tx, key: str, pause: timedelta) -> None:
 
 def change(tx: Tx, entry: Entry, **values: Any) -> Entry:
     """Of a row that this transaction has locked."""
-    sealed = {"result": values["result"] and tx.seal(values["result"])} if "result" in values else {}
-    settled = {"receipt_schema": None} if values.get("state", State.UNKNOWN) not in UNRESOLVED else {}
-    tx.execute(_CHANGE, {"wanted": entry.key, **values, **sealed, **settled})
+    columns = dict(values)
+    for name in values.keys() & {"request", "result"}:
+        columns[name] = values[name] and tx.seal(values[name])
+    if "incidents" in values:
+        columns["incidents"] = " ".join(values["incidents"]) or None
+    if values.get("state", State.UNKNOWN) not in UNRESOLVED:
+        columns["receipt_schema"] = None
+    tx.execute(_CHANGE, {"wanted": entry.key, **columns})
     return replace(entry, **values)
 
 
 def raise_incident(tx: Tx, entry: Entry, incident: Incident, detail: JsonObject) -> Entry:
-    """Of a row that this transaction has locked. The audit keeps each, and the row the first that stands."""
-    if entry.request and entry.incident is not incident:
+    """Of a row that this transaction has locked."""
+    if incident in entry.incidents:
+        return entry
+    if entry.request:
         audit.append(tx, audit.about(entry.request.proposal, "incident", incident, detail, entry.key))
-    if entry.incident in (None, Incident.ON_SETTLED_FAILED):  # That one comes back if it still holds.
-        return change(tx, entry, incident=incident)
-    return entry
+    return change(tx, entry, incidents=(*entry.incidents, incident))
 
 
 def _move(tx: Tx, entry: Entry, finding: Finding) -> Entry:
@@ -266,7 +283,7 @@ def _move(tx: Tx, entry: Entry, finding: Finding) -> Entry:
     if state := after(entry.state, event, **facts):
         moved = change(tx, entry, **_changes(entry, state, finding))
         audit_state(tx, moved, {"event": event, **detail})
-        _tell_others(tx, moved, finding)
+        _tell_others(tx, moved, finding, entry.blocks)
     else:
         audit_state(tx, moved := entry, {"ignored": event, **detail})
     if incident := incident_of(entry.state, event, **facts):
@@ -280,19 +297,21 @@ def _changes(entry: Entry, state: State, finding: Finding) -> dict[str, Any]:
     if state in UNRESOLVED:
         return values
     request, result = entry.request, finding.result
-    if state is State.UNDONE and entry.incident is Incident.COMPENSATION_FAILED:
-        values["incident"] = None
+    if state is State.UNDONE:
+        values["incidents"] = entry.without(Incident.COMPENSATION_FAILED)
     if request and state in (State.SUCCEEDED, State.FAILED):
-        is_needed = is_late or request.has_compensate
-        values["result"] = result if is_needed else result and result.model_copy(update={"exact": None})
+        values["result"] = result if is_late else request.keeps_of(result)
     if not (is_late and request) or request.undoes:
         return values | {"blocks": None}
     # The next write to the resource must find the application's own records up to date.
     must_wait = request.has_on_settled is not False or (result and result.awaits_view)
-    return values | {"follow_up_at": entry.read_at, "blocks": entry.blocks if must_wait else None}
+    return values | {
+        "follow_up_at": entry.read_at,
+        "blocks": (entry.blocks or finding.frees) if must_wait else None,
+    }
 
 
-def _tell_others(tx: Tx, entry: Entry, finding: Finding) -> None:
+def _tell_others(tx: Tx, entry: Entry, finding: Finding, held: str | None) -> None:
     """The write that this one undoes, and the conversations whose answer is now out of date."""
     if entry.state in UNRESOLVED:
         return
@@ -300,7 +319,9 @@ def _tell_others(tx: Tx, entry: Entry, finding: Finding) -> None:
         locks.forget(tx, keys.running_lock(entry.key))
     if (request := entry.request) and request.undoes and entry.state is State.SUCCEEDED:
         is_late = bool(entry.doubted or request.is_late)
-        report(tx, request.undoes, Finding(Event.COMPENSATION, {"by": entry.key}, is_late=is_late))
+        report(
+            tx, request.undoes, Finding(Event.COMPENSATION, {"by": entry.key}, is_late=is_late, frees=held)
+        )
     elif request and request.undoes and (entry.state is State.FAILED or entry.doubted):
         raise_incident(tx, look_again(tx, request.undoes), Incident.COMPENSATION_FAILED, {"undo": entry.key})
     if entry.doubted or entry.state is State.UNDONE:
@@ -336,5 +357,5 @@ def entry_of(tx: Tx, row: Any) -> Entry:
         holder=row.holder,
         blocks=row.blocks,
         follow_up_at=row.follow_up_at,
-        incident=row.incident and Incident(row.incident),
+        incidents=tuple(map(Incident, (row.incidents or "").split())),
     )

@@ -23,7 +23,11 @@ from surecall.store.trail import AuditRecord
 # A worker takes a second to pass an outcome on. After this long, none serves the write's agent.
 OVERDUE = timedelta(minutes=1)
 
-_c = tables.ledger.c
+_c, _other = tables.ledger.c, tables.ledger.alias().c
+# As a subquery on the partial indexes, or SQLite walks the whole ledger.
+_IS_OPEN = _c.key.in_(
+    sa.union(*(sa.select(_other.key).where(it.is_not(None)) for it in (_other.blocks, _other.incidents)))
+)
 
 
 class WriteRecord(BaseModel, frozen=True):
@@ -32,7 +36,7 @@ class WriteRecord(BaseModel, frozen=True):
     key: str
     state: State
     needs_operator: bool
-    incident: Incident | None
+    incidents: list[Incident]
     tenant: str
     agent: str
     tool: str
@@ -64,7 +68,7 @@ class WriteHistory(WriteRecord, frozen=True):
 
     def was_acknowledged(self, *, by: str, reason: str) -> bool:
         said = {"by": by, "reason": scrub_text(reason)}
-        return not self.incident and any(
+        return not self.incidents and any(
             it.event == "acknowledgement" and it.detail == said for it in self.history
         )
 
@@ -82,15 +86,13 @@ def listing(
     if agents is not None:
         query = query.where(keyset.unindexed(_c.agent).in_(agents))
     if all(state in UNRESOLVED for state in states):
-        # As a subquery, or SQLite prefers the index that gives the order, and walks the whole ledger.
-        c = tables.ledger.alias().c
-        few = sa.union(*(sa.select(c.key).where(it.is_not(None)) for it in (c.blocks, c.incident)))
-        query = query.where(_c.key.in_(few))
+        query = query.where(_IS_OPEN)
     now = tx.now()
     needs_operator = sa.or_(
         _c.state == State.UNKNOWN,
         sa.and_(_c.state == State.IN_FLIGHT, _c.lease_until < now),
-        _has_incident(now),
+        _c.incidents.is_not(None),
+        sa.and_(_c.blocks.is_not(None), _c.follow_up_at < now - OVERDUE),
     )
     wanted = _c.state.in_(states) if states else needs_operator
     return keyset.newest_first(
@@ -146,40 +148,46 @@ def _check_receipt(tx: Tx, key: str, receipt: Json) -> None:
 
 
 def is_passed_on(tx: Tx, key: str) -> WriteRecord | None:
-    """The write, once its resource is free or the application has failed to hear."""
+    """The write, once a worker has done what follows from its outcome, or has failed to."""
     entry = ledger.peek(tx, key)
-    return _record(entry) if entry and (entry.incident or not entry.blocks) else None
+    return _record(entry) if entry and (entry.incidents or not entry.awaits_follow_up) else None
 
 
 def acknowledge(tx: Tx, key: str, tenant: str | None, by: str, reason: str) -> WriteRecord:
+    """The operator has done by hand what Surecall could not, so it must not do that as well."""
     _find(tx, key, tenant)
     entry = ledger.look_again(tx, key)
-    if (incident := _incident_of(entry)) is None:
+    if not (standing := _incidents_of(entry)):
         raise LedgerError(
             f"{key} has no incident to acknowledge. `surecall ledger list` shows those that do."
         )
-    if entry.request:
+    request, blocks = entry.request, entry.blocks
+    for incident in standing:
+        if request is None:  # It was erased before the incident.
+            break
         detail = {"by": by, "reason": reason}
-        audit.append(tx, audit.about(entry.request.proposal, "acknowledgement", incident, detail, key))
-    # The operator has brought the application's records up to date, in the hook's place.
-    given_up = {"blocks": None, "follow_up_at": None} if incident is Incident.ON_SETTLED_FAILED else {}
-    return _record(ledger.change(tx, entry, incident=None, **given_up))
+        audit.append(tx, audit.about(request.proposal, "acknowledgement", incident, detail, key))
+        if incident is Incident.ON_SETTLED_FAILED:
+            request, blocks = request.model_copy(update={"told_by_hand": entry.state}), None
+        elif incident is Incident.COMPENSATION_FAILED:
+            request = request.model_copy(update={"has_compensate": False})
+    due = entry.follow_up_at and entry.read_at
+    return _record(ledger.change(tx, entry, incidents=(), request=request, blocks=blocks, follow_up_at=due))
 
 
 def incidents(tx: Tx) -> Counter[tuple[str, Incident]]:
     """How many stand, by agent and kind."""
-    now = tx.now()
-    rows = tx.execute(sa.select(_c.agent, _c.incident).where(_has_incident(now)))
-    return Counter((agent, Incident(kind or Incident.ON_SETTLED_FAILED)) for agent, kind in rows)
+    unsealed = sa.select(*(sa.null().label(it.name) if it.info.get("sealed") else it for it in _c))
+    entries = (
+        ledger.entry_of(tx, row)
+        for row in tx.execute(unsealed.where(_IS_OPEN, _c.state.not_in(UNRESOLVED))).all()
+    )
+    return Counter((entry.agent, incident) for entry in entries for incident in _incidents_of(entry))
 
 
-def _has_incident(now: datetime) -> sa.ColumnElement[bool]:
-    return sa.or_(_c.incident.is_not(None), sa.and_(_c.follow_up_at < now - OVERDUE, _c.blocks.is_not(None)))
-
-
-def _incident_of(entry: Entry) -> Incident | None:
+def _incidents_of(entry: Entry) -> list[Incident]:
     is_overdue = entry.blocks and entry.follow_up_at and entry.follow_up_at < entry.read_at - OVERDUE
-    return entry.incident or (Incident.ON_SETTLED_FAILED if is_overdue else None)
+    return list(dict.fromkeys([*entry.incidents, *([Incident.ON_SETTLED_FAILED] if is_overdue else [])]))
 
 
 def _find(tx: Tx, key: str, tenant: str | None) -> Entry:
@@ -190,12 +198,12 @@ def _find(tx: Tx, key: str, tenant: str | None) -> Entry:
 
 
 def _record(entry: Entry) -> WriteRecord:
-    incident, result = _incident_of(entry), entry.result
+    standing, result = _incidents_of(entry), entry.result
     record = WriteRecord(
         key=entry.key,
         state=entry.state,
-        needs_operator=bool(incident) or entry.has_lapsed or entry.state is State.UNKNOWN,
-        incident=incident,
+        needs_operator=bool(standing) or entry.has_lapsed or entry.state is State.UNKNOWN,
+        incidents=standing,
         tenant=entry.tenant,
         agent=entry.agent,
         tool=entry.tool,

@@ -62,6 +62,8 @@ class Proposal(Record):
     resource: str | None = None
     intent: str = ""
     generation: int = 0
+    shared_intent: str | None = None
+    """The business key's intent for any tool of this name, where `intent` may be one tool's own."""
 
     @property
     def key(self) -> str:
@@ -82,7 +84,9 @@ class Proposal(Record):
     @property
     def undoing(self) -> "Proposal":
         """The compensation is a write too, under a key of its own."""
-        return self.model_copy(update={"intent": keys.undo_intent(self.key), "generation": 0})
+        return self.model_copy(
+            update={"intent": keys.undo_intent(self.key), "generation": 0, "shared_intent": None}
+        )
 
     def may_touch_the_same(self, other: "Proposal") -> bool:
         """A write that names no resource may change anything."""
@@ -137,6 +141,9 @@ class WriteRequest(Record):
     has_on_settled: bool | None = None
     """None where an earlier release did not record it."""
     has_compensate: bool | None = None
+    """False also once an operator has taken the undoing over."""
+    told_by_hand: str | None = None
+    """The state for which an operator has done the work of `on_settled`."""
 
     @property
     def principal(self) -> Principal:
@@ -144,6 +151,14 @@ class WriteRequest(Record):
         requester = self.proposal.principal
         approver = self.approval.decision.principal if self.approval else requester
         return approver if approver.user == requester.user else requester
+
+    def keeps_of(self, result: "WriteResult | None") -> "WriteResult | None":
+        """Once `on_settled` has no use for it, the exact result is kept only for a compensation."""
+        return (
+            result
+            if self.has_compensate is not False
+            else result and result.model_copy(update={"exact": None})
+        )
 
 
 class Exact(Record):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -14,23 +15,40 @@ from surecall.store.records import Proposal, StoredPlan
 from surecall.store.tables import calls, cards, ledger, steps
 
 RECENTLY = timedelta(hours=24)
+_LONGEST_UNKNOWN = timedelta(days=30)
 
 _c = ledger.c
+_INTENTS: sa.BindParameter[Any] = sa.bindparam("intents", expanding=True)
 _OF_INTENTS = (
-    ledger.select().where(_c.intent.in_(sa.bindparam("intents", expanding=True))).order_by(_c.generation)
-)
-_LATEST_OF_TOOL = (
     ledger.select()
-    .where(
-        _c.claimed_at > sa.bindparam("since"), _c.tool == sa.bindparam("name"), _c.state == State.SUCCEEDED
-    )
-    .order_by(_c.claimed_at.desc())
+    .where(sa.or_(_c.intent.in_(_INTENTS), _c.shared_intent.in_(_INTENTS)))
+    .order_by(_c.generation)
 )
-_SAME_ARGUMENTS = _c.arguments_digest == sa.bindparam("digest")
-_ON_RESOURCE = _c.resource_lock == sa.bindparam("lock")
-# Erased writes, and those of earlier releases, do not say which resource they had.
-_ON_ANY = sa.and_(_c.resource_lock.is_(None), _c.tenant == sa.bindparam("of"), _SAME_ARGUMENTS)
-_RECENT = _LATEST_OF_TOOL.where(sa.or_(_ON_RESOURCE, _ON_ANY)).limit(100)
+_ON_RESOURCE = sa.and_(_c.resource_lock == sa.bindparam("lock"), _c.claimed_at > sa.bindparam("oldest"))
+# Writes that 0.2.0 settled do not say which resource they had.
+_ON_ANY = sa.and_(
+    _c.resource_lock.is_(None),
+    _c.claimed_at > sa.bindparam("since"),
+    _c.tenant == sa.bindparam("of"),
+    _c.arguments_digest == sa.bindparam("digest"),
+)
+_RECENT = (
+    ledger.select()
+    .where(sa.or_(_ON_RESOURCE, _ON_ANY), _c.updated_at > sa.bindparam("since"))
+    .where(_c.tool == sa.bindparam("name"), _c.state == State.SUCCEEDED)
+    .order_by(_c.claimed_at.desc())
+    .limit(100)
+)
+_STEP = sa.select(steps.c.seq).where(
+    steps.c.conversation == sa.bindparam("of"), steps.c.seq == sa.bindparam("step")
+)
+_BESIDE = sa.select(cards.c.plan).where(
+    cards.c.conversation == sa.bindparam("of"),
+    cards.c.seq == sa.bindparam("step"),
+    cards.c.position != sa.bindparam("at"),
+    cards.c.tool == sa.bindparam("name"),
+    cards.c.state == CardState.PENDING,
+)
 _OF_TURN = sa.select(steps.c.seq).where(
     steps.c.conversation == sa.bindparam("of"), steps.c.message_id == sa.bindparam("message")
 )
@@ -43,19 +61,23 @@ _TURNED_DOWN = (
 
 
 def place_of(
-    tx: Tx, intents: Sequence[str], rivals: Collection[str] = (), version: str | None = None
+    tx: Tx,
+    intents: Sequence[str],
+    own: Collection[str] = (),
+    rivals: Collection[str] = (),
+    version: str | None = None,
 ) -> tuple[str, int]:
-    """The intent and generation of a call: the first of `intents` that the ledger has, or else the first.
+    """The intent and generation of a call: that of its earlier rows, or else the first free one of `intents`.
 
-    The agents in `rivals` have another tool of the same name. A key changes only after a proven failure,
-    and changes back if that write lands after all.
+    The agents in `own` have this tool, and those in `rivals` another of the same name. A key changes only
+    after a proven failure, and changes back if that write lands after all.
     """
     rows = tx.execute(_OF_INTENTS, {"intents": list(intents)}).all()
     taken = {
         row.intent for row in rows if row.agent in rivals and not _was_shared(entry_of(tx, row), version)
     }
-    free = [intent for intent in intents if intent not in taken] or intents
-    intent = next((it for it in free if any(row.intent == it for row in rows)), free[0])
+    used = [row.intent for row in sorted(rows, key=lambda row: row.agent not in own)]
+    intent = next((it for it in (*used, *intents) if it not in taken), intents[0])
     generation = 0
     for row in (row for row in rows if row.intent == intent):
         if row.state not in WITHOUT_EFFECT:
@@ -71,25 +93,40 @@ def _was_shared(entry: Entry, version: str | None) -> bool:
 
 def is_changed_since(tx: Tx, done: Entry, call: Call) -> bool:
     """Whether another write may have changed what `done` did, so that its result is no longer current."""
-    proposal = call.proposal
-    later = ledger.select().where(
-        _c.claimed_at > done.claimed_at, _c.state.in_((State.SUCCEEDED, *UNRESOLVED))
-    )
-    on_resource = later.where(_c.resource_lock == proposal.lock).limit(1)
-    if proposal.resource is not None and tx.execute(on_resource).first():
+    if is_resource_changed_since(tx, done, call.proposal):
         return True
-    in_conversation = tx.execute(later.where(_c.conversation == call.conversation)).all()
+    in_conversation = tx.execute(_later_than(done).where(_c.conversation == call.conversation)).all()
     requests = (entry_of(tx, row).request for row in in_conversation)
+    proposal = call.proposal
     return any(
         it and it.proposal.message_id == proposal.message_id and it.proposal.may_touch_the_same(proposal)
         for it in requests
     )
 
 
+def is_resource_changed_since(tx: Tx, done: Entry, proposal: Proposal) -> bool:
+    later = _later_than(done).where(_c.resource_lock == proposal.lock, _c.key != proposal.undoing.key)
+    return proposal.resource is not None and tx.execute(later.limit(1)).first() is not None
+
+
+def _later_than(done: Entry) -> sa.Select[*tuple[Any, ...]]:
+    return ledger.select().where(
+        _c.claimed_at > done.claimed_at, _c.state.in_((State.SUCCEEDED, *UNRESOLVED))
+    )
+
+
+def is_on_another_card(tx: Tx, call: Call, plan: StoredPlan) -> bool:
+    """Two calls of one response can differ in their words and come to the same plan."""
+    tx.execute(_STEP.with_for_update(), call.place).all()  # Their cards are made one after the other.
+    beside = tx.execute(_BESIDE, call.place | {"name": call.proposal.tool}).scalars().all()
+    return any(tx.open_as(StoredPlan, it).digest == plan.digest for it in beside)
+
+
 def last_done(tx: Tx, proposal: Proposal, plan: StoredPlan, now: datetime) -> datetime | None:
     """When the same plan, or the same call, recently succeeded on this resource, in any conversation."""
     values = {
         "since": now - RECENTLY,
+        "oldest": now - _LONGEST_UNKNOWN,
         "name": proposal.tool,
         "lock": proposal.lock,
         "of": proposal.principal.tenant,

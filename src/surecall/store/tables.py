@@ -197,7 +197,8 @@ class LedgerRow(Row, table=True):
         sa.Index("surecall_ledger_by_time", "claimed_at", "key"),
         sa.Index("surecall_ledger_by_resource", "resource_lock", "claimed_at"),
         partial_index("surecall_ledger_follow_ups", "follow_up_at"),
-        partial_index("surecall_ledger_incidents", "incident"),
+        partial_index("surecall_ledger_incidents", "incidents"),
+        partial_index("surecall_ledger_by_shared_intent", "shared_intent"),
     )
 
     key: str = Field(primary_key=True)
@@ -225,7 +226,10 @@ class LedgerRow(Row, table=True):
     receipt_schema: str | None
     # When a late outcome is next to be passed on to the application.
     follow_up_at: datetime | None
-    incident: str | None
+    # Those that stand, separated by spaces.
+    incidents: str | None
+    # Where `intent` is one tool's own: what it would be if no other tool had that name.
+    shared_intent: str | None
 
 
 class LockRow(Row, table=True):

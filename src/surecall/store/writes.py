@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from surecall.core import answers, keys
 from surecall.core.attachments import File
-from surecall.core.confirmation import CardState, repeat_warning
+from surecall.core.confirmation import TWIN_WARNING, CardState, repeat_warning
 from surecall.core.faults import Refused
 from surecall.core.ledger import UNRESOLVED, Event, Incident, State
 from surecall.core.model import Json, JsonObject
@@ -50,9 +50,10 @@ def show_card(tx: Tx, call: Call, plan: StoredPlan, expires: timedelta) -> Card:
     if not calls.hold_open(tx, call):
         raise Refused(answers.NOT_RUN)
     now = tx.now()
+    warnings = [TWIN_WARNING] if repeats.is_on_another_card(tx, call, plan) else []
     if done_at := repeats.last_done(tx, call.proposal, plan, now):
-        plan = plan.model_copy(update={"warnings": (repeat_warning(done_at, now),)})
-    return cards.show(tx, call, plan, now + expires)
+        warnings.append(repeat_warning(done_at, now))
+    return cards.show(tx, call, plan.model_copy(update={"warnings": tuple(warnings)}), now + expires)
 
 
 def lock(tx: Tx, holder: str, proposal: Proposal) -> Survey | None:
@@ -127,10 +128,10 @@ def record(
     return entry, answering.offer(tx, entry) if answering and is_settled else None
 
 
-def record_reconciled(tx: Tx, key: str, finding: Finding, extras: Extras) -> Entry:
+def record_reconciled(tx: Tx, key: str, finding: Finding, extras: Extras, was_running: bool) -> Entry:
     entry = ledger.look_again(tx, key)
-    if finding.event is Event.DISPROOF and ledger.is_running(tx, key):
-        return entry  # The call can still land. The reconciler is asked again later.
+    if finding.event is Event.DISPROOF and (was_running or ledger.is_running(tx, key)):
+        return entry  # The call could still land after the reconciler had looked. It is asked again later.
     return _report(tx, key, finding, extras)
 
 
@@ -166,7 +167,7 @@ def _report(tx: Tx, key: str, finding: Finding, extras: Extras) -> Entry:
 
 def refuse_if_blocked(blocker: Entry | None) -> None:
     """Any other blocker is worth waiting for."""
-    if blocker and (blocker.state is State.UNKNOWN or blocker.incident):
+    if blocker and (blocker.state is State.UNKNOWN or Incident.ON_SETTLED_FAILED in blocker.incidents):
         raise Refused(answers.RESOURCE_BLOCKED, detail={"blocked_by": blocker.key})
 
 

@@ -1,12 +1,23 @@
 """Keeping a write's result for its hooks. They get what the tool returned, never a copy for display."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    PydanticUserError,
+    RootModel,
+    Secret,
+    SecretBytes,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+)
 from pydantic_core import to_json
 
 from surecall.core.errors import DefinitionError
@@ -48,11 +59,13 @@ class ResultType:
             names += [name for name in fields_of(self._view) if hasattr(value, name)]
             return {_OBJECT: ResultType(None, {}).keep({name: getattr(value, name) for name in names})}
         to_json(value)  # `lossless` would take an object that has no JSON form for its repr.
-        stored = lossless(untyped.tagged(value) if self._is_untyped else value)
+        plain = _as_containers(value) if self._is_untyped else value
+        stored = lossless(untyped.tagged(plain) if self._is_untyped else plain)
         json.dumps(stored, allow_nan=False, ensure_ascii=False).encode()
         with suppress(ValidationError):
-            if not self._is_untyped and isinstance(value, type(back := self.parse(stored))) and back != value:
-                raise ValueError("its type changes a value that is read back")
+            back = self.parse(stored)
+            if (self._is_untyped or isinstance(value, type(back))) and back != plain:
+                raise ValueError("it comes back changed")
         return stored
 
     def parse(self, stored: Json) -> Any:
@@ -68,3 +81,16 @@ class ResultType:
         with suppress(ValidationError):
             return self.parse(stored)
         return stored
+
+
+def _as_containers(value: Any) -> Any:
+    """With no type to rebuild them by, records come back as dicts and tuples as lists."""
+    if isinstance(value, Secret | SecretStr | SecretBytes):
+        return value.get_secret_value()
+    if isinstance(value, RootModel):
+        return _as_containers(value.root)
+    if is_dataclass(value):
+        value = {it.name: getattr(value, it.name) for it in fields(value)}
+    if isinstance(value, BaseModel | Mapping):
+        return {name: _as_containers(item) for name, item in dict(value).items()}
+    return [_as_containers(item) for item in value] if isinstance(value, list | tuple) else value

@@ -13,8 +13,9 @@ from typing import Any, Literal, get_args
 from surecall.core.errors import DefinitionError, NotApplied
 
 Function = Callable[..., Any]
-Lane = Literal["read", "prepare", "write", "recover", "other"]
+Lane = Literal["read", "prepare", "recheck", "write", "recover", "other"]
 
+TOO_LATE = "The call could not start in time, and never will."
 THREADS_IN_A_LANE = 512
 # A thread cannot be stopped, so each kind of work has its own: reads that hang must not hold up a write.
 _THREADS = {lane: ThreadPoolExecutor(THREADS_IN_A_LANE, f"surecall-{lane}") for lane in get_args(Lane)}
@@ -33,7 +34,7 @@ class StartingGate:
     def pass_through(self) -> None:
         with self._lock:
             if not self._has_started and time.monotonic() >= self._deadline:
-                raise NotApplied("The call could not start in time, and never will.")
+                raise NotApplied(TOO_LATE)
             self._has_started = True
 
     def close(self) -> bool:

@@ -17,6 +17,7 @@ from surecall.tools.calling import Call, anyone, bind_check, parameters_of
 from surecall.tools.exact import ResultType
 from surecall.tools.forms import as_text, digest, dumps
 from surecall.tools.invocation import Function, label, no_exit, run_to_the_end
+from surecall.tools.likeness import Likeness
 from surecall.tools.options import (
     EXPIRY,
     RETRY_WINDOW,
@@ -128,10 +129,11 @@ class Tool:
         window = options.get("retry_safe")
         self.retry_window: timedelta | None = RETRY_WINDOW if window is True else window or None
         self.after: tuple[str, ...] = ()  # The agent fills this in: it alone knows the other tools.
-        self.sharers: tuple[str, ...] = ()
-        """The worker's agents that have this very tool, in order. The worker fills this in, and the next."""
-        self.rivals: tuple[str, ...] = ()
-        """Those that have another tool of the same name."""
+        self.namesakes: dict[str, Likeness] = {}
+        """By each agent that has a tool of this name, its own included. The worker fills this in."""
+
+    def agents_where(self, likeness: Likeness) -> list[str]:
+        return sorted(agent for agent, found in self.namesakes.items() if found is likeness)
 
     def _bind(self, fn: Function, role: str, *supplies: str, shared: bool = False) -> Call:
         parameters = self._source.parameters

@@ -104,8 +104,8 @@ export class InboxPage {
 
 function writeRow(write) {
   const title = h("bdi", null, write.summary ? statement(write.summary) : write.tool);
-  const about = [INCIDENTS[write.incident]?.[0], write.user ?? "erased", when(write.claimed_at)];
-  return row(writeLink(write.key), title, about.filter(Boolean).join(" · "));
+  const about = [...write.incidents.map((it) => INCIDENTS[it][0]), write.user ?? "erased", when(write.claimed_at)];
+  return row(writeLink(write.key), title, about.join(" · "));
 }
 
 function conversationRow(record) {

@@ -67,7 +67,7 @@ export class WriteReview {
     [this.isSaving, this.problem] = [true, null];
     redraw();
     try {
-      const { incident } = this.write;
+      const incident = this.write.incidents.length > 0;
       if (incident) await post(`${this.route}/acknowledgement`, { reason: this.#reason() });
       else await post(`${this.route}/resolution`, this.#resolution());
       keep(this.route, null);
@@ -84,7 +84,7 @@ export class WriteReview {
 
   view() {
     const { write } = this;
-    const isUnknown = write?.needs_operator && !write.incident;
+    const isUnknown = write?.needs_operator && write.incidents.length === 0;
     const [tone, symbol, state] = write ? WRITE_STATES[isUnknown ? "unknown" : write.state] : [];
     return [
       mainHeader(
@@ -131,13 +131,12 @@ export class WriteReview {
         }),
         h("span", null, h("b", null, title), h("small", null, consequence)),
       );
-    if (this.write.incident) {
-      const [title, advice] = INCIDENTS[this.write.incident];
+    if (this.write.incidents.length > 0) {
+      const explained = ([title, advice]) => [h("h2", null, title), h("p.hint", null, advice)];
       return h(
         "form.panel.resolution",
         { key: "incident", onsubmit: submitting(() => this.#resolve()) },
-        h("h2", null, title),
-        h("p.hint", null, advice),
+        this.write.incidents.flatMap((it) => explained(INCIDENTS[it])),
         h("label", null, "What was done about it?", text("reason", { required: true })),
         problemNote(this.problem),
         button("primary", { type: "submit", off: this.isSaving }, "Acknowledge the incident"),
