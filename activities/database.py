@@ -6,14 +6,16 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from sqlalchemy import Engine, create_engine, make_url, text
+from sqlalchemy import Engine, create_engine, event, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import ExceptionContext
 from sqlmodel import Session
 
 from activities.seed import sample_orders
 from activities.tables import Table
 
 DEFAULT_URL = "sqlite:///.surecall/shop.db"
+_READ_ONLY_TRANSACTION = "25006"
 
 
 def engine() -> Engine:
@@ -26,11 +28,21 @@ def engine() -> Engine:
 def _engine(address: str, password: str | None) -> Engine:
     url = make_url(address)
     if url.get_backend_name() != "sqlite":
-        return create_engine(url.set(drivername="postgresql+psycopg", password=password), pool_pre_ping=True)
+        url = url.set(drivername="postgresql+psycopg", password=password)
+        # Behind a pooler, a prepared statement's name may stand for another client's query.
+        postgres = create_engine(url, pool_pre_ping=True, connect_args={"prepare_threshold": None})
+        event.listen(postgres, "handle_error", _drop_if_read_only)
+        return postgres
     file = Path(url.database or "")
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     file.touch(mode=0o600)
     return create_engine(url, connect_args={"timeout": 30})
+
+
+def _drop_if_read_only(failure: ExceptionContext) -> None:
+    """After a failover, only a new connection reaches the new primary."""
+    if getattr(failure.original_exception, "sqlstate", None) == _READ_ONLY_TRANSACTION:
+        failure.is_disconnect = True
 
 
 @contextmanager

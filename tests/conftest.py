@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from surecall.testing import PostgresServer, TemporalServer
+from surecall import testing
+from surecall.testing import TemporalServer
 from surecall.testing.harness import harness
+from tests.pooler import PooledPostgres
 
 settings.register_profile(
     "surecall", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -23,7 +25,17 @@ SETTINGS = ("SURECALL_", "TEMPORAL_", "SHOP_", *GEMINI_SETTINGS)
 CREDENTIALS = pytest.StashKey[dict[str, str]]()
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--pgbouncer",
+        action="store_true",
+        help="reach every PostgreSQL through PgBouncer in transaction mode",
+    )
+
+
 def pytest_configure(config):
+    if config.getoption("pgbouncer"):
+        testing.PostgresServer = PooledPostgres  # Before the tests that start their own import it.
     if config.getoption("dist", "no") != "no" and not hasattr(config, "workerinput"):
         return  # The xdist controller runs no tests, and its workers must inherit the credentials.
     own = [name for name in os.environ if name.startswith(SETTINGS) and name != "SURECALL_CORPUS"]
@@ -56,7 +68,7 @@ def temporal_server():
 
 @pytest.fixture(scope="session")
 def postgres_server(tmp_path_factory):
-    with PostgresServer(tmp_path_factory.mktemp("postgres")) as server:
+    with testing.PostgresServer(tmp_path_factory.mktemp("postgres")) as server:
         yield server
 
 

@@ -10,6 +10,7 @@ import contextvars
 import logging
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -39,8 +40,14 @@ logger = logging.getLogger("surecall")
 ENCRYPTED = "enc:"
 _CONNECTIONS = 8
 _SQLITE_SETUP = ("PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL", "PRAGMA foreign_keys=ON")
-# A worker that is paused inside a transaction must not keep its row locks from the others.
-_POSTGRESQL_SETUP = ("SET idle_in_transaction_session_timeout='5s'", "SET lock_timeout='10s'")
+# A worker that is paused inside a transaction must not keep its row locks from the others. The limits are
+# local, since a pooler passes the session on to other clients, and they share one round trip with BEGIN.
+_POSTGRESQL_BEGIN = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; "
+    "SET LOCAL idle_in_transaction_session_timeout='5s'; SET LOCAL lock_timeout='10s'"
+)
+_READ_ONLY_TRANSACTION = "25006"
+_KEEP_READ_ONLY_SECONDS = 1
 _POSTGRESQL_CLOCK = sa.select(sa.func.clock_timestamp())
 
 
@@ -51,6 +58,7 @@ class Tx:
         self.connection = connection
         self.keyring = keyring
         self.is_sqlite = connection.dialect.name == "sqlite"
+        self.opened_at = time.monotonic()
         self.has_answered = False
         """Whether a statement of the work that is running has succeeded."""
         self.audited: list[Any] = []
@@ -212,7 +220,7 @@ class Database:
         try:
             with self._explained():
                 tx = self._kept.get(thread)
-                if tx and (thread in self._suspect or tx.connection.invalidated):
+                if tx and (thread in self._suspect or tx.connection.invalidated or _is_demoted(tx)):
                     self._suspect.discard(thread)
                     self._kept.pop(thread).connection.invalidate()
                     tx.connection.close()
@@ -238,7 +246,7 @@ class Database:
 
     @contextmanager
     def _begun(self, tx: Tx) -> Iterator[None]:
-        tx.connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+        tx.connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else _POSTGRESQL_BEGIN)
         tx.has_answered = True
         try:
             yield
@@ -261,6 +269,14 @@ class Database:
         while self._kept:
             self._kept.popitem()[1].connection.close()
         self._engine.dispose()
+
+
+def _is_demoted(tx: Tx) -> bool:
+    """Reads do not fail on a former primary, but it reports its state with each answer, at no cost."""
+    if tx.is_sqlite or time.monotonic() - tx.opened_at < _KEEP_READ_ONLY_SECONDS:
+        return False
+    driver: Any = tx.connection.connection.driver_connection
+    return "on" in map(driver.info.parameter_status, ("in_hot_standby", "default_transaction_read_only"))
 
 
 def _savepoint(tx: Tx) -> Callable[[Exception], None]:
@@ -300,31 +316,38 @@ def _parse(url: str) -> sa.URL:
 
 
 def _engine(url: sa.URL) -> sa.Engine:
-    setup: tuple[str, ...]
-    if url.drivername == "sqlite":
-        setup, options = _SQLITE_SETUP, {"timeout": 10}
-        _create_privately(Path(str(url.database)))
-    else:
-        # Without the second, a server that vanishes holds a thread for a quarter of an hour.
-        defaults = {"connect_timeout": 5, "tcp_user_timeout": 15_000}
-        setup, options = (
-            _POSTGRESQL_SETUP,
-            {name: defaults[name] for name in defaults.keys() - url.query.keys()},
-        )
     engine = sa.create_engine(
-        url,
-        connect_args=options,
-        isolation_level="AUTOCOMMIT",
-        pool_size=_CONNECTIONS + 1,
-        hide_parameters=True,
+        url, isolation_level="AUTOCOMMIT", pool_size=_CONNECTIONS + 1, hide_parameters=True
     )
-
-    @sa.event.listens_for(engine, "connect")
-    def set_up(connection: Any, _: object) -> None:
-        for statement in setup:
-            connection.execute(statement)
-
+    if url.drivername == "sqlite":
+        _create_privately(Path(str(url.database)))
+        sa.event.listen(engine, "do_connect", _connect_to_sqlite)
+    else:
+        sa.event.listen(engine, "do_connect", _connect_to_postgresql)
+        sa.event.listen(engine, "handle_error", _drop_if_read_only)
     return engine
+
+
+def _connect_to_sqlite(dialect: Any, _: object, arguments: list[Any], options: dict[str, Any]) -> Any:
+    connection = dialect.connect(*arguments, **options | {"timeout": 10})
+    for statement in _SQLITE_SETUP:
+        connection.execute(statement)
+    return connection
+
+
+def _connect_to_postgresql(dialect: Any, _: object, arguments: list[Any], options: dict[str, Any]) -> Any:
+    # Without the second, a server that vanishes holds a thread for a quarter of an hour.
+    defaults: dict[str, Any] = {"connect_timeout": 5, "tcp_user_timeout": 15_000}
+    if "," in options.get("host", ""):
+        defaults["target_session_attrs"] = "read-write"  # After a failover the first host is a standby.
+    # Behind a pooler, a prepared statement's name may stand for another client's query.
+    return dialect.connect(*arguments, **defaults | options | {"prepare_threshold": None})
+
+
+def _drop_if_read_only(failure: sa.engine.ExceptionContext) -> None:
+    """With no ROLLBACK first, so that a pooler too closes its connection to the former primary."""
+    if getattr(failure.original_exception, "sqlstate", None) == _READ_ONLY_TRANSACTION:
+        failure.is_disconnect = True
 
 
 def _create_privately(file: Path) -> None:

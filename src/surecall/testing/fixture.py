@@ -84,7 +84,19 @@ def fresh_database(server_url: str, folder: Path) -> Iterator[str]:
         try:
             url = sa.make_url(server_url.strip())
             options = " ".join([*url.normalized_query.get("options", ()), f"-csearch_path={schema}"])
-            yield url.update_query_dict({"options": options}).render_as_string(hide_password=False)
+            confined = url.update_query_dict({"options": options}).render_as_string(hide_password=False)
+            _require_schema(confined, schema)
+            yield confined
         finally:
             with database.connect() as tx:
                 tx.execute(sa.schema.DropSchema(schema, cascade=True))
+
+
+def _require_schema(url: str, schema: str) -> None:
+    """A pooler may drop the URL's options, and a test would then write to the database's own tables."""
+    with closing(Database(url)) as database, database.connect() as tx:
+        if tx.execute(sa.select(sa.func.current_schema())).scalar() != schema:
+            raise ConfigurationError(
+                "surecall_database_url cannot keep a test in a schema of its own. "
+                "Give PostgreSQL's own address, not a pooler's."
+            )
