@@ -9,6 +9,7 @@ from temporalio.service import RPCError
 from surecall import ConfirmationRefused, Principal, connect
 from surecall.client.histories import Histories
 from surecall.core.errors import LedgerError, TemporalUnavailable, UnknownConversation
+from surecall.core.messages import Address
 from surecall.store import erasure, tables
 from surecall.testing import TemporalServer, call, held
 from surecall.testing.harness import harness
@@ -200,6 +201,26 @@ async def test_pruning_keeps_and_reports_what_is_still_in_use(db_rig, name):
     }
     assert PLANTED not in everything_in(rig.database)
     assert len((await records.conversations(tenant="globex")).items) == 1
+
+
+async def test_pruning_lists_workflows_once_for_a_hundred_conversations(rig, name, monkeypatch):
+    temporal, listings = rig.client.temporal, []
+    ids = [f"{name}-{it}" for it in ("plain", "it's 中文 %", 'q" or \\', *(f"{n:x>180}" for n in range(117)))]
+    chats = [Address(agent="support", tenant="acme", conversation_id=it) for it in ids]
+    with rig.database.transaction() as tx:
+        tx.insert(tables.audit, [audit_row(0, workflow_id=it.workflow_id, event="refusal") for it in chats])
+    for chat in chats[:3] * 2:  # Two runs each, and no history names the first.
+        await (await temporal.start_workflow("any", id=chat.workflow_id, task_queue=name)).terminate()
+
+    async def are_visible():
+        found = temporal.list_workflows(f"TaskQueue = '{name}'")
+        return len([run async for run in found]) == 6
+
+    await until(are_visible)
+    list_workflows = temporal.list_workflows
+    monkeypatch.setattr(temporal, "list_workflows", lambda it: listings.append(it) or list_workflows(it))
+    pruned = await rig.client.records.prune(timedelta(0), tenant="acme")
+    assert (pruned.count, pruned.runs, len(listings)) == (120, 6, 2)
 
 
 async def test_an_old_conversation_stays_while_its_resolution_is_recent(rig):

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from temporalio.client import Client as TemporalClient
 from temporalio.service import RPCError
 
-from surecall.client.histories import Histories
+from surecall.client.histories import Histories, listed_runs
 from surecall.core.errors import LedgerError, TemporalUnavailable
 from surecall.core.messages import Address
 from surecall.store import erasure, finding
@@ -18,6 +18,7 @@ from surecall.store.erasure import Kept, Reason
 from surecall.store.trail import address_of
 
 _AT_ONCE = 8
+_IN_A_LISTING = 100
 _NAMED = 1_000
 
 
@@ -76,14 +77,16 @@ class Eraser:
         return report
 
     async def _remove_each(self, workflow_ids: Sequence[str], cutoff: datetime | None) -> None:
-        for start in range(0, len(workflow_ids), _AT_ONCE):
-            group = (self._remove(it, cutoff) for it in workflow_ids[start : start + _AT_ONCE])
-            for failure in filter(None, await asyncio.gather(*group, return_exceptions=True)):
-                with self._reaching_temporal():
-                    raise failure
+        with self._reaching_temporal():
+            for batch in _in_groups(workflow_ids, _IN_A_LISTING):
+                listed = await listed_runs(self._temporal, batch)
+                for group in _in_groups(batch, _AT_ONCE):
+                    removals = (self._remove(it, listed[it], cutoff) for it in group)
+                    for failure in filter(None, await asyncio.gather(*removals, return_exceptions=True)):
+                        raise failure
 
-    async def _remove(self, workflow_id: str, cutoff: datetime | None) -> None:
-        report, histories = self._report, Histories(self._temporal, workflow_id)
+    async def _remove(self, workflow_id: str, listed: set[str], cutoff: datetime | None) -> None:
+        report, histories = self._report, Histories(self._temporal, workflow_id, listed)
         try:
             if cutoff and await histories.is_busy():
                 await self._database.read(erasure.require_removable, workflow_id, None)
@@ -117,3 +120,7 @@ class Eraser:
                 f"{error.message or error.status.name}. Check that it is up and the TEMPORAL_* settings, "
                 "then run this again to finish."
             ) from None
+
+
+def _in_groups(workflow_ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
+    return (workflow_ids[start : start + size] for start in range(0, len(workflow_ids), size))

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from temporalio.api.common.v1 import WorkflowExecution
@@ -30,7 +30,16 @@ def _unless_gone() -> Iterator[None]:
             raise
 
 
-def visibility_query(workflow_id: str) -> str:
+async def listed_runs(temporal: TemporalClient, workflow_ids: Collection[str]) -> dict[str, set[str]]:
+    """The run IDs that visibility has for each workflow. Temporal allows only ten listings a second."""
+    runs: dict[str, set[str]] = {workflow_id: set() for workflow_id in workflow_ids}
+    async for run in temporal.list_workflows(" OR ".join(map(_matching, runs))):
+        if run.id in runs:
+            runs[run.id].add(run.run_id)
+    return runs
+
+
+def _matching(workflow_id: str) -> str:
     """Matches the ID, and perhaps others. No escape makes Temporal match a double quote or a backslash."""
     start = re.split(r'["\\]', workflow_id)[0]
     literal = start.replace("'", "''")
@@ -38,14 +47,18 @@ def visibility_query(workflow_id: str) -> str:
 
 
 class Histories:
-    def __init__(self, temporal: TemporalClient, workflow_id: str) -> None:
+    """`listed` is the workflow's part of a recent `listed_runs`. It saves a listing unless it is behind."""
+
+    def __init__(self, temporal: TemporalClient, workflow_id: str, listed: set[str] | None = None) -> None:
         self._temporal = temporal
         self._workflow_id = workflow_id
+        self._known = listed
 
     async def is_busy(self) -> bool:
         """Whether the workflow has work in hand, also a message that no worker has taken yet."""
         latest = await self._latest()
-        found = latest and latest.raw_description
+        # A terminated run lists for ever what it had in hand.
+        found = latest and latest.close_time is None and latest.raw_description
         return bool(found and (found.pending_activities or found.HasField("pending_workflow_task")))
 
     async def runs(self) -> list[str]:
@@ -82,8 +95,9 @@ class Histories:
         deadline = time.monotonic() + _VISIBILITY_SECONDS
         while time.monotonic() < deadline:
             latest = await self._latest()
-            found = self._temporal.list_workflows(visibility_query(self._workflow_id))
-            listed = {run.run_id async for run in found if run.id == self._workflow_id}
+            listed = self._known
+            if listed is None or (latest and latest.run_id not in listed):
+                listed = (await listed_runs(self._temporal, [self._workflow_id]))[self._workflow_id]
             if latest is None or latest.run_id in listed:
                 return latest.run_id if latest else None, listed
             await asyncio.sleep(0.2)
