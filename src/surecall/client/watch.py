@@ -122,12 +122,7 @@ class Watch:
         if moved:
             self._alive_at = time.monotonic()
             return None
-        if await self._has_worker():
-            return None
-        return NoWorker(
-            f"No worker is serving the task queue {self._task_queue!r}. Start one with "
-            f"`surecall worker APP`, or check SURECALL_TASK_QUEUE. {REPEAT}"
-        )
+        return None if await self._has_worker() else no_worker(self._task_queue)
 
     async def _jam(self) -> SurecallError | None:
         """Why a worker keeps failing to run the workflow itself."""
@@ -158,16 +153,9 @@ class Watch:
         return ": ".join(messages)
 
     async def _has_worker(self) -> bool:
-        request = DescribeTaskQueueRequest(
-            namespace=self._temporal.namespace,
-            task_queue=TaskQueue(name=self._task_queue),
-            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-        )
-        queue = await self._temporal.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)
-        if not queue.pollers:
+        if (polled_at := await last_poll(self._temporal, self._task_queue)) is None:
             return False
         # A worker with a backlog is slow to answer anything, but it keeps asking for tasks.
-        polled_at = max(poller.last_access_time.ToNanoseconds() for poller in queue.pollers)
         if self._polled_at not in (None, polled_at):
             self._alive_at = time.monotonic()
         self._polled_at = polled_at
@@ -183,6 +171,24 @@ class Watch:
             return False
         self._alive_at = time.monotonic()
         return True
+
+
+async def last_poll(temporal: TemporalClient, task_queue: str) -> int | None:
+    """When a worker last asked for a workflow task, in nanoseconds. None if none has for some minutes."""
+    request = DescribeTaskQueueRequest(
+        namespace=temporal.namespace,
+        task_queue=TaskQueue(name=task_queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    queue = await temporal.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)
+    return max((poller.last_access_time.ToNanoseconds() for poller in queue.pollers), default=None)
+
+
+def no_worker(task_queue: str) -> NoWorker:
+    return NoWorker(
+        f"No worker is serving the task queue {task_queue!r}. Start one with "
+        f"`surecall worker APP`, or check SURECALL_TASK_QUEUE. {REPEAT}"
+    )
 
 
 def unreachable(temporal: TemporalClient, error: RPCError) -> TemporalUnavailable:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from temporalio import activity
 from temporalio.converter import DataConverter
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
+from temporalio.worker import Interceptor, Worker, WorkerConfig, WorkflowInterceptorClassInput, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from surecall.activities import Runtime, activities_of
@@ -19,6 +19,7 @@ from surecall.activities.registry import HEARTBEAT_SECONDS, supervised
 from surecall.activities.runtime import try_again
 from surecall.client import Client
 from surecall.client.codec import data_converter
+from surecall.client.watch import last_poll, no_worker
 from surecall.core import steps
 from surecall.core.errors import ConfigurationError
 from surecall.core.messages import Turn
@@ -72,7 +73,7 @@ class SurecallPlugin(SimplePlugin):
             data_converter=lambda given: data_converter(given or DataConverter.default, keyring),
             activities=[*activities_of(self._running), self._send, *self.app.activities],
             workflows=[Sweep, FollowUp, *self.app.workflows, *([] if is_replaced else [Conversation])],
-            interceptors=[ThreadSafeHeartbeats()],
+            interceptors=[ThreadSafeHeartbeats(), _Mark()],
             workflow_runner=_passing_surecall_through,
         )
 
@@ -93,8 +94,10 @@ class SurecallPlugin(SimplePlugin):
         self._workers += 1
         try:
             async with self._changing:
-                if self._runtime is None:
+                if is_first := self._runtime is None:
                     await self.open(self._shared)
+                # A worker on another queue may have come first, and may not stay.
+                if is_first or (self._workers > 1 and worker.task_queue == self.settings.task_queue):
                     await schedule_sweeps(worker.client, worker.task_queue, self.settings.sweep_seconds)
             with starting_follow_ups(self._running(), worker.client, worker.task_queue):
                 await next(worker)
@@ -129,14 +132,22 @@ class SurecallPlugin(SimplePlugin):
     async def _send(self, request: SendRequest) -> Turn:
         if self._senders.locked():
             raise try_again("TOO_MANY_NOTICES", min(activity.info().attempt, 30))
-        address, message = request.address, request.message
-        client = Client(
-            activity.client(), self.settings.model_copy(update={"task_queue": activity.info().task_queue})
-        )
+        address, message, home = request.address, request.message, self.settings.task_queue
+        client = Client(activity.client(), self.settings)
         with supervised():
             chat = client.conversation(address.agent, address.conversation_id, principal=message.principal)
             async with self._senders:
+                # A conversation stays on the queue that it starts on, even once a wrong setting is mended.
+                if activity.info().task_queue != home and await last_poll(client.temporal, home) is None:
+                    raise no_worker(home)
                 return await chat.deliver(message)
+
+
+class _Mark(Interceptor):
+    """Tells `send_notice` that its workflow's own worker has the activity that sends."""
+
+    def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
+        input.unsafe_extern_functions[steps.SEND] = lambda: None
 
 
 def _require_prices(agent: Agent, settings: Settings) -> None:

@@ -1,11 +1,21 @@
 """Speaking to a conversation from one of the application's own workflows."""
 
+import os
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
 from surecall.core import steps
 from surecall.core.messages import Address, Message, Principal, Turn
 from surecall.core.modes import Mode
 from surecall.core.scrub import scrub_text
 from surecall.core.steps import SendRequest
-from surecall.workflows import labels, running
+from surecall.workflows import labels
+
+_UNTIL_ANSWERED = RetryPolicy(
+    initial_interval=timedelta(milliseconds=250), maximum_interval=timedelta(seconds=3)
+)
 
 
 async def send_notice(
@@ -16,14 +26,34 @@ async def send_notice(
     text: str,
     message_id: str,
     mode: Mode | None = None,
+    task_queue: str | None = None,
 ) -> Turn:
-    """Tell the model something, opening the conversation if need be, and return its answer for the user."""
+    """Tell the model something, opening the conversation if need be, and return its answer for the user.
+
+    `task_queue` is that of the agent's app, where it is not this process's `SURECALL_TASK_QUEUE`.
+    """
     request = SendRequest(
         address=Address(agent=agent, tenant=principal.tenant, conversation_id=conversation_id),
         message=Message(
             principal=principal, message_id=message_id, text=scrub_text(text), kind="notice", mode=mode
         ),
     )
-    return await running.start(
-        steps.SEND, request, Turn, f"Notify conversation {labels.quoted(conversation_id)}"
+    turn: Turn = await workflow.execute_activity(
+        steps.SEND,
+        request,
+        result_type=Turn,
+        task_queue=task_queue or _queue_with_surecall(),
+        summary=f"Notify conversation {labels.quoted(conversation_id)}",
+        start_to_close_timeout=timedelta(minutes=30),
+        heartbeat_timeout=timedelta(seconds=steps.HEARTBEAT_TIMEOUT_SECONDS),
+        retry_policy=_UNTIL_ANSWERED,
     )
+    return turn
+
+
+def _queue_with_surecall() -> str:
+    """Replay does not compare an activity's task queue, so this may differ between workers."""
+    if steps.SEND in workflow.extern_functions():  # The plugin's mark on its workers.
+        return workflow.info().task_queue
+    with workflow.unsafe.sandbox_unrestricted():
+        return os.environ.get("SURECALL_TASK_QUEUE", "").strip() or "surecall"
