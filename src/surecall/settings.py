@@ -25,6 +25,7 @@ class Settings(BaseSettings):
     database_url: str = Field("sqlite:///.surecall/surecall.db", repr=False)
     task_queue: str = "surecall"
     encryption_keys: SecretStr | None = None
+    file_quota_mb: int = Field(1_000, ge=0)
 
     model: str = "gemini-4-hydrogen"
     fallback_model: str | None = None
@@ -50,6 +51,7 @@ class Settings(BaseSettings):
     jwt_secret: SecretStr | None = None
     jwks_url: str | None = None
     jwt_audience: str | None = None
+    jwt_clients: Listed = ()
     jwt_issuer: str | None = None
     jwt_user_claim: str = "sub"
     jwt_tenant_claim: str = "tenant"

@@ -66,7 +66,7 @@ async def test_files_go_with_their_conversation_or_user_or_in_time(db_rig, tmp_p
         await abandon(rig, erased, PHOTO)
         await abandon(rig, never, PHOTO, files.UNCLAIMED_FOR - timedelta(hours=1))
         before = stored(rig.database)
-        assert before == [("u1", False)] * 2 + [("u1", True)] * 3 + [("u2", False), ("u2", True)]
+        assert before == [("u1", False)] * 2 + [("u1", True)] * 3 + [("u2", True)]
         for number in range(7):  # More than one batch, and beside claimed files that are as old.
             await abandon(rig, kept, File(png(seed=number)), files.UNCLAIMED_FOR)
         await until(lambda: stored(rig.database) == before)

@@ -28,10 +28,14 @@ from surecall.core.errors import (
     REQUEST_ERRORS,
     ConfigurationError,
     ConfirmationRefused,
+    ConversationBusy,
     Interrupted,
     InvalidMessage,
+    MessageConflict,
     StillWorking,
     Unavailable,
+    UnknownAgent,
+    UnknownConversation,
     WrongUser,
 )
 from surecall.core.events import Event
@@ -52,6 +56,8 @@ DEFAULT_TIMEOUT = timedelta(minutes=10)
 CARRY_ON = "Carry on."
 # Temporal gives the second where a busy worker has lost an update between two workflow tasks.
 _ASK_AGAIN = (StillWorking.code, "UnprocessedUpdate")
+# After any other error the message may still be waiting for its turn.
+_REFUSALS = (ConversationBusy, InvalidMessage, MessageConflict, UnknownAgent, UnknownConversation, WrongUser)
 _PASSING = (
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.DEADLINE_EXCEEDED,
@@ -220,7 +226,13 @@ class Chat:
             if files:
                 await self._records().upload(self.address, message, files)
             traced = _traced(message)
-            turn = await self._ask(Turn, lambda: self._update("send", traced), timeout)
+            try:
+                turn = await self._ask(Turn, lambda: self._update("send", traced), timeout)
+            except _REFUSALS:
+                if files:
+                    with suppress(Unavailable):  # The sweep then deletes them.
+                        await self._records().upload(self.address, message, ())
+                raise
             span.set_attribute("surecall.turn.status", turn.status)
         return turn
 

@@ -279,8 +279,12 @@ class Records:
         return await asyncio.to_thread(rotation.rotate, await self._database(), keyring.current_id)
 
     async def upload(self, address: Address, message: Message, given: Collection[File]) -> None:
-        """How `Chat` stores a message's files before it sends the message."""
-        await (await self._database()).write(files.upload, address, message, given)
+        """How `Chat` stores a message's files before it sends it. With none given, it takes them back."""
+        database = await self._database()
+        if given:
+            await database.write(files.upload, address, message, given, self._settings.file_quota_mb)
+        else:
+            await database.write(files.withdraw, address, message)
 
     async def follower(self) -> Follower:
         """What `Chat` reads events through."""

@@ -75,7 +75,7 @@ class File:
 
     def __init__(self, data: bytes, name: str | None = None) -> None:
         given: object = data
-        self.data = bytes(given) if isinstance(given, bytes | bytearray | memoryview) else b""
+        self.data = _as_bytes(given)
         head = self.data[:_HEAD_BYTES]
         kind = next((kind for kind, signature in _SIGNATURES.items() if signature.match(head)), None)
         self.media_type = kind if kind in EXTENSIONS else None
@@ -144,7 +144,12 @@ def references(files: Sequence[File]) -> tuple[FileRef, ...]:
     """For a message. A file that is given twice counts once. Raises `InvalidMessage`."""
     if not (isinstance(files, Sequence) and all(isinstance(file, File) for file in files)):
         raise InvalidMessage("`files` must be a list of File(data, name) or File.from_path(path).")
-    return tuple(dict.fromkeys(file.ref for file in files))
+    refs: dict[FileRef, None] = {}
+    for file in files:
+        if too_much := excess(list(refs)):  # The rest may be gigabytes, which would take seconds to hash.
+            raise InvalidMessage(f"The message has at least {too_much}. Send them in several messages.")
+        refs[file.ref] = None
+    return tuple(refs)
 
 
 def excess(refs: Sequence[FileRef]) -> str | None:
@@ -154,6 +159,14 @@ def excess(refs: Sequence[FileRef]) -> str | None:
     if (size := sum(ref.size for ref in refs)) > MAX_TOTAL_BYTES:
         return f"{size:,} bytes of files, and the limit is {MAX_TOTAL_BYTES:,}"
     return None
+
+
+def _as_bytes(given: object) -> bytes:
+    """A buffer is copied no further than it takes to see that it is too large."""
+    if isinstance(given, bytearray | memoryview):
+        view = memoryview(given)
+        return bytes(view.cast("B")[: MAX_FILE_BYTES + 1] if view.nbytes and view.c_contiguous else view)
+    return bytes(given) if isinstance(given, bytes) else b""
 
 
 def _problem(given: object, size: int, kind: str | None) -> str | None:

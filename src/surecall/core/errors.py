@@ -62,6 +62,10 @@ class InvalidMessage(SurecallError):
     code = "invalid_message"
 
 
+class FileQuotaExceeded(InvalidMessage):
+    code = "file_quota_exceeded"
+
+
 class MessageConflict(SurecallError):
     code = "message_conflict"
 

@@ -19,6 +19,7 @@ MEDIA_TYPE = "application/problem+json"
 _RETRY = {"Retry-After": "5"}
 _NOT_THE_CALLERS = ("wrong_user", "unknown_conversation")
 _STATUSES: dict[type[errors.SurecallError], int] = {
+    errors.FileQuotaExceeded: 413,
     errors.InvalidMessage: 422,
     errors.MessageConflict: 422,
     errors.LedgerError: 409,
