@@ -54,6 +54,7 @@ async def principal_of(token, **settings):
         ({"jwt_secret": PEM.decode().strip()}, "public or private key"),
         ({"jwt_secret": SECRET, "jwks_url": "https://id.example/keys"}, "Keep one"),
         ({"jwks_url": "https://id.example/keys", "jwt_issuer": "i"}, "SURECALL_JWT_AUDIENCE"),
+        ({"jwks_url": "https://id.example/keys", "jwt_clients": "c"}, "SURECALL_JWT_ISSUER"),
         ({"jwks_url": "http://id.example/keys", **TRUST}, "https://"),
         ({"jwks_url": "id.example/keys", **TRUST}, "https://"),
     ],
@@ -125,6 +126,41 @@ async def test_claims_as_providers_write_them(claims, settings, expected):
     assert await principal_of(own, **settings) == principal
 
 
+CLIENTS = {"jwt_clients": "7app, https://shop.example", "jwt_audience": None}
+COGNITO = {"aud": None, "client_id": "7app", "token_use": "access"}
+CLERK = {"aud": None, "azp": "https://shop.example"}
+
+
+@pytest.mark.parametrize(
+    ("claims", "settings", "cause"),
+    [
+        (COGNITO, CLIENTS, None),
+        (CLERK, CLIENTS, None),
+        (CLERK | {"aud": []}, CLIENTS, None),
+        (COGNITO, CLIENTS | TRUST, None),
+        ({}, CLIENTS | TRUST, None),
+        (COGNITO, {}, "lacks the claim 'aud'"),
+        ({"aud": None}, CLIENTS, "lacks the claims"),
+        (COGNITO | {"client_id": "7"}, CLIENTS, "another client"),
+        (COGNITO | {"client_id": ["7app"]}, CLIENTS, "another client"),
+        (COGNITO | {"azp": "other"}, CLIENTS, "another client"),
+        (CLERK | {"azp": "https://blog.shop.example"}, CLIENTS, "another client"),
+        (COGNITO | {"iss": "https://id.example/other-pool"}, CLIENTS, "another issuer"),
+        ({"aud": "7app", "token_use": "id"}, CLIENTS, "another audience"),
+        (CLERK | {"aud": "billing"}, CLIENTS, "another audience"),
+        (CLERK | {"aud": "billing"}, CLIENTS | TRUST, "another audience"),
+    ],
+)
+async def test_a_token_with_no_audience_counts_only_from_a_listed_client(claims, settings, cause):
+    if cause:
+        with pytest.raises(Problem, match=cause):
+            await principal_of(signed(**claims), **settings)
+        return
+    principal = await principal_of(signed(**claims), **settings)
+    own = sign(Settings(jwt_secret=SECRET, **TRUST | settings), principal, timedelta(minutes=5))
+    assert await principal_of(own, **settings) == principal == Principal(tenant="acme", user="u1")
+
+
 def described(key, algorithm, kid, **more):
     return jwt.get_algorithm_by_name(algorithm).to_jwk(key.public_key(), as_dict=True) | {"kid": kid} | more
 
@@ -182,6 +218,19 @@ async def test_a_providers_tokens_count_only_under_its_own_signing_keys(provider
             assert (await me(signed(*how))).json()["user"] == "u1"
         for token in [*(signed(*how) for how in bad), *odd]:
             assert problem(await me(token)) == (401, "invalid_token")
+
+
+async def test_a_providers_access_tokens_need_no_audience(provider):
+    settings = Settings(jwks_url=provider.url, jwt_roles_claim="cognito:groups", **TRUST | CLIENTS)
+    async with hosting(create_app("support", settings=settings)) as api:
+
+        async def me(key, **claims):
+            token = signed(key, "ES256", "k1", **claims)
+            return await api.http.get("/v1/me", headers={"Authorization": f"Bearer {token}"})
+
+        assert (await me(EC, **COGNITO, **{"cognito:groups": ["operator"]})).json()["operator"]
+        assert (await me(EC, **CLERK)).json()["user"] == "u1"
+        assert problem(await me(ec.generate_private_key(ec.SECP256R1()), **CLERK)) == (401, "invalid_token")
 
 
 async def test_keys_rotate_and_unknown_ids_cause_no_storm(provider):

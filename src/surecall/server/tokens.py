@@ -21,6 +21,7 @@ _MAX_TOKEN_CHARACTERS = 16_384
 # The issuer's clock may be ahead of ours. This never lengthens a token's life.
 _SKEW_SECONDS = 60
 _NEVER = 2**40
+_CLIENT_CLAIMS = ("client_id", "azp")
 _HOW = "Set SURECALL_JWT_SECRET to what `openssl rand -hex 32` prints"
 _CAUSES: dict[type[jwt.PyJWTError], str] = {
     jwt.InvalidAudienceError: "The token is meant for another audience.",
@@ -51,10 +52,13 @@ class Verifier:
             )
         if settings.jwt_secret and settings.jwks_url:
             raise ConfigurationError("SURECALL_JWT_SECRET and SURECALL_JWKS_URL are both set. Keep one.")
-        if settings.jwks_url and not (settings.jwt_audience and settings.jwt_issuer):
+        if settings.jwks_url and not (
+            settings.jwt_issuer and (settings.jwt_audience or settings.jwt_clients)
+        ):
             raise ConfigurationError(
                 "A provider signs tokens for other applications with the same keys. Beside "
-                "SURECALL_JWKS_URL, set SURECALL_JWT_AUDIENCE and SURECALL_JWT_ISSUER."
+                "SURECALL_JWKS_URL, set SURECALL_JWT_ISSUER and SURECALL_JWT_AUDIENCE. Where tokens have "
+                "no `aud`, as Cognito's and Clerk's, set SURECALL_JWT_CLIENTS in place of the audience."
             )
         self._settings = settings
         self._keys = jwks.KeySet(settings.jwks_url) if settings.jwks_url else _secret(settings)
@@ -89,16 +93,26 @@ class Verifier:
         raise jwt.InvalidSignatureError
 
     def _decode(self, token: str, key: str | jwt.PyJWK) -> JsonObject:
-        return jwt.decode(
+        clients = self._settings.jwt_clients
+        # A token with an audience is judged by that: our own client also gets tokens for other services.
+        is_by_client = clients and not jwt.decode(token, options={"verify_signature": False}).get("aud")
+        claims = jwt.decode(
             token,
             key,
             self._algorithms,
             # Many backends put a row's number in `sub` or `jti`, and `Principal` takes one.
             options={"require": ["exp"], "verify_sub": False, "verify_jti": False},
-            audience=self._settings.jwt_audience,
+            audience=None if is_by_client else self._settings.jwt_audience,
             issuer=self._settings.jwt_issuer,
             leeway=_SKEW_SECONDS,
         )
+        if is_by_client:
+            named = [claims[name] for name in _CLIENT_CLAIMS if name in claims]
+            if not named:
+                raise _refused("The token lacks the claims 'aud', 'client_id' and 'azp', and needs one.")
+            if not all(client in clients for client in named):
+                raise _refused("The token was issued to another client.")
+        return claims
 
 
 def sign(settings: Settings, principal: Principal, lifetime: timedelta) -> str:
@@ -111,6 +125,7 @@ def sign(settings: Settings, principal: Principal, lifetime: timedelta) -> str:
         settings.jwt_tenant_claim: principal.tenant,
         settings.jwt_roles_claim: principal.roles,
         "aud": settings.jwt_audience,
+        "client_id": next(iter(settings.jwt_clients), None),
         "iss": settings.jwt_issuer,
         "exp": int(time.time() + lifetime.total_seconds()),
     }
