@@ -33,6 +33,7 @@ x-surecall: &surecall
   PGPASSWORD: &surecall-password ${SURECALL_DATABASE_PASSWORD:?run sh deploy/make-env.sh}
   SURECALL_ENCRYPTION_KEYS:
   SURECALL_TASK_QUEUE:
+  SURECALL_FILE_QUOTA_MB:
   SURECALL_IDLE_SECONDS:
   SURECALL_DRAIN_SECONDS: ${SURECALL_DRAIN_SECONDS:-30}
   SURECALL_STREAM:
@@ -109,7 +110,7 @@ services:
   # Creates or updates Temporal's tables. Keep its version equal to the server's.
   temporal-schema:
     <<: *confined
-    image: &temporal-tools-image temporalio/admin-tools:1.31.0
+    image: &temporal-tools-image temporalio/admin-tools:1.31.4
     restart: "no"
     environment:
       SQL_PLUGIN: postgres12
@@ -137,7 +138,7 @@ services:
   # It has no authentication, and whoever reaches it can approve a card. So it has no port on the host.
   temporal:
     <<: *confined
-    image: temporalio/server:1.31.0
+    image: temporalio/server:1.31.4
     environment:
       DB: postgres12
       POSTGRES_SEEDS: postgres
@@ -225,9 +226,12 @@ services:
       SHOP_DATABASE_URL: postgresql://shop@postgres:5432/shop
       SHOP_DATABASE_PASSWORD: *shop-password
       SHOP_GATEWAY_URL: http://gateway:8787
-      GEMINI_API_KEY: ${GEMINI_API_KEY?put a key from Google AI Studio in .env, or an empty one for Vertex AI}
+      GEMINI_API_KEY: ${GEMINI_API_KEY?put a key from Google AI Studio in .env, or an empty one for GOOGLE_API_KEY or Vertex AI}
+      GOOGLE_API_KEY:
       GOOGLE_GEMINI_BASE_URL:
+      GOOGLE_GENAI_USE_ENTERPRISE:
       GOOGLE_GENAI_USE_VERTEXAI:
+      GOOGLE_VERTEX_BASE_URL:
       GOOGLE_CLOUD_PROJECT:
       GOOGLE_CLOUD_LOCATION:
       SURECALL_MODEL:
@@ -264,6 +268,7 @@ services:
       SURECALL_JWT_SECRET: ${SURECALL_JWT_SECRET?run sh deploy/make-env.sh}
       SURECALL_JWKS_URL:
       SURECALL_JWT_AUDIENCE:
+      SURECALL_JWT_CLIENTS:
       SURECALL_JWT_ISSUER:
       SURECALL_JWT_USER_CLAIM:
       SURECALL_JWT_TENANT_CLAIM:

@@ -113,6 +113,16 @@ def test_every_setting_can_be_given_in_the_env_file(deployment):
     assert not missing, "Add these to the worker's or the API's environment in docker-compose.yml"
 
 
+def test_the_worker_gets_each_variable_that_the_manual_names_for_gemini(deployment):
+    named = set(re.findall(r"`((?:GOOGLE|GEMINI)_[A-Z_]+)", (ROOT / "docs/gemini.md").read_text()))
+    named = named - {"GOOGLE_APPLICATION_CREDENTIALS"} | {
+        "GOOGLE_GENAI_USE_ENTERPRISE"
+    }  # That is a host's path.
+    deployment.set(**dict.fromkeys(named, "given"))
+    given = deployment.services()["worker"]["environment"]
+    assert {name: given.get(name) for name in named} == dict.fromkeys(named, "given")
+
+
 def test_temporal_cloud_as_the_example_shows_it(deployment):
     deployment.env_file.write_text(
         re.sub("# (?=COMPOSE_FILE|TEMPORAL_)", "", deployment.env_file.read_text())
