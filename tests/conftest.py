@@ -22,6 +22,12 @@ settings.load_profile("surecall")
 
 GEMINI_SETTINGS = ("GEMINI_", "GOOGLE_")
 SETTINGS = ("SURECALL_", "TEMPORAL_", "SHOP_", *GEMINI_SETTINGS)
+LONGEST = (
+    "test_every_kind_of_fault_leaves_every_promise_kept",
+    "test_every_recorded_conversation_reaches_its_answers",
+    "test_init_then_add_an_action",
+    "test_an_outage_of_the_database_or_temporal",
+)
 CREDENTIALS = pytest.StashKey[dict[str, str]]()
 
 
@@ -42,8 +48,25 @@ def pytest_configure(config):
     removed = {name: os.environ.pop(name) for name in own}
     config.stash[CREDENTIALS] = {name: removed[name] for name in own if name.startswith(GEMINI_SETTINGS)}
     os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull  # Or Temporal reads a profile from the home folder.
+    # Python and the servers written in Go would spend a part of their time collecting garbage.
+    gc.set_threshold(50_000)
+    os.environ.setdefault("GOGC", "400")
     # Each HTTP client would load all certificates anew, though the tests' servers speak plain HTTP.
     ssl.create_default_context = cache(ssl.create_default_context)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Each process starts on an equal share. With a long test at its head, none is left for the end."""
+    if not hasattr(config, "workerinput"):
+        return
+    longest = [it for name in LONGEST for it in items if it.name.startswith(name)]
+    total, start = len(items), 0
+    items[:] = [it for it in items if it not in longest]
+    for left in range(config.workerinput["workercount"], 0, -1):
+        taken, longest = (longest[:1], longest[1:]) if left > 1 else (longest, [])
+        items[start:start] = taken
+        start += (total - start) // left
 
 
 def pytest_collection_finish():

@@ -2,6 +2,12 @@
 
 import asyncio
 import inspect
+from contextlib import contextmanager
+from datetime import timedelta
+
+import pytest
+
+from surecall.client import watch
 
 
 async def until(condition, seconds=60):
@@ -12,6 +18,17 @@ async def until(condition, seconds=60):
             if value := await value if inspect.isawaitable(value) else value:
                 return value
             await asyncio.sleep(0.05)
+
+
+@contextmanager
+def diagnosed(error, match=None):
+    """As `pytest.raises`, with a client that looks for the cause of a delay without waiting seconds first."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(error, match=match):
+        patch.setattr(watch, "_LOOK_EVERY_SECONDS", 0.5)
+        if error is watch.NoWorker:  # Only then is nobody there whose slow answer could be missed.
+            patch.setattr(watch, "_PROBE_AFTER_SECONDS", 0.5)
+            patch.setattr(watch, "_PROBE_TIMEOUT", timedelta(seconds=1))
+        yield
 
 
 async def until_accepted(rig, chat, count):

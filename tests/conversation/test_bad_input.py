@@ -13,7 +13,7 @@ from surecall.testing.harness import harness
 from surecall.testing.processes import free_port
 from tests.bank import Bank
 from tests.conversation.support import echo, handle_of, said
-from tests.waiting import until
+from tests.waiting import diagnosed, until
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ async def test_an_unknown_namespace_is_named(rig, temporal_server):
 async def test_without_a_worker_the_sender_is_told_and_a_resend_gives_one_turn(rig):
     rig.gemini.responder = echo
     chat = rig.chat("support")
-    with pytest.raises(errors.NoWorker, match=rig.settings.task_queue):
+    with diagnosed(errors.NoWorker, match=rig.settings.task_queue):
         await chat.send("hello", message_id="m1")
     async with rig.worker(Bank().agent()):
         assert (await chat.send("hello", message_id="m1")).text == "re: hello"
@@ -132,7 +132,7 @@ async def test_a_worker_that_has_gone_is_noticed_and_the_approval_is_kept(rig):
     async with rig.worker(bank.agent()):
         chat = rig.chat("support")
         (card,) = (await chat.send("Refund A")).confirmations
-    with pytest.raises(errors.NoWorker):
+    with diagnosed(errors.NoWorker):
         await chat.confirm(card.id, decision_id="d1")
     async with rig.worker(bank.agent()):
         await until(lambda: bank.paid)
@@ -175,7 +175,7 @@ async def test_an_outage_of_the_database_or_temporal_is_named_and_loses_nothing(
             outages = [(postgres, errors.DatabaseUnavailable), (temporal, errors.TemporalUnavailable)]
             for server, error in outages:
                 await asyncio.to_thread(server.stop)
-                with pytest.raises(error, match=r"127\.0\.0\.1"):
+                with diagnosed(error, match=r"127\.0\.0\.1"):
                     await chat.send(error.code, message_id=error.code)
                 await asyncio.to_thread(server.start)
 

@@ -12,6 +12,7 @@ from surecall.store import rotation, tables
 from surecall.testing import call, faults
 from surecall.testing.harness import Harness, harness
 from tests.operations.support import Desk, bytes_of, events, everything_in, unknown_write
+from tests.waiting import diagnosed
 
 PLANTED = "marzipan"
 OLD, NEW = f"old:{Keyring.generate()[-44:]}", f"new:{Keyring.generate()[-44:]}"
@@ -121,7 +122,7 @@ async def test_a_worker_that_lacks_a_stored_key_says_so_and_the_turn_goes_on_onc
             await rig.client.temporal.get_workflow_handle(chat.workflow_id).terminate()
         lacking = await redeployed(rig, temporal_server, NEW)
         async with lacking.worker(desk.agent()):
-            with pytest.raises(ConfigurationError, match="key 'old'"):
+            with diagnosed(ConfigurationError, match="key 'old'"):
                 await lacking.chat("support", name).send("Again", message_id="m2")
         both = await redeployed(rig, temporal_server, NEW, OLD)
         async with both.worker(desk.agent()):
@@ -157,5 +158,5 @@ async def test_a_key_that_only_one_side_has_is_named_as_the_cause(
     backend = await redeployed(rig, temporal_server, *backend_keys)
     rig.gemini.script("Hi.")
     async with (await redeployed(rig, temporal_server, *worker_keys)).worker(Desk().agent()):
-        with pytest.raises(ConfigurationError, match="SURECALL_ENCRYPTION_KEYS"):
+        with diagnosed(ConfigurationError, match="SURECALL_ENCRYPTION_KEYS"):
             await backend.chat("support").send("Hello", timeout=timedelta(seconds=40))
