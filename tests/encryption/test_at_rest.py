@@ -49,7 +49,7 @@ async def test_with_keys_no_content_is_readable_in_sql_or_temporal(temporal_serv
         assert (await chat.confirm(card.id)).text == PLANTED
         key = await unknown_write(rig, desk, chat)
         await records.resolve(
-            key, tenant="acme", succeeded=True, by="ops1", reason=PLANTED, receipt=[PLANTED] * 99
+            key, tenant="acme", succeeded=True, by="ops1", reason=PLANTED, receipt={"voucher": PLANTED * 99}
         )
         await chat.hand_off(PLANTED, author="s1")
         await chat.hand_back(PLANTED, author="s1")
