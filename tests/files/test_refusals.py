@@ -17,6 +17,7 @@ from surecall.client.chat import compose
 from surecall.core.attachments import MAX_FILE_BYTES
 from surecall.core.errors import ConversationBusy, InvalidMessage, MessageConflict, StillWorking, UnknownAgent
 from surecall.core.messages import Address
+from surecall.server.inputs import NewFile
 from surecall.store import files, schema, tables
 from surecall.store.database import Database
 from surecall.testing import call
@@ -185,3 +186,9 @@ def test_too_much_is_refused_before_all_of_it_is_copied_or_hashed(who):
     with pytest.raises(InvalidMessage, match="at least 21 files, and the limit is 20"):
         compose(who, "", None, many)
     assert "ref" not in vars(many[-1])
+
+
+def test_base64_is_refused_by_its_length_from_one_byte_past_the_limit():
+    assert len(NewFile(data=base64.encodebytes(bytes(MAX_FILE_BYTES)).decode()).data) == MAX_FILE_BYTES
+    with pytest.raises(InvalidMessage, match="larger than the limit of 14 MB"):
+        NewFile(data=base64.b64encode(bytes(MAX_FILE_BYTES + 1)).decode())

@@ -22,6 +22,7 @@ MAX_TOTAL_BYTES = MAX_FILE_BYTES
 MAX_FILES = 20
 """In one message, or one result."""
 MAX_NAME_CHARACTERS = 200
+TOO_LARGE = f"is larger than the limit of {MAX_FILE_BYTES // 10**6} MB. Scale it down, or split it."
 
 EXTENSIONS = {
     "image/png": "png",
@@ -177,7 +178,7 @@ def _problem(given: object, size: int, kind: str | None) -> str | None:
     if kind not in EXTENSIONS:
         return f"is {kind or 'neither an image nor a PDF'}. Send it as PNG, JPEG, WebP, HEIC or PDF."
     if size > MAX_FILE_BYTES:
-        return f"is larger than the limit of {MAX_FILE_BYTES // 10**6} MB. Scale it down, or split it."
+        return TOO_LARGE
     return None
 
 

@@ -21,7 +21,8 @@ from pydantic import (
 )
 
 from surecall.client.records import MAX_REASON_CHARACTERS
-from surecall.core.attachments import MAX_FILES
+from surecall.core.attachments import MAX_FILE_BYTES, MAX_FILES, TOO_LARGE
+from surecall.core.errors import InvalidMessage
 from surecall.core.messages import MAX_MESSAGE_CHARACTERS, Name
 from surecall.core.model import Json
 from surecall.server.bodies import MAX_BODY_BYTES_WITH_FILES, JsonBody
@@ -51,6 +52,8 @@ def _decoded(text: object) -> bytes:
     with suppress(ValueError):
         if isinstance(text, str):
             letters = text.encode("ascii").translate(_STANDARD_ALPHABET, b" \t\r\n").rstrip(b"=")
+            if len(letters) * 3 // 4 > MAX_FILE_BYTES:  # Decoding it would hold up every other request.
+                raise InvalidMessage(f"A file {TOO_LARGE}")
             return base64.b64decode(letters + b"=" * (-len(letters) % 4), validate=True)
     raise ValueError("must be base64, without a `data:` prefix")
 
