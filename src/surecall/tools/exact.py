@@ -1,10 +1,11 @@
 """Keeping a write's result for its hooks. They get what the tool returned, never a copy for display."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cached_property
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,6 +21,7 @@ from pydantic import (
 )
 from pydantic_core import to_json
 
+from surecall.core.attachments import File
 from surecall.core.errors import DefinitionError
 from surecall.core.model import Json
 from surecall.tools import hints, untyped
@@ -58,14 +60,20 @@ class ResultType:
             names = [name for name in getattr(value, "__dict__", ()) if not name.startswith("_")]
             names += [name for name in fields_of(self._view) if hasattr(value, name)]
             return {_OBJECT: ResultType(None, {}).keep({name: getattr(value, name) for name in names})}
-        to_json(value)  # `lossless` would take an object that has no JSON form for its repr.
-        plain = _as_containers(value) if self._is_untyped else value
-        stored = lossless(untyped.tagged(plain) if self._is_untyped else plain)
+        plain = _as_containers(value, File.as_json)
+        to_json(plain)  # `lossless` would take an object that has no JSON form for its repr.
+        stored = lossless(untyped.tagged(plain) if self._is_untyped else value)
         json.dumps(stored, allow_nan=False, ensure_ascii=False).encode()
-        with suppress(ValidationError):
-            back = self.parse(stored)
-            if (self._is_untyped or isinstance(value, type(back))) and back != plain:
-                raise ValueError("it comes back changed")
+        back = self.restore(stored)
+        if self._is_untyped or back is stored:
+            is_changed = back != plain
+        else:  # A file comes back without its bytes, and a value of another type as the declared one.
+            name = attrgetter("name")
+            is_changed = isinstance(value, type(back)) and _as_containers(back, name) != _as_containers(
+                value, name
+            )
+        if is_changed:
+            raise ValueError("it comes back changed")
         return stored
 
     def parse(self, stored: Json) -> Any:
@@ -83,14 +91,16 @@ class ResultType:
         return stored
 
 
-def _as_containers(value: Any) -> Any:
+def _as_containers(value: Any, of_file: Callable[[File], Any]) -> Any:
     """With no type to rebuild them by, records come back as dicts and tuples as lists."""
     if isinstance(value, Secret | SecretStr | SecretBytes):
         return value.get_secret_value()
     if isinstance(value, RootModel):
-        return _as_containers(value.root)
+        return _as_containers(value.root, of_file)
     if is_dataclass(value):
         value = {it.name: getattr(value, it.name) for it in fields(value)}
     if isinstance(value, BaseModel | Mapping):
-        return {name: _as_containers(item) for name, item in dict(value).items()}
-    return [_as_containers(item) for item in value] if isinstance(value, list | tuple) else value
+        return {name: _as_containers(item, of_file) for name, item in dict(value).items()}
+    if isinstance(value, list | tuple):
+        return [_as_containers(item, of_file) for item in value]
+    return of_file(value) if isinstance(value, File) else value

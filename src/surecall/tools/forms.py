@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
+from surecall.core.attachments import File
 from surecall.core.model import Json
 
 # From 2**53 on, neighbouring integers share one double.
@@ -64,6 +65,8 @@ def lossless(value: Any) -> Json:
     """Every field by its Python name, whatever aliases, serializers and exclusions say."""
     if isinstance(value, _SECRETS):
         return lossless(value.get_secret_value())
+    if isinstance(value, File):
+        return value.as_json()
     if isinstance(value, BaseModel) and not isinstance(value, RootModel):
         # An unset field stays unset, or a commit that sends `exclude_unset` would overwrite it.
         fields, given = type(value).model_fields, value.model_fields_set
