@@ -6,11 +6,12 @@ from pydantic import Field
 
 from surecall.core import keys
 from surecall.core.budget import Spend
-from surecall.core.messages import Address, Confirmation, Decision, Message, Principal, Turn, Write
+from surecall.core.messages import Address, Confirmation, Decision, Flag, Message, Principal, Turn, Write
 from surecall.core.model import Json, Record
 from surecall.core.modes import Mode
 from surecall.core.progress import Progress
 from surecall.core.results import Effect, Result
+from surecall.core.setbacks import Setback
 from surecall.core.steps import PlannedCall
 
 
@@ -24,6 +25,8 @@ class Standing(Record):
     context_tokens: int = 0
     compacted_tokens: int = 0
     """The size of the context just after it was last compacted."""
+    signatures_refused: int = 0
+    """How often Gemini took the transcript only without its thought signatures."""
 
 
 class StepState(Record):
@@ -40,8 +43,16 @@ class StepState(Record):
     calls: tuple[PlannedCall, ...] = ()
     text: str | None = None
     writes: tuple[Write, ...] = ()
+    setbacks: tuple[Setback, ...] | None = None
+    """None in a step that an older release stored."""
+    cards: tuple[str, ...] = ()
+    """What this turn's cards showed."""
+    flags: tuple[Flag, ...] = ()
+    """The false claims that were corrected beside this turn's cards."""
     notices: tuple[str, ...] = ()
     turn: Turn | None = None
+    signed: str | None = None
+    """The digest of this step's reply with the prompt that its signatures are bound to."""
 
 
 class Proposal(Record):
