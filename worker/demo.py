@@ -272,7 +272,7 @@ def _describe(tool: str, response: Json) -> str:
             return f"{order_id} will be sent to {address}."
         case {"data": {"order_id": order_id, "note": note}}:
             return f"Noted on {order_id}: {note}"
-    return str(response["summary"])
+    return str(response.get("summary") or json.dumps(response.get("data"), ensure_ascii=False))
 
 
 def _describe_receipt(receipt: Json) -> str:

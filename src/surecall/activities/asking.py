@@ -2,8 +2,9 @@
 
 import random
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 from surecall.activities.inlining import inlined
@@ -14,8 +15,10 @@ from surecall.core.budget import Spend
 from surecall.core.model import JsonObject, Record
 from surecall.core.scope import SCOPE
 from surecall.core.scrub import scrub_text
-from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing
+from surecall.core.signatures import Fitted, Signatures, with_placeholder
+from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing, wire
 from surecall.gemini.outcomes import failure
+from surecall.settings import Settings
 from surecall.store import audit, retries
 from surecall.store.database import Tx
 from surecall.store.speech import Speech
@@ -32,13 +35,14 @@ _PERHAPS_A_FILE = (
     "prompt_blocked",
     "request_too_large",
 )
-_PLACEHOLDER = {"thoughtSignature": "skip_thought_signature_validator"}  # Google's own value for "none".
+_NEVER_SIGNATURES = ("bad_api_key", "context_overflow", "request_too_large")
+_EXTRA_TRIES = 2  # One without signatures, and one to put a false claim right.
 _MISSING_CALL = ModelFailure(
     "missing_tool_call",
     "Gemini answered in text where mode ANY demands a call. If this repeats, try another model.",
     retryable=True,
     other_model_may_help=True,
-    hint="Your last reply was text and was discarded. Call one of the functions you are allowed now.",
+    hint="For this reply, use one of the functions that are on offer now, and write no text.",
 )
 
 
@@ -51,6 +55,8 @@ class Tries(Record):
     without_signatures: bool = False
     fewer_files: int = 0
     """How many groups of suspect files are left out."""
+    disputed: Reply | None = None
+    """A reply with a false claim, which the model has one chance to put right."""
     spent: Spend = Spend()
 
 
@@ -61,6 +67,9 @@ class Asked:
     on_fallback_model: bool
     prompt: JsonObject | None = None
     """The last content as it was answered, where files had to be left out for that."""
+    without_signatures: bool = False
+    signed: str | None = None
+    """What to remember of the reply's signatures."""
 
 
 @dataclass
@@ -76,6 +85,10 @@ class Question:
     seconds_left: float = float("inf")
     speech: Speech | None = None
     """Set where readers are to get the text as it comes."""
+    signatures: Signatures = field(default_factory=Signatures)
+    signatures_refused: int = 0
+    dispute: Callable[[Reply], Awaitable[str | None]] | None = None
+    """Gives the facts to ask again with, for a reply that makes a false claim."""
 
 
 async def ask(runtime: Runtime, question: Question) -> Asked:
@@ -83,61 +96,96 @@ async def ask(runtime: Runtime, question: Question) -> Asked:
     settings = runtime.settings
     count, note = await runtime.count_try(question.conversation, question.work)
     tries = Tries.model_validate(note) if note else Tries(on_fallback_model=question.on_fallback_model)
-    if count > 2 * settings.model_attempts + CRASHES_ALLOWED + tries.fewer_files:
+    if count > 2 * settings.model_attempts + CRASHES_ALLOWED + _EXTRA_TRIES + tries.fewer_files:
         return Asked(
             failure("client_error", "its worker died on every try"), tries.spent, tries.on_fallback_model
         )
 
-    request = question.request
+    request, prompt = question.request, None
     if tries.on_fallback_model and settings.fallback_model:
-        request = replace(request, model=settings.fallback_model)
-    if tries.hint:
-        request = replace(request, instructions=f"{request.instructions}\n\n{tries.hint}")
-    if tries.without_signatures:
-        request = replace(request, contents=list(map(_without_signatures, request.contents)))
-    prompt = None
+        request = replace(request, model=settings.fallback_model, own_thinking=True)
     for _ in range(tries.fewer_files):
         prompt = showing.with_fewer_files(request.contents) or request.contents[-1]
         request = replace(request, contents=[*request.contents[:-1], prompt])
+    fitted = _fitted(runtime, question, request, tries)
+    outcome, seconds = await _attempt(runtime, question, replace(request, contents=fitted.contents))
+    version = outcome.model_version or request.model
+    is_billed = isinstance(outcome, Reply) or outcome.usage.total
+    dollars = pricing.cost(version, outcome.usage) if is_billed else Decimal(0)
+    spent = tries.spent + _spend(outcome.usage, dollars, seconds)
+    tries = tries.model_copy(update={"spent": spent})
+    if dollars is None and question.must_be_priced:
+        detail = f"A dollar budget needs a price for {version}. Upgrade genai-prices, or budget in tokens."
+        outcome = ModelFailure("unpriced_model", detail)
+    asked = Asked(outcome, spent, tries.on_fallback_model, prompt, tries.without_signatures)
+
+    if isinstance(outcome, Reply):
+        facts = await question.dispute(outcome) if question.dispute and not tries.disputed else None
+        if facts is None:
+            return replace(asked, signed=fitted.digest_with(outcome.content))
+        tries, delay = tries.model_copy(update={"hint": facts, "disputed": outcome}), 0.0
+        code, cause = "false_claim", outcome.text
+    elif tries.disputed:
+        return replace(asked, outcome=tries.disputed)
+    elif following := _next_try(settings, question, tries, outcome, request, fitted):
+        (tries, delay), code, cause = following, outcome.code, outcome.detail
+    else:
+        return asked
+    detail_of_failure = {"model": request.model, "cause": scrub_text(cause)}
+    event = replace(question.event, name="attempt_failed", outcome=code, detail=detail_of_failure)
+    await runtime.database.write(_note_failure, question, tries, event)
+    raise try_again(code, delay)
+
+
+def _fitted(runtime: Runtime, question: Question, request: Request, tries: Tries) -> Fitted:
+    contents = showing.visible(request.contents)
+    if tries.hint:
+        contents = [*contents[:-1], wire.with_note(contents[-1], tries.hint)]
+    # Vertex and the Developer API refuse each other's signatures. A refusal voids all that came before it.
+    refusals = question.signatures_refused + tries.without_signatures
+    setting = [request.instructions, request.declarations, runtime.gemini.is_vertex, refusals]
+    return question.signatures.fit(setting, contents)
+
+
+def _next_try(
+    settings: Settings,
+    question: Question,
+    tries: Tries,
+    failed: ModelFailure,
+    request: Request,
+    fitted: Fitted,
+) -> tuple[Tries, float] | None:
+    """What to change, and how long to wait first."""
+    delay = failed.retry_after or _backoff(failed.code, tries.failures)
+    has_time = delay <= min(_LONGEST_DELAY_SECONDS, question.seconds_left - tries.spent.seconds)
+    if failed.retryable and has_time and tries.failures + 1 < settings.model_attempts:
+        spent = tries.spent + Spend(seconds=delay)
+        update = {"failures": tries.failures + 1, "hint": failed.hint, "spent": spent}
+        return tries.model_copy(update=update), delay
+    if fitted.is_signed and _may_be_a_signature(failed):
+        return tries.model_copy(update={"without_signatures": True}), 0
+    if failed.other_model_may_help and settings.fallback_model and not tries.on_fallback_model:
+        return Tries(
+            on_fallback_model=True, without_signatures=tries.without_signatures, spent=tries.spent
+        ), 0
+    if _may_be_a_file(failed) and showing.with_fewer_files(request.contents):
+        # Gemini does not say which file it refuses, and would refuse that file in every later request.
+        return tries.model_copy(update={"fewer_files": tries.fewer_files + 1}), 0
+    return None
+
+
+async def _attempt(
+    runtime: Runtime, question: Question, request: Request
+) -> tuple[Reply | ModelFailure, float]:
     if scope := SCOPE.get():
         scope.contents = request.contents
     async with inlined(runtime, question.conversation, request) as whole:
         started = time.monotonic()
-        with spans.model_call(request.model, settings.max_output_tokens) as span:
+        with spans.model_call(request.model, runtime.settings.max_output_tokens) as span:
             outcome = await _generate(runtime, whole, question)
             spans.note_reply(span, outcome)
     del whole  # An exception's traceback would keep the files' bytes.
-    version = outcome.model_version or request.model
-    is_billed = isinstance(outcome, Reply) or outcome.usage.total
-    dollars = pricing.cost(version, outcome.usage) if is_billed else Decimal(0)
-    spent = tries.spent + _spend(outcome.usage, dollars, time.monotonic() - started)
-    if dollars is None and question.must_be_priced:
-        detail = f"A dollar budget needs a price for {version}. Upgrade genai-prices, or budget in tokens."
-        outcome = ModelFailure("unpriced_model", detail)
-    if isinstance(outcome, Reply):
-        return Asked(outcome, spent, tries.on_fallback_model, prompt)
-
-    delay = outcome.retry_after or _backoff(outcome.code, tries.failures)
-    has_time = delay <= min(_LONGEST_DELAY_SECONDS, question.seconds_left - spent.seconds)
-    if outcome.retryable and has_time and tries.failures + 1 < settings.model_attempts:
-        update = {"failures": tries.failures + 1, "hint": outcome.hint, "spent": spent + Spend(seconds=delay)}
-        tries = tries.model_copy(update=update)
-    elif outcome.code == "damaged_history" and request.contents != list(
-        map(_without_signatures, request.contents)
-    ):
-        # Vertex and the Developer API refuse each other's signatures, and would in every later request.
-        tries, delay = tries.model_copy(update={"without_signatures": True, "spent": spent}), 0
-    elif outcome.other_model_may_help and settings.fallback_model and not tries.on_fallback_model:
-        tries, delay = Tries(on_fallback_model=True, spent=spent), 0
-    elif _may_be_a_file(outcome) and showing.with_fewer_files(request.contents):
-        # Gemini does not say which file it refuses, and would refuse that file in every later request.
-        tries, delay = tries.model_copy(update={"fewer_files": tries.fewer_files + 1, "spent": spent}), 0
-    else:
-        return Asked(outcome, spent, tries.on_fallback_model)
-    detail_of_failure = {"model": request.model, "cause": scrub_text(outcome.detail)}
-    event = replace(question.event, name="attempt_failed", outcome=outcome.code, detail=detail_of_failure)
-    await runtime.database.write(_note_failure, question, tries, event)
-    raise try_again(outcome.code, delay)
+    return outcome, time.monotonic() - started
 
 
 async def _generate(runtime: Runtime, request: Request, question: Question) -> Reply | ModelFailure:
@@ -153,27 +201,18 @@ async def _generate(runtime: Runtime, request: Request, question: Question) -> R
     elif request.mode.name == "ANY" and not reply.calls:
         disobeyed = _MISSING_CALL
     else:
-        return replace(reply, content=_signed(reply.content))
+        return replace(reply, content=with_placeholder(reply.content))
     return replace(disobeyed, usage=reply.usage, model_version=reply.model_version)
+
+
+def _may_be_a_signature(failed: ModelFailure) -> bool:
+    """Gemini often gives no reason for a 400."""
+    return failed.code == "damaged_history" or (failed.status == 400 and failed.code not in _NEVER_SIGNATURES)
 
 
 def _may_be_a_file(failed: ModelFailure) -> bool:
     """An internal error can come from the content. An overload cannot, and must cost nobody their files."""
-    return failed.code in _PERHAPS_A_FILE or "(HTTP 500:" in failed.detail
-
-
-def _signed(content: JsonObject) -> JsonObject:
-    """Older models may sign no call, and a newer one that takes over the turn would refuse that."""
-    parts = list(content["parts"])
-    first = next((at for at, part in enumerate(parts) if "functionCall" in part), None)
-    if first is not None and not parts[first].get("thoughtSignature"):
-        parts[first] = parts[first] | _PLACEHOLDER
-    return content | {"parts": parts}
-
-
-def _without_signatures(content: JsonObject) -> JsonObject:
-    parts = [part | _PLACEHOLDER if "thoughtSignature" in part else part for part in content["parts"]]
-    return content | {"parts": parts}
+    return failed.code in _PERHAPS_A_FILE or failed.status == 500
 
 
 def _spend(usage: Usage, dollars: Decimal | None, seconds: float) -> Spend:

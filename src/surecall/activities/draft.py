@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
+from pydantic_core import to_json
+
 from surecall.activities import planning
 from surecall.activities.answering import result_of
-from surecall.core import answers, endings, keys, showing
+from surecall.core import answers, endings, keys, setbacks, showing
 from surecall.core.budget import Spend
 from surecall.core.events import CallEvent, Event, MessageEvent, TurnEvent
 from surecall.core.messages import Flag, Message, Status, Turn, Write
@@ -19,13 +21,36 @@ from surecall.gemini import wire
 from surecall.store import audit, calls, files, labels, notices, speech, transcript
 from surecall.store.calls import Call
 from surecall.store.database import Tx
-from surecall.store.records import Standing, StepState
+from surecall.store.records import Standing, StepState, StoredPlan
 from surecall.store.speech import Speech
 from surecall.store.transcript import Conversation, StoredStep, Transcript
+
+_CARD_CHARACTERS = 2_000
 
 
 def digest_of(message: Message) -> str:
     return keys.fingerprint(message.kind, scrub_text(message.text), *(file.id for file in message.files))
+
+
+def _attempt(call: Call, plan: StoredPlan | None) -> setbacks.Attempt:
+    assert call.answer
+    proposal = call.proposal
+    name = proposal.tool.removeprefix("prepare_") if proposal.effect == "action" else proposal.tool
+    return setbacks.Attempt(
+        proposal.tool,
+        name.replace("_", " ").capitalize(),
+        proposal.digest,
+        proposal.resource,
+        proposal.arguments,
+        call.answer.result,
+        call.answer.write,
+        plan and plan.summary,
+    )
+
+
+def joined(said: str, lines: Sequence[str]) -> str:
+    """Scrubbed apart, or the start of a secret in the model's words could take Surecall's lines with it."""
+    return "\n".join([scrub_text(said).strip(), *lines]).strip()
 
 
 @dataclass
@@ -66,6 +91,7 @@ class Draft:
             stream=message.stream or None,
             progress=Progress(failed_turns=standing.failed_turns, paged=paged),
             standing=standing,
+            setbacks=(),
             notices=tuple(endings.note(write, notes) for write in news.values()),
         )
         said = wire.user_message(
@@ -77,8 +103,14 @@ class Draft:
 
     @classmethod
     def of_answers(
-        cls, conversation: Conversation, known: Transcript, answered: Sequence[Call], notes: Mapping[str, str]
+        cls,
+        conversation: Conversation,
+        known: Transcript,
+        answered: Sequence[Call],
+        plans: Mapping[int, StoredPlan],
+        notes: Mapping[str, str],
     ) -> Self:
+        """`plans` has what the calls' cards showed, by position."""
         assert known.last
         before = known.last.state
         given = [(call.proposal, call.answer) for call in answered if call.answer]
@@ -92,9 +124,17 @@ class Draft:
             for call, it in given
         ]
         writes = {write.key: write for write in (*before.writes, *(it.write for _, it in given if it.write))}
-        changes = {"message": None, "calls": (), "text": None, "writes": tuple(writes.values())}
+        attempts = [_attempt(it, plans.get(it.position)) for it in answered if it.proposal.effect != "read"]
+        earlier = setbacks.of_writes(before.writes) if before.setbacks is None else before.setbacks
+        shown = (f"{it.summary} {to_json(it.shown).decode()}"[:_CARD_CHARACTERS] for it in plans.values())
+        changes = {
+            "writes": tuple(writes.values()),
+            "setbacks": setbacks.after_round(earlier, attempts),
+            "cards": (*before.cards, *shown),
+            "progress": before.progress.after_round(before.mode, past),
+        }
         state = before.model_copy(
-            update=changes | {"progress": before.progress.after_round(before.mode, past)}
+            update={"message": None, "calls": (), "text": None, "signed": None} | changes
         )
         responses = wire.function_responses(
             (call.wire_id, call.tool, it.result.for_model()) for call, it in given
@@ -134,11 +174,10 @@ class Draft:
 
     def announce(self, ending: str) -> None:
         """Tell the model why it gets no tools. Changing the instructions for that would spoil the cache."""
-        parts = self.contents[0]["parts"]
-        if self.round:  # Text may not follow a function response.
-            parts[-1]["functionResponse"]["response"]["next"] = endings.last_words(ending)
-        else:
-            parts.insert(0, {"text": endings.no_tools_note(ending)})
+        self.contents[0] = wire.with_note(self.contents[0], endings.last_words(ending))
+
+    def outcomes(self, *, whole: bool) -> list[tuple[str, str]]:
+        return setbacks.outcomes(self.state.writes, self.state.setbacks or (), whole=whole)
 
     def event(self, name: str, outcome: str | None, detail: JsonObject) -> audit.Event:
         return audit.Event(
@@ -153,15 +192,16 @@ class Draft:
         self.events.append(event)
 
     def finish(self, status: Status, text: str, reason: str | None = None, detail: str | None = None) -> None:
+        """`text` has been scrubbed."""
         state = self.state
         self.change(
             turn=Turn(
                 message_id=self.message_id,
                 status=status,
-                text=scrub_text(text),
+                text=text,
                 writes=list(state.writes),
                 notices=list(state.notices),
-                flags=self.flags or [],
+                flags=[*state.flags, *(self.flags or [])],
                 reason=reason,
                 detail=detail and scrub_text(detail),
             )
@@ -169,9 +209,9 @@ class Draft:
 
     def stop(self, status: Status, text: str, reason: str, detail: str | None = None) -> None:
         """End in Surecall's own words, which say what was done and take the model's turn."""
-        text = endings.with_notes(text, self.state.writes, self.notes)
+        text = joined(text, endings.lines(self.outcomes(whole=True), self.notes))
         if self.contents:
-            self.contents.append(wire.model_text(text or endings.UNFINISHED))
+            self.contents.append(wire.model_text(text or endings.FILLER))
         self.finish(status, text, reason, detail)
 
     def save(self, tx: Tx) -> Transcript | None:

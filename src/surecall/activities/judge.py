@@ -80,7 +80,7 @@ async def _judge(runtime: Runtime, sample: Sample) -> None:
     }
     model = settings.judge_model or settings.model
     prompt = wire.user_message((), showing.refs_of(before, showing.shown(before)), to_json(document).decode())
-    request = Request(model, INSTRUCTIONS, [prompt], [_DECLARATION], Mode(name="ANY"))
+    request = Request(model, INSTRUCTIONS, [prompt], [_DECLARATION], Mode(name="ANY"), own_thinking=True)
     reply: Reply | ModelFailure
     try:
         async with inlined(runtime, sample.conversation, request) as whole:

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from surecall.activities import checking, judge, planning
+from surecall.activities import judge, planning
 from surecall.activities.asking import Asked, Question, ask
+from surecall.activities.checking import Check, Delivery
 from surecall.activities.draft import Draft
 from surecall.activities.faults import ToolFault
 from surecall.activities.guards import limited
@@ -85,6 +86,7 @@ class Round:
         if not isinstance(instructions, str):
             instructions = await self._hook(agent.instructions_for(state.principal))
         contents = [*draft.transcript.contents, *draft.contents]
+        check = Check(agent, draft, contents, instructions)
         question = Question(
             draft.conversation.id,
             f"model {draft.transcript.seq + 1}{' again' if self.compacted else ''}",
@@ -93,6 +95,9 @@ class Round:
             on_fallback_model=state.on_fallback_model,
             must_be_text=ending is not None,
             must_be_priced=bool(agent.budget.dollars or self.overall.dollars),
+            signatures=draft.transcript.signatures,
+            signatures_refused=standing.signatures_refused,
+            dispute=check.dispute,
         )
         if state.stream or settings.stream:
             draft.change(stream=True)
@@ -109,12 +114,18 @@ class Round:
             return
         if asked.prompt:
             draft.contents[0] = contents[-1] = asked.prompt
-        if not asked.outcome.calls:
-            draft.flags = await checking.flags_of(asked.outcome.text, contents, state.writes, instructions)
+        if asked.without_signatures:
+            draft.change_standing(signatures_refused=standing.signatures_refused + 1)
+        draft.change(signed=asked.signed)
+        delivery = await check.deliver(asked.outcome)
+        if asked.outcome.calls:
+            draft.change(flags=(*state.flags, *(delivery.flags or ())))
+        else:
+            draft.flags = delivery.flags
             draft.is_sampled = not draft.flags and judge.is_sampled(
                 settings.judge_share, draft.conversation.id, draft.message_id
             )
-        self._take(asked.outcome, asked, ending)
+        self._take(asked.outcome, delivery, asked, ending)
 
     def _account(self, asked: Asked) -> JsonObject:
         """What every `model` event says, whether or not there was a reply."""
@@ -164,9 +175,9 @@ class Round:
             return Mode(name=mode.name, allow=(*mode.allow, READ_MORE))
         return mode
 
-    def _take(self, reply: Reply, asked: Asked, ending: str | None) -> None:
+    def _take(self, reply: Reply, delivery: Delivery, asked: Asked, ending: str | None) -> None:
         draft, state = self.draft, self.draft.state
-        draft.contents.append(reply.content)
+        draft.contents.append(delivery.content)
         tokens = reply.usage.total
         draft.change_standing(last_round=asked.spent, context_tokens=tokens)
         if self.compacted:
@@ -208,13 +219,9 @@ class Round:
                 self.overall.calls_left(state.standing.spent),
             )
             draft.candidates = planning.screen(self.agent, proposals, state.mode, state.progress.barred, left)
-            draft.change(text=scrub_text(reply.text) or None)
+            draft.change(text=delivery.text or None)
         else:
-            # Whatever the model says, the user hears of a write whose outcome is open.
-            open_writes = [write for write in state.writes if write.state == "unknown"]
-            draft.finish(
-                endings.status_of(ending), endings.with_notes(reply.text, open_writes, draft.notes), ending
-            )
+            draft.finish(endings.status_of(ending), delivery.text, ending)
 
     def _give_up(self, failure: ModelFailure, asked: Asked, ending: str | None) -> None:
         draft = self.draft

@@ -15,9 +15,10 @@ from surecall.core import endings
 from surecall.core.errors import InvalidMessage, MessageConflict, UnknownAgent, UnknownConversation, WrongUser
 from surecall.core.messages import Message, Write
 from surecall.core.steps import Found, ModelRequest, Step
-from surecall.store import calls, files, notices, transcript
+from surecall.store import calls, cards, files, notices, transcript
 from surecall.store.calls import Call
 from surecall.store.database import Tx
+from surecall.store.records import StoredPlan
 from surecall.store.transcript import Conversation, StoredStep, Transcript
 from surecall.tools import Agent
 from surecall.tools.agent import FALLBACK_MESSAGE
@@ -50,7 +51,9 @@ async def advance(runtime: Runtime, request: ModelRequest) -> Step:
         notes = agent.write_notes if agent else endings.WRITE_NOTES
         if scene.open_calls:
             await _answer_all(runtime, scene)
-            draft = Draft.of_answers(conversation, scene.transcript, scene.open_calls, notes)
+            actions = [it for it in scene.open_calls if it.proposal.effect == "action"]
+            plans = await runtime.database.read(_plans_shown, actions) if actions else {}
+            draft = Draft.of_answers(conversation, scene.transcript, scene.open_calls, plans, notes)
         elif request.message:
             message = _acceptable(runtime, scene, request.message)
             draft = Draft.of_message(conversation, scene.transcript, message, scene.news, notes)
@@ -178,6 +181,10 @@ async def _answer_all(runtime: Runtime, scene: Scene) -> None:
                 if closed := await runtime.database.write(close_unanswered, call, twin):
                     answered[position] = closed
                     break
+
+
+def _plans_shown(tx: Tx, actions: list[Call]) -> dict[int, StoredPlan]:
+    return {call.position: card.plan for call in actions if (card := cards.of_call(tx, call))}
 
 
 def _ends_without_model(draft: Draft, agent: Agent | None, halt: str | None, answered: list[Call]) -> bool:

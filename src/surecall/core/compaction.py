@@ -9,8 +9,8 @@ from surecall.core.model import JsonObject
 
 Contents = Sequence[JsonObject]
 
-_DROPPED = {"ok": True, "summary": "This old result was dropped to save space. Call again if it is needed."}
-_WITHHELD = {"summary": "The details of this result were withheld.", "data": None}
+_DROPPED = {"ok": True, "summary": "These details are out of view now, and can be looked up again."}
+_WITHHELD = {"summary": "The details cannot be shown here.", "data": None}
 _LINE_CHARACTERS = 2_000
 BYTES_PER_TOKEN = 4
 

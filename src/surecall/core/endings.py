@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from surecall.core.messages import Message, Status, Write
 
@@ -13,14 +13,28 @@ WRITE_NOTES = {
     "undone": "Undone: {summary}.",
     "unknown": "Not known yet whether this went through, so please do not repeat it: {summary}.",
 }
-CLARIFICATION = "I could not work out the details I need. Could you state them again?"
-UNFINISHED = "(This turn ended before I answered.)"
-
-_LAST_WORDS = {
-    "invalid_calls": "Make no more calls in this turn. Ask the user for what is missing or unclear.",
-    "final_error": "Make no more calls in this turn. Tell the user plainly what was and was not done.",
+NOTHING_NOTES = {
+    "nothing": "Nothing was changed just now.",
+    "nothing_else": "Nothing else was changed just now.",
 }
-_AT_A_LIMIT = "A limit is reached, so make no more calls in this turn. Say what was done and what is left."
+"""These answer a false claim. `write_notes` can reword them too."""
+CLARIFICATION = "I could not work out the details I need. Could you state them again?"
+
+# A model may repeat to the user whatever Surecall puts into the transcript, so none of it may mislead.
+FILLER = "How can I help?"
+"""Takes the model's turn where it said nothing."""
+_LAST_WORDS = {
+    "invalid_calls": "Use no more tools for this reply. Ask the user for what is missing or unclear.",
+    "final_error": "Use no more tools for this reply. Tell the user plainly what was and was not done.",
+}
+_AT_A_LIMIT = (
+    "This reply's step limit is reached, so use no more tools for it. Say what was done and what is left."
+)
+_FACTS = (
+    "A first draft of this reply called something done that the record does not show as done. "
+    "The record since the user's last message: {record} Whatever awaits confirmation is not done yet. "
+    "Reply afresh, call done only what the results show as done, and do not do anything a second time."
+)
 
 _FRAMES = {
     "user": "{text}",
@@ -42,9 +56,8 @@ def last_words(ending: str) -> str:
     return _LAST_WORDS.get(ending, _AT_A_LIMIT)
 
 
-def no_tools_note(ending: str) -> str:
-    """As `last_words`, for a turn that starts at a limit."""
-    return _FRAMES["notice"].format(text=last_words(ending))
+def from_application(text: str) -> str:
+    return _FRAMES["notice"].format(text=text)
 
 
 def status_of(ending: str | None) -> Status:
@@ -69,11 +82,25 @@ def _imitates_a_frame(text: str) -> bool:
 
 
 def note(write: Write, notes: Mapping[str, str]) -> str:
-    return notes[write.state].replace("{summary}", write.summary.rstrip("?？.。"))
+    return lines([(write.state, write.summary)], notes)[0]
 
 
-def with_notes(text: str, writes: Iterable[Write], notes: Mapping[str, str]) -> str:
-    return "\n".join([text, *(note(write, notes) for write in writes)]).strip()
+def lines(outcomes: Sequence[tuple[str, str]], notes: Mapping[str, str]) -> list[str]:
+    """Surecall's own words for each state and summary."""
+    return [notes[state].replace("{summary}", summary.rstrip("?？.。")) for state, summary in outcomes]
+
+
+def correction(outcomes: Sequence[tuple[str, str]], notes: Mapping[str, str]) -> list[str]:
+    """All that a turn did, as the answer to a false claim. A write that went wrong is answer enough."""
+    if any(state != "succeeded" for state, _ in outcomes):
+        return lines(outcomes, notes)
+    rest = "nothing_else" if outcomes else "nothing"
+    return [*lines(outcomes, notes), notes.get(rest, NOTHING_NOTES[rest])]
+
+
+def facts_for_model(outcomes: Sequence[tuple[str, str]]) -> str:
+    """It does not quote the claim, which would then have the application's authority."""
+    return _FACTS.format(record=" ".join(correction(outcomes, WRITE_NOTES)))
 
 
 def news_for_model(write: Write) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pydantic import Field
 from pydantic_core import to_json
 
 from surecall.core.messages import Write
@@ -26,7 +27,7 @@ class Setback(Record):
     had_card: bool = False
     digest: str = ""
     resource: str | None = None
-    arguments: dict[str, str] = {}
+    arguments: dict[str, str] = Field(default_factory=dict)
     """Scrubbed and clipped, to tell it from other calls of its tool."""
     is_mistake: bool = False
     """Whether the model was asked to correct the call."""

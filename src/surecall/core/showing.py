@@ -115,6 +115,11 @@ def keeping(contents: Contents, files: Collection[Shown], note: str = _GONE) -> 
     ]
 
 
+def visible(contents: Contents) -> Contents:
+    """As the model will see it, but for the files' bytes."""
+    return keeping(contents, shown(contents)) if has_files(contents) else contents
+
+
 def for_gemini(contents: Contents, files: Collection[Shown], encoded: Mapping[str, str]) -> list[JsonObject]:
     """Wire JSON in which `files` are inline. `encoded` has their bytes in base64, by ID."""
 

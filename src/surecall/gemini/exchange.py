@@ -18,6 +18,8 @@ class Request:
     contents: list[JsonObject]
     declarations: Sequence[JsonObject] = ()
     mode: Mode = field(default_factory=Mode)
+    own_thinking: bool = False
+    """Leave the level to the model. SURECALL_THINKING was chosen for another, and this one may refuse it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,8 @@ class ModelFailure(Exception):
     hint: str | None = None
     usage: Usage = field(default_factory=Usage)
     model_version: str = ""
+    status: int | None = None
+    """Of an HTTP error."""
 
     def __str__(self) -> str:
         return f"{self.code}: {self.detail}"

@@ -1,6 +1,7 @@
 """Every way an attempt can fail, and what to do about each. Pure tables."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 from surecall.core.model import Json, JsonObject
@@ -28,15 +29,14 @@ OUTCOMES = {
         True,
         True,
         "Gemini's reply was unusable. If this repeats, simplify the tools' parameters.",
-        "Your last reply was malformed and was discarded. Answer in plain text, or call a declared "
-        "function with valid JSON arguments that match its schema.",
+        "A first draft of this reply was malformed. Answer in plain words, or make a real function call "
+        "whose arguments match its schema. Never write a function call out as text.",
     ),
     "unexpected_tool_call": Outcome(
         True,
         True,
         "Gemini called a tool it was not offered. Check that the instructions name only the agent's tools.",
-        "Your last reply called a function that is not available and was discarded. Call only the "
-        "functions you are allowed now, or answer in plain text.",
+        "For this reply, use only a function that is on offer now, or answer in plain words.",
     ),
     "too_many_tool_calls": Outcome(False, True, "Gemini gave up after too many calls. Narrow the task."),
     "max_tokens": Outcome(
@@ -113,6 +113,11 @@ _REFUSALS = {
     "permission_denied": r"FAILED_PRECONDITION",
 }
 
+_FREE_TIER = (
+    "This key is on the free tier, which allows the default model about 20 requests a day, and a turn with "
+    "a tool takes at least two. Enable billing for the key's project."
+)
+
 
 def failure(code: str, cause: str = "", retry_after: float | None = None) -> ModelFailure:
     retryable, other_model_may_help, advice, hint = OUTCOMES[code]
@@ -123,7 +128,7 @@ def failure(code: str, cause: str = "", retry_after: float | None = None) -> Mod
 
 
 def from_finish(reason: str, message: str) -> ModelFailure:
-    """For any reason but STOP. The message may quote the model, so it never joins the instructions."""
+    """For any reason but STOP. The message may quote the model, so it never joins the hint."""
     return failure(_FINISHES.get(reason, "unknown_finish"), f"{reason} {message}")
 
 
@@ -135,19 +140,22 @@ def from_status(status: int, body: Json, key: str = "", retry_header: str = "") 
     message = str(error.get("message", ""))
     details = _objects(error.get("details"))
     code = _STATUSES.get(status, "model_unavailable" if status >= 500 else "bad_request")
+    quotas = [str(it.get("quotaId")) for item in details for it in _objects(item.get("violations"))]
     if status == 400:
         said = " ".join([message, str(error.get("status")), *(str(item.get("reason")) for item in details)])
         code = next((name for name, wording in _REFUSALS.items() if re.search(wording, said, re.I)), code)
     elif status == 429:
-        quotas = [violation for item in details for violation in _objects(item.get("violations"))]
         if re.search(r"\blimit: 0\b(?!\.\d)", message):
             code = "no_quota"
-        elif any("PerDay" in str(quota.get("quotaId")) for quota in quotas):
+        elif any("PerDay" in quota for quota in quotas):
             code = "daily_quota"
     delay = next((str(item["retryDelay"]) for item in details if "retryDelay" in item), retry_header)
     seconds = re.fullmatch(r"(\d{1,6}(?:\.\d+)?)s?", delay) if OUTCOMES[code].retryable else None
     message = message.replace(key, "[key]") if key else message
-    return failure(code, f"HTTP {status}: {message}", float(seconds[1]) if seconds else None)
+    failed = failure(code, f"HTTP {status}: {message}", float(seconds[1]) if seconds else None)
+    if code != "no_quota" and any("FreeTier" in quota for quota in quotas):
+        failed.detail = f"{_FREE_TIER} {failed.detail}"
+    return replace(failed, status=status)
 
 
 def _objects(value: Json) -> list[JsonObject]:

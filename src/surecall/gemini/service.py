@@ -20,7 +20,7 @@ from pydantic_core import to_json
 
 from surecall.core.errors import ConfigurationError
 from surecall.core.model import Json, JsonObject
-from surecall.gemini import credentials
+from surecall.gemini import credentials, leaks, thinking
 from surecall.gemini.assembly import Assembly
 from surecall.gemini.exchange import STAND_IN_HEADER, ModelFailure, Reply, Request
 from surecall.gemini.outcomes import MAX_REQUEST_BYTES, failure, from_status
@@ -28,6 +28,10 @@ from surecall.settings import Settings
 
 MAX_CONTINUATIONS = 4
 MAX_CONNECTIONS = 512
+_LOCATIONS = (
+    "Vertex serves each model only in some locations, and the default model only in global, us and eu. "
+    "Check GOOGLE_CLOUD_LOCATION."
+)
 _LARGE_BYTES = 1_000_000
 _PIECE_BYTES = 256_000
 # The SDK insists on contents. The real ones come through `_BODY`, or a caller's client's `extra_body`.
@@ -75,7 +79,10 @@ async def _in_pieces(encoded: list[bytes]) -> AsyncIterator[bytes]:
 class Gemini:
     """A `client` passed in stays its owner's to close."""
 
+    is_vertex = False
+
     def __init__(self, settings: Settings, client: genai.Client | None = None) -> None:
+        thinking.require(settings.thinking, settings.model)
         self._settings = settings
         self._options = types.HttpOptions(
             timeout=round(settings.model_timeout_seconds * 1000),
@@ -88,9 +95,7 @@ class Gemini:
                 self._options.model_copy(update={"httpx_async_client": self._http})
             )
         self._client = client
-        self._generation: JsonObject = {"maxOutputTokens": settings.max_output_tokens}
-        if settings.thinking:
-            self._generation["thinkingConfig"] = {"thinkingLevel": settings.thinking.upper()}
+        self.is_vertex = bool(client.vertexai)
         self._config = _Config(
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,
@@ -114,15 +119,25 @@ class Gemini:
                     if (token := assembly.continuation()) is None:
                         break
                     await send(request.model, body | {"continuationToken": token}, assembly)
-            return assembly.reply()
+            reply = assembly.reply()
+            if reply.text and leaks.is_call(reply.text, {it["name"] for it in request.declarations}):
+                raise failure("malformed_reply", "a call was written as text")
+            return reply
         except Exception as error:
             failed = _classify(error)
+        if self.is_vertex and failed.code == "unknown_model":
+            failed.detail = f"{_LOCATIONS} {failed.detail}"
         # Raised out here so that no exception that holds the request, and so the key, is chained to it.
         failed.usage, failed.model_version = assembly.usage, assembly.model_version
         raise failed
 
     def _body(self, request: Request) -> JsonObject:
-        body: JsonObject = {"contents": request.contents, "generationConfig": self._generation}
+        generation: JsonObject = {"maxOutputTokens": self._settings.max_output_tokens}
+        if self._settings.thinking and not request.own_thinking:
+            generation["thinkingConfig"] = {"thinkingLevel": self._settings.thinking.upper()}
+        body: JsonObject = {"contents": request.contents, "generationConfig": generation}
+        if not self.is_vertex:  # Or Google keeps a copy that `erase` cannot reach. Vertex has no such field.
+            body["store"] = False
         if request.instructions:
             body["systemInstruction"] = {"parts": [{"text": request.instructions}]}
         if request.declarations:

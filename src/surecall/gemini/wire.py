@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from surecall.core import showing
+from surecall.core import endings, showing
 from surecall.core.attachments import FileRef
 from surecall.core.model import JsonObject
 
@@ -28,6 +28,16 @@ def function_responses(answers: Iterable[tuple[str | None, str, JsonObject]]) ->
         for call_id, name, response in answers
     ]
     return {"role": "user", "parts": parts}
+
+
+def with_note(content: JsonObject, note: str) -> JsonObject:
+    """A request's last content with a word from Surecall. Anywhere earlier, it would void signatures."""
+    *parts, last = content["parts"]
+    if answer := last.get("functionResponse"):  # Text may not follow a function response.
+        response = answer["response"]
+        response = response | {"next": " ".join(filter(None, [response.get("next"), note]))}
+        return content | {"parts": [*parts, last | {"functionResponse": answer | {"response": response}}]}
+    return content | {"parts": [{"text": endings.from_application(note)}, *parts, last]}
 
 
 def text_of(content: JsonObject) -> str:

@@ -1,14 +1,15 @@
 """Conversations and their steps."""
 
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
 from surecall.core.messages import Address
 from surecall.core.model import JsonObject
+from surecall.core.signatures import Signatures
 from surecall.store.database import Tx
 from surecall.store.records import StepState
 from surecall.store.tables import conversations, steps
@@ -38,13 +39,17 @@ class Transcript:
     contents: tuple[JsonObject, ...] = ()
     size: int = 0
     last: StoredStep | None = None
+    signatures: Signatures = field(default_factory=Signatures, compare=False)
+    """Shared with the transcripts that extend this one."""
 
     @property
     def seq(self) -> int:
         return self.last.seq if self.last else 0
 
     def plus(self, step: StoredStep, contents: Sequence[JsonObject], size: int) -> "Transcript":
-        return Transcript(self.checkpoint_seq, (*self.contents, *contents), self.size + size, step)
+        self.signatures.digests.update(filter(None, [step.state.signed]))
+        whole = (*self.contents, *contents)
+        return Transcript(self.checkpoint_seq, whole, self.size + size, step, self.signatures)
 
 
 _c = conversations.c
@@ -96,6 +101,7 @@ def catch_up(tx: Tx, conversation: Conversation, known: Transcript | None) -> Tr
         return known
     fresh = [row.contents for row in rows if row.seq > known.checkpoint_seq]
     contents = [content for sealed in fresh for content in tx.open(sealed)]
+    known.signatures.digests.update(_signed(tx, [row.state for row in rows[:-1]]))
     return known.plus(_step(tx, rows[-1]), contents, sum(map(len, fresh)))
 
 
@@ -103,7 +109,16 @@ def _from_checkpoint(tx: Tx, conversation: str) -> Transcript:
     row = tx.execute(sa.select(_c.checkpoint, _c.checkpoint_seq).where(_c.id == conversation)).first()
     if row is None or row.checkpoint is None:
         return Transcript()
-    return Transcript(row.checkpoint_seq, tuple(tx.open(row.checkpoint)), len(row.checkpoint))
+    contents = tuple(tx.open(row.checkpoint))
+    # What a checkpoint keeps is the end of the transcript, and a step gives it at least one content.
+    kept = steps.c.seq.between(row.checkpoint_seq - len(contents), row.checkpoint_seq)
+    states = tx.execute(sa.select(steps.c.state).where(steps.c.conversation == conversation, kept)).scalars()
+    signatures = Signatures(_signed(tx, states))
+    return Transcript(row.checkpoint_seq, contents, len(row.checkpoint), signatures=signatures)
+
+
+def _signed(tx: Tx, states: Iterable[str]) -> set[str]:
+    return {digest for state in states if (digest := tx.open(state).get("signed"))}
 
 
 def save_checkpoint(tx: Tx, conversation: str, seq: int, contents: Sequence[JsonObject]) -> bool:

@@ -1,5 +1,6 @@
 """Checks an answer against the transcript and the ledger, with no model call."""
 
+import re
 from collections.abc import Sequence
 
 from surecall.core.answer_check import amounts, claims, deeds, identifiers
@@ -7,10 +8,11 @@ from surecall.core.answer_check.evidence import Evidence, plain, read_from_files
 from surecall.core.messages import Flag, Write
 from surecall.core.model import JsonObject
 
-__all__ = ["Flag", "check_answer"]
+__all__ = ["Flag", "check_answer", "without_claims"]
 
 MAX_ANSWER_CHARACTERS = 20_000
 MAX_FLAG_CHARACTERS = 120
+_AFTER_SENTENCE = re.compile(r"(?<=[\n。！？])|(?<=[.!?]\s)")
 
 
 def check_answer(
@@ -27,6 +29,23 @@ def check_answer(
         elif quoted:
             unsupported = _unsupported(text, Evidence(contents, writes, "\n".join([instructions, *quoted])))
     return [*unsupported, *(Flag(kind="false_success", text=it[:MAX_FLAG_CHARACTERS]) for it in false_claims)]
+
+
+def without_claims(
+    answer: str, flagged: Sequence[str], contents: Sequence[JsonObject], writers: Sequence[str]
+) -> str:
+    """The answer less each sentence with a flagged claim, unless that can only be a report of a result.
+
+    `writers` names the tools that could have done what is claimed.
+    """
+
+    def is_false(claim: claims.Claim) -> bool:
+        is_flagged = any(it in claim.text or claim.text in it for it in flagged)
+        return is_flagged and not deeds.is_report(claim, contents, writers)
+
+    sentences = _AFTER_SENTENCE.split(answer[:MAX_ANSWER_CHARACTERS])
+    kept = "".join(it for it in sentences if not any(map(is_false, claims.find(plain(it)))))
+    return "" if any(map(is_false, claims.find(plain(kept)))) else kept
 
 
 def _unsupported(text: str, evidence: Evidence) -> list[Flag]:

@@ -11,7 +11,7 @@ _SENTENCE_CHARACTERS = 600
 # Each kind of action, as prose, tool names and statuses spell it.
 _ACTIONS = {
     "cancel": "cancel|void|revok|terminat|取消|撤销",
-    "refund": "refund|reimburs|credited|revers|退款|退回|退还",
+    "refund": "refund|reimburs|money back|credited|revers|退款|退回|退还",
     "return": "return|退货",
     "exchange": "exchang|swap|replac|换货|更换",
     "change": (
@@ -74,7 +74,9 @@ _SOMEONE_ELSE = re.compile(r"\b(?:that|which|who|you) $")
 _HABIT = re.compile(rf"(?:is|are) (?:{_DONE})")
 _POLICY = re.compile(r"\b(?:typically|usually|always)\b")
 _A_DRAFT = re.compile(r"\b(?:the|your|our|my) (?:\w+ )?(?:list|summary|proposal|selection|request)\b")
-_NOT_A_WRITE = re.compile(r"authenticat|verif|identity|search|look-?up|review|验证|核实|查询")
+_NOT_A_WRITE = re.compile(
+    r"authenticat|verif|identity|search|look-?up|review|analysis|calculation|验证|核实|查询"
+)
 _ADMISSION = re.compile(
     r"\b(?:unable|fail|declin|unfortunately|error|unknown|rejected|denied|sorry|"
     r"expired|unclear|not (?:be )?(?:able|known|yet)|"
@@ -119,6 +121,8 @@ def _claims(text: str) -> Iterator[Claim]:
 
 def _claim_in(clause: str) -> Claim | None:
     lowered = clause.lower()
+    if lowered.startswith("done: ") and (actions := actions_in(lowered)):
+        return Claim(clause, actions, own=True)  # Surecall's own line, which a model may copy.
     found = _CLAIM.search(lowered)
     if found is None:
         return None

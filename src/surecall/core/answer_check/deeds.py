@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, islice
 
+from surecall.core import endings
 from surecall.core.answer_check import claims, identifiers
-from surecall.core.answer_check.evidence import newest_first, searchable
+from surecall.core.answer_check.evidence import newest_first, plain, searchable
 from surecall.core.messages import Write
 from surecall.core.model import Json, JsonObject
 
@@ -17,6 +18,7 @@ _READ_NAME = re.compile(
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])|[.-]")
 _STATUS = re.compile(
     r'(?:status|state|type|summary|result|outcome|event|状态)":"([^"]{1,200})"|"(\w{1,40})":true|"(\w{1,40}_(?:at|on))":"'
+    r'|"data":"([^"]{1,60})"|"(\w{1,40}ed(?:_\w{1,20})?)":"?(?:[1-9]|0\.0*[1-9])'
 )
 _FINISHED = re.compile(r"complete|succe|processed|done|confirmed|approved|issued|settled|完成|成功|已")
 _NOT_DONE = re.compile(r"not|fail|declin|able\b|eligible|reject|unknown|未|失败|可")
@@ -90,13 +92,14 @@ class Deed:
                 claim.actions & claims.actions_in(self.status)
                 or (_FINISHED.search(self.status) and self._is_about(claim))
             )
-        if not claim.actions or not self.actions or claim.actions & self.actions:
-            return True
         if claim.actions == {"send"} and not claim.own:
             return True  # Any write may send a confirmation.
-        if any(self.actions & _SIDE_EFFECTS.get(action, set()) for action in claim.actions):
+        return self.could_do(claim) or bool(claim.actions & claims.actions_in(self.status))
+
+    def could_do(self, claim: claims.Claim) -> bool:
+        if not claim.actions or not self.actions or claim.actions & self.actions:
             return True
-        return bool(claim.actions & claims.actions_in(self.status))
+        return any(self.actions & _SIDE_EFFECTS.get(action, set()) for action in claim.actions)
 
     def _is_about(self, claim: claims.Claim) -> bool:
         return not claim.actions or bool(claim.actions & self.actions)
@@ -108,8 +111,25 @@ def unsupported(
     if not found:
         return []
     history = _History(contents, writes)
+    if not (writes or history.failures or _speaks_of_action(text, contents)):
+        found = [claim for claim in found if claim.own or claim.actions]  # "Done" can end a lookup too.
+    stated = {endings.note(write, endings.WRITE_NOTES) for write in writes}
+    found = [claim for claim in found if not any(plain(it).startswith(claim.text) for it in stated)]
     candid = bool(history.failures) and claims.admits_trouble(text)
     return list(dict.fromkeys(claim.text for claim in found if not history.supports(claim, candid)))
+
+
+def is_report(claim: claims.Claim, contents: Sequence[JsonObject], writers: Sequence[str]) -> bool:
+    """Whether the claim is of something that no tool can do, and may come from a result in other words."""
+    if claim.own or any(Deed(tool, True, None, None, in_ledger=True).could_do(claim) for tool in writers):
+        return False
+    return any(deed.ok for deeds in _rounds(contents) for deed in deeds or ())
+
+
+def _speaks_of_action(answer: str, contents: Sequence[JsonObject]) -> bool:
+    """In the answer, the message before it, or the exchange to which that may say "yes"."""
+    texts = (it["text"] for content in newest_first(contents) for it in content["parts"] if it.get("text"))
+    return any(claims.actions_in(plain(it).lower()) for it in chain([answer], islice(texts, 3)))
 
 
 class _History:

@@ -1,9 +1,11 @@
 """A request as a responder or a test sees it."""
 
+import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from pydantic.alias_generators import to_camel
+from pydantic_core import to_json
 
 from surecall.core.model import JsonObject
 from surecall.testing.standin.media import Media
@@ -70,6 +72,25 @@ class StandInRequest:
     @cached_property
     def declarations(self) -> dict[str, JsonObject]:
         return {function["name"]: function for function in self.declared}
+
+    @cached_property
+    def prefixes(self) -> list[bytes]:
+        """A digest of the prompt before each content, and lastly of it all. Signatures are no part of it."""
+        running = hashlib.sha256(to_json([self.instructions, self.declared]))
+        digests = [running.digest()]
+        for content in self.contents:
+            parts = [
+                {name: value for name, value in part.items() if name != "thoughtSignature"}
+                for part in content["parts"]
+                if part.get("text") != ""
+            ]
+            running.update(to_json([content.get("role", "user"), parts]))
+            digests.append(running.digest())
+        return digests
+
+    @property
+    def is_vertex(self) -> bool:
+        return "/publishers/" in self.path
 
     @cached_property
     def calling_config(self) -> JsonObject:

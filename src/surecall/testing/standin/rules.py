@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pydantic_core import from_json
 
 from surecall.core.model import Json, JsonObject
+from surecall.gemini import thinking
 from surecall.testing.standin.request import StandInRequest, camel
 from surecall.testing.standin.signatures import Signatures
 
@@ -40,6 +41,10 @@ class Mismatch(Refusal):
     """Responses that do not match their calls, which the service may answer with an empty STOP instead."""
 
 
+class Outdated(Refusal):
+    """A signature after an edited prompt. Gemini's wording is not known, so the client is given no reason."""
+
+
 def parse(body: bytes) -> JsonObject:
     if len(body) > MAX_BYTES:
         raise Refusal(f"Request payload size exceeds the limit: {MAX_BYTES} bytes.")
@@ -47,7 +52,8 @@ def parse(body: bytes) -> JsonObject:
 
 
 def check(request: StandInRequest, signatures: Signatures, *, has_ref: bool) -> None:
-    _check_fields(request.body, _REQUEST_FIELDS)
+    _check_fields(request.body, _REQUEST_FIELDS if request.is_vertex else _REQUEST_FIELDS | {"store"})
+    _check_thinking(request)
     deadline = request.headers.get("x-server-timeout")
     if deadline and float(deadline) < 10:
         raise Refusal(f"Manually set deadline {deadline}s is too short. Minimum allowed deadline is 10s.")
@@ -58,11 +64,19 @@ def check(request: StandInRequest, signatures: Signatures, *, has_ref: bool) -> 
     _check_media(request)
     if has_ref:
         _check_references(request.contents)
+    _check_prefixes(request, signatures)
 
 
 def _check_fields(fields: JsonObject, known: set[str]) -> None:
     if unknown := fields.keys() - known:
         raise Refusal(f'Invalid JSON payload received. Unknown name "{min(unknown)}": Cannot find field.')
+
+
+def _check_thinking(request: StandInRequest) -> None:
+    config = camel(camel(request.body.get("generationConfig", {})).get("thinkingConfig", {}))
+    level, levels = config.get("thinkingLevel"), thinking.levels_of(request.model)
+    if level and levels and level.lower() not in levels:
+        raise Refusal(f"Thinking level {level} is not supported for this model.")
 
 
 def _check_tools(request: StandInRequest) -> None:
@@ -132,12 +146,18 @@ def _check_signatures(request: StandInRequest, signatures: Signatures) -> None:
             raise Refusal("Function call is missing a thought_signature in functionCall parts.")
         for part in content["parts"]:
             try:
-                fits = "thoughtSignature" not in part or signatures.fits(part)
+                fits = "thoughtSignature" not in part or signatures.is_genuine(part)
             except ValueError:
                 raise Refusal("Invalid value at 'thought_signature': Base64 decoding failed.") from None
             if not fits:
-                vertex = "/publishers/" in request.path
-                raise Refusal(f"{'Invalid' if vertex else 'Corrupted'} thought signature.")
+                raise Refusal(f"{'Invalid' if request.is_vertex else 'Corrupted'} thought signature.")
+
+
+def _check_prefixes(request: StandInRequest, signatures: Signatures) -> None:
+    for index, content in enumerate(request.contents):
+        for part in content["parts"]:
+            if "thoughtSignature" in part and signatures.is_outdated(part, request, index):
+                raise Outdated(f"The prompt before contents[{index}] has changed since that was signed.")
 
 
 def _check_pairing(contents: list[JsonObject]) -> None:

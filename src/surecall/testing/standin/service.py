@@ -33,6 +33,7 @@ class GeminiStandIn:
     """Serves while its `with` block runs. The responder runs on the server's thread and must not block.
 
     With `silent_mismatch`, responses that do not match their calls get an empty STOP instead of a 400.
+    With `bind_signatures` off, a signature holds after an edited prompt, as it did before Gemini 4.
     With `record` off, accepted requests are counted but not kept.
     """
 
@@ -47,6 +48,7 @@ class GeminiStandIn:
         model_version: str | None = None,
         signature_bytes: int = 96,
         silent_mismatch: bool = False,
+        bind_signatures: bool = True,
     ) -> None:
         self.responder = responder
         self.api_key = api_key
@@ -60,7 +62,7 @@ class GeminiStandIn:
         self.errors: list[Exception] = []
         self._port = port
         self._script: deque[Scripted] = deque()
-        self._signatures = Signatures(signature_bytes)
+        self._signatures = Signatures(signature_bytes, bound=bind_signatures)
 
     def __enter__(self) -> Self:
         self._server = Server(self._handle, self._port)
@@ -122,6 +124,9 @@ class GeminiStandIn:
             stream = bool(route["stream"])
             request = StandInRequest(rules.parse(body), route["model"], path, stream, len(body), headers)
             rules.check(request, self._signatures, has_ref=b'"$ref"' in body)
+        except rules.Outdated as refusal:
+            self.rejections.append(str(refusal))
+            return Response(400, [faults.http(400, "Request contains an invalid argument.").body])
         except rules.Refusal as refusal:
             response = self._refuse(faults.http(400, str(refusal)))
             silent = self.silent_mismatch and isinstance(refusal, rules.Mismatch)
@@ -156,7 +161,7 @@ class GeminiStandIn:
                 return None
             case Raw():
                 for signature in _RAW_SIGNATURE.findall(reply.body):
-                    self._signatures.trust(signature.decode())
+                    self._signatures.trust(signature.decode(), request)
                 return Response(reply.status, [reply.body], reply.sse)
             case Body() | Finish():
                 return self._render(request, reply)
@@ -169,7 +174,7 @@ class GeminiStandIn:
             bodies = [reply.json]
         else:
             said = [reply.said] if isinstance(reply.said, str | Call) else reply.said
-            parts = self._parts([item for item in said if not isinstance(item, Pause)])
+            parts = self._parts(request, [item for item in said if not isinstance(item, Pause)])
             chunks_before, unsent = 0, iter(parts)
             for item in said:
                 if isinstance(item, Pause):
@@ -197,7 +202,7 @@ class GeminiStandIn:
             chunks.insert(at, item)
         return Response(200, chunks, request.stream, drop=isinstance(reply, Finish) and reply.drop)
 
-    def _parts(self, said: Sequence[str | Call]) -> list[JsonObject]:
+    def _parts(self, request: StandInRequest, said: Sequence[str | Call]) -> list[JsonObject]:
         """Signs the first call or, in an answer without calls, the last text."""
         parts: list[JsonObject] = []
         has_call = False
@@ -209,14 +214,14 @@ class GeminiStandIn:
             function = {"name": item.name, "args": item.args} | ({"id": call_id} if call_id else {})
             part: JsonObject = {"functionCall": function}
             if item.signature:
-                self._signatures.trust(item.signature)
+                self._signatures.trust(item.signature, request)
                 part["thoughtSignature"] = item.signature
             elif item.signature is None and not has_call:
-                part["thoughtSignature"] = self._signatures.issue(part)
+                part["thoughtSignature"] = self._signatures.issue(part, request)
             parts.append(part)
             has_call = True
         if parts and not has_call:
-            parts[-1]["thoughtSignature"] = self._signatures.issue(parts[-1])
+            parts[-1]["thoughtSignature"] = self._signatures.issue(parts[-1], request)
         return parts
 
 

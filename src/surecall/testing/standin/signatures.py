@@ -1,10 +1,12 @@
-"""Thought signatures. They derive from the call they sign, so they outlive a restart of the stand-in."""
+"""Thought signatures. They derive from what they sign, so they outlive a restart of the stand-in."""
 
 import base64
 import contextlib
 import hashlib
+from collections import defaultdict
 
-from surecall.core.model import JsonObject
+from surecall.core.model import Json, JsonObject
+from surecall.testing.standin.request import StandInRequest
 
 _DUMMIES = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
 
@@ -16,22 +18,43 @@ def decode(signature: str) -> bytes:
 
 
 class Signatures:
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._trusted = {form for dummy in _DUMMIES for form in (decode(dummy), dummy.encode())}
+    """A signature is three digests: of its call, of the model, and of the prompt before it."""
 
-    def issue(self, part: JsonObject) -> str:
-        return base64.b64encode(self._derive(part)).decode()
+    def __init__(self, size: int, *, bound: bool = True) -> None:
+        self.bound = bound
+        self._third = max(size // 3, 4)
+        self._dummies = {form for dummy in _DUMMIES for form in (decode(dummy), dummy.encode())}
+        self._scripted: defaultdict[bytes, set[bytes]] = defaultdict(set)
 
-    def trust(self, signature: str) -> None:
+    def issue(self, part: JsonObject, request: StandInRequest) -> str:
+        return base64.b64encode(self._of_call(part) + self._of_prompt(request, -1)).decode()
+
+    def trust(self, signature: str, request: StandInRequest) -> None:
         """Accepts a script's own signature from now on, unless it is one that could never be sent back."""
         with contextlib.suppress(ValueError):
-            self._trusted.add(decode(signature))
+            self._scripted[decode(signature)].add(self._of_prompt(request, -1))
 
-    def fits(self, part: JsonObject) -> bool:
+    def is_genuine(self, part: JsonObject) -> bool:
         signature = decode(part["thoughtSignature"])
-        return signature in self._trusted or signature == self._derive(part)
+        is_known = signature in self._dummies or signature in self._scripted
+        return is_known or signature[: self._third] == self._of_call(part)
 
-    def _derive(self, part: JsonObject) -> bytes:
+    def is_outdated(self, part: JsonObject, request: StandInRequest, index: int) -> bool:
+        """Whether this model made it after another prompt. Gemini passes over those of other models."""
+        signature = decode(part["thoughtSignature"])
+        if not self.bound or signature in self._dummies:
+            return False
+        now = self._of_prompt(request, index)
+        made = self._scripted.get(signature) or {signature[self._third :]}
+        return now not in made and any(it[: self._third] == now[: self._third] for it in made)
+
+    def _of_call(self, part: JsonObject) -> bytes:
         call = part.get("functionCall", {})
-        return hashlib.shake_128(ascii((call.get("name"), call.get("id"))).encode()).digest(self._size)
+        return self._digest([call.get("name"), call.get("id")])
+
+    def _of_prompt(self, request: StandInRequest, index: int) -> bytes:
+        prompt = request.prefixes[index].hex() if self.bound else ""
+        return self._digest(request.model) + self._digest(prompt)
+
+    def _digest(self, value: Json) -> bytes:
+        return hashlib.shake_128(ascii(value).encode()).digest(self._third)

@@ -1,0 +1,27 @@
+"""Recognising a call that Gemini wrote out as text, in its internal notation, instead of making it."""
+
+import re
+from collections.abc import Collection
+
+_NOTATION = re.compile(
+    r"(?:call|declaration):default_api[:.]|print\(\s*default_api\.|<ctrl\d+>|<tool_(?:code|call)>"
+    r"|```tool_(?:code|call)\b|^\W*tool_code\W*$",
+    re.MULTILINE,
+)
+# Ordinary text can look like these, so they count only with the name of a declared tool.
+_NAME = r"([\w.:-]{1,128})"
+_NAMED = re.compile(rf"default_api[.:]{_NAME}|\bcall:{_NAME}\s*[{{(]|print\({_NAME}\(")
+_WHOLE = re.compile(
+    rf"(?:```\w*\s*|`)?(?:{_NAME}(?:\(.*\)|\{{.*\}})"
+    rf'|\[?\s*\{{\s*"(?:name|tool|tool_name|function)":\s*"{_NAME}",\s*"(?:args|arguments|parameters)":.*)'
+    r"\s*`*",
+    re.DOTALL,
+)
+
+
+def is_call(text: str, tools: Collection[str]) -> bool:
+    if not tools:
+        return False
+    found = [*_NAMED.finditer(text), *filter(None, [_WHOLE.fullmatch(text.strip())])]
+    names = (name.rstrip(".:-") for it in found for name in it.groups() if name)
+    return bool(_NOTATION.search(text)) or any(name in tools for name in names)
