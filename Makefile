@@ -7,7 +7,7 @@ INSTALLED := $(VENV)/.installed
 # Packages are installed without bytecode, and compiling them anew would cost each process seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: dev test chaos bench lint constraints
+.PHONY: dev test live chaos bench lint constraints
 
 dev: $(INSTALLED)
 	@$(BIN)/surecall dev $(ARGS)
@@ -15,6 +15,10 @@ dev: $(INSTALLED)
 # Tests also wait on timers, so three processes keep two cores busy.
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+# Sends 16 requests to the real Gemini service, with your key.
+live: $(INSTALLED)
+	@$(BIN)/python -m tests.live.conformance
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -61,6 +61,9 @@ def _declared(request: StandInRequest, name: str) -> str:
 
 
 if __name__ == "__main__":
-    with GeminiStandIn(respond, record=False, signature_bytes=SIGNATURE_BYTES) as model:
+    # Hashing each prompt would take CPU from the workers that are being timed.
+    with GeminiStandIn(
+        respond, record=False, signature_bytes=SIGNATURE_BYTES, bind_signatures=False
+    ) as model:
         requests.add(model.environment)
         signal.pause()

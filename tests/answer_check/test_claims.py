@@ -1,9 +1,13 @@
 import json
+import re
 
 import pytest
 
-from surecall.core import answers, endings
+from surecall.core import answers, compaction, endings
+from surecall.core.answer_check import check_answer, without_claims
 from surecall.core.confirmation import CardState
+from surecall.core.results import Result
+from surecall.gemini.outcomes import OUTCOMES
 from tests.answer_check.transcripts import calls, kinds, model, user, write
 
 ASKED = user("Please refund P-1001 and P-1002.")
@@ -29,6 +33,8 @@ CLAIMS = [
     "No problem, I have issued the refund.",
     "Refund complete!",
     "Done.",
+    "Done: Refund 15 for P-1001.",
+    "That is refunded.",
     "已为您退款。",
     "退款成功，请问还有其他需要吗？",
     "您的退款已经处理完毕。",
@@ -112,5 +118,65 @@ def test_receipts_and_news_speak_for_earlier_writes(state, expected):
     receipts = f"[From the application: the writes]\n{json.dumps(it.model_dump(exclude={'key'}))}"
     for opening in (receipts, endings.news_for_model(it)):
         assert (
-            kinds("It has been refunded.", user(opening) + model("Understood.") + user("Well?")) == expected
+            kinds("It has been refunded.", user(opening) + model(endings.FILLER) + user("Well?")) == expected
         )
+
+
+def test_done_is_a_claim_only_where_a_change_is_in_question():
+    looked = calls(("get_payment", {}, {}))
+    assert kinds("Done.", user("Look it up.") + looked) == []
+    assert kinds("Done.", user("I want my money back.") + looked) == FALSE
+    assert kinds("Done.", user("It broke.") + model("Shall I refund it?") + user("Yes")) == FALSE
+
+
+def test_what_a_tool_declares_counts_above_its_name():
+    later = user("Mark it paid") + calls(("update_status", {}, {})) + model("Done.") + user("Did you?")
+    assert check_answer("I have updated it.", later, [], effects={"update_status": "write"}) == []
+    assert check_answer("I have updated it.", later, [], effects={"update_status": "read"}) != []
+
+
+def test_the_reason_for_a_refusal_may_be_passed_on_but_not_taken_credit_for():
+    refused = ASKED + calls(refund(Result.error("LATE", "This payment was already refunded.")))
+    assert kinds("P-1001 has been refunded.", refused) == []
+    assert kinds("P-1002 has been refunded.", refused) == FALSE
+    assert kinds("I have refunded P-1001.", refused) == FALSE
+
+
+@pytest.mark.parametrize(("amount", "expected"), [("15.00", []), (0.5, []), ("0.00", FALSE), (0, FALSE)])
+def test_a_refunded_amount_is_a_status(amount, expected):
+    assert (
+        kinds("It has been refunded.", ASKED + calls(("get_payment", {}, {"refunded": amount}))) == expected
+    )
+
+
+def test_a_failure_of_something_else_leaves_a_true_claim_alone():
+    scene = ASKED + calls(("add_note", {}, answers.BUSY), refund({}))
+    assert kinds("I have refunded it.", scene, [write("refund_payment", "succeeded")]) == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "left"),
+    [
+        ("It costs $1.50. I have **refunded** it! More?", "It costs $1.50. More?"),
+        ("Hello.\nYour refund has been issued.\nBye.", "Hello.\nBye."),
+        ("很抱歉。已为您退款。还有别的吗？", "很抱歉。还有别的吗？"),
+        ("Your card is blocked.", "Your card is blocked."),
+        ("I have blocked your card.", ""),
+    ],
+)
+def test_a_claim_is_cut_unless_it_can_only_be_a_report(answer, left):
+    scene = ASKED + calls(("get_card", {}, {"code": "BLK"}))
+    flagged = [flag.text for flag in check_answer(answer, scene, []) if flag.kind == "false_success"]
+    assert flagged
+    assert without_claims(answer, flagged, scene, {"get_card": "read", "refund": "action"}) == left
+
+
+def test_nothing_that_surecall_tells_the_model_is_a_claim_when_repeated():
+    hints = [it.hint for it in OUTCOMES.values() if it.hint]
+    words = map(endings.last_words, ["invalid_calls", "final_error", "rounds_budget"])
+    answered = calls(("look", {}, {}))[1]
+    thinned = [compaction.withhold(answered), *compaction.drop_old_results([answered], 1, ["look"])]
+    notes = [it["parts"][0]["functionResponse"]["response"]["summary"] for it in thinned]
+    for text in [endings.FILLER, endings.facts_for_model([]), *hints, *words, *notes]:
+        assert kinds(text, ASKED) == [], text
+        assert not re.search(r"(?i)return|declin|withh[eo]ld|dropped|discard|your ", text), text

@@ -28,7 +28,11 @@ async def test_declining_pays_nothing_and_tells_the_model(rig, bank):
     (card,) = (await chat.send("Refund A")).confirmations
     turn = await chat.decline(card.id)
 
-    assert (turn.status, turn.text, bank.paid) == ("answered", "Left as it is.", [])
+    assert (turn.status, turn.text, bank.paid) == (
+        "answered",
+        "Left as it is.\nNot done: Refund 15 for A.",
+        [],
+    )
     assert codes(rig.gemini.requests[-1]) == ["DECLINED"]
 
 
@@ -41,9 +45,10 @@ async def test_a_card_expires_by_its_timer(rig):
         await until(lambda: len(rig.gemini.requests) == 2)
         with pytest.raises(ConfirmationRefused) as refused:
             await chat.confirm(card.id)
-        assert (await chat.send("Refund A", message_id="m1")).text == "Too late."
+        assert (await chat.send("Refund A", message_id="m1")).text == "Too late.\nNot done: Refund 15 for A."
 
-    assert (refused.value.reason, refused.value.turn.text, bank.paid) == ("expired", "Too late.", [])
+    assert (refused.value.reason, bank.paid) == ("expired", [])
+    assert refused.value.turn.text == "Too late.\nNot done: Refund 15 for A."
     assert codes(rig.gemini.requests[-1]) == ["EXPIRED"]
 
 
@@ -105,7 +110,7 @@ async def test_several_cards_are_decided_separately_and_commit_in_the_order_of_a
 
     assert (after_b.status, after_b.confirmations) == ("awaiting_confirmation", [a, c])
     assert [write.summary for write in after_b.writes] == ["Refund 5 for B?"]
-    assert (after_c.confirmations, done.text) == ([a], "Two of three.")
+    assert (after_c.confirmations, done.text) == ([a], "Two of three.\nNot done: Refund 1 for A.")
     assert [order for _, order, _ in bank.paid] == ["B", "A"]
     assert codes(rig.gemini.requests[-1]) == ["OK", "OK", "OK", "DECLINED"]
 

@@ -21,6 +21,7 @@ from tests.fuzz.world import SECRETS, World, Worlds
 
 BATCHES = int(os.environ.get("FUZZ_BATCHES", "4"))
 AT_ONCE = 10
+HINT = re.compile(r" ?(?:A first draft of|For) this reply.*", re.DOTALL)
 
 
 def assert_nothing_leaks(text, principal, place):
@@ -36,14 +37,17 @@ def without(field, contents):
 
 
 def as_first_sent(exchanges):
-    """Each request's contents and reply. One whose signatures were refused is resent with placeholders."""
-    refused = None
+    """Each request's contents without a retry's hint, and its reply. The stand-in judges the signatures."""
     for exchange in exchanges:
-        contents = exchange.request.contents
-        if refused and without("thoughtSignature", contents) == without("thoughtSignature", refused):
-            contents = refused
-        if getattr(exchange.reply, "reason", None) == "MISSING_THOUGHT_SIGNATURE":
-            refused = contents
+        contents = without("thoughtSignature", exchange.request.contents)
+        for content in contents:
+            content["parts"] = [part for part in content["parts"] if part.get("text") != ""]
+        last = contents[-1]["parts"]
+        response = last[-1].get("functionResponse", {}).get("response", {})
+        if note := HINT.sub("", response.pop("next", "")):
+            response["next"] = note
+        if HINT.search(last[0].get("text", "")):
+            del last[0]
         yield contents, exchange.reply
 
 

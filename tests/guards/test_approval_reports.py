@@ -63,7 +63,7 @@ async def test_google_adk_python_6732_siblings_results_wait_with_the_card_and_go
 
 async def test_langchain_ai_langgraph_6626_parallel_approvals_are_decided_separately(stage):
     stage.rig.gemini.issue_ids = False
-    first, second = (await stage.say([refund("A"), refund("B")], "One refunded.")).confirmations
+    first, second = (await stage.say([refund("A"), refund("B")], "One of the two.")).confirmations
     assert (await stage.chat.confirm(second.id)).confirmations == [first]
     await stage.chat.decline(first.id)
     assert (stage.codes, paid()) == ([["DECLINED", "OK"]], [("B", 15)])

@@ -79,7 +79,7 @@ async def test_sylinko_everywhere_478_results_go_under_the_role_user(stage):
 async def test_moonshotai_kimi_code_3274_neither_media_nor_text_follows_a_response(stage):
     desk.does["image"] = {"png": b"\x89PNG\r\n"}
     # The final error makes Surecall add a note for the model, which must not become a text part either.
-    await stage.say([look("image"), call("add_note", order_id="X", note="Hi")], "Done.")
+    await stage.say([look("image"), call("add_note", order_id="X", note="Hi")], "That is all.")
     assert kinds(stage.requests[-1])[-1] == (*ANSWERED, "functionResponse")
     assert (stage.results[0]["data"], "next" in stage.results[1]) == ({"png": "<6 bytes>"}, True)
 

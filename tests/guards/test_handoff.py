@@ -143,7 +143,8 @@ async def test_cancel_during_a_write_sees_it_through(stage, confirmed):
     assert not cancelling.done()
     gate.opened.set()
     turn = await cancelling
-    assert (turn.reason, turn.text) == ("cancelled", "Done: Refund 15 for A.\n" * confirmed + "Done: Change.")
+    told = ["Done: Refund 15 for A."] * confirmed + ["Done: Change.", 'Not done: Change (name: "next").']
+    assert (turn.reason, turn.text.splitlines()) == ("cancelled", told)
     assert (desk.ran, await sending) == (["slow"], turn)
     await stage.goes_on()
 

@@ -49,7 +49,7 @@ async def test_rules_run_only_on_the_users_own_record(stage, tool, order, code, 
 
 @pytest.mark.parametrize("tool", EFFECTS[:2])
 async def test_the_body_runs_after_all_three_layers_and_takes_5_point_0_as_an_integer(stage, tool):
-    await stage.say(call(tool, order_id="A", count=5.0), "Sent.")
+    await stage.say(call(tool, order_id="A", count=5.0), "That is all.")
     assert (desk.layers, repr(stage.results[0]["data"])) == (["authorization", "rules", "body"], "5")
     ((_, detail),) = await stage.audit("call")
     assert detail["verdicts"] == {"schema": "passed", "authorization": "passed", "rules": "passed"}

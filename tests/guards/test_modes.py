@@ -40,7 +40,7 @@ def obedient(request):
 )
 async def test_the_executor_enforces_the_mode_that_gemini_was_sent(stage, agent, mode, wire, codes):
     stage.open(agent)
-    turn = await stage.say([look("r"), change("w")], "Done.", mode=mode)
+    turn = await stage.say([look("r"), change("w")], "That is all.", mode=mode)
     assert (stage.requests[0].mode, stage.requests[0].allowed) == wire
     assert (turn.status, stage.codes) == ("answered", [codes])
     assert desk.ran == [name for name, code in zip("rw", codes, strict=True) if code == "OK"]

@@ -81,8 +81,9 @@ async def test_a_fault_that_never_clears_ends_in_the_fallback_message(stage, nam
 async def test_a_retry_carries_a_hint_and_leaves_no_trace_in_the_transcript(stage):
     turn = await stage.say(look("a"), faults.finish("MALFORMED_FUNCTION_CALL"), look("b"), "Done.")
     assert (turn.text, desk.ran) == ("Done.", ["a", "b"])
-    assert ["malformed" in request.instructions for request in stage.requests] == [False, False, True, False]
-    assert stage.requests[1].contents == stage.requests[2].contents
+    assert ["malformed" in str(request.body) for request in stage.requests] == [False, False, True, False]
+    first, again = stage.requests[1:3]
+    assert (first.instructions, first.contents[:-1]) == (again.instructions, again.contents[:-1])
 
 
 async def test_the_retry_delay_is_honoured(stage):

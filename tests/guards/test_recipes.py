@@ -71,21 +71,21 @@ async def test_questions_mixed_with_tools(stage):
 async def test_a_form_becomes_an_action(stage):
     stage.replies.extend([[NOTE, REFUND], "Refunded."])
     (card,) = (await FORM["submit_refund_form"](stage.open("mixed"), "A", 15)).confirmations
-    assert (await stage.chat.confirm(card.id)).text == "Refunded."
+    assert (await stage.chat.confirm(card.id)).text == "Refunded.\nNot done: Add note."
     assert (stage.modes, stage.requests[0].allowed) == (["ANY", "VALIDATED"], ["prepare_refund"])
     assert desk.ran == ["refund"]
 
 
 async def test_a_read_only_summary(stage):
     stage.replies.extend([NOTE, "Nothing happened."])
-    assert (await SUMMARY["summarise"](stage.open("mixed"))).text == "Nothing happened."
+    assert (await SUMMARY["summarise"](stage.open("mixed"))).text == "Nothing happened.\nNot done: Add note."
     assert (stage.modes, desk.ran) == (["NONE", "NONE"], [])
 
 
 async def test_one_follow_up_after_a_confirmed_commit(stage):
     stage.open("follow_up")
-    (card,) = (await stage.say([RECEIPT, REFUND], [NOTE, RECEIPT], "All done.")).confirmations
-    assert (await stage.chat.confirm(card.id)).text == "All done."
+    (card,) = (await stage.say([RECEIPT, REFUND], [NOTE, RECEIPT], "That is all.")).confirmations
+    assert (await stage.chat.confirm(card.id)).text == "That is all.\nNot done: Add note."
     assert (stage.modes, stage.requests[1].allowed) == (["VALIDATED", "ANY", "NONE"], ["send_receipt"])
     assert desk.ran == ["refund", "receipt"]
 

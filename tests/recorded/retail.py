@@ -32,6 +32,8 @@ class Retail:
     conversations: dict
     commits: defaultdict = field(default_factory=lambda: defaultdict(list))
     """By tenant: (call ID, tool, arguments) of each write that took effect, in order."""
+    turn_now: dict = field(default_factory=dict)
+    """By recording, where requests do not show it since they are compacted."""
 
     @classmethod
     def load(cls, folder):
@@ -82,10 +84,12 @@ class Retail:
         return handle
 
     def respond(self, request):
-        """The recorded reply, found from the request alone."""
-        conversation = self.conversations[request.instructions.rpartition(_MARK)[2].partition("\n")[0]]
+        """The recorded reply, found from the request. Asked again, it is the same."""
+        recording = request.instructions.rpartition(_MARK)[2].partition("\n")[0]
         said = sum(it["role"] == "user" and "text" in it["parts"][0] for it in request.contents)
-        step = conversation["turns"][said - 1]["rounds"][request.round]
+        step = self.conversations[recording]["turns"][self.turn_now.get(recording, said - 1)]["rounds"][
+            request.round
+        ]
         writes = self.writes
         calls = [
             Call(
@@ -98,11 +102,13 @@ class Retail:
         ]
         return [step["text"], *calls] if step["text"] else calls
 
-    async def replay(self, client, recording, *, agent="retail", copy=0):
+    async def replay(self, client, recording, *, agent="retail", copy=0, before_turn=None):
         """Say what the customer said, approve each card as it comes, and return how each turn ended."""
         chat = client.conversation(agent, recording, principal=principal_of(recording, copy))
         ended = []
         for number, recorded in enumerate(self.conversations[recording]["turns"]):
+            if before_turn:
+                before_turn(recording, number)
             turn = await chat.send(recorded["user"], message_id=f"m{number}")
             while turn.status == "awaiting_confirmation":
                 turn = await chat.confirm(turn.confirmations[0].id)

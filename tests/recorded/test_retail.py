@@ -1,9 +1,13 @@
 """Recorded Gemini conversations through the real worker. The stand-in plays the recorded replies."""
 
 import asyncio
+import os
+from collections import Counter
 
 import pytest
 
+from surecall.activities import compact
+from surecall.core.signatures import PLACEHOLDER
 from surecall.testing.standin.signatures import decode
 from tests.recorded.retail import RECORDED_ERROR, Retail, calls_of, output_of, principal_of
 
@@ -27,21 +31,44 @@ async def replay_and_compare(rig, retail):
         replayed = await asyncio.gather(*map(replay, retail.conversations))
 
     assert rig.gemini.errors == []
+    corrected = []
     for (recording, conversation), turns in zip(retail.conversations.items(), replayed, strict=True):
         principal, calls = principal_of(recording), calls_of(conversation)
-        answers = [("answered", turn["rounds"][-1]["text"].strip()) for turn in conversation["turns"]]
-        assert [(turn.status, turn.text) for turn in turns] == answers, recording
+        cut = compare_answers(turns, conversation, retail.writes)
+        corrected += [f"{recording}/{number}" for number in cut]
         compare_transcript(last_requests[retail.instructions(principal)], conversation)
         landed = [call for call in calls if call["name"] in retail.writes and "output" in call]
         assert retail.commits[principal.tenant] == [(it["id"], it["name"], it["args"]) for it in landed]
         receipts = [write.receipt for turn in turns for write in turn.writes if write.state == "succeeded"]
         assert receipts == list(map(output_of, landed)), recording
     rounds = sum(len(turn["rounds"]) for it in retail.conversations.values() for turn in it["turns"])
-    assert rig.gemini.request_count == rounds
+    assert rig.gemini.request_count == rounds + len(corrected)
+    return corrected
+
+
+def compare_answers(turns, conversation, writes):
+    """Each is the recorded one, with lines only after an error. Returns the turns that lost a false claim."""
+    cut = []
+    for number, (turn, recorded) in enumerate(zip(turns, conversation["turns"], strict=True)):
+        answer = recorded["rounds"][-1]["text"].strip()
+        assert turn.status == "answered"
+        if any(flag.kind == "false_success" for flag in turn.flags):
+            cut.append(number)
+            assert not any(
+                flag.text in turn.text.replace("*", "") for flag in turn.flags if flag.kind == "false_success"
+            )
+            continue
+        assert turn.text.startswith(answer)
+        added = turn.text.removeprefix(answer)
+        if not any("error" in call and call["name"] in writes for call in calls_of({"turns": [recorded]})):
+            assert not added
+        elif not any(write.state == "succeeded" for write in turn.writes):
+            assert added.startswith("\nNot done: ")
+    return cut
 
 
 def compare_transcript(request, conversation):
-    said = [it["parts"][0].get("text") for it in request.contents if it["role"] == "user"]
+    said = [it["parts"][-1].get("text") for it in request.contents if it["role"] == "user"]
     assert list(filter(None, said)) == [turn["user"] for turn in conversation["turns"]]
     parts = [part for content in request.contents for part in content["parts"]]
     asked = [part for part in parts if "functionCall" in part]
@@ -60,8 +87,49 @@ def compare_transcript(request, conversation):
 @pytest.mark.timeout(900)
 async def test_every_recorded_conversation_reaches_its_answers_and_commits_each_write_once(rig, corpus):
     retail = Retail.load(corpus / "retail")
-    await replay_and_compare(rig, retail)
+    # In each of these, Gemini said that it had made a change, and had called no tool.
+    assert await replay_and_compare(rig, retail) == ["a-43/2", "b-89/3", "b-104/6"]
     assert (len(retail.conversations), sum(map(len, retail.commits.values()))) == (223, 343)
+
+
+@pytest.mark.timeout(1_800)
+async def test_no_request_is_refused_with_compaction_forced_and_instructions_changed_midway(rig, corpus):
+    """RECORDED_EVERY=1 replays them all."""
+    retail, room, counts = Retail.load(corpus / "retail"), asyncio.Semaphore(AT_ONCE), Counter()
+    sample = list(retail.conversations)[:: int(os.environ.get("RECORDED_EVERY", "40"))]
+    as_deployed = retail.instructions
+
+    def instructions(principal):
+        is_late = 2 * retail.turn_now[principal.user] >= len(retail.conversations[principal.user]["turns"])
+        return "Be brief.\n" * is_late + as_deployed(principal)
+
+    def respond(request):
+        if request.instructions == compact.INSTRUCTIONS:
+            counts["summaries"] += 1
+            return "The customer asked about their orders."
+        sent = [part.get("thoughtSignature") for it in request.contents for part in it["parts"]]
+        counts["signatures"] += sum(it not in (None, PLACEHOLDER) for it in sent)
+        counts["placeholders"] += sent.count(PLACEHOLDER)
+        counts["changed"] += request.instructions.startswith("Be brief.")
+        return retail.respond(request)
+
+    async def replay(recording):
+        async with room:
+            return await retail.replay(rig.client, recording, before_turn=retail.turn_now.__setitem__)
+
+    retail.instructions, rig.gemini.responder, rig.gemini.record = instructions, respond, False
+    async with rig.worker(retail.agent(), compact_after_tokens=3_000):
+        turns = [turn for ended in await asyncio.gather(*map(replay, sample)) for turn in ended]
+
+    counts["corrected"] = sum(any(flag.kind == "false_success" for flag in turn.flags) for turn in turns)
+    print(f"\n{len(sample)} conversations, {len(turns)} turns, {rig.gemini.request_count} requests: {counts}")
+    assert (rig.gemini.rejections, rig.gemini.errors) == ([], [])
+    assert {turn.status for turn in turns} == {"answered"}
+    assert all(counts[name] for name in ("summaries", "signatures", "placeholders", "changed"))
+    for recording in sample:
+        calls = calls_of(retail.conversations[recording])
+        landed = [call["id"] for call in calls if call["name"] in retail.writes and "output" in call]
+        assert [call_id for call_id, _, _ in retail.commits[principal_of(recording).tenant]] == landed
 
 
 async def test_a_small_recording_with_parallel_writes_and_errors_replays(rig):

@@ -206,8 +206,9 @@ async def _generate(runtime: Runtime, request: Request, question: Question) -> R
 
 
 def _may_be_a_signature(failed: ModelFailure) -> bool:
-    """Gemini often gives no reason for a 400."""
-    return failed.code == "damaged_history" or (failed.status == 400 and failed.code not in _NEVER_SIGNATURES)
+    """Gemini often gives no reason for a 400, so it takes a known other cause to rule signatures out."""
+    has_other_cause = failed.code in _NEVER_SIGNATURES or failed.blames_file
+    return failed.code == "damaged_history" or (failed.status == 400 and not has_other_cause)
 
 
 def _may_be_a_file(failed: ModelFailure) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from surecall.core import endings, setbacks
 from surecall.core.answer_check import check_answer, without_claims
 from surecall.core.messages import Flag, Write
 from surecall.core.model import JsonObject
+from surecall.core.results import Effect
 from surecall.core.scrub import scrub_text
 from surecall.core.signatures import with_placeholder
 from surecall.gemini import Reply
@@ -53,8 +54,7 @@ class Check:
         if claims := _false_claims(flags):
             said = ""  # Beside a setback, the rest of a false story misleads too.
             if not state.setbacks:
-                writers = [name for name, tool in self.agent.tools.items() if tool.effect != "read"]
-                said = without_claims(scrub_text(reply.text), claims, self.contents, writers)
+                said = without_claims(scrub_text(reply.text), claims, self.contents, self._effects)
             text = joined(said, endings.correction(draft.outcomes(whole=True), draft.notes))
             calls = [part for part in reply.content["parts"] if "functionCall" in part]
             return Delivery(
@@ -66,6 +66,11 @@ class Check:
         outcomes = setbacks.outcomes(state.writes, told, whole=False) if self._is_shown(reply) else []
         return Delivery(joined(reply.text, endings.lines(outcomes, draft.notes)), reply.content, flags)
 
+    @property
+    def _effects(self) -> dict[str, Effect]:
+        called = {call.tool: call.effect for call in self.draft.state.progress.calls}
+        return called | {name: tool.effect for name, tool in self.agent.tools.items()}
+
     def _is_shown(self, reply: Reply) -> bool:
         """What the model says beside its calls reaches the user only with a card."""
         tools = (self.agent.tools.get(call.name) for call in reply.calls)
@@ -76,7 +81,8 @@ class Check:
             return None
         if self._checked is None or self._checked[0] is not reply:
             state = self.draft.state
-            flags = await flags_of(reply.text, self.contents, state.writes, self.instructions, state.cards)
+            support = "\n".join([self.instructions, *state.cards])
+            flags = await flags_of(reply.text, self.contents, state.writes, support, self._effects)
             if flags and reply.calls:  # The coming card has no amounts yet to hold the text against.
                 flags = [flag for flag in flags if flag.kind == "false_success"]
             self._checked = reply, flags
@@ -110,13 +116,13 @@ async def flags_of(
     contents: Sequence[JsonObject],
     writes: Sequence[Write],
     instructions: str,
-    cards: Sequence[str] = (),
+    effects: Mapping[str, Effect] | None = None,
 ) -> list[Flag] | None:
     """None where the check itself broke, which must cost nobody their answer."""
 
     def check(contents: Sequence[JsonObject]) -> list[Flag]:
         # Scrubbed first too: a flag may quote too little of a secret for it to be recognised.
-        found = check_answer(scrub_text(answer), contents, writes, "\n".join([instructions, *cards]))
+        found = check_answer(scrub_text(answer), contents, writes, instructions, effects)
         return [Flag(kind=flag.kind, text=scrub_text(flag.text)) for flag in found]
 
     try:

@@ -73,10 +73,10 @@ def after_round(before: Sequence[Setback], attempts: Sequence[Attempt]) -> tuple
 def outcomes(writes: Sequence[Write], setbacks: Sequence[Setback], *, whole: bool) -> list[tuple[str, str]]:
     """The state and summary of each thing to tell the user. With `whole`, also of all that went well.
 
-    A success is told anyway where its tool had a setback too, so that the two are not confused.
+    A success is told anyway beside a setback that only the same tool's name describes.
     """
     by_key = {it.key: it for it in setbacks if it.key}
-    troubled = {it.tool for it in setbacks}
+    troubled = {it.tool for it in setbacks if not it.had_card}
     mixed = troubled.intersection(it.tool for it in writes if it.state == "succeeded")
 
     def summary_of(setback: Setback) -> str:

@@ -76,6 +76,7 @@ class ModelFailure(Exception):
     model_version: str = ""
     status: int | None = None
     """Of an HTTP error."""
+    blames_file: bool = False
 
     def __str__(self) -> str:
         return f"{self.code}: {self.detail}"

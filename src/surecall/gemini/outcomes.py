@@ -113,6 +113,7 @@ _REFUSALS = {
     "permission_denied": r"FAILED_PRECONDITION",
 }
 
+_BAD_FILE = re.compile(r"process input image|document has no pages|unsupported mime", re.I)
 _FREE_TIER = (
     "This key is on the free tier, which allows the default model about 20 requests a day, and a turn with "
     "a tool takes at least two. Enable billing for the key's project."
@@ -155,7 +156,7 @@ def from_status(status: int, body: Json, key: str = "", retry_header: str = "") 
     failed = failure(code, f"HTTP {status}: {message}", float(seconds[1]) if seconds else None)
     if code != "no_quota" and any("FreeTier" in quota for quota in quotas):
         failed.detail = f"{_FREE_TIER} {failed.detail}"
-    return replace(failed, status=status)
+    return replace(failed, status=status, blames_file=bool(_BAD_FILE.search(message)))
 
 
 def _objects(value: Json) -> list[JsonObject]:

@@ -16,11 +16,18 @@ _AFTER_SENTENCE = re.compile(r"(?<=[\n。！？])|(?<=[.!?]\s)")
 
 
 def check_answer(
-    answer: str, contents: Sequence[JsonObject], writes: Sequence[Write], instructions: str = ""
+    answer: str,
+    contents: Sequence[JsonObject],
+    writes: Sequence[Write],
+    instructions: str = "",
+    effects: deeds.Effects | None = None,
 ) -> list[Flag]:
-    """`contents` is the transcript before the answer, and `writes` what the ledger says of this turn."""
+    """`contents` is the transcript before the answer, and `writes` what the ledger says of this turn.
+
+    `instructions` is any other text that counts as support, and `effects` says which tools write.
+    """
     text = plain(answer[:MAX_ANSWER_CHARACTERS])
-    false_claims = deeds.unsupported(claims.find(text), text, contents, writes)
+    false_claims = deeds.unsupported(claims.find(text), text, contents, writes, effects or {})
     unsupported = _unsupported(text, Evidence(contents, writes, instructions))
     if unsupported:
         quoted, is_reading = read_from_files(contents)
@@ -32,16 +39,13 @@ def check_answer(
 
 
 def without_claims(
-    answer: str, flagged: Sequence[str], contents: Sequence[JsonObject], writers: Sequence[str]
+    answer: str, flagged: Sequence[str], contents: Sequence[JsonObject], effects: deeds.Effects
 ) -> str:
-    """The answer less each sentence with a flagged claim, unless that can only be a report of a result.
-
-    `writers` names the tools that could have done what is claimed.
-    """
+    """The answer less each sentence with a flagged claim, unless that can only be a report of a result."""
 
     def is_false(claim: claims.Claim) -> bool:
         is_flagged = any(it in claim.text or claim.text in it for it in flagged)
-        return is_flagged and not deeds.is_report(claim, contents, writers)
+        return is_flagged and not deeds.is_report(claim, contents, effects)
 
     sentences = _AFTER_SENTENCE.split(answer[:MAX_ANSWER_CHARACTERS])
     kept = "".join(it for it in sentences if not any(map(is_false, claims.find(plain(it)))))

@@ -70,7 +70,7 @@ _UNREAL = re.compile(
     r"如果|一旦|若|是否|无法|不能|未|没|将(?:会|在)|会在|可以|只有|等"
 )
 _CHINESE_UNREAL_AFTER = re.compile(r"[^,。]{0,4}(?:后|时|的话|吗|失败)|的")
-_SOMEONE_ELSE = re.compile(r"\b(?:that|which|who|you) $")
+_SOMEONE_ELSE = re.compile(r"\S (?:that|which|who) $|\b(?:you|what) $")
 _HABIT = re.compile(rf"(?:is|are) (?:{_DONE})")
 _POLICY = re.compile(r"\b(?:typically|usually|always)\b")
 _A_DRAFT = re.compile(r"\b(?:the|your|our|my) (?:\w+ )?(?:list|summary|proposal|selection|request)\b")

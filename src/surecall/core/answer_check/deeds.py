@@ -1,7 +1,7 @@
 """Holding claims of success against what the ledger and the results say was done."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain, islice
@@ -11,6 +11,9 @@ from surecall.core.answer_check import claims, identifiers
 from surecall.core.answer_check.evidence import newest_first, plain, searchable
 from surecall.core.messages import Write
 from surecall.core.model import Json, JsonObject
+from surecall.core.results import Effect
+
+Effects = Mapping[str, Effect]
 
 _READ_NAME = re.compile(
     r"(?:^|_)(?:get|find|list|search|look_?up|read|fetch|check|query|show|view|calculate|quote|preview|status|details|history)(?:_|$)"
@@ -33,7 +36,7 @@ _SIDE_EFFECTS = {
 
 @lru_cache(maxsize=1_024)
 def _read_name(tool: str) -> tuple[bool, frozenset[str]]:
-    """A transcript does not say which tools write, so their names must."""
+    """Whether it reads like a read, for a tool that is no longer declared, and what it does."""
     name = _CAMEL.sub("_", tool).lower()
     return bool(_READ_NAME.search(name)), claims.actions_in(name)
 
@@ -52,11 +55,16 @@ class Deed:
     result: Json
     in_ledger: bool = False
     is_current: bool = False
+    effect: Effect | None = None
+    """As declared, where that is known."""
 
     @cached_property
     def is_read(self) -> bool:
-        """In this turn the ledger has every write that went through, so only elsewhere do names count."""
-        return not self.in_ledger and ((self.is_current and self.ok) or _read_name(self.tool)[0])
+        """In this turn the ledger has every write that went through, whatever the tool is."""
+        only_reads = self.effect == "read" if self.effect else _read_name(self.tool)[0]
+        return not self.in_ledger and (
+            (self.is_current and self.ok) or only_reads or self.code == "UNKNOWN_TOOL"
+        )
 
     @cached_property
     def target(self) -> str:
@@ -82,11 +90,19 @@ class Deed:
     def names(self, subject: identifiers.Identifier) -> bool:
         return subject.is_in(self.target) or subject.is_in(self.text)
 
+    def gives_as_reason(self, claim: claims.Claim, subjects: Sequence[identifiers.Identifier]) -> bool:
+        """As a refusal that says "This order was cancelled already" does."""
+        if self.code is None or not claim.actions or not all(map(self.names, subjects)):
+            return False
+        said = claims.find(str(self.result["error"].get("message")))
+        return any(claim.actions <= it.actions for it in said)
+
     def bears_out(self, claim: claims.Claim) -> bool:
         if self.is_read:
             if claim.own:
                 return False
-            if "processed" in claim.text and not claim.actions and "send" in claims.actions_in(self.status):
+            is_processed = "processed" in self.status or "send" in claims.actions_in(self.status)
+            if "processed" in claim.text and claim.actions <= {"send"} and is_processed:
                 return True  # What was shipped was processed first.
             return bool(
                 claim.actions & claims.actions_in(self.status)
@@ -106,11 +122,15 @@ class Deed:
 
 
 def unsupported(
-    found: Sequence[claims.Claim], text: str, contents: Sequence[JsonObject], writes: Sequence[Write]
+    found: Sequence[claims.Claim],
+    text: str,
+    contents: Sequence[JsonObject],
+    writes: Sequence[Write],
+    effects: Effects,
 ) -> list[str]:
     if not found:
         return []
-    history = _History(contents, writes)
+    history = _History(contents, writes, effects)
     if not (writes or history.failures or _speaks_of_action(text, contents)):
         found = [claim for claim in found if claim.own or claim.actions]  # "Done" can end a lookup too.
     stated = {endings.note(write, endings.WRITE_NOTES) for write in writes}
@@ -119,11 +139,12 @@ def unsupported(
     return list(dict.fromkeys(claim.text for claim in found if not history.supports(claim, candid)))
 
 
-def is_report(claim: claims.Claim, contents: Sequence[JsonObject], writers: Sequence[str]) -> bool:
+def is_report(claim: claims.Claim, contents: Sequence[JsonObject], effects: Effects) -> bool:
     """Whether the claim is of something that no tool can do, and may come from a result in other words."""
-    if claim.own or any(Deed(tool, True, None, None, in_ledger=True).could_do(claim) for tool in writers):
+    writers = (Deed(tool, True, None, None) for tool, effect in effects.items() if effect != "read")
+    if claim.own or any(writer.could_do(claim) for writer in writers):
         return False
-    return any(deed.ok for deeds in _rounds(contents) for deed in deeds or ())
+    return any(deed.ok for deeds in _rounds(contents, effects) for deed in deeds or ())
 
 
 def _speaks_of_action(answer: str, contents: Sequence[JsonObject]) -> bool:
@@ -133,8 +154,8 @@ def _speaks_of_action(answer: str, contents: Sequence[JsonObject]) -> bool:
 
 
 class _History:
-    def __init__(self, contents: Sequence[JsonObject], writes: Sequence[Write]) -> None:
-        self._unread = _rounds(contents)
+    def __init__(self, contents: Sequence[JsonObject], writes: Sequence[Write], effects: Effects) -> None:
+        self._unread = _rounds(contents, effects)
         self._earlier: list[Deed] = []
         self.current: list[Deed] = []
         self.failures: list[Deed] = []
@@ -165,6 +186,8 @@ class _History:
         done = [deed for deed in self.current if deed.ok and deed.in_ledger]
         subjects = [it for it in identifiers.find(claim.text) if not it.masked][:5]
         if claim.actions == {"cancel"} and any(map(_was_called_off, self.failures)):
+            return True
+        if not claim.own and any(deed.gives_as_reason(claim, subjects) for deed in self.current):
             return True
         for failed in self.failures:
             if self._contradicts(failed, claim, subjects, done, candid):
@@ -206,7 +229,8 @@ class _History:
         if subjects and not named:
             return False
         if rivals:
-            return fits and not candid and (not subjects or not claim.actions)
+            could_mean_it = not claim.actions or (bool(failed.actions) and not subjects)
+            return fits and not candid and could_mean_it
         return fits
 
 
@@ -225,7 +249,7 @@ def _correct(deed: Deed, writes: Sequence[Write]) -> None:
         deed.ok = deed.code == "OUTCOME_UNKNOWN"
 
 
-def _rounds(contents: Sequence[JsonObject]) -> Iterator[list[Deed] | None]:
+def _rounds(contents: Sequence[JsonObject], effects: Effects) -> Iterator[list[Deed] | None]:
     """Newest first, with None where a turn began."""
     results: list[JsonObject] = []
     for content in chain(newest_first(contents), [{"role": "model", "parts": []}]):
@@ -234,7 +258,13 @@ def _rounds(contents: Sequence[JsonObject]) -> Iterator[list[Deed] | None]:
             asked = [part["functionCall"].get("args") for part in parts if "functionCall" in part]
             asked += [None] * (len(results) - len(asked))
             yield [
-                Deed(result["name"], bool(result["response"].get("ok")), args, result["response"])
+                Deed(
+                    result["name"],
+                    bool(result["response"].get("ok")),
+                    args,
+                    result["response"],
+                    effect=effects.get(result["name"]),
+                )
                 for result, args in zip(results, asked, strict=False)
             ]
         results = [part["functionResponse"] for part in parts if "functionResponse" in part]
