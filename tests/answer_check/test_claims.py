@@ -180,3 +180,17 @@ def test_nothing_that_surecall_tells_the_model_is_a_claim_when_repeated():
     for text in [endings.FILLER, endings.facts_for_model([]), *hints, *words, *notes]:
         assert kinds(text, ASKED) == [], text
         assert not re.search(r"(?i)return|declin|withh[eo]ld|dropped|discard|your ", text), text
+
+
+@pytest.mark.parametrize(
+    ("tool", "answer", "expected"),
+    [
+        ("send_code", "I have sent the code.", []),
+        ("get_sent_codes", "I have sent the code.", FALSE),
+        ("transfer_to_staff", "I have transferred your request to a human agent.", []),
+        ("get_payment", "I have transferred you to a human agent.", FALSE),
+        ("transfer_to_staff", "I have transferred the money to your account.", FALSE),
+    ],
+)
+def test_a_read_may_pass_a_message_on_but_moves_no_money(tool, answer, expected):
+    assert kinds(answer, ASKED + calls((tool, {}, {}))) == expected

@@ -52,12 +52,11 @@ def compare_answers(turns, conversation, writes):
     for number, (turn, recorded) in enumerate(zip(turns, conversation["turns"], strict=True)):
         answer = recorded["rounds"][-1]["text"].strip()
         assert turn.status == "answered"
-        if any(flag.kind == "false_success" for flag in turn.flags):
+        if claims := [flag.text for flag in turn.flags if flag.kind == "false_success"]:
             cut.append(number)
-            assert not any(
-                flag.text in turn.text.replace("*", "") for flag in turn.flags if flag.kind == "false_success"
-            )
-            continue
+            if not any(step["text"] and step["calls"] for step in recorded["rounds"]):  # Else beside a card.
+                assert not any(claim in turn.text.replace("*", "") for claim in claims)
+                continue
         assert turn.text.startswith(answer)
         added = turn.text.removeprefix(answer)
         if not any("error" in call and call["name"] in writes for call in calls_of({"turns": [recorded]})):
@@ -87,8 +86,8 @@ def compare_transcript(request, conversation):
 @pytest.mark.timeout(900)
 async def test_every_recorded_conversation_reaches_its_answers_and_commits_each_write_once(rig, corpus):
     retail = Retail.load(corpus / "retail")
-    # In each of these, Gemini said that it had made a change, and had called no tool.
-    assert await replay_and_compare(rig, retail) == ["a-43/2", "b-89/3", "b-104/6"]
+    # In each of these, Gemini said that it had made a change that it had not made.
+    assert await replay_and_compare(rig, retail) == ["a-43/2", "b-48/2", "b-89/3", "b-104/6"]
     assert (len(retail.conversations), sum(map(len, retail.commits.values()))) == (223, 343)
 
 

@@ -22,6 +22,7 @@ _ACTIONS = {
     "create": "creat|book|reserv|placed|place_|schedul|regist|预订|下单|创建|预约",
     "remove": "delet|remov|clos|block|froze|freez|删除|关闭|冻结",
     "send": "send|sent|shipped|delivered(?!_)|发送",
+    "hand over": "transfer_to_|escalat|hand_?off|hand_?over",
 }
 _ACTION = {name: re.compile(rf"(?<![a-z])(?:{words})") for name, words in _ACTIONS.items()}
 _DONE = (
@@ -74,6 +75,7 @@ _SOMEONE_ELSE = re.compile(r"\S (?:that|which|who) $|\b(?:you|what) $")
 _HABIT = re.compile(rf"(?:is|are) (?:{_DONE})")
 _POLICY = re.compile(r"\b(?:typically|usually|always)\b")
 _A_DRAFT = re.compile(r"\b(?:the|your|our|my) (?:\w+ )?(?:list|summary|proposal|selection|request)\b")
+_TO_A_PERSON = re.compile(r" your?(?: \w+)? to (?:\w+ ){0,3}(?:agent|human|staff|colleague|team|specialist)")
 _NOT_A_WRITE = re.compile(
     r"authenticat|verif|identity|search|look-?up|review|analysis|calculation|验证|核实|查询"
 )
@@ -141,7 +143,7 @@ def _claim_in(clause: str) -> Claim | None:
         return None  # "Refunds are issued to the original card" is a rule.
     if found["bare"] and "status" in before:
         return None  # "New status: cancelled" is as often part of an offer.
-    named = actions_in(found[0])
+    named = frozenset({"hand over"}) if _TO_A_PERSON.match(after) else actions_in(found[0])
     if found["verb"] and not named and found["verb"] not in ("complete", "process", "submit", "issue"):
         return None
     if "create" in named and not found["own"] and found[0].startswith(("was", "were")):

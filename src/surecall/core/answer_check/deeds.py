@@ -27,6 +27,8 @@ _FINISHED = re.compile(r"complete|succe|processed|done|confirmed|approved|issued
 _NOT_DONE = re.compile(r"not|fail|declin|able\b|eligible|reject|unknown|未|失败|可")
 _RECEIPT = re.compile(r'\{"tool": "([^"]+)", "state": "(\w+)"')
 _TRUSTED = ("[From the application", "[A member of staff", "[The member of staff")
+# A tool that only passes a message on is often declared as a read.
+_MESSAGES = {"send", "hand over"}
 # Money moves as part of these, whatever the tool is called.
 _SIDE_EFFECTS = {
     "refund": {"cancel", "return", "exchange", "change"},
@@ -99,6 +101,8 @@ class Deed:
 
     def bears_out(self, claim: claims.Claim) -> bool:
         if self.is_read:
+            if claim.actions and claim.actions <= self.actions & _MESSAGES and not _read_name(self.tool)[0]:
+                return True
             if claim.own:
                 return False
             is_processed = "processed" in self.status or "send" in claims.actions_in(self.status)
