@@ -16,6 +16,7 @@ from tests.server.support import bearer, problem, token
 from tests.streaming.support import drained
 
 ASKED = ["Refund A", "Please confirm. ", "prepare_refund()"]
+LINE = "Not done: Refund 10 for A."
 MANUAL = (Path(__file__).parents[2] / "docs/ag-ui.md").read_text()
 
 
@@ -62,7 +63,7 @@ async def test_a_refund_is_declined(stage, page, answer):
     await page.run("Refund A")
     (interrupt,) = page.interrupts
     events = await page.run(resume=[answer(interrupt)])
-    assert (page.shown, page.interrupts) == ([*ASKED, "DECLINED", "Not done."], [])
+    assert (page.shown, page.interrupts) == ([*ASKED, "DECLINED", f"Not done.\n{LINE}"], [])
     assert "TOOL_CALL_RESULT" in types(events) and "MESSAGES_SNAPSHOT" not in types(events)
     assert warnings(await page.run(resume=[approve(interrupt)])) == ["used"]
     assert stage.paid == []
@@ -75,7 +76,7 @@ async def test_two_cards_are_answered_in_one_run(stage, page):
     await page.run(resume=[approve(first, False), approve(second)])
     results = {it["toolCallId"]: json.loads(it["content"]) for it in page.messages if it["role"] == "tool"}
     assert [results[it["toolCallId"]]["outcome"] for it in (first, second)] == ["DECLINED", "OK"]
-    assert (stage.paid, page.interrupts, page.shown[-1]) == (["B"], [], "Done.")
+    assert (stage.paid, page.interrupts, page.shown[-1]) == (["B"], [], f"Done: Refund 10 for B.\n{LINE}")
 
 
 async def test_a_card_that_a_resume_leaves_out_stays_open(stage, page):
@@ -125,7 +126,7 @@ async def test_a_message_with_its_cards_cancelled_withdraws_them(stage, page):
     await page.run("Refund A")
     resume = [cancel(page.interrupts[0])]
     await page.run("yes", resume=resume)
-    assert (page.shown, page.interrupts) == ([*ASKED, "SUPERSEDED", "yes", "Heard: yes"], [])
+    assert (page.shown, page.interrupts) == ([*ASKED, "SUPERSEDED", LINE, "yes", "Heard: yes"], [])
     assert types(await page.run(resume=resume)) == ["RUN_STARTED", "RUN_FINISHED"]
     assert (stage.paid, len(stage.rig.gemini.requests)) == ([], 2)
 
@@ -159,7 +160,7 @@ async def test_an_expired_card_pays_nothing_and_the_thread_goes_on(stage, driver
     events = events_of(await stage.api.http.post(page.url, json=body))
     assert warnings(events) == ["expired"]
     await page.run("Hello", resume=[cancel(interrupt)])
-    assert page.shown == [*ASKED, "EXPIRED", "Not done.", "Hello", "Heard: Hello"]
+    assert page.shown == [*ASKED, "EXPIRED", f"Not done.\n{LINE}", "Hello", "Heard: Hello"]
     assert (page.interrupts, stage.paid) == ([], [])
 
 

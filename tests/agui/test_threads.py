@@ -284,9 +284,14 @@ async def test_a_refused_message_stays_on_the_page_and_holds_up_nothing(stage, p
 
 
 async def test_words_that_led_to_no_card_leave_the_page(stage, page):
-    stage.rig.gemini.script(["Refunded! ", call("prepare_refund", order_id="A", amount=999)])
+    stage.rig.gemini.script(["All of it? ", call("prepare_refund", order_id="A", amount=999)])
     await page.run("Refund it all")
-    assert page.shown == ["Refund it all", "prepare_refund()", "AMOUNT_TOO_HIGH", "Not done."]
+    assert page.shown == [
+        "Refund it all",
+        "prepare_refund()",
+        "AMOUNT_TOO_HIGH",
+        "Not done.\nNot done: Refund.",
+    ]
     assert (await page.reloaded()).messages == page.messages
 
 

@@ -120,7 +120,8 @@ async def test_no_request_is_refused_with_compaction_forced_and_instructions_cha
     async with rig.worker(retail.agent(), compact_after_tokens=3_000):
         turns = [turn for ended in await asyncio.gather(*map(replay, sample)) for turn in ended]
 
-    counts["corrected"] = sum(any(flag.kind == "false_success" for flag in turn.flags) for turn in turns)
+    claims = [[flag.text for flag in turn.flags if flag.kind == "false_success"] for turn in turns]
+    print("\nCorrected:", *filter(None, claims), sep="\n")
     print(f"\n{len(sample)} conversations, {len(turns)} turns, {rig.gemini.request_count} requests: {counts}")
     assert (rig.gemini.rejections, rig.gemini.errors) == ([], [])
     assert {turn.status for turn in turns} == {"answered"}

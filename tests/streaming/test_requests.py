@@ -80,7 +80,7 @@ async def test_text_beside_a_read_is_withdrawn_and_a_refused_call_is_reported(ri
 
 async def test_words_stay_beside_a_card_and_go_where_none_comes(db_rig):
     too_much = call("prepare_refund", order_id="A", amount="999")
-    db_rig.gemini.script(["Refunded! ", too_much], ["Ten, then? ", REFUND], "Done.")
+    db_rig.gemini.script(["All of it? ", too_much], ["Ten, then? ", REFUND], "Done.")
     async with db_rig.worker(agent := Bank().agent()):
         chat = db_rig.chat(agent)
         asked = await drained(chat.stream("Refund A"))

@@ -50,7 +50,8 @@ def _attempt(call: Call, plan: StoredPlan | None) -> setbacks.Attempt:
 
 def joined(said: str, lines: Sequence[str]) -> str:
     """Scrubbed apart, or the start of a secret in the model's words could take Surecall's lines with it."""
-    return "\n".join([scrub_text(said).strip(), *lines]).strip()
+    said = scrub_text(said)
+    return "\n".join([said.strip(), *lines]).strip() if lines else said
 
 
 @dataclass
@@ -198,7 +199,7 @@ class Draft:
             turn=Turn(
                 message_id=self.message_id,
                 status=status,
-                text=text,
+                text=text.strip(),
                 writes=list(state.writes),
                 notices=list(state.notices),
                 flags=[*state.flags, *(self.flags or [])],
