@@ -49,7 +49,7 @@ async def test_a_script_confirms_declines_and_cancels(rig, run):
 
         [second] = (await rig.chat(*at).send("Again")).confirmations
         declined = await run("decline", *at, second.id, *WHO, "--json")
-        assert json.loads(declined.stdout)["text"] == "Not paid."
+        assert json.loads(declined.stdout)["text"] == "Not paid.\nNot done: Refund 5 for A."
 
         await rig.chat(*at).send("Once more")
         other = await run("cancel", *at, *WHO, "--message-id", "another")

@@ -44,7 +44,7 @@ def _attempt(call: Call, plan: StoredPlan | None) -> setbacks.Attempt:
         proposal.arguments,
         call.answer.result,
         call.answer.write,
-        plan and plan.summary,
+        plan.summary if plan else None,
     )
 
 
