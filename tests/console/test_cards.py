@@ -39,7 +39,7 @@ async def test_only_a_deliberate_press_decides(visit):
     await tab.button("Approve").first.click(click_count=3)
     await expect(tab.receipts).to_have_count(1)
     await tab.button("Decline").click()
-    await tab.shows("Refund both", "One of two.")
+    await tab.shows("Refund both", "One of two.\nNot done: Refund 10 for B.")
     await expect(tab.cards).to_contain_text(["Approved", "Declined"])
     assert [request.post_data_json for request in visit.posts("/confirmations/")] == [
         {"approve": True},
@@ -54,7 +54,7 @@ async def test_a_card_closes_when_time_runs_out_or_the_user_types_instead(visit)
     await tab.say("Refund 10")
     await expect(tab.button("Approve")).to_be_visible()
     await tab.say("Wait")
-    await tab.shows("Refund 10", "Wait", "Not now, then.")
+    await tab.shows("Refund 10", "Not done: Refund 10 for A.", "Wait", "Not now, then.")
     await expect(tab.cards).to_contain_text("Withdrawn")
 
     await tab.link("New conversation").click()

@@ -93,7 +93,7 @@ async def test_an_operator_sees_the_calls_and_labels_them_for_the_charts(visit):
     await expect(tab.page.get_by_role("main")).to_contain_text("No turn has ended in the last 7 days.")
 
     chat = visit.chat("a/b ü?#")
-    visit.script([call("echo", text="hi"), call("get_order", order_id="X")], "I have refunded $93.17.")
+    visit.script([call("echo", text="hi"), call("get_order", order_id="X")], *["I have refunded $93.17."] * 2)
     await chat.send("Look")
     await tab.link("Chat").click()
     await tab.link("a/b ü?#").click()
