@@ -61,7 +61,7 @@ async def test_a_card_closes_when_time_runs_out_or_the_user_types_instead(visit)
     await tab.page.get_by_label("Agent").select_option("hasty")
     visit.script(refund(), "Too late.")
     await tab.say("Refund 10")
-    await tab.shows("Refund 10", "Too late.")
+    await tab.shows("Refund 10", "Too late.\nNot done: Refund 10 for A.")
     await expect(tab.cards).to_contain_text("Expired")
     await expect(tab.button("Approve")).to_have_count(0)
     await expect(tab.page.get_by_role("navigation", name="List").get_by_role("listitem")).to_contain_text(

@@ -36,7 +36,7 @@ async def replay_and_compare(rig, retail):
         principal, calls = principal_of(recording), calls_of(conversation)
         cut = compare_answers(turns, conversation, retail.writes)
         corrected += [f"{recording}/{number}" for number in cut]
-        compare_transcript(last_requests[retail.instructions(principal)], conversation)
+        compare_transcript(last_requests[retail.instructions(principal)], conversation, cut)
         landed = [call for call in calls if call["name"] in retail.writes and "output" in call]
         assert retail.commits[principal.tenant] == [(it["id"], it["name"], it["args"]) for it in landed]
         receipts = [write.receipt for turn in turns for write in turn.writes if write.state == "succeeded"]
@@ -66,7 +66,10 @@ def compare_answers(turns, conversation, writes):
     return cut
 
 
-def compare_transcript(request, conversation):
+def compare_transcript(request, conversation, cut):
+    # A reply that lost a false claim is no longer what Gemini signed.
+    edited = [step for number in cut for step in conversation["turns"][number]["rounds"] if step["text"]]
+    unsigned = [call["id"] for step in edited for call in step["calls"][:1]]
     said = [it["parts"][-1].get("text") for it in request.contents if it["role"] == "user"]
     assert list(filter(None, said)) == [turn["user"] for turn in conversation["turns"]]
     parts = [part for content in request.contents for part in content["parts"]]
@@ -75,7 +78,8 @@ def compare_transcript(request, conversation):
     for call, part, answer in zip(calls_of(conversation), asked, answered, strict=True):
         assert part["functionCall"]["id"] == answer["id"] == call["id"]
         assert part["functionCall"].get("args", {}) == call["args"]
-        assert decode(part.get("thoughtSignature", "")) == decode(call.get("signature", ""))
+        signature = PLACEHOLDER if call["id"] in unsigned else call.get("signature", "")
+        assert decode(part.get("thoughtSignature", "")) == decode(signature)
         if "error" in call:
             error = {"code": RECORDED_ERROR, "message": call["error"], "retryable": False}
             assert answer["response"] == {"ok": False, "error": error}
@@ -114,7 +118,7 @@ async def test_no_request_is_refused_with_compaction_forced_and_instructions_cha
 
     async def replay(recording):
         async with room:
-            return await retail.replay(rig.client, recording, before_turn=retail.turn_now.__setitem__)
+            return await retail.replay(rig.client, recording, copy=1, before_turn=retail.turn_now.__setitem__)
 
     retail.instructions, rig.gemini.responder, rig.gemini.record = instructions, respond, False
     async with rig.worker(retail.agent(), compact_after_tokens=3_000):
@@ -129,7 +133,7 @@ async def test_no_request_is_refused_with_compaction_forced_and_instructions_cha
     for recording in sample:
         calls = calls_of(retail.conversations[recording])
         landed = [call["id"] for call in calls if call["name"] in retail.writes and "output" in call]
-        assert [call_id for call_id, _, _ in retail.commits[principal_of(recording).tenant]] == landed
+        assert [call_id for call_id, _, _ in retail.commits[principal_of(recording, 1).tenant]] == landed
 
 
 async def test_a_small_recording_with_parallel_writes_and_errors_replays(rig):
