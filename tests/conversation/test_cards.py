@@ -128,7 +128,7 @@ async def test_identical_sibling_calls_get_one_card_and_both_get_the_receipt(rig
         first["data"],
         True,
     )
-    assert second["summary"].startswith("Not run again")
+    assert second["summary"].startswith("This was asked for more than once")
 
 
 async def test_a_confirmation_repeated_under_its_decision_id_gives_the_one_outcome(rig, bank):
