@@ -69,7 +69,7 @@ class Conversation(Handlers):
         self._inbox.tenant = start.tenant
         if start.carried:
             self._inbox.restore(start.carried)
-        self._is_open = True
+        self._admit_callers()
 
     async def _serve(self) -> None:
         inbox = self._inbox
@@ -184,11 +184,7 @@ class Conversation(Handlers):
         elif isinstance(event, Pending):
             if await self._is_new(event):
                 pending.halt, pending.turn = "superseded", None
-        elif (
-            (decision := event.decision)
-            and decision.confirmation_id in inbox.shown
-            and inbox.is_owner(decision.principal)
-        ):
+        elif (decision := event.decision) and inbox.is_for_open_card(decision):
             pending.turn = None
             outcome = await calls.close(decision.confirmation_id, decision, event.traceparent)
             inbox.rule(event, Ruling(outcome.refusal, pending))

@@ -1,6 +1,10 @@
-"""What callers can do to a conversation: its updates, its signal and its query."""
+"""What callers can do to a conversation: its updates, its signal and its query.
 
-from collections.abc import Callable
+After a reset, Temporal's SDK hands over one task's signals and updates in the order of their events, but
+on replay it hands over the signals first. So every handler must come to what it would with signals first.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from temporalio import workflow
@@ -27,11 +31,12 @@ class Handlers:
         self._is_open = False
         self._is_leaving = False
         self._callers = 0
+        self._early_signals: list[Sequence[Any]] = []
 
     @workflow.update
     async def send(self, *arguments: Any) -> Turn | Working:
         await self._opened()
-        pending = self._inbox.accept(parse(Message, arguments))
+        pending = self._inbox.accept(parse(Message, arguments), _task())
         return await self._turn_of(pending, _WAITING_SENDERS) or Working()
 
     @send.validator
@@ -44,15 +49,20 @@ class Handlers:
 
     @workflow.signal
     async def decide(self, *arguments: Any) -> None:
-        await self._opened()
+        if self._is_open:
+            self._receive(arguments)
+        else:
+            self._early_signals.append(arguments)
+
+    def _receive(self, arguments: Sequence[Any]) -> None:
         try:
             decision = parse(Decision, arguments)
         except ApplicationError as error:
-            self._inbox.receive(None, error.message)
+            self._inbox.receive(None, _task(), error.message)
             return
         if decision.decision_id is None:
             decision = decision.model_copy(update={"decision_id": f"signal-{workflow.uuid4().hex}"})
-        if not self._inbox.receive(decision):
+        if not self._inbox.receive(decision, _task()):
             workflow.logger.warning("Too many decisions are waiting, and one was dropped.")
 
     @workflow.update
@@ -68,6 +78,15 @@ class Handlers:
             return Verdict(refusal=ruling.refusal, turn=ruling.turn)
         turn = await self._turn_of(ruling.pending, _WAITING_CALLERS)
         return Verdict(refusal=ruling.refusal, turn=turn) if turn else Working()
+
+    @verdict.validator
+    def _check_verdict(self, *arguments: Any) -> None:
+        """Its signal may be yet to come in this task. A replay would see that first, but sees no refusal."""
+        info = workflow.info()
+        if self._is_open and info.run_id != info.original_execution_run_id:
+            decision = parse(Decision, arguments)
+            if not self._inbox.has_received(decision):
+                raise refuse(StillWorking, "This run has no such decision. Signal it, and ask again.")
 
     @workflow.update
     async def cancel(self, *arguments: Any) -> Verdict | Working:
@@ -110,6 +129,13 @@ class Handlers:
         if found.unfinished and not self._inbox.messages:
             self._inbox.resume(found.unfinished)
 
+    def _admit_callers(self) -> None:
+        """The signals that came with the start go ahead of its updates, which wait in `_opened`."""
+        for arguments in self._early_signals:
+            self._receive(arguments)
+        self._early_signals.clear()
+        self._is_open = True
+
     async def _opened(self) -> None:
         # A handler can be called before the run method, and so before the carried queue is back in place.
         if not self._is_open:
@@ -129,3 +155,8 @@ class Handlers:
             await workflow.wait_condition(lambda: is_over() or self._is_leaving)
         finally:
             self._callers -= 1
+
+
+def _task() -> int:
+    """Tells the current workflow task from all others of its run."""
+    return workflow.info().get_current_history_length()

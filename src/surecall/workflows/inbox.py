@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from temporalio.exceptions import ApplicationError
 
+from surecall.core.confirmation import may_decide
 from surecall.core.errors import ConversationBusy, InvalidMessage, MessageConflict, SurecallError, WrongUser
 from surecall.core.messages import Decision, Message, Principal, Refusal, Turn
 from surecall.core.model import describe
@@ -42,6 +43,8 @@ class Pending:
     arrival: int
     round: int = 0
     halt: Halt | None = None
+    task: int | None = None
+    """The workflow task that brought it, if it was one of this run's."""
     turn: Turn | None = None
     """What its sender can be told now: the final turn, or the open cards."""
     error: ApplicationError | None = None
@@ -96,8 +99,10 @@ class Inbox:
     def has_work(self) -> bool:
         return bool(self.messages or self.decisions)
 
-    def is_owner(self, principal: Principal) -> bool:
-        return (principal.tenant, principal.user) == (self.tenant, self.owner)
+    def is_for_open_card(self, decision: Decision) -> bool:
+        return decision.confirmation_id in self.shown and may_decide(
+            decision.principal, self.tenant, self.owner
+        )
 
     def check_sender(self, principal: Principal) -> None:
         if principal.tenant != self.tenant or self.owner not in (None, principal.user):
@@ -135,11 +140,11 @@ class Inbox:
                 return pending
         return None
 
-    def accept(self, message: Message) -> Pending:
+    def accept(self, message: Message, task: int) -> Pending:
         if known := self.check(message):
             return known
         self.arrivals += 1
-        self.messages.append(Pending(message, self.arrivals))
+        self.messages.append(Pending(message, self.arrivals, task=task))
         return self.messages[-1]
 
     def resume(self, message: Message) -> Pending:
@@ -158,24 +163,33 @@ class Inbox:
         pending.turn, pending.error = None, error
         self.messages.remove(pending)
 
-    def receive(self, decision: Decision | None, problem: str | None = None) -> bool:
+    def receive(self, decision: Decision | None, task: int, problem: str | None = None) -> bool:
         """False where a flood of signals has filled the queue. A decision on an open card still gets in."""
-        if decision and (self.ruling(decision) or self.is_waiting(decision)):
+        if decision and self.has_received(decision):
             return True
         queued = sum(len(it.model_dump_json().encode()) for it in self.decisions)
-        on_open_card = (
-            decision and decision.confirmation_id in self.shown and self.is_owner(decision.principal)
-        )
+        on_open_card = decision and self.is_for_open_card(decision)
         if queued > MAX_QUEUED_BYTES // (2 if on_open_card else 4):
             return False
-        self.arrivals += 1
+        arrival = self._arrive_first(task)
         traceparent = decision.traceparent if decision else None
         if decision and traceparent:  # It is the same decision, whichever request repeats it.
             decision = decision.model_copy(update={"traceparent": None})
         self.decisions.append(
-            Received(arrival=self.arrivals, decision=decision, problem=problem, traceparent=traceparent)
+            Received(arrival=arrival, decision=decision, problem=problem, traceparent=traceparent)
         )
         return True
+
+    def _arrive_first(self, task: int) -> int:
+        """The arrival number that is ahead of all the messages of `task`."""
+        overtaken = [it for it in self.messages if it.task == task]
+        for pending in overtaken:
+            pending.arrival += 1
+        self.arrivals += 1
+        return self.arrivals - len(overtaken)
+
+    def has_received(self, decision: Decision) -> bool:
+        return self.ruling(decision) is not None or self.is_waiting(decision)
 
     def is_waiting(self, decision: Decision) -> bool:
         return any(it.decision and _identity(it.decision) == _identity(decision) for it in self.decisions)
