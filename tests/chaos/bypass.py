@@ -1,15 +1,45 @@
-"""For the test that the harness can fail: commits as plain Temporal activities, retried on any error."""
+"""To show that the harness can fail: workers with a safeguard taken out."""
 
-from surecall.activities import actions
+from temporalio import workflow
+
+from surecall.activities import attempts, decisions, recovery
 from surecall.activities.guards import context_of
+from surecall.core import keys
 from surecall.core.confirmation import CardState
 from surecall.core.results import Result
+from surecall.tools import Tool
+from surecall.tools.invocation import StartingGate
+from surecall.workflows import Conversation
 
 
-def the_ledger():
-    async def carry_out(run, check, *_):
-        request = await check(run.tool)
-        receipt = await run.tool.commit(context_of(run.proposal, run.proposal.key), request.plan.stored)
+def the_ledger_and_the_workflow():
+    """Commits run as plain Temporal activities, retried on any error. Histories get an extra timer."""
+
+    async def sleep(*_):
+        await workflow.sleep(0.001)
+
+    async def carry_out(run, plan, *_):
+        receipt = await run.tool.commit(context_of(run.proposal, run.proposal.key), plan.stored)
         return await run.answer(Result(ok=True, summary="Done.", data=receipt), CardState.APPROVED)
 
-    actions.carry_out = carry_out
+    decisions.carry_out, Conversation.after_turn = carry_out, sleep
+
+
+def the_later_safeguards():
+    """The ledger stays, without what guards a write once it is claimed."""
+
+    async def nothing(*_):
+        pass
+
+    attempts.StartingGate = _OpenGate
+    keys.running_lock = lambda key: f"unseen {key}"
+    recovery._readmit = nothing
+    Tool.on_settled = nothing
+
+
+class _OpenGate(StartingGate):
+    def pass_through(self):
+        pass
+
+    def close(self):
+        return False

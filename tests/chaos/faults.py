@@ -1,8 +1,10 @@
 """The faults. Each makes one try, and says whether it really took effect; only then is it counted."""
 
 import asyncio
+import math
 import signal
-from contextlib import asynccontextmanager, nullcontext
+import time
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from datetime import timedelta
 from functools import partial
 from uuid import uuid4
@@ -18,6 +20,7 @@ from surecall.core.errors import Unavailable
 from surecall.core.steps import CONVERSATION
 from surecall.store.locks import LEASE
 from surecall.testing import faults as gemini
+from tests.chaos import operators, payouts
 from tests.chaos.fleet import within
 from tests.chaos.model import Outage
 
@@ -27,12 +30,28 @@ _WAIT_SECONDS = 10
 _RPC_TIMEOUT = timedelta(seconds=10)
 
 
+@contextmanager
+def _troubling(run, victim):
+    run.troubled_until[victim] = math.inf
+    yield
+    run.troubled_until[victim] = time.monotonic()
+
+
 @asynccontextmanager
 async def _a_worker(run):
     """One that no other fault is using. If it ends, a new one takes its place."""
     worker = await run.spare_workers.get()
-    yield worker
+    with _troubling(run, worker):
+        yield worker
     await run.spare_workers.put(await run.world.fleet.start() if worker.gone else worker)
+
+
+async def _trap(worker, **trap):
+    """None where no write has reached the trap. See `Worker.sprung`."""
+    number = worker.order(**trap)
+    if not await within(_WAIT_SECONDS, lambda: worker.sprung(number) is not None):
+        await worker.wake()
+    return worker.sprung(number)
 
 
 async def signal_worker(run, random, *, number, step):
@@ -41,12 +60,8 @@ async def signal_worker(run, random, *, number, step):
             return False
         if step is None:
             worker.signal(number)
-        else:
-            sprung = f"sprung {worker.order(step=step, signal=number)}"
-            if not await within(_WAIT_SECONDS, lambda: sprung in worker.said):
-                await worker.wake()
-                if sprung not in worker.said:
-                    return False
+        elif await _trap(worker, step=step, signal=number) is None:
+            return False
         run.world.note(f"worker {worker.pid} gets {number.name} at {step}")
         if number == signal.SIGSTOP:
             # The worst pause outlasts the lease just before the call: the worker wakes, and pays.
@@ -67,9 +82,11 @@ async def restart_temporal(run, random):
 
 
 async def restart_postgres(run, random):
-    await asyncio.to_thread(run.world.postgres.stop, random.choice(["immediate", "fast"]))
-    await asyncio.sleep(random.uniform(0, 2))
-    await asyncio.to_thread(run.world.postgres.start)
+    server = run.world.postgres
+    with _troubling(run, server):
+        await asyncio.to_thread(server.stop, random.choice(["immediate", "fast"]))
+        await asyncio.sleep(random.uniform(0, 2))
+        await asyncio.to_thread(server.start)
     return True
 
 
@@ -88,6 +105,108 @@ async def outlive_timeout(run, random, *, when):
 
 async def _worker_saw(run, event, hold):
     return bool(hold.order) and await within(2, lambda: run.world.fleet.heard(f"{event} {hold.order}"))
+
+
+async def starve_reads(run, random):
+    """Every thread that a worker has for reads hangs, until that worker has started a sync write."""
+    switch, world = f"reads-{uuid4().hex}", run.world
+    world.switches.turn_on(switch)
+    counting = asyncio.create_task(run.visit(lambda user: user.say(f"count the stock until {switch}")))
+
+    def has_paid():
+        return world.fleet.heard(f"paying despite {switch}")
+
+    def has_missed():
+        alive = (it for it in world.fleet.workers if not it.gone)
+        return counting.done() and not any(f"starved by {switch}" in it.said for it in alive)
+
+    await within(6 * _WAIT_SECONDS, lambda: has_paid() or has_missed())
+    world.switches.turn_off(switch)
+    await counting
+    return has_paid()
+
+
+async def starve_writes(run, random):
+    """A claimed write waits for a thread until past its timeout. Then it gets one, and must not start."""
+    switch, world = f"writes-{uuid4().hex}", run.world
+    if not (workers := [it for it in world.fleet.workers if "ready" in it.said and not it.gone]):
+        return False
+    worker = random.choice(workers)
+    world.switches.turn_on(switch)
+    worker.order(jam=switch)
+    await within(_WAIT_SECONDS, lambda: worker.gone or f"queued behind {switch}" in worker.said)
+    if is_queued := f"queued behind {switch}" in worker.said:
+        await asyncio.sleep(TOOL_TIMEOUT_SECONDS + 0.5)
+        run.jams.add(switch)
+    world.switches.turn_off(switch)
+    return is_queued and not worker.gone
+
+
+async def overrule_running_call(run, random):
+    """The gateway has not paid, so the operator calls the write failed. But its request is only slow."""
+    began, world = time.monotonic(), run.world
+    with world.bank.holding("before", tools=payouts.KEYLESS) as hold:
+        if not await within(_WAIT_SECONDS, lambda: hold.order):
+            return False
+        await asyncio.sleep(TOOL_TIMEOUT_SECONDS)
+        if not await operators.comes_to(run, hold.key, "unknown", _WAIT_SECONDS):
+            return False
+        if not await operators.give_verdict(run, hold.key, succeeded=False):
+            return True
+        hold.drop = True  # Whatever let the verdict through, it is made true.
+        callers = [it for it in world.fleet.workers if f"paying {hold.key}" in it.said]
+        # A worker that was dead, paused or cut off from the database could not say that it was running.
+        if not callers or any(run.troubled_until.get(it, 0) > began for it in (*callers, world.postgres)):
+            return False
+        run.diary.overruled.add(hold.key)
+        return True
+
+
+async def overrule_paused_worker(run, random):
+    """The operator calls a write failed once its worker's lease has lapsed. The worker wakes, and pays."""
+    async with _a_worker(run) as worker:
+        key = await _trap(worker, step="before_call", signal=signal.SIGSTOP, tools=payouts.KEYLESS)
+        if not key:
+            return False
+        run.world.note(f"worker {worker.pid} is paused before it pays {key}")
+        run.world.bank.spared.add(key)  # Only this worker can tell the ledger, so it must get its reply.
+        await asyncio.sleep(LEASE.total_seconds())
+        if is_overruled := await operators.give_verdict(run, key, succeeded=False):
+            run.diary.declared_failed.add(key)
+        await worker.wake()
+        await operators.comes_to(run, key, "succeeded", 6 * _WAIT_SECONDS)
+        return is_overruled
+
+
+async def resolve_lost_cancellation(run, random):
+    """The shop's code never learns that it has paid, so its books must follow the operator's verdict."""
+    with run.world.bank.holding("after", drop=True, tools=[payouts.SHOP_CANCEL]) as hold:
+        await within(_WAIT_SECONDS, lambda: hold.order)
+    if not (hold.order and await operators.comes_to(run, hold.key, "unknown", _WAIT_SECONDS)):
+        return False
+    (payment,) = run.world.bank.payments(key=hold.key)
+    refund = {"payment_id": payment.id, "order_id": hold.order, "amount": str(payment.amount)}
+    receipt = random.choice([None, {"order_id": hold.order, "refund": refund}])
+    return await operators.give_verdict(run, hold.key, succeeded=True, receipt=receipt)
+
+
+async def revoke_authorization(run, random):
+    """A `retry_safe` write's request is lost unpaid, and its user has meanwhile lost the right to it."""
+    world = run.world
+    with world.bank.holding("before", tools=payouts.RETRY_SAFE) as hold:
+        if not await within(_WAIT_SECONDS, lambda: hold.order):
+            return False
+        world.switches.turn_on(hold.order)
+        write = await operators.look_up(run, hold.key)
+        if (write.state, write.attempts) != ("in_flight", 1):  # A retry may have been authorized in time.
+            world.switches.turn_off(hold.order)
+            return False
+        hold.drop = True
+        run.diary.revoked.add(hold.key)
+    world.note(f"the right to {hold.order} is revoked, with {hold.key} unknown")
+    return await within(
+        _WAIT_SECONDS, lambda: world.fleet.heard(f"denied {hold.order}") or world.bank.payments(key=hold.key)
+    )
 
 
 async def fail_model(run, random, *, replies):
@@ -128,7 +247,7 @@ async def upset_workflow(run, random, *, act):
     with run.world.bank.holding(when) if when else nullcontext() as hold:
         if hold:
             await within(_WAIT_SECONDS, lambda: hold.order)
-        names = [hold.order and hold.order.partition("-")[0]] if hold else list(run.active)
+        names = [hold.order and payouts.owner_of(hold.order)] if hold else list(run.active)
         if not names or not (user := run.active.get(random.choice(names))):
             return False
         temporal = run.world.client.temporal
@@ -198,7 +317,19 @@ GROUPS = [
             for number in (signal.SIGKILL, signal.SIGSTOP)
             for step in (None, *STEPS)
         }
-        | {"SIGTERM at random": partial(signal_worker, number=signal.SIGTERM, step=None)},
+        | {
+            "SIGTERM at random": partial(signal_worker, number=signal.SIGTERM, step=None),
+            "verdict against a paused worker": overrule_paused_worker,
+        },
+    ),
+    (2, {"starved reads": starve_reads, "starved writes": starve_writes}),
+    (
+        2,
+        {
+            "verdict against a running call": overrule_running_call,
+            "verdict on a lost cancellation": resolve_lost_cancellation,
+            "authorization revoked": revoke_authorization,
+        },
     ),
     (1, {"Temporal restart": restart_temporal, "PostgreSQL restart": restart_postgres}),
     (

@@ -39,6 +39,7 @@ class Worker:
         self.gone = False
         self.dismissed = False
         self._line = line
+        self._sprung = []
         self._orders = itertools.count()
 
     def signal(self, number):
@@ -46,11 +47,21 @@ class Worker:
         os.kill(self.pid, number)
 
     def order(self, **trap):
-        """Set a trap in place of any other. Returns the order's ID."""
+        """Set a trap in place of any other, or a jam for the next sync write. Returns the order's ID."""
         number = next(self._orders)
         if not self.gone:
             self._line.write(json.dumps({"id": number, **trap}).encode() + b"\n")
         return number
+
+    def sprung(self, number):
+        """None until that trap has sprung. Then the write's key, at the steps where the worker gives it."""
+        start = f"sprung {number}:"
+        return next((it.removeprefix(start).strip() for it in self._sprung if it.startswith(start)), None)
+
+    def hear(self, event):
+        self.said.add(event)
+        if event.startswith("sprung"):
+            self._sprung.append(event)
 
     async def ended(self):
         await wait_for(f"worker {self.pid} to end", lambda: self.gone)
@@ -105,16 +116,15 @@ class Fleet:
         self.workers.append(worker)
         with suppress(ConnectionError, asyncio.CancelledError):
             async for event in reader:
-                worker.said.add(event.decode().strip())
+                worker.hear(event.decode().strip())
         worker.gone = True
         line.close()
 
 
 @asynccontextmanager
 async def fleet(folder, environment, **order):
-    inherited = {
-        name: value for name, value in os.environ.items() if not name.startswith(("SURECALL_", "TEMPORAL_"))
-    }
+    own = ("SURECALL_", "TEMPORAL_", "SHOP_")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(own)}
     parent = Child(
         [sys.executable, "-m", "tests.chaos.worker"],
         log=folder / "workers.log",

@@ -6,8 +6,11 @@ from collections import Counter, deque
 from dataclasses import dataclass
 
 from surecall.testing import call, held
+from tests.chaos import payouts
 
 _ASK = re.compile(r"refund (?P<amount>\S+) for (?P<order>\S+) with (?P<tool>\w+)")
+_COUNT = re.compile(r"count the stock until (\S+)")
+_SHELVES = 60
 _NEWS = re.compile(r"Done: Refund \S+ for ([\w-]+)")
 _MESSAGE_ID = re.compile(r"^\[([\w-]+)\]")
 LAST_WORDS = "are you still there?"
@@ -49,13 +52,16 @@ class Model:
         parts = [part for content in request.contents for part in content["parts"]]
         if LAST_WORDS in text:
             self.read |= Counter(it[1] for part in parts if (it := _MESSAGE_ID.match(part.get("text", ""))))
+        if (count := _COUNT.search(text)) and request.round == 0 and request.mode != "NONE":
+            return [call(payouts.HANGING_READ, switch=count[1], shelf=it) for it in range(_SHELVES)]
         ask = _ASK.search(text)
         if ask and request.mode != "NONE":
             is_new = request.round == 0 and ask["order"] not in _known_as_paid(parts)
             # A model may repeat a call that has just succeeded.
             stutters = STUTTER in text and request.round == 1 and request.results[0][1]["ok"]
             if is_new or stutters:
-                return call(f"prepare_{ask['tool']}", order_id=ask["order"], amount=ask["amount"])
+                amount = {} if ask["tool"] == payouts.SHOP_CANCEL else {"amount": ask["amount"]}
+                return call(f"prepare_{ask['tool']}", order_id=ask["order"], **amount)
         return f"Answer {next(self._answers)}."  # Numbered, so that a second turn cannot pass for the first.
 
 
@@ -63,7 +69,7 @@ def _known_as_paid(parts):
     orders, paid = {}, set()
     for part in parts:
         if proposed := part.get("functionCall"):
-            orders[proposed["id"]] = proposed["args"]["order_id"]
+            orders[proposed["id"]] = proposed["args"].get("order_id")
         elif (answer := part.get("functionResponse")) and answer["response"]["ok"]:
             paid.add(orders[answer["id"]])
         else:

@@ -24,7 +24,7 @@ class Resumed(NamedTuple):
 
 
 async def card_for(user, tool):
-    (card,) = (await user.say(f"refund 5.00 for {user.name}-0 with {tool}")).confirmations
+    (card,) = (await user.say(f"refund 5.00 for {payouts.order_of(user.name)} with {tool}")).confirmations
     return card
 
 
@@ -40,7 +40,7 @@ async def in_model_call(user, stack):
 
 async def in_commit(user, stack, tool, when="after"):
     """A task for the user's approval, whose payment waits at the gateway until `stack` closes."""
-    hold = stack.enter_context(user.world.bank.holding(when, order=f"{user.name}-0"))
+    hold = stack.enter_context(user.world.bank.holding(when, order=payouts.order_of(user.name)))
     turn = asyncio.create_task(user.decide(await card_for(user, tool)))
     await wait_for("the payment", lambda: hold.order)
     return turn
@@ -53,7 +53,8 @@ async def kill_and_resume(started):
         card = await card_for(users[0], payouts.KEYED)
         turns = [await in_model_call(users[1], stack)]
         turns += [
-            await in_commit(user, stack, tool) for user, tool in zip(users[2:], payouts.TOOLS, strict=True)
+            await in_commit(user, stack, tool)
+            for user, tool in zip(users[2:], payouts.OWN_TOOLS, strict=True)
         ]
         await started.fleet.start()
         killed_at = time.monotonic()
@@ -63,7 +64,7 @@ async def kill_and_resume(started):
             return Resumed(user, await turn, time.monotonic() - killed_at)
 
         ended = await asyncio.gather(*map(timed, users, [users[0].decide(card), *turns]))
-    cases = ["at an open card", "in a model call", *(f"in a {tool}" for tool in payouts.TOOLS)]
+    cases = ["at an open card", "in a model call", *(f"in a {tool}" for tool in payouts.OWN_TOOLS)]
     return dict(zip(cases, ended, strict=True))
 
 

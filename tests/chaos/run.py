@@ -4,12 +4,13 @@ import asyncio
 import itertools
 import time
 from collections import Counter, deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from tests.chaos import faults, operators, payouts
 from tests.chaos.fleet import PATIENCE_SECONDS, within
 from tests.chaos.oracle import Evidence
+from tests.chaos.replays import replay_all
 from tests.chaos.users import Diary, User
 from tests.chaos.world import world
 
@@ -30,9 +31,26 @@ class Plan:
     kinds: tuple = faults.KINDS
     tools: tuple = payouts.TOOLS
     tamper: str | None = None
+    seconds_to_settle: float = PATIENCE_SECONDS
 
 
-SHORT = Plan(refunds=40, each=1, users=24, minutes=8)
+SHORT = Plan(refunds=40, each=1, users=20, minutes=8)
+
+# Workers that lack the safeguard against each of these faults, and the violation that must then be found.
+UNGUARDED = {
+    "starved writes": "calls started after their timeout",
+    "verdict against a running call": "verdicts accepted against a running call",
+    "verdict on a lost cancellation": "errors in the shop's books",
+    "authorization revoked": "payments after a revocation",
+}
+SELF_CHECK = replace(
+    SHORT,
+    refunds=1,
+    users=6,
+    kinds=tuple(UNGUARDED),
+    tamper="tests.chaos.bypass:the_later_safeguards",
+    seconds_to_settle=0,
+)
 
 
 class Run:
@@ -43,6 +61,10 @@ class Run:
         self.active = {}
         self.spare_workers = asyncio.Queue()
         self.struck = Counter()
+        self.troubled_until = {}
+        """When a fault last let go of a worker, or of PostgreSQL."""
+        self.jams = set()
+        """The jams of a worker's threads that held up a write until past its timeout."""
         self._deadline = time.monotonic() + plan.minutes * 60
 
     @property
@@ -96,17 +118,21 @@ class Run:
 
     async def _converse(self):
         while not self.is_over:
-            number = len(self.users)
-            user = User(self.world, self.diary, f"u{number}", self.plan.seed, streams=number % 2 == 1)
-            self.users.append(user)
-            self.active[user.name] = user
-            async with user.reader.following():
-                await user.surviving(self._refund_orders(user))
-            del self.active[user.name]
+            await self.visit(self._refund_orders)
+
+    async def visit(self, work):
+        """A new user opens a conversation, and does `work` in it."""
+        number = len(self.users)
+        user = User(self.world, self.diary, f"u{number}", self.plan.seed, streams=number % 2 == 1)
+        self.users.append(user)
+        self.active[user.name] = user
+        async with user.reader.following():
+            await user.surviving(work(user))
+        del self.active[user.name]
 
     async def _refund_orders(self, user):
         for number in itertools.takewhile(lambda _: not self.is_over, range(_ORDERS_IN_A_CONVERSATION)):
-            await user.want_refund(f"{user.name}-{number}", user.random.choice(self.plan.tools))
+            await user.want_refund(payouts.order_of(user.name, number), user.random.choice(self.plan.tools))
 
     async def calm(self):
         """Every conversation must answer once more, and the ledger gets time to settle what it can."""
@@ -118,12 +144,12 @@ class Run:
 
         await asyncio.gather(*(check_in(user) for user in self.users if user.name not in self.diary.stuck))
         await self.world.client.aclose()  # Its connections may date from before a restart.
-        deadline, earlier = time.monotonic() + PATIENCE_SECONDS, None
+        deadline, earlier = time.monotonic() + self.plan.seconds_to_settle, None
         while True:
             evidence = await self._evidence()
             # The records are read one after another, so only two like readings show one moment.
-            reading = (evidence.payments, evidence.ledger, evidence.operator_list)
-            if (reading == earlier and not evidence.overdue()) or time.monotonic() > deadline:
+            reading = (evidence.payments, evidence.ledger, evidence.operator_list, evidence.books)
+            if (reading == earlier and not evidence.is_catching_up()) or time.monotonic() > deadline:
                 return evidence
             earlier = reading
             await asyncio.sleep(0.5)
@@ -144,10 +170,12 @@ class Run:
             started.bank.payments(),
             started.bank.paid_at,
             await started.ledger(),
-            await operators.unknown_keys(started.client.records),
+            await operators.listed(started.client.records),
             started.model.read,
-            self.struck,
-            mishaps,
+            books=await started.shop.books(),
+            late_starts=[it for it in self.jams if started.fleet.heard(f"started behind {it}")],
+            faults=self.struck,
+            mishaps=mishaps,
         )
 
 
@@ -159,6 +187,10 @@ async def run(plan, folder):
         await running.storm()
         started.note("The faults are over.")
         evidence = await running.calm()
+        started.note("Every history is replayed.")
+        conversations = [user.chat.workflow_id for user in running.users if user.messages]
+        evidence.replayed, evidence.unreplayable = await replay_all(started.client.temporal, conversations)
+        started.note("The run is over.")
     evidence.seconds = time.monotonic() - began
     (folder / "report.txt").write_text(f"{plan}\n{evidence.report()}\n")
     return evidence

@@ -13,10 +13,12 @@ async def test_every_kind_of_fault_leaves_every_promise_kept(tmp_path):
     assert set(evidence.faults) == set(faults.KINDS)
     assert len(evidence.diary.confirmed) >= SHORT.refunds
     assert evidence.diary.counts["events read as they happened"] > len(evidence.diary.sent)
+    assert evidence.books.payouts
+    assert evidence.replayed >= len({message.partition("-")[0] for message in evidence.diary.sent})
     assert any(row.doubted for row in evidence.ledger.values())
 
 
-async def test_without_the_ledger_the_harness_reports_duplicates(tmp_path):
+async def test_without_the_ledger_and_with_another_workflow_the_harness_reports_both(tmp_path):
     plan = Plan(
         refunds=3,
         each=1,
@@ -24,10 +26,11 @@ async def test_without_the_ledger_the_harness_reports_duplicates(tmp_path):
         minutes=SHORT.minutes,
         kinds=("reply dropped",),
         tools=(payouts.BLIND,),
-        tamper="tests.chaos.bypass:the_ledger",
+        tamper="tests.chaos.bypass:the_ledger_and_the_workflow",
     )
 
     evidence = await run(plan, tmp_path)
 
-    assert {"duplicates", "payments missing from the ledger"} <= set(evidence.broken())
+    expected = {"duplicates", "payments missing from the ledger", "histories that do not replay"}
+    assert expected <= set(evidence.broken())
     assert "VIOLATION, duplicates" in (tmp_path / "report.txt").read_text()

@@ -8,11 +8,13 @@ import pytest
 
 from activities.gateway import Payment
 from tests.chaos import payouts
+from tests.chaos.operators import LATE_PAYMENT
 from tests.chaos.oracle import Evidence
+from tests.chaos.shop import Books
 from tests.chaos.users import Diary
 
-REFUND = ("u1-0", Decimal(5))
-PAYMENT = Payment(id="p1", key="k1", reference="k1", tenant="acme", order_id="u1-0", amount=5)
+REFUND = ("ORD_U1_0", Decimal(5))
+PAYMENT = Payment(id="p1", key="k1", reference="k1", tenant="acme", order_id="ORD_U1_0", amount=5)
 
 
 def row(state, tool=payouts.BLIND):
@@ -21,7 +23,14 @@ def row(state, tool=payouts.BLIND):
 
 def one_good_refund():
     diary = Diary(sent={"u1-m0"}, answered={"u1-m0"}, approved_at={REFUND: 1})
-    return Evidence(diary, [PAYMENT], {"p1": 2}, {"k1": row("succeeded")}, {"k1"}, Counter(["u1-m0"]))
+    return Evidence(diary, [PAYMENT], {"p1": 2}, {"k1": row("succeeded")}, {"k1": []}, Counter(["u1-m0"]))
+
+
+def one_good_cancellation():
+    evidence = one_good_refund()
+    evidence.ledger["k1"] = row("succeeded", payouts.SHOP_CANCEL)
+    evidence.books = Books({"ORD_U1_0": ("cancelled", 500)}, {"k1": ("ORD_U1_0", 500)})
+    return evidence
 
 
 @pytest.mark.parametrize(
@@ -30,6 +39,14 @@ def one_good_refund():
         ("duplicates", lambda it: it.payments.append(PAYMENT)),
         ("unconfirmed payments", lambda it: it.diary.approved_at.clear()),
         ("unconfirmed payments", lambda it: it.diary.approved_at.update({REFUND: 3})),
+        ("payments after a revocation", lambda it: it.diary.revoked.add("k1")),
+        ("calls started after their timeout", lambda it: it.late_starts.append("jam")),
+        ("verdicts accepted against a running call", lambda it: it.diary.overruled.add("k2")),
+        ("late payments with no incident", lambda it: it.diary.declared_failed.add("k1")),
+        ("false incidents", lambda it: it.operator_list.update(k1=[LATE_PAYMENT])),
+        ("false incidents", lambda it: it.operator_list.update(k1=["on_settled_failed"])),
+        ("histories that do not replay", lambda it: it.unreplayable.append("u1")),
+        ("unknowns left unreconciled", lambda it: it.ledger.update(k1=row("unknown", payouts.SHOP_REFUND))),
         ("payments missing from the ledger", lambda it: it.ledger.update(k1=row("failed"))),
         ("ledger successes with no payment", lambda it: it.payments.clear()),
         ("outcomes misreported to the user", lambda it: it.diary.told["k1"].add("failed")),
@@ -52,3 +69,42 @@ def test_a_spoiled_record_breaks_its_rule_and_no_other(rule, spoil):
     spoil(evidence)
 
     assert list(evidence.broken()) == [rule]
+
+
+@pytest.mark.parametrize(
+    ("error", "books"),
+    [
+        ("no payout for k1", Books({"ORD_U1_0": ("cancelled", 0)})),
+        ("no such payment", Books({"ORD_U1_0": ("cancelled", 600)}, {"k1": ("ORD_U1_0", 600)})),
+        ("1000 cents are refunded", Books({"ORD_U1_0": ("cancelled", 1000)}, {"k1": ("ORD_U1_0", 500)})),
+        ("it is pending", Books({"ORD_U1_0": ("pending", 500)}, {"k1": ("ORD_U1_0", 500)})),
+        ("it is cancelled", Books({"ORD_U1_1": ("cancelled", 0)})),
+    ],
+)
+def test_books_that_disagree_with_the_gateway_or_the_ledger_are_wrong(error, books):
+    evidence = one_good_cancellation()
+    assert evidence.broken() == {}
+
+    evidence.books = books
+
+    ((rule, (case,)),) = evidence.broken().items()
+    assert (rule, error in case) == ("errors in the shop's books", True)
+
+
+def test_the_books_may_wait_for_a_write_that_is_unknown():
+    evidence = one_good_cancellation()
+    evidence.ledger["k1"].state, evidence.books = "unknown", Books({"ORD_U1_0": ("pending", 0)})
+    assert evidence.broken() == {}
+
+
+def test_a_late_payment_excuses_only_itself():
+    evidence = one_good_refund()
+    evidence.payments.append(PAYMENT.model_copy(update={"key": "k2"}))
+    evidence.ledger["k2"], evidence.operator_list["k2"] = row("succeeded"), [LATE_PAYMENT]
+    evidence.diary.declared_failed.add("k2")
+    evidence.diary.told["k2"].add("failed")
+    assert evidence.broken() == {}
+
+    evidence.payments.append(evidence.payments[-1])
+
+    assert list(evidence.broken()) == ["duplicates"]

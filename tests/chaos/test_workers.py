@@ -39,7 +39,7 @@ async def events_of(user, kind):
 
 
 def payments_to(user):
-    return [it for it in user.world.bank.payments() if it.order_id == f"{user.name}-0"]
+    return [it for it in user.world.bank.payments() if it.order_id == payouts.order_of(user.name)]
 
 
 async def test_a_killed_workers_conversations_resume_through_heartbeats_and_lapsed_leases(started):

@@ -38,6 +38,14 @@ class Diary:
     """The states that users were shown for each idempotency key."""
     misread: list = field(default_factory=list)
     """What was wrong with a conversation's events."""
+    revoked: set = field(default_factory=set)
+    """The keys whose first request was lost, and whose user lost the right to the order before any retry."""
+    declared_failed: set = field(default_factory=set)
+    """The keys that the operator called failed while a paused worker was about to pay them."""
+    incidents_seen: set = field(default_factory=set)
+    """Those that the operator has found in the list since, and may have acknowledged."""
+    overruled: set = field(default_factory=set)
+    """The keys that the operator could call failed while a healthy worker was running their call."""
     stuck: dict = field(default_factory=dict)
     counts: Counter = field(default_factory=Counter)
 
@@ -59,6 +67,9 @@ class User:
         self.decisions = []
 
     async def want_refund(self, order, tool):
+        self.world.bank.tools[order] = tool
+        if tool in payouts.SHOP_TOOLS:
+            await self.world.shop.place(order, self.principal)
         ask = f"refund {self.random.randrange(100, 9_999) / 100:.2f} for {order} with {tool}"
         text = f"{ask} {STUTTER}" if self.random.random() < 0.1 else ask
         for _ in range(_TRIES_FOR_AN_ORDER):

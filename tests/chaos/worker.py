@@ -12,25 +12,45 @@ import pkgutil
 import socket
 import sys
 import threading
+import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 
+import httpx2
+from temporalio.worker._worker import load_default_build_id
+
+from activities.gateway import client as shop_gateway
 from surecall import Settings
-from surecall.activities import writer
+from surecall.activities import attempts
 from surecall.core.ledger import Event
 from surecall.gemini import Gemini, pricing
-from surecall.store import ledger
+from surecall.store import writes
 from surecall.store.database import Database
+from surecall.tools import Tool, invocation
 from surecall.worker.serving import run
 from tests.chaos import payouts
+from tests.chaos.switches import Switches
+
+# For each kind of work. Few, so that the calls of one model response can take all of a worker's.
+THREADS = 16
+
+_TOOL = ContextVar("tool")
+_QUEUED_BEHIND = ContextVar("queued_behind", default=None)
 
 
 class Probe(logging.Handler):
     """A worker's line to the harness: traps come in, and what happened goes out."""
 
-    def __init__(self, port):
+    def __init__(self, port, switches, timeout):
         super().__init__()
         self._line = socket.create_connection(("127.0.0.1", port))
+        self._switches = switches
+        self._timeout = timeout
         self._traps = {}
+        self._hanging_reads = []
+        self._jam = None
         self.tell(str(os.getpid()))
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -42,52 +62,106 @@ class Probe(logging.Handler):
             if str(record.msg).startswith(words):
                 self.tell(event)
 
-    def reach(self, step):
-        if trap := self._traps.pop(step, None):
-            self.tell(f"sprung {trap['id']}")
+    def reach(self, step, key=""):
+        trap = self._traps.get(step)
+        is_wanted = trap and ("tools" not in trap or _TOOL.get() in trap["tools"])
+        if is_wanted and self._traps.pop(step, None):
+            self.tell(f"sprung {trap['id']}: {key}")
             os.kill(os.getpid(), trap["signal"])
+
+    def committing(self, tool):
+        """Called once the write is claimed, and before its call waits for a thread."""
+        _TOOL.set(tool)
+        if tool in payouts.SHOP_TOOLS and (jam := self._jam):
+            self._jam = None
+            for _ in range(THREADS):  # As that many sync writes that hang.
+                invocation._THREADS["write"].submit(self._switches.wait_until_off, jam)
+            _QUEUED_BEHIND.set(jam)
+            self.tell(f"queued behind {jam}")
+
+    @contextmanager
+    def paying(self, key, order):
+        started, hanging = time.monotonic(), list(self._hanging_reads)
+        if jam := _QUEUED_BEHIND.get():
+            self.tell(f"started behind {jam}")
+        if len(hanging) == THREADS and _TOOL.get() in payouts.SHOP_TOOLS:
+            self.tell(f"paying despite {hanging[0]}")
+        self.tell(f"paying {key}")
+        self.reach("before_call", key)
+        try:
+            yield
+        except httpx2.TransportError:
+            self.tell(f"no reply {order}")
+            raise
+        self.reach("after_payment")
+        if time.monotonic() - started > self._timeout:
+            self.tell(f"outlived {order}")
+
+    def is_revoked(self, order):
+        if is_revoked := self._switches.is_on(order):
+            self.tell(f"denied {order}")
+        return is_revoked
+
+    def hang_in_read(self, switch):
+        self._hanging_reads.append(switch)
+        if len(self._hanging_reads) == THREADS:
+            self.tell(f"starved by {switch}")
+        self._switches.wait_until_off(switch)
+        self._hanging_reads.remove(switch)
 
     def _listen(self):
         for line in self._line.makefile():
             order = json.loads(line)
-            self._traps = {order["step"]: order} if "step" in order else {}
+            if "jam" in order:
+                self._jam = order["jam"]
+            else:
+                self._traps = {order["step"]: order} if "step" in order else {}
             self.tell(f"done {order['id']}")
 
 
 def wrap_steps(probe):
-    """`before_call` and `after_payment` are in the tool itself."""
-    claim, report, attempt = ledger.claim, ledger.report, writer.attempt
+    """`before_call` and `after_payment` are in the tools themselves."""
+    claim, record, call_and_record = writes.claim, writes.record, attempts.call_and_record
+    commit, pay = Tool.commit, shop_gateway.pay
 
-    def claiming(*arguments, **options):
-        if claimed := claim(*arguments, **options):
+    def claiming(*arguments):
+        if claimed := claim(*arguments):
             probe.reach("before_claim")  # The row is written, and its transaction is still open.
         return claimed
 
-    def reporting(tx, key, event, *arguments, **options):
-        entry = report(tx, key, event, *arguments, **options)
-        if event is Event.SUCCESS:
+    def recording(tx, seen, finding, *arguments):
+        recorded = record(tx, seen, finding, *arguments)
+        if finding.event is Event.SUCCESS:
             probe.reach("before_record")  # Likewise.
-        return entry
+        return recorded
 
-    async def then_reach(step, work):
-        if entry := await work:
-            probe.reach(step)
-        return entry
+    async def calling_and_recording(*arguments):
+        probe.reach("after_claim")
+        recorded = await call_and_record(*arguments)
+        probe.reach("after_record")
+        return recorded
 
-    async def attempting(runtime, tool, committing_claim, *arguments):
-        claimed = then_reach("after_claim", committing_claim)
-        return await then_reach("after_record", attempt(runtime, tool, claimed, *arguments))
+    async def committing(tool, *arguments):
+        probe.committing(tool.short_name)
+        return await commit(tool, *arguments)
 
-    ledger.claim, ledger.report, writer.attempt = claiming, reporting, attempting
+    def paying(key, tenant, order, amount):
+        with probe.paying(key, order):
+            return pay(key, tenant, order, amount)
+
+    writes.claim, writes.record = claiming, recording
+    attempts.call_and_record = calling_and_recording
+    Tool.commit, shop_gateway.pay = committing, paying
 
 
 def work(order):
     log = os.open(order["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(log, stream.fileno())
-    probe = Probe(order["port"])
+    probe = Probe(order["port"], Switches(order["switches"]), order["timeout"])
     logging.getLogger("surecall").addHandler(probe)
     wrap_steps(probe)
+    invocation._THREADS.update({lane: ThreadPoolExecutor(THREADS) for lane in invocation._THREADS})
     if order["tamper"]:
         pkgutil.resolve_name(order["tamper"])()
     run(payouts.agent(*order["gateways"], probe, order["timeout"]))
@@ -101,6 +175,7 @@ def preload():
     pricing.is_priced(settings.model)
     Gemini(settings)
     Database.from_settings(settings).close()
+    load_default_build_id()  # It reads every module, which can take seconds.
     gc.freeze()
 
 

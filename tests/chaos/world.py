@@ -6,6 +6,7 @@ import sqlite3
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,16 +20,19 @@ from surecall.store.database import Database
 from surecall.testing import GeminiStandIn, PostgresServer, TemporalServer
 from tests.chaos.fleet import PATIENCE_SECONDS, Fleet, fleet
 from tests.chaos.model import Model
+from tests.chaos.shop import Shop
+from tests.chaos.switches import Switches
 
 
 @dataclass(eq=False)
 class Hold:
-    """Keeps one request waiting at the gateway, before or after the money moves."""
+    """Keeps one request waiting at the gateway, before or after the money moves. `drop` then hangs up."""
 
     when: str
     drop: bool
-    wanted: str | None
+    wanted: Callable[[str], bool]
     order: str | None = None
+    key: str | None = None
     release: threading.Event = field(default_factory=threading.Event)
 
 
@@ -38,6 +42,10 @@ class Bank:
     def __init__(self):
         self.gateways = []
         self.paid_at = {}
+        self.tools = {}
+        """For each order, the tool that its user asks for."""
+        self.spared = set()
+        """The keys whose requests no hold may catch."""
         self._holds = deque()
         self._lock = threading.Lock()
 
@@ -46,7 +54,7 @@ class Bank:
         pay = gateway.pay
 
         def pay_unless_held(key, request):
-            self._wait("before", request.order_id)
+            self._wait("before", request.order_id, key)
             return pay(key, request)
 
         gateway.pay = pay_unless_held
@@ -58,9 +66,9 @@ class Bank:
         return [payment for gateway in self.gateways for payment in gateway.payments(key=key)]
 
     @contextmanager
-    def holding(self, when, *, drop=False, order=None):
-        """Catch the next request, or the next for `order`, until the block ends."""
-        hold = Hold(when, drop, order)
+    def holding(self, when, *, drop=False, order=None, tools=None):
+        """Catch the next request, or the next for `order` or from one of `tools`, until the block ends."""
+        hold = Hold(when, drop, lambda it: order in (None, it) and (not tools or self.tools.get(it) in tools))
         with self._lock:
             self._holds.append(hold)
         try:
@@ -72,14 +80,14 @@ class Bank:
 
     def _paid(self, payment):
         self.paid_at[payment.id] = time.monotonic()
-        self._wait("after", payment.order_id)
+        self._wait("after", payment.order_id, payment.key)
 
-    def _wait(self, when, order):
+    def _wait(self, when, order, key):
         with self._lock:
             free = (it for it in self._holds if (it.when, it.order) == (when, None))
-            if not (hold := next((it for it in free if it.wanted in (None, order)), None)):
+            if key in self.spared or not (hold := next((it for it in free if it.wanted(order)), None)):
                 return
-            hold.order = order
+            hold.key, hold.order = key, order
         hold.release.wait(PATIENCE_SECONDS)
         if hold.drop:
             raise DropReply
@@ -91,6 +99,8 @@ class World:
     postgres: PostgresServer
     temporal: TemporalServer
     bank: Bank
+    shop: Shop
+    switches: Switches
     model: Model
     gemini: GeminiStandIn
     client: Client
@@ -124,9 +134,15 @@ async def world(folder, *, tool_timeout, tamper=None, **settings):
         environment = {f"SURECALL_{name.upper()}": str(value) for name, value in (chosen | settings).items()}
         environment |= temporal.environment | gemini.environment | {"TEMPORAL_CONFIG_FILE": os.devnull}
         urls = [gateway.url for gateway in bank.gateways]
-        workers = await stack.enter_async_context(
-            fleet(folder, environment, gateways=urls, timeout=tool_timeout, tamper=tamper)
-        )
+        shop, switches = Shop(postgres.create_database()), Switches(folder / "switches")
+        environment |= {"SHOP_DATABASE_URL": shop.url, "SHOP_GATEWAY_URL": urls[0]}
+        order = {
+            "gateways": urls,
+            "switches": str(switches.folder),
+            "timeout": tool_timeout,
+            "tamper": tamper,
+        }
+        workers = await stack.enter_async_context(fleet(folder, environment, **order))
         with closing(Database(postgres.url())) as database:
             schema.upgrade(database)
         client = await connect(
@@ -138,7 +154,7 @@ async def world(folder, *, tool_timeout, tamper=None, **settings):
             runtime=Runtime(telemetry=TelemetryConfig(logging=None)),  # Or each restart floods the report.
         )
         stack.push_async_callback(client.aclose)
-        yield World(folder, postgres, temporal, bank, model, gemini, client, workers)
+        yield World(folder, postgres, temporal, bank, shop, switches, model, gemini, client, workers)
 
 
 async def _all_of(*work):
