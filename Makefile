@@ -7,7 +7,7 @@ INSTALLED := $(VENV)/.installed
 # Packages are installed without bytecode, and compiling them anew would cost each process seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: dev test live chaos bench lint constraints
+.PHONY: dev test pooler live chaos bench lint constraints
 
 dev: $(INSTALLED)
 	@$(BIN)/surecall dev $(ARGS)
@@ -19,6 +19,10 @@ test: $(INSTALLED)
 # Sends 16 requests to the real Gemini service, with your key.
 live: $(INSTALLED)
 	@$(BIN)/python -m tests.live.conformance
+
+# The ledger's tests and the short fault run, through PgBouncer in transaction mode.
+pooler: $(INSTALLED)
+	$(BIN)/pytest --pgbouncer tests/ledger tests/chaos/test_faults.py $(ARGS)
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -8,7 +8,6 @@ from typing import Any, Self
 from pydantic_core import to_json
 
 from surecall.activities import planning
-from surecall.activities.answering import result_of
 from surecall.core import answers, endings, keys, setbacks, showing
 from surecall.core.budget import Spend
 from surecall.core.events import CallEvent, Event, MessageEvent, TurnEvent
@@ -19,6 +18,7 @@ from surecall.core.schedule import critical_path
 from surecall.core.scrub import scrub_text
 from surecall.gemini import wire
 from surecall.store import audit, calls, files, labels, notices, speech, transcript
+from surecall.store.answering import result_of
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.records import Standing, StepState, StoredPlan

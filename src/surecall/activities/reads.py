@@ -2,11 +2,11 @@
 
 from surecall.activities import leases
 from surecall.activities.execution import Execution, execute, find_new_call
-from surecall.activities.faults import Refused
 from surecall.activities.guards import admit, context_of, limited
 from surecall.activities.runtime import Runtime
 from surecall.activities.shaping import shape
 from surecall.core import answers
+from surecall.core.faults import Refused
 from surecall.core.results import Result
 from surecall.core.steps import CallOutcome, CallRequest
 from surecall.store import calls

@@ -9,12 +9,12 @@ from surecall.activities import judge, planning
 from surecall.activities.asking import Asked, Question, ask
 from surecall.activities.checking import Check, Delivery
 from surecall.activities.draft import Draft
-from surecall.activities.faults import ToolFault
 from surecall.activities.guards import limited
 from surecall.activities.runtime import Runtime, reads_of, stack_of
 from surecall.core import compaction, endings
 from surecall.core.budget import Budget, Spend
 from surecall.core.errors import Rejected
+from surecall.core.faults import ToolFault
 from surecall.core.model import JsonObject
 from surecall.core.modes import Mode, mode_for_round
 from surecall.core.scrub import scrub, scrub_text

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from temporalio import activity
 
 from surecall.activities import leases
-from surecall.activities.answering import close_unanswered
 from surecall.activities.draft import Draft, digest_of
 from surecall.activities.memory import Fresh
 from surecall.activities.rounds import CompactFirst, Round
@@ -16,6 +15,7 @@ from surecall.core.errors import InvalidMessage, MessageConflict, UnknownAgent, 
 from surecall.core.messages import Message, Write
 from surecall.core.steps import Found, ModelRequest, Step
 from surecall.store import calls, cards, files, notices, transcript
+from surecall.store.answering import close_unanswered
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.records import StoredPlan

@@ -10,10 +10,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
 
-from surecall.activities.faults import Refused
 from surecall.core import answers
 from surecall.core.context import Context
 from surecall.core.errors import HandOff, Rejected
+from surecall.core.faults import Refused
 from surecall.core.model import Json
 from surecall.core.outcome import Outcome
 from surecall.evals.cases import Stub

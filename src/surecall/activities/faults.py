@@ -1,3 +1,0 @@
-from surecall.core.faults import Refused, ToolFault
-
-__all__ = ["Refused", "ToolFault"]
