@@ -12,11 +12,11 @@ from collections.abc import Awaitable
 from pathlib import Path
 
 from surecall import Agent, File
-from surecall.core.attachments import MAX_FILE_BYTES
-from surecall.core.keyring import Keyring
+from surecall.api.files import MAX_FILE_BYTES
+from surecall.devserver.processes import Child
+from surecall.keyring import Keyring
 from surecall.testing import PostgresServer, TemporalServer, delayed
 from surecall.testing.harness import Harness, harness
-from surecall.testing.processes import Child
 
 agent = Agent("reader", instructions="Describe what you are sent.")
 

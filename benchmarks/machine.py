@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.contenders import Contender
-from surecall.testing.binaries import postgres_binaries, temporal_binary
+from surecall.devserver.binaries import postgres_binaries, temporal_binary
 
 
 def describe(contenders: Sequence[Contender]) -> dict[str, str]:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from benchmarks import retail, shop
 from benchmarks.journal import Journal
 from benchmarks.scripts import Round, Turn, texts_of
-from surecall.activities import compact
+from surecall.activities.model import compaction
+from surecall.devserver.standin.replies import Pause
 from surecall.testing import Call, GeminiStandIn, Scripted, StandInRequest, delayed
-from surecall.testing.standin.replies import Pause
 
 SIGNATURE_BYTES = 900
 PIECE_CHARACTERS, PIECE_SECONDS = 400, 0.05
@@ -21,7 +21,7 @@ requests = Journal.of_this_process("model")
 
 def respond(request: StandInRequest) -> Scripted:
     arrived = time.monotonic()
-    if request.instructions == compact.INSTRUCTIONS:
+    if request.instructions == compaction.INSTRUCTIONS:
         requests.add(SUMMARY_TAG, 0, len(request.contents), arrived)
         return "The customer asked after many orders, and each was looked up and settled. " * 40
     turn = Turn.of(request.user_text)

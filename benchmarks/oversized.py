@@ -14,9 +14,9 @@ import psutil
 
 from benchmarks.report import figure, table
 from surecall import Agent, anyone
+from surecall.devserver.temporal import TemporalServer
 from surecall.testing import call
 from surecall.testing.harness import Harness, harness
-from surecall.testing.temporal import TemporalServer
 
 MEGABYTE = 10**6
 HEADROOM = 150 * MEGABYTE

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from benchmarks import retail, shop
-from surecall.core.model import Json
-from surecall.core.steps import MAX_CALLS_IN_RESPONSE
+from surecall.base import Json
+from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
 
 MODEL_DELAY_SECONDS = 2.0
 FIRST_TOKEN_SECONDS = 0.2

@@ -19,10 +19,10 @@ from benchmarks.journal import FOLDER, Journal
 from benchmarks.retail import CORPUS
 from benchmarks.workers.common import CLIENT_OPTIONS, PROFILE, TOOLS
 from surecall import Client, Settings, connect
+from surecall.devserver.processes import Child, free_port
 from surecall.store import schema
 from surecall.store.database import Database
 from surecall.testing import PostgresServer, TemporalServer
-from surecall.testing.processes import Child, free_port
 
 _SETTINGS = ("SURECALL_", "TEMPORAL_", "GEMINI_", "GOOGLE_")
 # Compiling its imports would add to a worker's memory, and only some installers do that ahead of time.

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 import pytest
 import sqlalchemy as sa
 
-from surecall.testing.postgres import PostgresServer, _unprivileged_account
-from surecall.testing.processes import LOOPBACK, Child, free_port
+from surecall.devserver.postgres import PostgresServer, _unprivileged_account
+from surecall.devserver.processes import LOOPBACK, Child, free_port
 
 
 def on_port(url, port):

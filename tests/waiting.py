@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from surecall.client import watch
+from surecall.client import watchdog
 
 
 async def until(condition, seconds=60):
@@ -24,10 +24,10 @@ async def until(condition, seconds=60):
 def diagnosed(error, match=None):
     """As `pytest.raises`, with a client that looks for the cause of a delay without waiting seconds first."""
     with pytest.MonkeyPatch.context() as patch, pytest.raises(error, match=match):
-        patch.setattr(watch, "_LOOK_EVERY_SECONDS", 0.5)
-        if error is watch.NoWorker:  # Only then is nobody there whose slow answer could be missed.
-            patch.setattr(watch, "_PROBE_AFTER_SECONDS", 0.5)
-            patch.setattr(watch, "_PROBE_TIMEOUT", timedelta(seconds=1))
+        patch.setattr(watchdog, "_LOOK_EVERY_SECONDS", 0.5)
+        if error is watchdog.NoWorker:  # Only then is nobody there whose slow answer could be missed.
+            patch.setattr(watchdog, "_PROBE_AFTER_SECONDS", 0.5)
+            patch.setattr(watchdog, "_PROBE_TIMEOUT", timedelta(seconds=1))
         yield
 
 

@@ -3,7 +3,7 @@
 import sys
 
 from benchmarks.workers.common import AGENT
-from surecall.server.running import run
+from surecall.server.uvicorn_server import run
 
 if __name__ == "__main__":
     run([AGENT], "127.0.0.1", int(sys.argv[1]))

@@ -10,7 +10,7 @@ from benchmarks.report import figure, table, verdict
 from benchmarks.scripts import Turn
 from benchmarks.stage import Venue, staged
 from benchmarks.workloads import WORKLOADS, p95, warm_up
-from surecall.core import steps
+from surecall.workflows import payloads
 
 _HEADER = ("Measure", "Figure", "Target", "Result")
 _MAX_SLOWING = 1.25
@@ -30,7 +30,7 @@ async def long_conversation(venue: Venue, surecall: Contender, count: int) -> st
     half = count // 2
     first, second = (sum(each.seconds for each in part) for part in (played[:half], played[-half:]))
     slowing, largest = second / first, max(run.size for run in runs) / 1e6
-    compactions = sum(run.activities.count(steps.COMPACT) for run in runs)
+    compactions = sum(run.activities.count(payloads.COMPACT) for run in runs)
     return table(
         _HEADER,
         [

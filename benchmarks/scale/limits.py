@@ -11,12 +11,12 @@ from benchmarks.scripts import Turn
 from benchmarks.stage import Stage, Venue, staged
 from benchmarks.workers.with_surecall import shop_agent
 from benchmarks.workloads import WORKLOADS, warm_up
-from surecall.core.errors import ConversationBusy, DefinitionError, InvalidMessage, SurecallError
-from surecall.core.messages import MAX_MESSAGE_CHARACTERS, MAX_WORKFLOW_ID_BYTES
-from surecall.core.steps import MAX_CALLS_IN_RESPONSE
+from surecall.api.errors import ConversationBusy, DefinitionError, InvalidMessage, SurecallError
+from surecall.api.messages import MAX_MESSAGE_CHARACTERS, MAX_WORKFLOW_ID_BYTES
 from surecall.tools import arguments
 from surecall.tools.agent import MAX_DECLARATIONS
 from surecall.workflows.inbox import MAX_QUEUED_MESSAGES
+from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
 
 
 async def refusals(venue: Venue, surecall: Contender) -> str:

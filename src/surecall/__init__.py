@@ -3,12 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from surecall.client import Client, connect
-    from surecall.client.blocking import BlockingChat, BlockingClient, connect_blocking
-    from surecall.core.attachments import File, FileRef
-    from surecall.core.budget import Budget
-    from surecall.core.context import Context
-    from surecall.core.errors import (
+    from surecall.api.context import Context
+    from surecall.api.errors import (
         ConfigurationError,
         ConfirmationRefused,
         DefinitionError,
@@ -17,10 +13,14 @@ if TYPE_CHECKING:
         Rejected,
         SurecallError,
     )
-    from surecall.core.messages import Confirmation, Principal, Turn
-    from surecall.core.modes import Mode
-    from surecall.core.outcome import Outcome
-    from surecall.core.progress import Progress
+    from surecall.api.files import File, FileRef
+    from surecall.api.messages import Confirmation, Principal, Turn
+    from surecall.api.mode import Mode
+    from surecall.api.outcome import Outcome
+    from surecall.client import Client, connect
+    from surecall.client.blocking import BlockingChat, BlockingClient, connect_blocking
+    from surecall.rules.budget import Budget
+    from surecall.rules.progress import Progress
     from surecall.settings import Settings
     from surecall.tools import Agent, Hidden, Masked, McpError, McpServer, Plain, Range, Retry, Sum, anyone
     from surecall.worker import App, SurecallPlugin
@@ -32,34 +32,34 @@ _LOADED_ON_USE = {
     "App": "worker",
     "BlockingChat": "client.blocking",
     "BlockingClient": "client.blocking",
-    "Budget": "core.budget",
+    "Budget": "rules.budget",
     "Client": "client",
-    "ConfigurationError": "core.errors",
-    "Confirmation": "core.messages",
-    "ConfirmationRefused": "core.errors",
-    "Context": "core.context",
-    "DefinitionError": "core.errors",
-    "File": "core.attachments",
-    "FileRef": "core.attachments",
-    "HandOff": "core.errors",
+    "ConfigurationError": "api.errors",
+    "Confirmation": "api.messages",
+    "ConfirmationRefused": "api.errors",
+    "Context": "api.context",
+    "DefinitionError": "api.errors",
+    "File": "api.files",
+    "FileRef": "api.files",
+    "HandOff": "api.errors",
     "Hidden": "tools",
     "Masked": "tools",
     "McpError": "tools",
     "McpServer": "tools",
-    "Mode": "core.modes",
-    "NotApplied": "core.errors",
-    "Outcome": "core.outcome",
+    "Mode": "api.mode",
+    "NotApplied": "api.errors",
+    "Outcome": "api.outcome",
     "Plain": "tools",
-    "Principal": "core.messages",
-    "Progress": "core.progress",
+    "Principal": "api.messages",
+    "Progress": "rules.progress",
     "Range": "tools",
-    "Rejected": "core.errors",
+    "Rejected": "api.errors",
     "Retry": "tools",
     "Settings": "settings",
     "Sum": "tools",
-    "SurecallError": "core.errors",
+    "SurecallError": "api.errors",
     "SurecallPlugin": "worker",
-    "Turn": "core.messages",
+    "Turn": "api.messages",
     "anyone": "tools",
     "connect": "client",
     "connect_blocking": "client.blocking",

@@ -1,6 +1,6 @@
 """The errors that a backend can catch."""
 
-from surecall.core.errors import (
+from surecall.api.errors import (
     ConfigurationError,
     ConfirmationRefused,
     ConversationBusy,

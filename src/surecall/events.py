@@ -1,6 +1,6 @@
 """What `Chat.stream`, `Chat.stream_decision` and `Chat.events` yield."""
 
-from surecall.core.events import (
+from surecall.api.events import (
     CallEvent,
     ClosedEvent,
     ConfirmationEvent,

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from surecall.core.errors import ConfigurationError
-from surecall.core.keyring import Keyring
+from surecall.api.errors import ConfigurationError
+from surecall.keyring import Keyring
 
 ThinkingLevel = Literal["minimal", "low", "medium", "high", "xhigh"]
 

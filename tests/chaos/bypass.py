@@ -2,11 +2,11 @@
 
 from temporalio import workflow
 
-from surecall.activities import attempts, decisions, recovery
-from surecall.activities.guards import context_of
-from surecall.core import keys
-from surecall.core.confirmation import CardState
-from surecall.core.results import Result
+from surecall.activities.calls import decide, recover, write_attempt
+from surecall.activities.calls.guards import context_of
+from surecall.api.messages import CardState
+from surecall.rules import idempotency
+from surecall.rules.result import Result
 from surecall.tools import Tool
 from surecall.tools.invocation import StartingGate
 from surecall.workflows import Conversation
@@ -22,7 +22,7 @@ def the_ledger_and_the_workflow():
         receipt = await run.tool.commit(context_of(run.proposal, run.proposal.key), plan.stored)
         return await run.answer(Result(ok=True, summary="Done.", data=receipt), CardState.APPROVED)
 
-    decisions.carry_out, Conversation.after_turn = carry_out, sleep
+    decide.carry_out, Conversation.after_turn = carry_out, sleep
 
 
 def the_later_safeguards():
@@ -31,9 +31,9 @@ def the_later_safeguards():
     async def nothing(*_):
         pass
 
-    attempts.StartingGate = _OpenGate
-    keys.running_lock = lambda key: f"unseen {key}"
-    recovery._readmit = nothing
+    write_attempt.StartingGate = _OpenGate
+    idempotency.running_lock = lambda key: f"unseen {key}"
+    recover._readmit = nothing
     Tool.on_settled = nothing
 
 

@@ -16,10 +16,10 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
-from surecall.core.errors import Unavailable
-from surecall.core.steps import CONVERSATION
+from surecall.api.errors import Unavailable
 from surecall.store.locks import LEASE
 from surecall.testing import faults as gemini
+from surecall.workflows.payloads import CONVERSATION
 from tests.chaos import operators, payouts
 from tests.chaos.fleet import within
 from tests.chaos.model import Outage

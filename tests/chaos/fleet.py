@@ -9,12 +9,11 @@ import subprocess
 import sys
 import time
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 
-from surecall.testing.processes import LOOPBACK, Child
+from surecall.devserver.processes import LOOPBACK, Child
+from tests.paths import ROOT
 
 PATIENCE_SECONDS = 240
-_ROOT = Path(__file__).parents[2]
 
 
 async def within(seconds, condition):
@@ -128,7 +127,7 @@ async def fleet(folder, environment, **order):
     parent = Child(
         [sys.executable, "-m", "tests.chaos.worker"],
         log=folder / "workers.log",
-        cwd=_ROOT,
+        cwd=ROOT,
         env=inherited | environment,
         stdin=subprocess.PIPE,
         bufsize=0,

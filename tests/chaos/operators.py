@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
-from surecall.core.errors import DatabaseUnavailable, LedgerError
+from surecall.api.errors import DatabaseUnavailable, LedgerError
 from tests.chaos.fleet import PATIENCE_SECONDS, within
 from tests.chaos.users import TENANT
 

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import aclosing, asynccontextmanager, suppress
 
-from surecall.core.errors import Unavailable, UnknownConversation
+from surecall.api.errors import Unavailable, UnknownConversation
 from tests.fuzz.agreement import assert_events_agree, everything_of
 
 

@@ -7,8 +7,8 @@ from datetime import timedelta
 
 import pytest
 
-from surecall.core.steps import COMMIT, HEARTBEAT_TIMEOUT_SECONDS, REVIEW_DECISION
 from surecall.store.locks import LEASE
+from surecall.workflows.payloads import COMMIT, HEARTBEAT_TIMEOUT_SECONDS, REVIEW_DECISION
 from tests.chaos import payouts, resume
 from tests.chaos.fleet import PATIENCE_SECONDS, wait_for
 from tests.chaos.users import Diary, User

@@ -9,13 +9,13 @@ from datetime import timedelta
 from decimal import Decimal
 
 from surecall import ConfirmationRefused, Principal, SurecallError
-from surecall.core.errors import Unavailable
-from surecall.core.messages import Decision
+from surecall.api.errors import Unavailable
+from surecall.api.messages import Decision
 from tests.chaos import payouts
 from tests.chaos.fleet import PATIENCE_SECONDS
 from tests.chaos.model import LAST_WORDS, STUTTER
 from tests.chaos.readers import Reader
-from tests.streaming.support import drained
+from tests.client.streaming.support import drained
 
 TENANT = "acme"
 _REQUEST_TIMEOUT = timedelta(seconds=45)

@@ -23,10 +23,10 @@ from temporalio.worker._worker import load_default_build_id
 
 from activities.gateway import client as shop_gateway
 from surecall import Settings
-from surecall.activities import attempts
-from surecall.core.ledger import Event
+from surecall.activities.calls import write_attempt
 from surecall.gemini import Gemini, pricing
-from surecall.store import writes
+from surecall.rules.ledger import Event
+from surecall.store import write_transactions
 from surecall.store.database import Database
 from surecall.tools import Tool, invocation
 from surecall.worker.serving import run
@@ -121,7 +121,11 @@ class Probe(logging.Handler):
 
 def wrap_steps(probe):
     """`before_call` and `after_payment` are in the tools themselves."""
-    claim, record, call_and_record = writes.claim, writes.record, attempts.call_and_record
+    claim, record, call_and_record = (
+        write_transactions.claim,
+        write_transactions.record,
+        write_attempt.call_and_record,
+    )
     commit, pay = Tool.commit, shop_gateway.pay
 
     def claiming(*arguments):
@@ -149,8 +153,8 @@ def wrap_steps(probe):
         with probe.paying(key, order):
             return pay(key, tenant, order, amount)
 
-    writes.claim, writes.record = claiming, recording
-    attempts.call_and_record = calling_and_recording
+    write_transactions.claim, write_transactions.record = claiming, recording
+    write_attempt.call_and_record = calling_and_recording
     Tool.commit, shop_gateway.pay = committing, paying
 
 

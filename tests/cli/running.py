@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from activities.gateway.server import Gateway
-from surecall.testing.processes import Child, free_port
+from surecall.devserver.processes import Child, free_port
 
 SURECALL = Path(sys.executable).with_name("surecall")
 WHO = ("--tenant", "acme", "--user", "u1")

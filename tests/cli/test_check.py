@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from surecall.cli import main
+from tests.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 APP = '''
 from surecall import Agent, anyone
 

@@ -4,9 +4,9 @@ import secrets
 import httpx2
 import pytest
 
-from surecall.core.keyring import Keyring
+from surecall.devserver.processes import free_port
+from surecall.keyring import Keyring
 from surecall.server.codec import MAX_BODY_BYTES, codec_app, listening
-from surecall.testing.processes import free_port
 from tests.cli.running import Running, surecall
 
 KEYS, TOKEN, UI = Keyring.generate(), secrets.token_hex(16), "http://localhost:8233"

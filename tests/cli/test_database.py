@@ -4,11 +4,11 @@ from contextlib import closing
 
 import pytest
 
-from surecall.core.keyring import Keyring
+from surecall.devserver.processes import free_port
+from surecall.keyring import Keyring
 from surecall.store import schema
 from surecall.store.database import Database
-from surecall.testing.processes import free_port
-from tests.operations.support import CommandLine
+from tests.admin.support import CommandLine
 
 
 async def test_upgrade_says_what_it_did(database_url, monkeypatch, capsys):

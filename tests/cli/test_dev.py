@@ -17,10 +17,10 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from surecall.devserver.processes import is_free
 from surecall.testing import GeminiStandIn, call
-from surecall.testing.processes import is_free
+from tests.activities.files.samples import png
 from tests.cli.running import WHO, Dev, Running, payments, surecall, until
-from tests.files.samples import png
 from tests.server.support import SECRET, bearer, new_key, problem
 from worker import demo
 

@@ -3,9 +3,9 @@ import json
 import pytest
 from prometheus_client import CollectorRegistry
 
-from surecall.core.errors import LedgerError
+from surecall.api.errors import LedgerError
 from surecall.telemetry.scraping import Shared
-from tests.operations.support import CommandLine, Desk, lands_after_all, refund, unknown_write
+from tests.admin.support import CommandLine, Desk, lands_after_all, refund, unknown_write
 
 
 async def test_an_operator_finds_reads_and_resolves_an_unknown_write(rig, monkeypatch, capsys):

@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 
-from surecall.testing.binaries import temporal_binary
+from surecall.devserver.binaries import temporal_binary
 from tests.cli.running import Dev, payments
 
 

@@ -7,9 +7,9 @@ import re
 import pytest
 from pydantic import SecretStr
 
-from surecall.core.keyring import Keyring
+from surecall.devserver.processes import free_port
+from surecall.keyring import Keyring
 from surecall.testing import call, faults
-from surecall.testing.processes import free_port
 from tests.bank import Bank
 from tests.cli.running import WHO, surecall
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from surecall.cli.local.stack import state_folder
+from surecall.cli.dev.stack import state_folder
 
 
 def test_a_project_keeps_one_state_whichever_of_its_folders_dev_starts_in(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 from playwright.async_api import async_playwright
 from temporalio.client import Client
 
-from surecall.core.keyring import Keyring
+from surecall.keyring import Keyring
 from tests.cli.running import Dev
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from activities.gateway.server import Gateway
-from surecall.core.errors import Unavailable
+from surecall.api.errors import Unavailable
+from surecall.devserver.processes import free_port
 from surecall.testing import call
-from surecall.testing.processes import free_port
 from tests.cli.running import Running, surecall, until
 from worker import demo
 

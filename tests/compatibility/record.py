@@ -16,14 +16,14 @@ from tempfile import TemporaryDirectory
 from unittest import mock
 
 from surecall import ConfirmationRefused, File, Rejected, Retry, anyone
-from surecall.activities.compact import INSTRUCTIONS
+from surecall.activities.model.compaction import INSTRUCTIONS
 from surecall.testing import TemporalServer, call
 from surecall.testing.harness import harness
+from tests.activities.files.samples import png
 from tests.bank import Bank
-from tests.conversation.support import closed, handle_of, histories
-from tests.files.samples import png
-from tests.streaming.support import drained
+from tests.client.streaming.support import drained
 from tests.waiting import until
+from tests.workflows.support import closed, handle_of, histories
 
 RECORDINGS = Path(__file__).with_name("recordings")
 KEYS = "fixture:" + "A" * 43 + "="

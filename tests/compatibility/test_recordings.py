@@ -11,12 +11,12 @@ from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
 
 from surecall import Agent, ConfirmationRefused, File, SurecallPlugin
-from surecall.core import steps
 from surecall.testing.harness import USER, harness
+from surecall.workflows import payloads
+from tests.activities.files.samples import png
 from tests.bank import Bank
+from tests.client.streaming.support import drained, on_show
 from tests.compatibility.record import KEYS, RECORDINGS, agent_of, calls, refund, respond
-from tests.files.samples import png
-from tests.streaming.support import drained, on_show
 
 each_release = pytest.mark.parametrize(
     "release", sorted(RECORDINGS.iterdir()), ids=lambda folder: folder.name
@@ -51,7 +51,7 @@ async def test_histories_replay(release):
 
 @each_release
 async def test_replay_notices_a_changed_workflow(release, monkeypatch):
-    monkeypatch.setattr(steps, "CLOSE_CARD", "surecall.renamed")
+    monkeypatch.setattr(payloads, "CLOSE_CARD", "surecall.renamed")
     with pytest.raises(NondeterminismError):
         await replay(release)
 

@@ -14,8 +14,8 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
 from surecall import ConfirmationRefused, SurecallPlugin
-from surecall.core.steps import CALL_MODEL
 from surecall.testing.harness import USER, harness
+from surecall.workflows.payloads import CALL_MODEL
 from tests.compatibility.record import RECORDINGS
 from tests.compatibility.unfinished import AGENT, MESSAGES, Provider, asking, respond
 from tests.waiting import until

@@ -17,12 +17,12 @@ from tempfile import TemporaryDirectory
 from unittest import mock
 
 from surecall import Agent, Context, Rejected, Retry, anyone
+from surecall.devserver.binaries import postgres_binaries
 from surecall.testing import PostgresServer, TemporalServer, call, held
-from surecall.testing.binaries import postgres_binaries
 from surecall.testing.harness import harness
 from tests.compatibility.record import RECORDINGS, save, without_hosts
-from tests.conversation.support import histories
 from tests.waiting import until
+from tests.workflows.support import histories
 
 AGENT = "desk"
 

@@ -4,11 +4,9 @@ import json
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
-from surecall.testing.binaries import compose_binary
-
-ROOT = Path(__file__).parents[2]
+from surecall.devserver.binaries import compose_binary
+from tests.paths import ROOT
 
 
 class Deployment:

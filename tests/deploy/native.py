@@ -5,8 +5,8 @@ import re
 import subprocess
 import sysconfig
 
-from surecall.testing.binaries import postgres_binaries, temporal_binary
-from surecall.testing.processes import LOOPBACK, Child
+from surecall.devserver.binaries import postgres_binaries, temporal_binary
+from surecall.devserver.processes import LOOPBACK, Child
 
 
 class Native:

@@ -9,9 +9,9 @@ import httpx2
 import pytest
 import sqlalchemy as sa
 
+from surecall.devserver.binaries import temporal_binary
+from surecall.devserver.processes import free_port
 from surecall.testing import GeminiStandIn
-from surecall.testing.binaries import temporal_binary
-from surecall.testing.processes import free_port
 from tests.cli.conftest import shared_bytecode  # noqa: F401
 from tests.deploy.compose import ROOT, Deployment
 from tests.deploy.native import Native

@@ -3,12 +3,12 @@ from collections import Counter
 
 import pytest
 
-from surecall.core.errors import InvalidArguments
-from surecall.core.scrub import REDACTED, scrub_text
+from surecall.api.errors import InvalidArguments
 from surecall.evals import bfcl, suite
 from surecall.evals.documents import EvalError
 from surecall.evals.matching import differences
 from surecall.evals.runner import Options, evaluate
+from surecall.redaction.scrub import REDACTED, scrub_text
 from surecall.testing import Call
 from surecall.worker import App, Demo
 from tests.evals.playing import counts

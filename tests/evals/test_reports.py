@@ -3,7 +3,6 @@ import os
 import subprocess
 import sys
 from html.parser import HTMLParser
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -15,6 +14,7 @@ from surecall.evals.results import Run, SeenCall, SeenTurn
 from surecall.evals.scoring import score
 from surecall.evals.suite import Entry
 from tests.bank import Bank
+from tests.paths import ROOT
 
 AGENT = Bank().agent()
 HOSTILE = '"><script>alert(1)</script><img src=x>]]>\x1b[2J\x00\u202e\n3 cases: 3 passed.'
@@ -95,9 +95,7 @@ def test_the_command_runs_the_shops_cases_on_its_own_server_and_fails_on_a_regre
     command += ["--only=zh-forget*", "--only=declines-the-card", "--only=payment-times-out"]
     command += [f"--baseline={tmp_path / 'before.json'}", *(f"--report-{it}={files[it]}" for it in files)]
     unused = {"SURECALL_DATABASE_URL": f"sqlite:///{tmp_path / 'production.db'}"}
-    done = subprocess.run(
-        command, cwd=Path(__file__).parents[2], env=os.environ | unused, capture_output=True, text=True
-    )
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | unused, capture_output=True, text=True)
 
     assert done.returncode == 1, done.stderr
     assert "REGRESSED zh-forget-it: 1/1 -> 0/2" in done.stdout  # The stand-in knows no Chinese.

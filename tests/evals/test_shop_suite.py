@@ -2,11 +2,11 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 from surecall.evals import suite
 from surecall.evals.runner import Options, evaluate
 from surecall.testing import Call
+from tests.paths import ROOT
 from worker.app import app
 
 TOPICS = ["synonyms", "missing", "malicious", "changed-mind", "dependent", "timeouts", "replays"]
@@ -14,7 +14,7 @@ UNSTATED = {"order_id": "ORD_123", "amount": 1, "note": "A note", "address": "A 
 
 
 def entries():
-    return suite.load([Path(__file__).parents[2] / "evals"], app.agents)
+    return suite.load([ROOT / "evals"], app.agents)
 
 
 def test_each_topic_has_ten_cases_in_two_languages():

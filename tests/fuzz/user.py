@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from surecall import ConfirmationRefused
-from surecall.core.errors import WrongUser
+from surecall.api.errors import WrongUser
 from tests.fuzz.world import SECRETS, Plan
 
 PATIENCE = timedelta(seconds=120)

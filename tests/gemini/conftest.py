@@ -1,9 +1,9 @@
 import pytest
 
+from surecall.devserver.standin import GeminiStandIn
 from surecall.gemini import Gemini, ModelFailure, Request
 from surecall.gemini.wire import user_text
 from surecall.settings import Settings
-from surecall.testing.standin import GeminiStandIn
 
 
 @pytest.fixture

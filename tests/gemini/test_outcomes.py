@@ -3,7 +3,6 @@
 import gc
 import json
 import threading
-from pathlib import Path
 
 import pytest
 from google import genai
@@ -11,11 +10,12 @@ from google.genai import types
 from hypothesis import given
 from hypothesis import strategies as st
 
+from surecall.devserver.standin import Call, call, faults, held
 from surecall.gemini import ModelFailure
 from surecall.gemini.assembly import Assembly
 from surecall.gemini.outcomes import OUTCOMES, from_status
 from surecall.gemini.wire import user_text
-from surecall.testing.standin import Call, call, faults, held
+from tests.paths import ROOT
 
 BLOCKS = "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII ESCALATION MODEL_ARMOR"
 FINISHES = {
@@ -223,7 +223,7 @@ def test_any_parts_give_a_storable_reply_or_a_failure(parts):
 
 
 def test_the_manual_agrees_with_the_table():
-    manual = (Path(__file__).parents[2] / "docs/gemini.md").read_text()
+    manual = (ROOT / "docs/gemini.md").read_text()
     word = {True: "yes", False: "no"}
     for code, outcome in OUTCOMES.items():
         assert f"| `{code}` | {word[outcome.retryable]} | {word[outcome.other_model_may_help]} |" in manual

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from surecall.devserver.standin import faults
 from surecall.gemini import Usage
 from surecall.gemini.wire import function_responses, user_text
-from surecall.testing.standin import faults
 
 # The calls' names, the start of the text, and the usage.
 REPLIES = {

@@ -11,11 +11,11 @@ import pytest
 from google import genai
 from google.oauth2.credentials import Credentials
 
-from surecall.core.errors import ConfigurationError
-from surecall.core.modes import Mode
+from surecall.api.errors import ConfigurationError
+from surecall.api.mode import Mode
+from surecall.devserver.standin import call, faults, held
 from surecall.gemini import ProposedCall, Usage, has_credentials
 from surecall.gemini.wire import function_responses, user_text
-from surecall.testing.standin import call, faults, held
 
 TOOLS = [{"name": "a", "description": "", "parametersJsonSchema": {"type": "object"}}, {"name": "b"}]
 

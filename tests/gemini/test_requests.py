@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from surecall import Mode
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
+from surecall.devserver.standin import GeminiStandIn, faults
 from surecall.gemini import ModelFailure, Request
 from surecall.gemini.wire import user_text
-from surecall.testing.standin import GeminiStandIn, faults
 
 TOOLS = [{"name": "order_status"}]
 

@@ -3,8 +3,8 @@
 import pytest
 from google.genai import errors, types
 
+from surecall.devserver.standin import Call, GeminiStandIn, call, delayed
 from surecall.gemini.wire import function_responses, model_text, user_text
-from surecall.testing.standin import Call, GeminiStandIn, call, delayed
 
 HELLO = user_text("Hello")
 

@@ -1,6 +1,6 @@
 """Gemini's habits, through a real worker."""
 
-from surecall.activities import judge
+from surecall.activities.model import judge
 from surecall.testing import call, faults
 from tests.bank import Bank
 from tests.waiting import until

@@ -7,11 +7,11 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from surecall import Mode
-from surecall.core.errors import ConfigurationError
-from surecall.core.signatures import PLACEHOLDER, Signatures
+from surecall.api.errors import ConfigurationError
 from surecall.gemini import Gemini, ModelFailure, Reply, Request, thinking, wire
+from surecall.rules.signatures import PLACEHOLDER, Signatures
 from surecall.settings import Settings
-from tests.files.samples import png
+from tests.activities.files.samples import png
 
 HELD, BROKEN, UNCHECKED = "held", "DID NOT HOLD", "not checked"
 # After one of these, no request would say anything about its assumption.

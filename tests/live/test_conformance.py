@@ -2,7 +2,7 @@
 
 import pytest
 
-from surecall.testing.standin import GeminiStandIn, call, faults
+from surecall.devserver.standin import GeminiStandIn, call, faults
 from tests.live import conformance
 
 

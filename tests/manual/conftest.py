@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from surecall.core.messages import Address
-from surecall.testing.binaries import temporal_binary
+from surecall.api.messages import Address
+from surecall.devserver.binaries import temporal_binary
 from tests.cli.conftest import shared_bytecode  # noqa: F401
 from tests.manual.running import Manual, must_run
 from worker import demo

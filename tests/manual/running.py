@@ -13,7 +13,7 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from surecall.cli import app
-from surecall.testing.processes import Child
+from surecall.devserver.processes import Child
 from tests.manual.exceptions import NOT_RUN
 from tests.manual.pages import block, blocks
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from surecall import Agent, anyone
 from surecall.testing import call, faults
-from surecall.tools.shaping import Shaper
+from surecall.tools.results import Shaper
 from tests.manual.running import runs
 from tests.waiting import until
 

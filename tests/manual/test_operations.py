@@ -4,8 +4,8 @@ import os
 
 from temporalio.client import WorkflowExecutionStatus
 
+from surecall.devserver.binaries import postgres_binaries
 from surecall.testing import call
-from surecall.testing.binaries import postgres_binaries
 from surecall.testing.harness import harness
 from tests.manual.running import runs
 from tests.waiting import until

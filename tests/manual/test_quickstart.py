@@ -2,7 +2,7 @@
 
 import pytest
 
-from surecall.testing.processes import LOOPBACK
+from surecall.devserver.processes import LOOPBACK
 from tests.cli.running import Dev, payments
 from tests.manual.pages import block
 from tests.manual.running import fits, runs

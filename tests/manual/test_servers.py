@@ -4,7 +4,7 @@ import json
 
 import httpx2
 
-from surecall.testing.processes import LOOPBACK, free_port
+from surecall.devserver.processes import LOOPBACK, free_port
 from surecall.worker import serving
 from tests.cli.running import payments
 from tests.manual.pages import ROOT

@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from surecall.activities import compact
-from surecall.core.signatures import PLACEHOLDER
-from surecall.testing.standin.signatures import decode
+from surecall.activities.model import compaction
+from surecall.devserver.standin.signatures import decode
+from surecall.rules.signatures import PLACEHOLDER
 from tests.recorded.retail import RECORDED_ERROR, Retail, calls_of, output_of, principal_of
 
 AT_ONCE = 16
@@ -107,7 +107,7 @@ async def test_no_request_is_refused_with_compaction_forced_and_instructions_cha
         return "Be brief.\n" * is_late + as_deployed(principal)
 
     def respond(request):
-        if request.instructions == compact.INSTRUCTIONS:
+        if request.instructions == compaction.INSTRUCTIONS:
             counts["summaries"] += 1
             return "The customer asked about their orders."
         sent = [part.get("thoughtSignature") for it in request.contents for part in it["parts"]]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from surecall.core.budget import DEFAULT_TURN_BUDGET, Budget, Spend
+from surecall.rules.budget import DEFAULT_TURN_BUDGET, Budget, Spend
 
 amounts, limits = st.integers(0, 20), st.integers(1, 60)
 spends = st.builds(Spend, rounds=amounts, calls=amounts, seconds=amounts, tokens=amounts, dollars=amounts)

@@ -1,8 +1,8 @@
 import itertools
 import re
-from pathlib import Path
 
-from surecall.core.ledger import Claim, Event, State, after, incident_of, on_claim
+from surecall.rules.ledger import Claim, Event, State, after, incident_of, on_claim
+from tests.paths import ROOT
 
 # One row for each state, one column for each event. A dash changes nothing.
 ONLY_ATTEMPT = """
@@ -77,7 +77,7 @@ def test_every_state_and_claim():
 
 
 def test_the_documented_diagram_is_the_transition_table():
-    page = (Path(__file__).parents[2] / "docs/idempotency.md").read_text()
+    page = (ROOT / "docs/idempotency.md").read_text()
     drawn = {
         (start, end, label)
         for start, end, labels in re.findall(r"^ +(\S+) --> (\w+): (.+)$", page, re.MULTILINE)

@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surecall.core.modes import Mode, mode_for_round
+from surecall.api.mode import Mode
+from surecall.rules.modes import mode_for_round
 
 TOOLS = "abcd"
 names = st.lists(st.sampled_from(TOOLS), unique=True)

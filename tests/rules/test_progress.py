@@ -1,21 +1,27 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surecall.core import answers
-from surecall.core.errors import HandOff, InvalidArguments, Rejected
-from surecall.core.modes import Mode
-from surecall.core.progress import PastCall, Progress
-from surecall.core.results import Result
+from surecall.api.errors import HandOff, InvalidArguments, Rejected
+from surecall.api.mode import Mode
+from surecall.rules import standard_results
+from surecall.rules.progress import PastCall, Progress
+from surecall.rules.result import Result
 
 OK = Result(ok=True)
 NOT_FOUND = Result.of_rejection(Rejected("NOT_FOUND", "No such order."))
 HAND_OFF = Result.of_rejection(HandOff("Fraud"))
-HONEST = [OK, NOT_FOUND, answers.denied("read"), answers.failed(timed_out=True), answers.PREREQUISITE_FAILED]
+HONEST = [
+    OK,
+    NOT_FOUND,
+    standard_results.denied("read"),
+    standard_results.failed(timed_out=True),
+    standard_results.PREREQUISITE_FAILED,
+]
 MISTAKES = [
-    answers.unknown_tool([]),
+    standard_results.unknown_tool([]),
     *(Result.of_rejection(InvalidArguments("Bad.", kind=it)) for it in "ab"),
 ]
-FINAL = [answers.denied("write"), answers.OUTCOME_UNKNOWN]
+FINAL = [standard_results.denied("write"), standard_results.OUTCOME_UNKNOWN]
 
 
 def responses(results):

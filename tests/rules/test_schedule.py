@@ -4,7 +4,7 @@ from itertools import combinations
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from surecall.core.schedule import Proposed, critical_path, schedule
+from surecall.rules.schedule import Proposed, critical_path, schedule
 
 TOOLS = "abcde"
 WAITING_WRITE = [

@@ -4,16 +4,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surecall.core import answers, setbacks
-from surecall.core.confirmation import CardState
-from surecall.core.messages import Write
-from surecall.core.results import Result
+from surecall.api.messages import CardState, Write
+from surecall.rules import setbacks, standard_results
+from surecall.rules.result import Result
 
 OK = Result(ok=True)
 TOO_MUCH = Result.error("TOO_MUCH", "Less.", retryable=True)
 FORBIDDEN = Result.error("FORBIDDEN", "No.")
 INVALID = Result.error("INVALID_ARGUMENTS", "Fix it.", retryable=True, invalid="pay:type")
-DECLINED, STALE = answers.CARD_CLOSED[CardState.DECLINED], answers.CARD_CLOSED[CardState.STALE]
+DECLINED, STALE = (
+    standard_results.CARD_CLOSED[CardState.DECLINED],
+    standard_results.CARD_CLOSED[CardState.STALE],
+)
 STATES = {"OK": "succeeded", "WRITE_FAILED": "failed", "OUTCOME_UNKNOWN": "unknown", "COMPENSATED": "undone"}
 
 
@@ -44,9 +46,9 @@ def told(*rounds):
     [
         pay(INVALID, amount="five"),
         pay(TOO_MUCH, amount=9),
-        pay(answers.BUSY),
+        pay(standard_results.BUSY),
         pay(STALE),
-        pay(answers.DISPROVED),
+        pay(standard_results.DISPROVED),
     ],
     ids=lambda it: it.result.outcome,
 )
@@ -61,10 +63,10 @@ def test_a_later_success_at_the_same_thing_leaves_nothing_to_tell(first):
         pay(INVALID, "B", "five"),
         pay(TOO_MUCH, "B"),
         pay(FORBIDDEN, amount=9),
-        pay(answers.BUSY, amount=9),
+        pay(standard_results.BUSY, amount=9),
         pay(DECLINED, amount=9),
-        pay(answers.UNDONE, amount=9),
-        pay(answers.OUTCOME_UNKNOWN),
+        pay(standard_results.UNDONE, amount=9),
+        pay(standard_results.OUTCOME_UNKNOWN),
     ],
     ids=lambda it: it.result.outcome,
 )
@@ -78,7 +80,7 @@ def test_one_call_corrects_one_mistake_and_never_a_siblings():
 
 
 def test_a_repeat_that_is_refused_outright_adds_no_line():
-    assert told([pay(DECLINED)], [pay(answers.barred("pay"))]) == [("failed", "Pay 5 for A")]
+    assert told([pay(DECLINED)], [pay(standard_results.barred("pay"))]) == [("failed", "Pay 5 for A")]
 
 
 def test_an_argument_cannot_start_a_line_of_its_own():
@@ -87,7 +89,16 @@ def test_an_argument_cannot_start_a_line_of_its_own():
     assert summary.endswith("…, amount: 5)")
 
 
-RESULTS = [OK, TOO_MUCH, FORBIDDEN, DECLINED, STALE, answers.BUSY, answers.DISPROVED, answers.OUTCOME_UNKNOWN]
+RESULTS = [
+    OK,
+    TOO_MUCH,
+    FORBIDDEN,
+    DECLINED,
+    STALE,
+    standard_results.BUSY,
+    standard_results.DISPROVED,
+    standard_results.OUTCOME_UNKNOWN,
+]
 ATTEMPTS = st.builds(pay, st.sampled_from(RESULTS), st.sampled_from("AB"), st.sampled_from([5, 9]))
 
 

@@ -5,9 +5,9 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surecall.core import signatures
-from surecall.core.signatures import PLACEHOLDER, Signatures
 from surecall.gemini import wire
+from surecall.rules import signatures
+from surecall.rules.signatures import PLACEHOLDER, Signatures
 
 MOVES = st.lists(
     st.tuples(

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from surecall import Context, HandOff
 from surecall.testing import call
 from surecall.testing.harness import Harness
+from tests.activities.files.samples import png
 from tests.bank import Bank
-from tests.files.samples import png
 from tests.server.support import Api, new_path
 
 PICTURE = {"name": "receipt.png", "data": base64.b64encode(png()).decode()}

@@ -16,9 +16,9 @@ import httpx2
 
 from surecall import Principal
 from surecall.server import create_app
-from surecall.server.running import running
 from surecall.server.sockets import listen, url_of
 from surecall.server.tokens import sign
+from surecall.server.uvicorn_server import running
 from surecall.settings import Settings
 
 SECRET = "a secret for tests, of more than 32 bytes"

@@ -6,7 +6,7 @@ import pytest
 
 from surecall.server import create_app
 from surecall.settings import Settings
-from tests.operations.support import lands_after_all
+from tests.admin.support import lands_after_all
 from tests.server.support import SECRET, SSE, bearer, for_staff, new_key, problem, serving
 
 PROBES = {"get_health", "get_readiness"}

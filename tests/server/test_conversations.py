@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 import pytest
 
-from surecall.core.attachments import MAX_FILE_BYTES
+from surecall.api.files import MAX_FILE_BYTES
+from surecall.devserver.standin import faults
 from surecall.testing import held
 from surecall.testing.harness import USER
-from surecall.testing.standin import faults
-from tests.files.samples import GIF, png
+from tests.activities.files.samples import GIF, png
 from tests.server.support import bearer, for_staff, new_key, new_path, problem, serving
 from tests.waiting import until_accepted
 

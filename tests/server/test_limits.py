@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surecall import Principal
-from surecall.core.errors import ConfigurationError
-from surecall.core.messages import MAX_MESSAGE_CHARACTERS
+from surecall.api.errors import ConfigurationError
+from surecall.api.messages import MAX_MESSAGE_CHARACTERS
 from surecall.server import bodies, create_app, limits
 from surecall.server.problems import Problem
 from surecall.server.service import MAX_UPLOADS

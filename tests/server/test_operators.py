@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.operations.support import lands_after_all
+from tests.admin.support import lands_after_all
 from tests.server.support import bearer, for_staff, new_key, new_path, problem
 
 

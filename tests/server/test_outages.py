@@ -8,11 +8,11 @@ import threading
 import httpx2
 import pytest
 
+from surecall.devserver.processes import free_port
 from surecall.server import create_app, health
 from surecall.settings import Settings
 from surecall.testing import PostgresServer, held
 from surecall.testing.harness import harness
-from surecall.testing.processes import free_port
 from tests.bank import Bank
 from tests.cli.running import Running, surecall
 from tests.server.support import (

@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from surecall.devserver.standin import pause
 from surecall.events import TextEvent
 from surecall.server import conversations, create_app, sockets, streams
 from surecall.store import feed, transcript
-from surecall.testing.standin import pause
 from tests.server.support import (
     SSE,
     bearer,

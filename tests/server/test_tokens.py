@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from fastapi import FastAPI, Response
 
 from surecall import Principal
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
 from surecall.server import api_router, create_app, jwks
 from surecall.server.problems import Problem
 from surecall.server.tokens import Verifier, sign

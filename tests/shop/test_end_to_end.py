@@ -18,10 +18,10 @@ from activities.back_office import OrderRef
 from activities.gateway import client
 from activities.tables import Order, Ticket
 from surecall import File
-from surecall.core.errors import Unavailable
+from surecall.api.errors import Unavailable
+from surecall.devserver.processes import Child
 from surecall.testing.harness import harness
-from surecall.testing.processes import Child
-from tests.files.samples import pdf
+from tests.activities.files.samples import pdf
 from tests.waiting import until
 from worker import demo
 from worker.app import app

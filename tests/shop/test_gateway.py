@@ -9,7 +9,7 @@ import pytest
 from activities.gateway import client
 from activities.gateway.server import DropReply
 from surecall import NotApplied, Rejected
-from surecall.testing.processes import Child, free_port
+from surecall.devserver.processes import Child, free_port
 
 
 def pay(key="k1", amount="10.00"):

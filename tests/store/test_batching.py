@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from surecall.core.errors import DatabaseUnavailable
+from surecall.api.errors import DatabaseUnavailable
 from surecall.store.database import Database
 
 

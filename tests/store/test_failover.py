@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from activities import database as shop
-from surecall.core.errors import DatabaseUnavailable
+from surecall.api.errors import DatabaseUnavailable
 from surecall.store import database as databases
 from surecall.store.database import Database, Tx
 from surecall.testing import call

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from activities import database as shop
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
 from surecall.store import schema
 from surecall.store.database import Database
 from surecall.testing import call

@@ -6,15 +6,15 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from threading import Thread
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from surecall.testing import binaries
+from surecall.devserver import binaries
+from tests.paths import ROOT
 
-MONITORING = Path(__file__).parents[2] / "monitoring"
+MONITORING = ROOT / "monitoring"
 _CACHE = binaries._user_cache() / "prometheus"
 
 

@@ -7,9 +7,9 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider, sampling
 from prometheus_client import CollectorRegistry
 
-from surecall.core.errors import ConfigurationError
-from surecall.core.messages import Address, Message
-from surecall.core.scope import Scope, parent_of
+from surecall.api.errors import ConfigurationError
+from surecall.api.messages import Address, Message
+from surecall.request_scope import Scope, parent_of
 from surecall.store import audit
 from surecall.telemetry import spans
 from surecall.telemetry.export import exporting_spans

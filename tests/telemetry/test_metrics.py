@@ -19,11 +19,11 @@ from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
 from surecall import ConfirmationRefused, Principal, Rejected, Retry
 from surecall.activities.runtime import try_again
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
+from surecall.devserver.processes import Child, free_port
 from surecall.telemetry.metrics import CODES_PER_TOOL
 from surecall.testing import call, faults
 from surecall.testing.harness import harness
-from surecall.testing.processes import Child, free_port
 from tests.bank import Bank
 from tests.telemetry.support import MONITORING, prometheus_program
 from tests.waiting import until

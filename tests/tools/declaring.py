@@ -3,7 +3,7 @@
 import pytest
 
 from surecall import Context, Principal
-from surecall.core.errors import InvalidArguments
+from surecall.api.errors import InvalidArguments
 from surecall.tools import Agent, anyone
 
 CTX = Context(Principal(tenant="acme", user="u1"))

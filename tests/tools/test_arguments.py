@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, model_validator
 from typing_extensions import TypedDict
 
-from surecall.core.errors import InvalidArguments
+from surecall.api.errors import InvalidArguments
 from tests.tools.declaring import declare, from_schema, refusal, taking, with_property
 
 seeded = settings(derandomize=True, deadline=None, database=None)

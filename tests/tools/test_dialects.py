@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from pydantic import Field
 
 from surecall import DefinitionError
+from surecall.mcp.narrowing import narrowed
 from surecall.testing import call
-from surecall.tools.mcp.narrowing import narrowed
 from surecall.tools.patterns import matcher
 from tests.tools.declaring import from_schema, new_agent, refusal, taking, with_property
 

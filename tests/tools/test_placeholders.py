@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from pydantic import SecretStr
 
 from surecall import Masked
-from surecall.core.scrub import scrub_text
+from surecall.redaction.scrub import scrub_text
 from surecall.testing import call
 from surecall.tools.placeholders import is_placeholder
-from surecall.tools.shaping import to_json
-from surecall.tools.shaping.markers import mask
-from surecall.tools.shaping.paging import cut_text
+from surecall.tools.results import to_json
+from surecall.tools.results.markers import mask
+from surecall.tools.results.paging import cut_text
 from tests.tools.declaring import from_schema, new_agent, refusal
 
 IBAN = "DE36 5001 0517 5407 3006 31"

@@ -9,42 +9,33 @@ from typing import Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from surecall.activities import (
-    actions,
-    compact,
-    compensation,
-    decisions,
-    follow_up,
-    reads,
-    sweep,
-    turns,
-    writes,
-)
+from surecall.activities.calls import compensate, decide, follow_up, prepare, read, sweep, write
+from surecall.activities.model import compaction, step
 from surecall.activities.runtime import Runtime
-from surecall.core import steps
-from surecall.core.errors import ConfigurationError, SurecallError, Unavailable
-from surecall.core.scope import SCOPE, Scope, parent_of
-from surecall.core.steps import CallOutcome, CallRequest, ModelRequest, ReviewRequest
+from surecall.api.errors import ConfigurationError, SurecallError, Unavailable
+from surecall.request_scope import SCOPE, Scope, parent_of
 from surecall.telemetry import spans
+from surecall.workflows import payloads
+from surecall.workflows.payloads import CallOutcome, CallRequest, ModelRequest, ReviewRequest
 
 logger = logging.getLogger("surecall")
 
-HEARTBEAT_SECONDS = steps.HEARTBEAT_TIMEOUT_SECONDS / 4
+HEARTBEAT_SECONDS = payloads.HEARTBEAT_TIMEOUT_SECONDS / 4
 
 Work = Callable[[Runtime, Any], Awaitable[Any]]
 _ACTIVITIES: dict[str, tuple[Work, Any]] = {
-    steps.CALL_MODEL: (turns.advance, ModelRequest),
-    steps.FIND_TURN: (turns.find_turn, ModelRequest),
-    steps.COMPACT: (compact.compact, ModelRequest),
-    steps.READ: (reads.read, CallRequest),
-    steps.WRITE: (writes.write, CallRequest),
-    steps.COMPENSATE: (compensation.compensate, CallRequest),
-    steps.PREPARE: (actions.prepare, CallRequest),
-    steps.COMMIT: (decisions.decide, CallRequest),
-    steps.CLOSE_CARD: (decisions.decide, CallRequest),
-    steps.REVIEW_DECISION: (decisions.review, ReviewRequest),
-    steps.RECONCILE: (sweep.sweep, None),
-    steps.PASS_ON: (follow_up.pass_on, str),
+    payloads.CALL_MODEL: (step.advance, ModelRequest),
+    payloads.FIND_TURN: (step.find_turn, ModelRequest),
+    payloads.COMPACT: (compaction.compact, ModelRequest),
+    payloads.READ: (read.read, CallRequest),
+    payloads.WRITE: (write.write, CallRequest),
+    payloads.COMPENSATE: (compensate.compensate, CallRequest),
+    payloads.PREPARE: (prepare.prepare, CallRequest),
+    payloads.COMMIT: (decide.decide, CallRequest),
+    payloads.CLOSE_CARD: (decide.decide, CallRequest),
+    payloads.REVIEW_DECISION: (decide.review, ReviewRequest),
+    payloads.RECONCILE: (sweep.sweep, None),
+    payloads.PASS_ON: (follow_up.pass_on, str),
 }
 
 

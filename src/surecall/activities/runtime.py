@@ -11,15 +11,15 @@ from weakref import WeakValueDictionary
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from surecall.activities.memory import FreshCalls, Transcripts
-from surecall.core.errors import DefinitionError
-from surecall.core.model import Json
-from surecall.core.scrub import scrub_text
+from surecall.activities.caches import FreshCalls, Transcripts
+from surecall.api.errors import DefinitionError
+from surecall.base import Json
 from surecall.gemini import Gemini
+from surecall.redaction.scrub import scrub_text
 from surecall.settings import Settings
 from surecall.store import retries
 from surecall.store.database import Database
-from surecall.store.records import Proposal
+from surecall.store.sealed import Proposal
 from surecall.tools import READ_MORE, Agent, Tool
 from surecall.tools.likeness import Likeness, likeness
 

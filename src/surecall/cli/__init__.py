@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
+from surecall.api.errors import SurecallError
 from surecall.cli import audit, chat, check, database, dev, evals, init, ledger, serve, show, worker
 from surecall.cli import report as measures
 from surecall.cli.env_file import note_unread_setting
 from surecall.cli.output import report
-from surecall.core.errors import SurecallError
 
 app = typer.Typer(
     help="Gemini function calling that is safe for work that moves money.",

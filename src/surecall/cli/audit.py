@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from surecall.cli.operating import AnyTenantOption, TenantOption, counted, say, with_records
+from surecall.api.errors import ConfigurationError, InvalidMessage
+from surecall.cli.operator_options import AnyTenantOption, TenantOption, counted, say, with_records
 from surecall.cli.output import JsonOption, inert, print_json
-from surecall.core.errors import ConfigurationError, InvalidMessage
 
 if TYPE_CHECKING:
-    from surecall.client.erasing import Erasure
+    from surecall.admin.erasure import Erasure
     from surecall.client.records import Records
 
 commands = typer.Typer()
@@ -47,7 +47,7 @@ def export(
     output: Annotated[Path | None, typer.Option(help="A file that only you can read.")] = None,
 ) -> None:
     """Export one tenant's audit trail, oldest first."""
-    from surecall.client.exports import encoded
+    from surecall.admin.export import encoded
 
     first, last = time_of("--since", since), time_of("--until", until)
     chosen = format or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")

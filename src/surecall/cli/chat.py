@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 from pydantic import BaseModel, ValidationError
 
-from surecall.cli.operating import require_database
+from surecall.api.errors import InvalidMessage, Unavailable
+from surecall.api.files import File
+from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Principal, Turn
+from surecall.api.mode import Mode
+from surecall.base import describe
+from surecall.cli.operator_options import require_database
 from surecall.cli.output import JsonOption, as_json, inert, one_line, print_json
-from surecall.core.attachments import File
-from surecall.core.errors import InvalidMessage, Unavailable
-from surecall.core.messages import MAX_MESSAGE_CHARACTERS, Principal, Turn
-from surecall.core.model import describe
-from surecall.core.modes import Mode
 
 if TYPE_CHECKING:
     from surecall.client import Chat

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surecall.cli.loading import APP_OR_PROJECTS, app_named_here, load_app
+from surecall.cli.app_loader import APP_OR_PROJECTS, app_named_here, load_app
 from surecall.cli.output import JsonOption, inert, print_json
 
 if TYPE_CHECKING:
-    from surecall.tools.review import Finding
+    from surecall.lint import Finding
 
 commands = typer.Typer()
 
@@ -36,8 +36,8 @@ def check(
         raise typer.BadParameter(
             "Give it as module:attribute, or run this from your project's folder.", param_hint="APP"
         )
-    from surecall.tools.mcp.discovery import discover, servers_of
-    from surecall.tools.review import Waiver, review, versions
+    from surecall.lint import Waiver, review, versions
+    from surecall.mcp.discovery import discover, servers_of
 
     waivers = [Waiver.parse(text) for text in ignore or ()]
     with redirect_stdout(sys.stderr):  # What the app prints on import is no part of the report.

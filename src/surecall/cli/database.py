@@ -4,7 +4,7 @@ from contextlib import closing
 
 import typer
 
-from surecall.cli.operating import counted, moment, say, with_records
+from surecall.cli.operator_options import counted, moment, say, with_records
 from surecall.cli.output import JsonOption, print_json
 
 commands = typer.Typer()
@@ -36,7 +36,7 @@ def upgrade(as_json: JsonOption = False) -> None:
 @keys.command()
 def new() -> None:
     """Print a new entry for SURECALL_ENCRYPTION_KEYS."""
-    from surecall.core.keyring import Keyring
+    from surecall.keyring import Keyring
 
     print(Keyring.generate())
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from surecall.cli.loading import APP_OR_PROJECTS, app_named_here, load_app
-from surecall.cli.operating import TenantOption, counted, say, with_records
+from surecall.cli.app_loader import APP_OR_PROJECTS, app_named_here, load_app
+from surecall.cli.operator_options import TenantOption, counted, say, with_records
 
 if TYPE_CHECKING:
     from surecall.evals.results import Report
@@ -79,7 +79,7 @@ def run(
     from surecall.evals.documents import EvalError, write_text
     from surecall.evals.recording import Recording
     from surecall.evals.runner import Options
-    from surecall.worker.exiting import exit_within
+    from surecall.worker.shutdown import exit_within
 
     if replay and (record or stand_in):
         raise EvalError("--replay asks no model, so it goes with neither --record nor --stand-in.")

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surecall.cli.operating import AnyTenantOption, CursorOption, compact, moment, say, with_records
+from surecall.api.errors import LedgerError
+from surecall.cli.operator_options import AnyTenantOption, CursorOption, compact, moment, say, with_records
 from surecall.cli.output import JsonOption, print_json
-from surecall.core.errors import LedgerError
-from surecall.core.ledger import State
+from surecall.rules.ledger import State
 
 if TYPE_CHECKING:
-    from surecall.store.oversight import WriteRecord
+    from surecall.admin.operator_ledger import WriteRecord
 
 commands = typer.Typer()
 ledger = typer.Typer(help="Inspect writes, and settle those whose outcome is unknown.", no_args_is_help=True)

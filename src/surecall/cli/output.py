@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from pydantic_core import to_json
 
-from surecall.core.errors import ConfirmationRefused, SurecallError
+from surecall.api.errors import ConfirmationRefused, SurecallError
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, errors included.")]
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from surecall.api.errors import InvalidMessage
 from surecall.cli.audit import time_of
-from surecall.cli.operating import AnyTenantOption, TenantOption, counted, moment, say, with_records
+from surecall.cli.operator_options import AnyTenantOption, TenantOption, counted, moment, say, with_records
 from surecall.cli.output import JsonOption, print_json
 from surecall.cli.show import duration, labels_in_words
-from surecall.core.errors import InvalidMessage
 
 if TYPE_CHECKING:
-    from surecall.store.figures import AgentFigures, Cost, Figures, Ratio, Report
+    from surecall.quality.figures import AgentFigures, Cost, Figures, Ratio, Report
 
 commands = typer.Typer()
 

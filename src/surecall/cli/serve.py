@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from surecall.cli.loading import AppArgument, load_app
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
+from surecall.cli.app_loader import AppArgument, load_app
 
 commands = typer.Typer()
 
@@ -21,7 +21,7 @@ def serve(
     ] = None,
 ) -> None:
     """Serve APP's HTTP API and console until SIGTERM or Ctrl-C. Workers run separately."""
-    from surecall.server.running import run
+    from surecall.server.uvicorn_server import run
 
     names = [agent.name for agent in load_app(app).agents]
     if strange := set(agents or ()) - set(names):
@@ -38,8 +38,8 @@ def token(
     minutes: Annotated[int, typer.Option(min=1, max=525_600, help="How long it lasts.")] = 60,
 ) -> None:
     """Print a token for the HTTP API, signed with SURECALL_JWT_SECRET."""
+    from surecall.api.messages import Principal
     from surecall.cli.chat import checked
-    from surecall.core.messages import Principal
     from surecall.server.tokens import sign
     from surecall.settings import Settings
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surecall.cli.operating import (
+from surecall.api.errors import InvalidMessage, UnknownConversation
+from surecall.cli.operator_options import (
     AnyTenantOption,
     CursorOption,
     TenantOption,
@@ -17,14 +18,13 @@ from surecall.cli.operating import (
     with_records,
 )
 from surecall.cli.output import JsonOption, print_json
-from surecall.core.errors import InvalidMessage, UnknownConversation
 
 if TYPE_CHECKING:
+    from surecall.admin.timeline import CallRecord, Entry, ResponseRecord, Transcript, TurnRecord
+    from surecall.api.files import FileRef
     from surecall.client.records import Records
-    from surecall.core.attachments import FileRef
-    from surecall.store.finding import Match
-    from surecall.store.labels import Labels
-    from surecall.store.timeline import CallRecord, Entry, ResponseRecord, Transcript, TurnRecord
+    from surecall.quality.feedback import Labels
+    from surecall.store.lookup import Match
 
 commands = typer.Typer()
 
@@ -68,7 +68,7 @@ def show(
 
 
 async def _in_one_conversation(records: "Records", id: str, tenant: str | None) -> list["Match"]:
-    from surecall.store.finding import MAX_MATCHES
+    from surecall.store.lookup import MAX_MATCHES
 
     matches = await records.find(id, tenant=tenant)
     if not matches:

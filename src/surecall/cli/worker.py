@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from surecall.cli.loading import AppArgument, load_app
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
+from surecall.cli.app_loader import AppArgument, load_app
 
 commands = typer.Typer()
 

@@ -5,11 +5,11 @@ import threading
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+from surecall.api.messages import Address, Principal
 from surecall.client import bridge
 from surecall.client.bridge import Bridge, Twin, blocking, iterating
 from surecall.client.chat import Chat
 from surecall.client.connection import Client, address_for, connect
-from surecall.core.messages import Address, Principal
 from surecall.settings import Settings
 
 if TYPE_CHECKING:

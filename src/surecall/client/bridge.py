@@ -13,7 +13,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
 from temporalio.runtime import Runtime, TelemetryConfig
 
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
 
 P = ParamSpec("P")
 R = TypeVar("R")

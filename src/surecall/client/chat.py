@@ -20,11 +20,7 @@ from temporalio.common import QueryRejectCondition, WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
-from surecall.client.codec import ENCODING
-from surecall.client.watch import REPEAT, Watch, unreachable
-from surecall.core import keys
-from surecall.core.attachments import File, references
-from surecall.core.errors import (
+from surecall.api.errors import (
     REQUEST_ERRORS,
     ConfigurationError,
     ConfirmationRefused,
@@ -38,14 +34,18 @@ from surecall.core.errors import (
     UnknownConversation,
     WrongUser,
 )
-from surecall.core.events import Event
-from surecall.core.messages import Address, Cancel, Decision, Message, Principal, Snapshot, Turn, Verdict
-from surecall.core.model import JsonObject, describe
-from surecall.core.modes import Mode
-from surecall.core.scrub import scrub_text
-from surecall.core.steps import CONVERSATION
+from surecall.api.events import Event
+from surecall.api.files import File, references
+from surecall.api.messages import Address, Cancel, Decision, Message, Principal, Snapshot, Turn, Verdict
+from surecall.api.mode import Mode
+from surecall.base import JsonObject, describe
+from surecall.client.codec import ENCODING
+from surecall.client.watchdog import REPEAT, Watch, unreachable
+from surecall.redaction.scrub import scrub_text
+from surecall.rules import idempotency
 from surecall.settings import Settings
 from surecall.telemetry import spans
+from surecall.workflows.payloads import CONVERSATION
 
 if TYPE_CHECKING:
     from surecall.client.records import Records
@@ -270,7 +270,7 @@ class Chat:
         )
         # Temporal answers a repeated update ID with the first result, whoever sends it and however stale.
         # So each is new, and it is the workflow that recognises a repeated message.
-        sender = keys.fingerprint(self.principal.tenant, self.principal.user)[:8]
+        sender = idempotency.fingerprint(self.principal.tenant, self.principal.user)[:8]
         update_id = f"{name}-{sender}-{secrets.token_hex(6)}"
         try:
             answer: JsonObject = await self._temporal.execute_update_with_start_workflow(

@@ -20,7 +20,7 @@ from temporalio.converter import (
     WithSerializationContext,
 )
 
-from surecall.core.keyring import Keyring
+from surecall.keyring import Keyring
 
 ENCODING = b"binary/encrypted"
 _KEY_ID = "surecall-key-id"

@@ -10,11 +10,11 @@ from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.service import GrpcCompression
 
+from surecall.api.errors import InvalidMessage, TemporalUnavailable
+from surecall.api.messages import Address, Principal
+from surecall.base import describe
 from surecall.client.chat import Chat
 from surecall.client.codec import data_converter
-from surecall.core.errors import InvalidMessage, TemporalUnavailable
-from surecall.core.messages import Address, Principal
-from surecall.core.model import describe
 from surecall.settings import Settings
 
 if TYPE_CHECKING:

@@ -12,37 +12,38 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
 from temporalio.client import Client as TemporalClient
 
-from surecall.client import reporting
-from surecall.client.connection import checked_address, connect
-from surecall.client.erasing import Eraser, Erasure
-from surecall.client.following import Follower
-from surecall.core import answers
-from surecall.core.attachments import File
-from surecall.core.errors import (
+from surecall.admin import key_rotation, operator_ledger, timeline
+from surecall.admin.erasure import Eraser, Erasure
+from surecall.admin.key_rotation import Rotation
+from surecall.admin.operator_ledger import WriteHistory, WriteRecord
+from surecall.admin.timeline import ConversationRecord, Transcript
+from surecall.api.errors import (
     ConfigurationError,
     DatabaseUnavailable,
     InvalidMessage,
     LedgerError,
     WrongUser,
 )
-from surecall.core.ledger import State
-from surecall.core.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Name, Principal
-from surecall.core.model import Json, JsonObject, describe
-from surecall.core.results import Result
-from surecall.core.scrub import scrub_text
+from surecall.api.files import File
+from surecall.api.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Name, Principal
+from surecall.base import Json, JsonObject, describe
+from surecall.client.connection import checked_address, connect
+from surecall.client.event_poller import Follower
+from surecall.quality.feedback import Feedback, Labels, add_feedback
+from surecall.quality.figures import Report
+from surecall.quality.report import report
+from surecall.redaction.scrub import scrub_text
+from surecall.rules import standard_results
+from surecall.rules.ledger import State
+from surecall.rules.result import Result
 from surecall.settings import Settings
-from surecall.store import files, finding, labels, oversight, owners, rotation, schema, timeline, trail
+from surecall.store import files, lookup, schema, trail
 from surecall.store.database import Database, Tx
-from surecall.store.figures import Report
-from surecall.store.finding import Match
 from surecall.store.keyset import Page
-from surecall.store.labels import Feedback, Labels
-from surecall.store.oversight import WriteHistory, WriteRecord
-from surecall.store.records import Exact, WriteResult
-from surecall.store.rotation import Rotation
-from surecall.store.timeline import ConversationRecord, Transcript
+from surecall.store.lookup import Match
+from surecall.store.sealed import Exact, WriteResult
 from surecall.store.trail import AuditRecord, EventName
-from surecall.tools.shaping import Shaper, to_json
+from surecall.tools.results import Shaper, to_json
 
 MAX_REASON_CHARACTERS = 2_000
 _PASS_ON_SECONDS = 3
@@ -95,7 +96,7 @@ class Records:
     async def owner(self, agent: str, conversation_id: str, *, tenant: str) -> str:
         """The user whose conversation it is."""
         address = checked_address(agent, tenant, conversation_id)
-        return await (await self._database()).read(owners.owner, address)
+        return await (await self._database()).read(lookup.owner, address)
 
     async def ping(self) -> None:
         """Raises unless the database answers, and has this release's tables."""
@@ -119,7 +120,7 @@ class Records:
         _check_names({}, tenant=tenant)
         if not (id := id.strip()) or not id.isprintable() or len(id) > MAX_WORKFLOW_ID_BYTES:
             raise InvalidMessage(f"An ID is printable text of 1 to {MAX_WORKFLOW_ID_BYTES:,} characters.")
-        return await (await self._database()).read(finding.find, id, tenant)
+        return await (await self._database()).read(lookup.find, id, tenant)
 
     async def feedback(
         self,
@@ -143,7 +144,7 @@ class Records:
             said = Feedback.model_validate({"by": reader or by, "right": right, "tools": tools})
         except ValidationError as error:
             raise InvalidMessage(f"Invalid feedback: {describe(error)}.") from None
-        now = await (await self._database()).write(labels.add_feedback, address, reader, message_id, said)
+        now = await (await self._database()).write(add_feedback, address, reader, message_id, said)
         return Labels(right=said.right, tools=said.tools) if reader else now
 
     async def report(
@@ -161,7 +162,7 @@ class Records:
         since = since or until - _REPORT_WINDOW
         _check_period(since, until)
         file = None if evals is None else Path(evals)
-        return await reporting.report(await self._database(), tenant, agent, since, until, file)
+        return await report(await self._database(), tenant, agent, since, until, file)
 
     async def conversations(
         self,
@@ -192,11 +193,13 @@ class Records:
         """The newest first. Without `states`, those that need an operator. `tenant=None` is every tenant."""
         filters = {"tenant": tenant, "agent": agent, "tool": tool}
         _check_names({}, **filters)
-        return await (await self._database()).read(oversight.listing, filters, agents, states, cursor, limit)
+        return await (await self._database()).read(
+            operator_ledger.listing, filters, agents, states, cursor, limit
+        )
 
     async def write(self, key: str, *, tenant: str | None) -> WriteHistory:
         _check_names({"key": key}, tenant=tenant)
-        return await (await self._database()).read(oversight.history, key, tenant)
+        return await (await self._database()).read(operator_ledger.history, key, tenant)
 
     async def resolve(
         self, key: str, *, tenant: str | None, succeeded: bool, by: str, reason: str, receipt: Json = None
@@ -205,14 +208,16 @@ class Records:
         why = _checked_reason(key, tenant, by, reason)
         if receipt is not None and not succeeded:
             raise LedgerError("A write that failed has no receipt. Leave the receipt out.")
-        said = Result(ok=True, summary=answers.BY_OPERATOR) if succeeded else answers.DISPROVED
+        said = (
+            Result(ok=True, summary=standard_results.BY_OPERATOR) if succeeded else standard_results.DISPROVED
+        )
         verdict = WriteResult(result=said, by=by, by_operator=True, reason=why, **_receipt_fields(receipt))
         database = await self._database()
-        resolved = await database.write(oversight.resolve, key, tenant, verdict)
+        resolved = await database.write(operator_ledger.resolve, key, tenant, verdict)
         # A worker applies the tool's view and runs `on_settled`. If none is up, the next one will.
         for _ in range(_PASS_ON_SECONDS * 10):
             with suppress(DatabaseUnavailable):
-                if passed_on := await database.read(oversight.is_passed_on, key):
+                if passed_on := await database.read(operator_ledger.is_passed_on, key):
                     return passed_on
             await asyncio.sleep(0.1)
         return resolved
@@ -220,7 +225,7 @@ class Records:
     async def acknowledge(self, key: str, *, tenant: str | None, by: str, reason: str) -> WriteRecord:
         """Say that a write's `incidents` have been dealt with. This takes it off the operator's list."""
         why = _checked_reason(key, tenant, by, reason)
-        return await (await self._database()).write(oversight.acknowledge, key, tenant, by, why)
+        return await (await self._database()).write(operator_ledger.acknowledge, key, tenant, by, why)
 
     async def audit(
         self,
@@ -276,7 +281,7 @@ class Records:
             raise ConfigurationError(
                 "SURECALL_ENCRYPTION_KEYS is not set. `surecall keys new` prints an entry."
             )
-        return await asyncio.to_thread(rotation.rotate, await self._database(), keyring.current_id)
+        return await asyncio.to_thread(key_rotation.rotate, await self._database(), keyring.current_id)
 
     async def upload(self, address: Address, message: Message, given: Collection[File]) -> None:
         """How `Chat` stores a message's files before it sends it. With none given, it takes them back."""

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 
-from surecall.client.following import Follower
-from surecall.core.errors import InvalidMessage, WrongUser
-from surecall.core.events import ClosedEvent, Event, MessageEvent, TurnEvent
-from surecall.core.messages import Address, Decision, Message, Turn
+from surecall.api.errors import InvalidMessage, WrongUser
+from surecall.api.events import ClosedEvent, Event, MessageEvent, TurnEvent
+from surecall.api.messages import Address, Decision, Message, Turn
+from surecall.client.event_poller import Follower
 from surecall.store import feed
 from surecall.store.feed import Position
-from surecall.store.finding import unknown
+from surecall.store.lookup import unknown
 
 
 async def everything(

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from surecall.core.errors import DefinitionError, InvalidArguments
-from surecall.core.model import Json, JsonObject
-from surecall.core.scrub import REDACTED, scrub_text
+from surecall.api.errors import DefinitionError, InvalidArguments
+from surecall.base import Json, JsonObject
 from surecall.evals.cases import Case
 from surecall.evals.documents import EvalError, error_at, json_lines
 from surecall.evals.matching import ABSENT
 from surecall.evals.suite import declared_agent
+from surecall.redaction.scrub import REDACTED, scrub_text
 from surecall.tools.schemas import map_children
 
 CREDIT = "the Berkeley Function Calling Leaderboard's (Apache-2.0)"

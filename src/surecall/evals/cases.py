@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
-from surecall.core.messages import MAX_MESSAGE_CHARACTERS, Name, Principal, Status
-from surecall.core.model import Json, JsonObject
+from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Name, Principal, Status
+from surecall.base import Json, JsonObject
 from surecall.evals.matching import as_text, check_matchers, check_pattern
 from surecall.gemini.outcomes import OUTCOMES
 

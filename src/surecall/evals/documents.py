@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from surecall.core.errors import SurecallError
-from surecall.core.model import Json
+from surecall.api.errors import SurecallError
+from surecall.base import Json
 
 MAX_FILE_BYTES = 50_000_000
 MAX_ALIASED_VALUES = 200_000

@@ -2,11 +2,11 @@
 
 import yaml
 
+from surecall.admin.timeline import CallRecord, CardRecord, Said, TurnRecord
+from surecall.api.messages import CardState
+from surecall.base import JsonObject
 from surecall.client.records import Records
-from surecall.core.confirmation import CardState
-from surecall.core.model import JsonObject
 from surecall.evals.documents import EvalError
-from surecall.store.timeline import CallRecord, CardRecord, Said, TurnRecord
 from surecall.tools import READ_MORE
 
 _HEADING = (

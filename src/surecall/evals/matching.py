@@ -5,8 +5,8 @@ import re
 import unicodedata
 from decimal import Decimal
 
-from surecall.core.answer_check import numerals
-from surecall.core.model import Json, JsonObject
+from surecall.base import Json, JsonObject
+from surecall.quality.answer_check import numerals
 
 ABSENT = object()
 OPERATORS = ("$one_of", "$contains", "$matches", "$optional", "$absent", "$loose")

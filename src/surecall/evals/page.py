@@ -4,8 +4,8 @@ import json
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from surecall.base import Json
 from surecall.cli.output import inert
-from surecall.core.model import Json
 from surecall.evals import wording
 from surecall.evals.results import STAGES, Report
 

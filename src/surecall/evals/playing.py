@@ -3,11 +3,10 @@
 import time
 from contextlib import suppress
 
+from surecall.admin.timeline import CardRecord, TurnRecord
+from surecall.api.errors import ConfirmationRefused, SurecallError
+from surecall.api.messages import Turn
 from surecall.client import Chat, Client
-from surecall.core.answer_check import check_answer
-from surecall.core.errors import ConfirmationRefused, SurecallError
-from surecall.core.messages import Turn
-from surecall.core.scrub import scrub
 from surecall.evals.cases import Case, CaseTurn
 from surecall.evals.documents import EvalError
 from surecall.evals.model import LASTING, Exchange
@@ -17,7 +16,8 @@ from surecall.evals.results import AWAITING, Run, ScoredTurn, SeenCall, SeenTurn
 from surecall.evals.scoring import score
 from surecall.evals.suite import Entry
 from surecall.gemini import ModelFailure, Reply
-from surecall.store.timeline import CardRecord, TurnRecord
+from surecall.quality.answer_check import check_answer
+from surecall.redaction.scrub import scrub
 from surecall.tools.forms import digest
 
 _INPUTS = {"say", "notify", "decide", "model_faults"}

@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from surecall.core.model import describe
+from surecall.base import describe
 from surecall.evals.documents import EvalError, read_text
 from surecall.gemini import ModelFailure, Reply, Request
 from surecall.gemini.outcomes import failure

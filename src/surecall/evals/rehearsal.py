@@ -10,17 +10,17 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
 
-from surecall.core import answers
-from surecall.core.context import Context
-from surecall.core.errors import HandOff, Rejected
-from surecall.core.faults import Refused
-from surecall.core.model import Json
-from surecall.core.outcome import Outcome
+from surecall.api.context import Context
+from surecall.api.errors import HandOff, Rejected
+from surecall.api.outcome import Outcome
+from surecall.base import Json
 from surecall.evals.cases import Stub
 from surecall.evals.matching import differences
+from surecall.rules import standard_results
+from surecall.rules.call_errors import Refused
 from surecall.tools import Agent, Arguments, Plan, Tool
 from surecall.tools.forms import digest, dumps
-from surecall.tools.shaping import Shaped, Shaper
+from surecall.tools.results import Shaped, Shaper
 
 T = TypeVar("T")
 
@@ -190,7 +190,9 @@ def _fail(stub: Stub, *, changes_nothing: bool) -> None:
     if stub.rejected:
         raise Rejected(stub.rejected.code, stub.rejected.message, retryable=stub.rejected.retryable)
     if stub.fault == "timeout" and changes_nothing:
-        raise Refused(answers.failed(timed_out=True))  # What the tool's tries end in, without the wait.
+        raise Refused(
+            standard_results.failed(timed_out=True)
+        )  # What the tool's tries end in, without the wait.
     if stub.fault:
         raise RuntimeError(f"The case injected this {stub.fault}.")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from surecall.core.model import describe
+from surecall.base import describe
 from surecall.evals.documents import EvalError, read_text
 from surecall.evals.figures import figure
 from surecall.evals.results import (

@@ -24,7 +24,7 @@ from surecall.evals.recording import Recording, Stale, Take
 from surecall.evals.rehearsal import Props, rehearsed
 from surecall.evals.results import Report, Run
 from surecall.evals.suite import Entry
-from surecall.gemini import Gemini, credentials
+from surecall.gemini import Gemini, environment
 from surecall.settings import Settings
 from surecall.store import schema
 from surecall.store.database import Database
@@ -48,11 +48,11 @@ class Options:
 
 
 def uses_stand_in(app: App | None, options: Options) -> bool:
-    if options.replay or (credentials.has_credentials() and not options.stand_in):
+    if options.replay or (environment.has_credentials() and not options.stand_in):
         return False
     if app is None or app.demo.responder is None:
         cause = "--stand-in was given" if options.stand_in else "There is no Gemini key and no --replay"
-        raise EvalError(f"{cause}, and no app with a demo.responder to play the model. {credentials.REMEDY}")
+        raise EvalError(f"{cause}, and no app with a demo.responder to play the model. {environment.REMEDY}")
     if options.record and options.record.is_of_gemini:
         raise EvalError("The stand-in would record over Gemini's responses. Use a key, or another file.")
     return True

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from surecall.core.errors import Rejected
-from surecall.core.model import JsonObject
-from surecall.core.scrub import scrub
+from surecall.api.errors import Rejected
+from surecall.base import JsonObject
 from surecall.evals.cases import CaseTurn, ExpectedCall
 from surecall.evals.matching import as_text, differences, mentions
 from surecall.evals.results import AWAITING, STAGES, ScoredTurn, SeenCall, SeenTurn, Selection, Stage
+from surecall.redaction.scrub import scrub
 from surecall.tools import READ_MORE, Tool
 from surecall.tools.forms import dumps
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from surecall.core.errors import DefinitionError
-from surecall.core.model import Json, JsonObject
-from surecall.core.modes import Mode
+from surecall.api.errors import DefinitionError
+from surecall.api.mode import Mode
+from surecall.base import Json, JsonObject
 from surecall.evals.cases import Case, CaseTurn, InlineAgent, Stub, suggestion
 from surecall.evals.documents import EvalError, Fields, error_at, json_lines, line_of, yaml_documents
+from surecall.mcp.discovery import discover
 from surecall.tools import Agent, Tool
-from surecall.tools.calling import anyone
+from surecall.tools.binding import anyone
 from surecall.tools.forms import digest
-from surecall.tools.mcp.discovery import discover
 
 _READERS = {".yaml": yaml_documents, ".yml": yaml_documents, ".jsonl": json_lines, ".ndjson": json_lines}
 _DEFAULTS = ["agent", "declare", "principal", "labelled_by", "tags", "stubs", "may_call"]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from surecall.gemini.credentials import has_credentials
+from surecall.gemini.environment import has_credentials
 from surecall.gemini.exchange import ModelFailure, ProposedCall, Reply, Request, Usage
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Callable
 
-from surecall.core.model import Json, JsonObject
+from surecall.base import Json, JsonObject
 from surecall.gemini.exchange import ProposedCall, Reply, Usage
 from surecall.gemini.outcomes import failure, from_finish
 from surecall.gemini.wire import text_of

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from surecall.core.model import Json, JsonObject
-from surecall.core.modes import Mode
+from surecall.api.mode import Mode
+from surecall.base import Json, JsonObject
 
 STAND_IN_HEADER = "x-surecall-stand-in"
 

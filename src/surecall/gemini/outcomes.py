@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from surecall.core.model import Json, JsonObject
-from surecall.gemini.credentials import REMEDY
+from surecall.base import Json, JsonObject
+from surecall.gemini.environment import REMEDY
 from surecall.gemini.exchange import ModelFailure
 
 MAX_REQUEST_BYTES = 20_000_000

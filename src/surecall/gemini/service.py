@@ -18,9 +18,9 @@ from google.auth import exceptions as auth_errors
 from google.genai import errors, types
 from pydantic_core import to_json
 
-from surecall.core.errors import ConfigurationError
-from surecall.core.model import Json, JsonObject
-from surecall.gemini import credentials, leaks, thinking
+from surecall.api.errors import ConfigurationError
+from surecall.base import Json, JsonObject
+from surecall.gemini import environment, leaks, thinking
 from surecall.gemini.assembly import Assembly
 from surecall.gemini.exchange import STAND_IN_HEADER, ModelFailure, Reply, Request
 from surecall.gemini.outcomes import MAX_REQUEST_BYTES, failure, from_status
@@ -224,17 +224,17 @@ def _reading() -> Iterator[None]:
 
 
 def _client_from_environment(options: types.HttpOptions) -> genai.Client:
-    if not credentials.has_credentials():
-        raise ConfigurationError(f"There are no Gemini credentials. {credentials.REMEDY}")
-    key = credentials.api_key()
+    if not environment.has_credentials():
+        raise ConfigurationError(f"There are no Gemini credentials. {environment.REMEDY}")
+    key = environment.api_key()
     if not (key.isascii() and key.isprintable()):
         raise ConfigurationError("The Gemini API key holds a character that no key has. Copy it again.")
-    version = None if credentials.uses_vertex() else "v1beta"
+    version = None if environment.uses_vertex() else "v1beta"
     try:
         return genai.Client(http_options=options.model_copy(update={"api_version": version}))
     except (ValueError, auth_errors.GoogleAuthError) as error:
         raise ConfigurationError(
-            f"The Gemini credentials are unusable: {error} {credentials.REMEDY}"
+            f"The Gemini credentials are unusable: {error} {environment.REMEDY}"
         ) from None
 
 
@@ -260,7 +260,7 @@ def _classify(error: Exception) -> ModelFailure:
         case ModelFailure():
             return error
         case errors.APIError():
-            key = _key_sent(error.response) or credentials.api_key()
+            key = _key_sent(error.response) or environment.api_key()
             delay = getattr(error.response, "headers", {}).get("retry-after", "")
             return from_status(error.code if isinstance(error.code, int) else 500, error.details, key, delay)
         case TimeoutError() | httpx2.TimeoutException():

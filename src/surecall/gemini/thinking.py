@@ -1,6 +1,6 @@
 """The thinking levels that each model takes. A model that is not listed is given the benefit of the doubt."""
 
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
 
 _USUAL = ("low", "medium", "high")
 _LEVELS = {

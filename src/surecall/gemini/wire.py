@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from surecall.core import endings, showing
-from surecall.core.attachments import FileRef
-from surecall.core.model import JsonObject
+from surecall.api.files import FileRef
+from surecall.base import JsonObject
+from surecall.rules import endings, visible_files
 
 
 def user_text(*texts: str) -> JsonObject:
@@ -13,7 +13,7 @@ def user_text(*texts: str) -> JsonObject:
 
 def user_message(notes: Iterable[str], files: Sequence[FileRef], text: str) -> JsonObject:
     """Files go before the text that asks about them. Gemini refuses an empty text."""
-    parts = [*({"text": note} for note in notes), *map(showing.label, files)]
+    parts = [*({"text": note} for note in notes), *map(visible_files.label, files)]
     return {"role": "user", "parts": [*parts, {"text": text}] if text.strip() else parts}
 
 

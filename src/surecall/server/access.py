@@ -8,10 +8,10 @@ from fastapi import Depends, Path, Request
 from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBearer
 
+from surecall.api.errors import UnknownAgent
+from surecall.api.messages import Address, Name, Principal
 from surecall.client import Chat
 from surecall.client.connection import checked_address
-from surecall.core.errors import UnknownAgent
-from surecall.core.messages import Address, Name, Principal
 from surecall.server.problems import Problem, no_conversation
 from surecall.server.service import Service
 from surecall.server.tokens import Verifier, unauthenticated

@@ -10,8 +10,8 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 
+from surecall.api.errors import ConfigurationError
 from surecall.client import Client
-from surecall.core.errors import ConfigurationError
 from surecall.server import agui, conversations, operators
 from surecall.server.access import ByToken, by_host
 from surecall.server.console import console_router

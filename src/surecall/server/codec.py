@@ -12,9 +12,9 @@ from fastapi.middleware.cors import CORSMiddleware
 from google.protobuf import json_format, message
 from temporalio.api.common.v1 import Payloads
 
+from surecall.api.errors import ConfigurationError
 from surecall.client.codec import EncryptionCodec
-from surecall.core.errors import ConfigurationError
-from surecall.core.keyring import Keyring
+from surecall.keyring import Keyring
 from surecall.server.sockets import listen, url_of
 
 # Twice what one of Temporal's gRPC messages can hold, which leaves room for base64.

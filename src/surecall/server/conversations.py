@@ -5,19 +5,19 @@ from urllib.parse import quote
 from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
-from surecall.core import keys
-from surecall.core.attachments import File
-from surecall.core.messages import Turn
+from surecall.admin.timeline import CallRecord, ConversationRecord, Transcript, TurnRecord
+from surecall.api.files import File
+from surecall.api.messages import Turn
+from surecall.quality.feedback import Labels
+from surecall.rules import idempotency
 from surecall.server import inputs
 from surecall.server.access import TheCaller, TheConversation
-from surecall.server.answers import WORKING, download, in_time
 from surecall.server.inputs import Cursor, Id, LastEventId, Limit, OptionalKey
 from surecall.server.openapi import BYTES, COMPONENTS, EVENTS, problems
+from surecall.server.responses import WORKING, download, in_time
 from surecall.server.routing import routes
 from surecall.server.streams import EventStream, event_frame, wants_stream
 from surecall.store.keyset import Page
-from surecall.store.labels import Labels
-from surecall.store.timeline import CallRecord, ConversationRecord, Transcript, TurnRecord
 
 own = routes("/v1", "conversations")
 router = routes(
@@ -97,7 +97,7 @@ async def decide(
     """Approve or decline a card, and get the turn after its commit. It streams as a message does."""
     chat = await conversation.own_chat()
     # A retry that was told "already decided" would look like a failure, and the user might ask again.
-    decision_id = key or keys.fingerprint("http", confirmation_id)
+    decision_id = key or idempotency.fingerprint("http", confirmation_id)
     if wants_stream(request):
         events = chat.stream_decision(
             confirmation_id, approve=body.approve, decision_id=decision_id, after=after

@@ -20,14 +20,14 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from surecall.api.errors import InvalidMessage
+from surecall.api.files import MAX_FILE_BYTES, MAX_FILES, TOO_LARGE
+from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Name
+from surecall.base import Json
 from surecall.client.records import MAX_REASON_CHARACTERS
-from surecall.core.attachments import MAX_FILE_BYTES, MAX_FILES, TOO_LARGE
-from surecall.core.errors import InvalidMessage
-from surecall.core.messages import MAX_MESSAGE_CHARACTERS, Name
-from surecall.core.model import Json
+from surecall.quality.feedback import ToolName
 from surecall.server.bodies import MAX_BODY_BYTES_WITH_FILES, JsonBody
 from surecall.store.keyset import MAX_PAGE
-from surecall.store.labels import ToolName
 
 _STANDARD_ALPHABET = bytes.maketrans(b"-_", b"+/")
 _MAX_EVENT_ID = 2**31 - 1

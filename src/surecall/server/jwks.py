@@ -11,8 +11,8 @@ import httpx2
 import jwt
 from pydantic import BaseModel
 
-from surecall.core.errors import ConfigurationError
-from surecall.core.model import JsonObject
+from surecall.api.errors import ConfigurationError
+from surecall.base import JsonObject
 from surecall.server.problems import logger, unavailable
 
 FRESH_SECONDS = 300

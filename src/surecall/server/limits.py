@@ -6,7 +6,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from surecall.core.messages import Principal
+from surecall.api.messages import Principal
 from surecall.server.problems import Problem
 
 MAX_TRACKED = 100_000

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import RootModel
 
-from surecall.core.events import Event
+from surecall.api.events import Event
 from surecall.server.problems import MEDIA_TYPE, SurecallProblem
 
 Responses = dict[int | str, dict[str, Any]]

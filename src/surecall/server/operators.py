@@ -5,23 +5,23 @@ from typing import Annotated
 
 from fastapi import Depends, Query, Response
 
+from surecall.admin.operator_ledger import WriteHistory, WriteRecord
+from surecall.admin.timeline import ConversationRecord, Transcript
+from surecall.api.errors import LedgerError
+from surecall.api.messages import Turn
 from surecall.client.chat import CARRY_ON
-from surecall.core.errors import LedgerError
-from surecall.core.ledger import State
-from surecall.core.messages import Turn
+from surecall.quality.feedback import Labels
+from surecall.quality.figures import Report
+from surecall.rules.ledger import State
 from surecall.server import inputs
 from surecall.server.access import TheCaller, TheConversation, require_operator
-from surecall.server.answers import WORKING, download, in_time
 from surecall.server.inputs import Cursor, Filter, Id, Limit, Moment, OptionalKey, TheText
 from surecall.server.openapi import BYTES, EVENTS, problems
 from surecall.server.problems import Problem, invalid
+from surecall.server.responses import WORKING, download, in_time
 from surecall.server.routing import routes
 from surecall.server.streams import EventStream, event_frame
-from surecall.store.figures import Report
 from surecall.store.keyset import Page
-from surecall.store.labels import Labels
-from surecall.store.oversight import WriteHistory, WriteRecord
-from surecall.store.timeline import ConversationRecord, Transcript
 from surecall.store.trail import AuditRecord, EventName, Selection
 
 router = routes(

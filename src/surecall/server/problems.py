@@ -10,8 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from surecall.core import errors
-from surecall.core.messages import Turn
+from surecall.api import errors
+from surecall.api.messages import Turn
 
 logger = logging.getLogger("surecall.http")
 

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match
 from starlette.types import Message, Receive, Scope, Send
 
-from surecall.core.errors import SurecallError
+from surecall.api.errors import SurecallError
 from surecall.server.bodies import JsonBody
 from surecall.server.openapi import problems
 from surecall.server.problems import Problem, invalid, logger, problem_of

@@ -10,7 +10,7 @@ from temporalio.service import RPCError
 
 from surecall.client import Client, connect
 from surecall.client.records import Records
-from surecall.client.watch import unreachable
+from surecall.client.watchdog import unreachable
 from surecall.server.limits import Rate, Slots
 from surecall.settings import Settings
 

@@ -3,7 +3,7 @@
 import socket
 import sys
 
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
 
 SEND_SECONDS = 60.0
 """How long a reader may take nothing before it is disconnected."""

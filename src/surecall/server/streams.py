@@ -11,7 +11,7 @@ from fastapi import Request
 from sse_starlette.sse import EventSourceResponse, SendTimeoutError
 from starlette.types import Receive, Scope, Send
 
-from surecall.core.events import Event
+from surecall.api.events import Event
 from surecall.server import sockets, tokens
 from surecall.server.access import Caller
 from surecall.server.problems import Problem, problem_of, unavailable

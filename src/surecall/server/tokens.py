@@ -8,9 +8,9 @@ from typing import Any
 import jwt
 from pydantic import ValidationError
 
-from surecall.core.errors import ConfigurationError
-from surecall.core.messages import Principal
-from surecall.core.model import Json, JsonObject, describe
+from surecall.api.errors import ConfigurationError
+from surecall.api.messages import Principal
+from surecall.base import Json, JsonObject, describe
 from surecall.server import jwks
 from surecall.server.problems import Problem
 from surecall.settings import Settings

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from surecall.core.messages import Address
-from surecall.core.model import JsonObject
-from surecall.core.scope import SCOPE, derived_trace_id
+from surecall.api.messages import Address
+from surecall.base import JsonObject
+from surecall.request_scope import SCOPE, derived_trace_id
 from surecall.store import tables
 from surecall.store.database import Tx
-from surecall.store.records import Proposal
+from surecall.store.sealed import Proposal
 
 _c = tables.audit.c
 _TRACE_OF_TURN = (

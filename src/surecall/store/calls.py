@@ -7,9 +7,9 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from surecall.core.model import Json
+from surecall.base import Json
 from surecall.store.database import Tx
-from surecall.store.records import Answer, Proposal
+from surecall.store.sealed import Answer, Proposal
 from surecall.store.tables import calls, pages
 
 

@@ -24,9 +24,9 @@ from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 from sqlalchemy.dialects import postgresql, sqlite
 
-from surecall.core.errors import ConfigurationError, DatabaseUnavailable
-from surecall.core.keyring import Keyring
-from surecall.core.model import Json
+from surecall.api.errors import ConfigurationError, DatabaseUnavailable
+from surecall.base import Json
+from surecall.keyring import Keyring
 from surecall.settings import Settings
 from surecall.store.batching import Batcher
 

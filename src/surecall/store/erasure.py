@@ -7,8 +7,8 @@ from typing import Literal
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from surecall.core.confirmation import CardState
-from surecall.core.errors import DatabaseUnavailable, SurecallError
+from surecall.api.errors import DatabaseUnavailable, SurecallError
+from surecall.api.messages import CardState
 from surecall.store.database import Database, Tx
 from surecall.store.keyset import unindexed
 from surecall.store.ledger import entry_of

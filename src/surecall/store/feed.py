@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 from sqlalchemy.dialects import postgresql, sqlite
 
-from surecall.core.events import Event
+from surecall.api.events import Event
 from surecall.store.database import Tx
 from surecall.store.tables import cards, conversations, events, steps
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from surecall.core import keys
-from surecall.core.attachments import File, FileRef
-from surecall.core.errors import FileQuotaExceeded, MessageConflict, UnknownConversation, WrongUser
-from surecall.core.messages import Address, Message
+from surecall.api.errors import FileQuotaExceeded, MessageConflict, UnknownConversation, WrongUser
+from surecall.api.files import File, FileRef
+from surecall.api.messages import Address, Message
+from surecall.rules import idempotency
 from surecall.store import transcript
 from surecall.store.database import Tx
-from surecall.store.finding import unknown
+from surecall.store.lookup import unknown
 from surecall.store.tables import UNCLAIMED, conversations, files, ledger
 
 # Long enough for a message to wait behind a card, or for workers that are down over a weekend.
@@ -70,13 +70,15 @@ def withdraw(tx: Tx, address: Address, message: Message) -> None:
 def _take_turns(tx: Tx, tenant: str, user: str) -> None:
     """Or a user's simultaneous uploads would each find room. SQLite has one writer anyway."""
     if not tx.is_sqlite:
-        lock = int(keys.fingerprint("files", tenant, user)[:15], 16)
+        lock = int(idempotency.fingerprint("files", tenant, user)[:15], 16)
         tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(lock, sa.BigInteger))))
 
 
 def _sender(message: Message) -> str:
     """Messages that conflict share an ID, and a repeat shares everything."""
-    return keys.fingerprint(message.message_id, message.kind, message.text, *(it.id for it in message.files))
+    return idempotency.fingerprint(
+        message.message_id, message.kind, message.text, *(it.id for it in message.files)
+    )
 
 
 def _unclaimed(tx: Tx, address: Address, message: Message) -> dict[FileRef, frozenset[str]]:

@@ -5,14 +5,14 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
-from surecall.core.ledger import Incident, State
-from surecall.core.results import Result
+from surecall.rules.ledger import Incident, State
+from surecall.rules.result import Result
 from surecall.store import audit, calls, ledger, notices, tables
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
-from surecall.store.records import StepState
-from surecall.store.writes import Extras
+from surecall.store.sealed import StepState
+from surecall.store.write_transactions import Extras
 
 _LONGEST_PAUSE = timedelta(minutes=5)
 _SHORTEST_PAUSE = timedelta(seconds=1)

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from surecall.core.errors import InvalidMessage
+from surecall.api.errors import InvalidMessage
 from surecall.store.database import Tx
 
 T = TypeVar("T")

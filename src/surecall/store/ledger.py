@@ -1,4 +1,4 @@
-"""The ledger of writes. Each change locks the row and follows the table in `core.ledger`."""
+"""The ledger of writes. Each change locks the row and follows the table in `rules.ledger`."""
 
 import json
 from collections.abc import Collection
@@ -9,15 +9,15 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from surecall.core import answers, keys
-from surecall.core.ledger import UNRESOLVED, Event, Incident, State, after, incident_of
-from surecall.core.messages import Write
-from surecall.core.model import Json, JsonObject
-from surecall.core.results import Result
+from surecall.api.messages import Write
+from surecall.base import Json, JsonObject
+from surecall.rules import idempotency, standard_results
+from surecall.rules.ledger import UNRESOLVED, Event, Incident, State, after, incident_of
+from surecall.rules.result import Result
 from surecall.store import audit, calls, locks, notices
 from surecall.store.database import Tx
 from surecall.store.locks import LEASE
-from surecall.store.records import Proposal, WriteRequest, WriteResult
+from surecall.store.sealed import Proposal, WriteRequest, WriteResult
 from surecall.store.tables import ledger
 
 # Larger receipts stay out of Temporal's history; the ledger has them.
@@ -73,14 +73,14 @@ class Entry:
     def answer(self) -> Result:
         """What a caller is told, as things stand."""
         if self.state in UNRESOLVED:
-            return answers.OUTCOME_UNKNOWN
+            return standard_results.OUTCOME_UNKNOWN
         if self.state is State.UNDONE:
-            return answers.UNDONE
+            return standard_results.UNDONE
         if self.state is State.NOT_APPLIED:
-            return answers.failed(timed_out=False)
+            return standard_results.failed(timed_out=False)
         if self.result:
             return self.result.result
-        return Result(ok=True) if self.state is State.SUCCEEDED else answers.DISPROVED
+        return Result(ok=True) if self.state is State.SUCCEEDED else standard_results.DISPROVED
 
     @property
     def write(self) -> Write:
@@ -228,12 +228,12 @@ def renew(tx: Tx, claimed: Entry) -> None:
     if tx.execute(held, {"wanted": claimed.key, "lease_until": tx.now() + LEASE}).rowcount:
         return
     if look_again(tx, claimed.key).state in UNRESOLVED:
-        locks.hold(tx, keys.running_lock(claimed.key), claimed.fence, str(claimed.holder))
+        locks.hold(tx, idempotency.running_lock(claimed.key), claimed.fence, str(claimed.holder))
 
 
 def is_running(tx: Tx, key: str) -> bool:
     """Whether a live worker still runs a call whose outcome has been recorded as unknown."""
-    return locks.is_held(tx, keys.running_lock(key))
+    return locks.is_held(tx, idempotency.running_lock(key))
 
 
 def report(tx: Tx, key: str, finding: Finding) -> Entry:
@@ -316,7 +316,7 @@ def _tell_others(tx: Tx, entry: Entry, finding: Finding, held: str | None) -> No
     if entry.state in UNRESOLVED:
         return
     if entry.doubted:
-        locks.forget(tx, keys.running_lock(entry.key))
+        locks.forget(tx, idempotency.running_lock(entry.key))
     if (request := entry.request) and request.undoes and entry.state is State.SUCCEEDED:
         is_late = bool(entry.doubted or request.is_late)
         report(

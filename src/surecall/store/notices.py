@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from surecall.core.events import ResolvedEvent
-from surecall.core.messages import Write
+from surecall.api.events import ResolvedEvent
+from surecall.api.messages import Write
 from surecall.store import feed
 from surecall.store.database import Tx
 from surecall.store.tables import notices

@@ -6,12 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from surecall.core.confirmation import CardState
-from surecall.core.ledger import UNRESOLVED, WITHOUT_EFFECT, State
+from surecall.api.messages import CardState
+from surecall.rules.ledger import UNRESOLVED, WITHOUT_EFFECT, State
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, entry_of
-from surecall.store.records import Proposal, StoredPlan
+from surecall.store.sealed import Proposal, StoredPlan
 from surecall.store.tables import calls, cards, ledger, steps
 
 RECENTLY = timedelta(hours=24)

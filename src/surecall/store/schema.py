@@ -7,7 +7,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from surecall.core.errors import ConfigurationError, DatabaseUnavailable
+from surecall.api.errors import ConfigurationError, DatabaseUnavailable
 from surecall.store.database import Database, Tx
 
 VERSION_TABLE = "surecall_version"

@@ -12,7 +12,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from surecall.core.events import DiscardEvent, Event, MessageEvent, TextEvent, TurnEvent
+from surecall.api.events import DiscardEvent, Event, MessageEvent, TextEvent, TurnEvent
 from surecall.store import feed, tables
 from surecall.store.database import Tx
 

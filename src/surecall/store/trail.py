@@ -8,8 +8,8 @@ from urllib.parse import unquote
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from surecall.core.messages import Address
-from surecall.core.model import JsonObject
+from surecall.api.messages import Address
+from surecall.base import JsonObject
 from surecall.store import keyset
 from surecall.store.database import Tx
 from surecall.store.keyset import Page, unindexed

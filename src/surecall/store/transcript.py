@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from surecall.core.messages import Address
-from surecall.core.model import JsonObject
-from surecall.core.signatures import Signatures
+from surecall.api.messages import Address
+from surecall.base import JsonObject
+from surecall.rules.signatures import Signatures
 from surecall.store.database import Tx
-from surecall.store.records import StepState
+from surecall.store.sealed import StepState
 from surecall.store.tables import conversations, steps
 
 

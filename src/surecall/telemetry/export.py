@@ -8,7 +8,7 @@ from typing import Any
 
 from opentelemetry import trace
 
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
 from surecall.telemetry import spans
 
 INSTALL = "Install Surecall from its clone or wheel with the extra: pip install 'PATH[telemetry]'"

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from opentelemetry import trace
 
-from surecall.core.scope import SCOPE
-from surecall.core.scrub import scrub_text
+from surecall.redaction.scrub import scrub_text
+from surecall.request_scope import SCOPE
 from surecall.store.audit import Event
 
 STANDARD_ATTRIBUTES = frozenset([*vars(logging.makeLogRecord({})), "message", "asctime"])

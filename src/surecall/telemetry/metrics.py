@@ -7,14 +7,13 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from surecall.core import answers
-from surecall.core.confirmation import CardState
-from surecall.core.ledger import State
-from surecall.core.messages import Flag, Status
-from surecall.core.model import JsonObject
-from surecall.core.results import Result
-from surecall.core.scope import SCOPE
+from surecall.api.messages import CardState, Flag, Status
+from surecall.base import JsonObject
 from surecall.gemini.outcomes import OUTCOMES
+from surecall.request_scope import SCOPE
+from surecall.rules import standard_results
+from surecall.rules.ledger import State
+from surecall.rules.result import Result
 from surecall.store.audit import Event
 from surecall.tools import READ_MORE, Agent
 
@@ -22,7 +21,7 @@ UNKNOWN = "(unknown)"
 OTHER = "OTHER"
 CODES_PER_TOOL = 20
 
-_FIXED_ANSWERS = (*vars(answers).values(), *answers.CARD_CLOSED.values())
+_FIXED_ANSWERS = (*vars(standard_results).values(), *standard_results.CARD_CLOSED.values())
 _OWN_CODES = {it.outcome for it in _FIXED_ANSWERS if isinstance(it, Result)} | {
     *("OK", "TIMEOUT", "TOOL_FAILED", "NOT_AUTHORIZED", "HANDED_OFF", "ALREADY_DONE"),
     *("INVALID_ARGUMENTS", "UNKNOWN_TOOL", "TOOL_NOT_ALLOWED", "CALL_BARRED"),
@@ -31,7 +30,7 @@ _OWN_CODES = {it.outcome for it in _FIXED_ANSWERS if isinstance(it, Result)} | {
 _PLAIN_CODE = re.compile(r"[A-Za-z_.-]{1,48}")
 _DUPLICATES = ("IDEMPOTENCY_CONFLICT", "ALREADY_DONE", "RESOURCE_BLOCKED")
 _RAN = ("OK", "TIMEOUT", "TOOL_FAILED", "OUTCOME_UNKNOWN")
-_UNDOINGS = (answers.UNDONE.outcome, answers.UNDO_FAILED.outcome)
+_UNDOINGS = (standard_results.UNDONE.outcome, standard_results.UNDO_FAILED.outcome)
 _FLAG_KINDS = get_args(Flag.model_fields["kind"].annotation)
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 _ROUNDS = (1, 2, 3, 4, 5, 7, 10, 15, 20, 30)
@@ -155,7 +154,7 @@ class Metrics:
 
     def _call(self, agent: str, event: Event) -> None:
         if event.outcome in _UNDOINGS and "tries" in event.detail:  # Its first answer has been counted.
-            is_undone = event.outcome == answers.UNDONE.outcome
+            is_undone = event.outcome == standard_results.UNDONE.outcome
             self.undoings.labels(
                 *self._tool(agent, event.tool)[:2], "undone" if is_undone else "failed"
             ).inc()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
 from surecall.settings import Settings
 from surecall.store.database import Database
 from surecall.telemetry import logs, spans

@@ -9,10 +9,10 @@ from itertools import product
 import sqlalchemy as sa
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, start_http_server
 
-from surecall.core.errors import ConfigurationError, DatabaseUnavailable
-from surecall.core.ledger import UNRESOLVED, Incident
+from surecall.admin import operator_ledger
+from surecall.api.errors import ConfigurationError, DatabaseUnavailable
+from surecall.rules.ledger import UNRESOLVED, Incident
 from surecall.settings import Settings
-from surecall.store import oversight
 from surecall.store.database import Database, Tx
 from surecall.store.tables import audit, ledger
 from surecall.store.trail import address_of
@@ -51,7 +51,7 @@ class Shared:
 
     def refresh(self, tx: Tx) -> None:
         self._count_unknown(tx)
-        found = oversight.incidents(tx)
+        found = operator_ledger.incidents(tx)
         for labels in product(self._agents, Incident):
             self._incidents.labels(*labels).set(found[labels])
         newest = tx.execute(_NEWEST_EVENT).scalar()

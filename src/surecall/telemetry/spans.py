@@ -12,11 +12,11 @@ from opentelemetry import context, trace
 from opentelemetry.trace import INVALID_SPAN, Link, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 from temporalio.exceptions import ApplicationError
 
-from surecall.core.errors import SurecallError
-from surecall.core.messages import Address
-from surecall.core.scope import SCOPE, Parent, Scope
-from surecall.core.scrub import scrub_text
-from surecall.core.steps import CallOutcome
+from surecall.api.errors import SurecallError
+from surecall.api.messages import Address
+from surecall.redaction.scrub import scrub_text
+from surecall.request_scope import SCOPE, Parent, Scope
+from surecall.workflows.payloads import CallOutcome
 
 if TYPE_CHECKING:
     from surecall.gemini import ModelFailure, Reply

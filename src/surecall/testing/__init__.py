@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from surecall.testing.postgres import PostgresServer
-    from surecall.testing.standin import (
+    from surecall.devserver.postgres import PostgresServer
+    from surecall.devserver.standin import (
         Call,
         GeminiStandIn,
         Responder,
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
         held,
         pause,
     )
-    from surecall.testing.temporal import TemporalServer
+    from surecall.devserver.temporal import TemporalServer
 else:
     _SERVERS = {"PostgresServer": "postgres", "TemporalServer": "temporal"}
 
@@ -25,7 +25,7 @@ else:
         # Loaded on use, so that pytest waits for nothing, and a server's start not for the Gemini SDK.
         if name not in __all__:
             raise AttributeError(f"module 'surecall.testing' has no attribute {name!r}")
-        return getattr(import_module(f"surecall.testing.{_SERVERS.get(name, 'standin')}"), name)
+        return getattr(import_module(f"surecall.devserver.{_SERVERS.get(name, 'standin')}"), name)
 
 
 __all__ = [

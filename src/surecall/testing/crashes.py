@@ -11,7 +11,7 @@ from temporalio import activity
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from surecall.activities.runtime import try_again
-from surecall.core.context import Context
+from surecall.api.context import Context
 from surecall.store.database import Database, Tx
 from surecall.store.tables import ledger
 from surecall.tools import Tool

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
 from surecall.store.database import Database
 from surecall.testing.crashes import Crash, Crashes, When
 from surecall.testing.harness import Harness, harness

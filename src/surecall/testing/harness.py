@@ -10,12 +10,12 @@ from typing import Any
 from temporalio.service import RPCError
 from temporalio.worker import Interceptor
 
+from surecall.api.messages import Principal
 from surecall.client import Chat, Client, connect
-from surecall.core.messages import Principal
+from surecall.devserver.standin import GeminiStandIn
 from surecall.settings import Settings
 from surecall.store import schema
 from surecall.store.database import Database
-from surecall.testing.standin import GeminiStandIn
 from surecall.tools import Agent
 from surecall.worker import App, serving
 from surecall.worker.sweeper import schedule_id

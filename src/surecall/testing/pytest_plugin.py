@@ -30,7 +30,7 @@ def _surecall_temporal(pytestconfig: pytest.Config) -> Iterator[tuple[str, dict[
     if address := _option(pytestconfig, "surecall_temporal_address"):
         yield address, {}
         return
-    from surecall.testing.temporal import NAMESPACE, TemporalServer
+    from surecall.devserver.temporal import NAMESPACE, TemporalServer
 
     with TemporalServer(exact_timers=True) as server:
         # The developer's TEMPORAL_* settings are for some other server.

@@ -1,13 +1,13 @@
 """Declaring tools, validating their arguments and shaping their results."""
 
+from surecall.mcp import McpError, McpServer
 from surecall.tools.agent import READ_MORE, Agent
 from surecall.tools.arguments import Arguments
-from surecall.tools.calling import anyone
+from surecall.tools.binding import anyone
 from surecall.tools.invocation import invoke
-from surecall.tools.mcp import McpError, McpServer
 from surecall.tools.options import Retry
 from surecall.tools.plans import Plan
-from surecall.tools.shaping import Hidden, Masked, Plain, Range, Sum
+from surecall.tools.results import Hidden, Masked, Plain, Range, Sum
 from surecall.tools.tool import Tool
 
 __all__ = [

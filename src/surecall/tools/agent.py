@@ -9,20 +9,20 @@ from typing import Any, TypeVar, Unpack, cast, overload
 
 from pydantic import TypeAdapter, ValidationError
 
-from surecall.core.budget import DEFAULT_TURN_BUDGET, Budget
-from surecall.core.endings import WRITE_NOTES
-from surecall.core.errors import DefinitionError
-from surecall.core.messages import Name, Principal
-from surecall.core.model import JsonObject
-from surecall.core.modes import Mode
-from surecall.core.progress import Progress
-from surecall.core.results import Effect
+from surecall.api.errors import DefinitionError
+from surecall.api.messages import Name, Principal
+from surecall.api.mode import Mode
+from surecall.base import JsonObject
+from surecall.mcp import McpServer
+from surecall.mcp.exposed import Exposed, McpOptions
+from surecall.rules.budget import DEFAULT_TURN_BUDGET, Budget
+from surecall.rules.endings import WRITE_NOTES
+from surecall.rules.progress import Progress
+from surecall.rules.result import Effect
 from surecall.tools import sources
+from surecall.tools.binding import anyone, named_parameters_of, require_positional
 from surecall.tools.callables import name_of
-from surecall.tools.calling import anyone, named_parameters_of, require_positional
 from surecall.tools.invocation import Function, invoke, label
-from surecall.tools.mcp import McpServer
-from surecall.tools.mcp.exposed import Exposed, McpOptions
 from surecall.tools.options import ActionOptions, Options, ReadOptions, WriteOptions, authorizer, several
 from surecall.tools.tool import Tool, names_of
 

@@ -12,8 +12,8 @@ import jsonschema
 from jsonschema.validators import validator_for
 from referencing import Registry
 
-from surecall.core.errors import DefinitionError
-from surecall.core.model import Json, JsonObject
+from surecall.api.errors import DefinitionError
+from surecall.base import Json, JsonObject
 from surecall.tools import keywords, problems, schemas
 from surecall.tools.defaults import Default, complete, with_defaults
 from surecall.tools.formats import FORMAT_CHECKER

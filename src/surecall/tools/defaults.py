@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-from surecall.core.model import Json
+from surecall.base import Json
 
 _Path = tuple[str | int, ...]
 

@@ -21,13 +21,13 @@ from pydantic import (
 )
 from pydantic_core import to_json
 
-from surecall.core.attachments import File
-from surecall.core.errors import DefinitionError
-from surecall.core.model import Json
+from surecall.api.errors import DefinitionError
+from surecall.api.files import File
+from surecall.base import Json
 from surecall.tools import hints, untyped
 from surecall.tools.forms import lossless
-from surecall.tools.shaping.declared import fields_of, is_record
-from surecall.tools.shaping.plain import is_readable
+from surecall.tools.results.declared import fields_of, is_record
+from surecall.tools.results.plain import is_readable
 
 _OBJECT = "$surecall:object"
 

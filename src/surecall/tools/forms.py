@@ -13,8 +13,8 @@ from typing import Any
 from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
-from surecall.core.attachments import File
-from surecall.core.model import Json
+from surecall.api.files import File
+from surecall.base import Json
 
 # From 2**53 on, neighbouring integers share one double.
 MAX_EXACT_INTEGER = 2**53 - 1

@@ -14,12 +14,12 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaError, core_schema
 from typing_extensions import is_typeddict
 
-from surecall.core.errors import DefinitionError
-from surecall.core.model import Json, JsonObject
+from surecall.api.errors import DefinitionError
+from surecall.base import Json, JsonObject
 from surecall.tools import callables, schemas
 from surecall.tools.forms import canonical
 from surecall.tools.invocation import Function, label
-from surecall.tools.shaping.declared import unwrap
+from surecall.tools.results.declared import unwrap
 
 Namespace = dict[str, Any]
 

@@ -10,7 +10,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, cont
 from contextvars import ContextVar, copy_context
 from typing import Any, Literal, get_args
 
-from surecall.core.errors import DefinitionError, NotApplied
+from surecall.api.errors import DefinitionError, NotApplied
 
 Function = Callable[..., Any]
 Lane = Literal["read", "prepare", "recheck", "write", "recover", "other"]

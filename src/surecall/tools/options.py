@@ -6,8 +6,8 @@ from datetime import timedelta
 from difflib import get_close_matches
 from typing import Any, TypedDict
 
-from surecall.core.errors import DefinitionError
-from surecall.core.results import Effect
+from surecall.api.errors import DefinitionError
+from surecall.rules.result import Effect
 from surecall.tools.invocation import Function
 
 READ_TIMEOUT = timedelta(seconds=15)

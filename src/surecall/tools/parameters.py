@@ -11,13 +11,13 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
-from surecall.core.context import Context
-from surecall.core.errors import DefinitionError
-from surecall.core.messages import Principal
-from surecall.core.model import Json, JsonObject
+from surecall.api.context import Context
+from surecall.api.errors import DefinitionError
+from surecall.api.messages import Principal
+from surecall.base import Json, JsonObject
 from surecall.tools import hints, problems
 from surecall.tools.arguments import Arguments, Schema
-from surecall.tools.calling import Call, is_context, named_parameters_of
+from surecall.tools.binding import Call, is_context, named_parameters_of
 from surecall.tools.defaults import Defaulted, with_defaults
 from surecall.tools.invocation import Function, label
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import regress
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from surecall.core.errors import DefinitionError
+from surecall.api.errors import DefinitionError
 
 _Matcher = Callable[[str], object]
 

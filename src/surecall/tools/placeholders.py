@@ -3,8 +3,8 @@
 import re
 from collections.abc import Container, Iterator
 
-from surecall.core.model import Json
-from surecall.core.scrub import REDACTED
+from surecall.base import Json
+from surecall.redaction.scrub import REDACTED
 from surecall.tools.problems import Path, Problem
 
 _ANYWHERE = re.compile(

@@ -11,17 +11,17 @@ from typing import Any, Union, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from surecall.core.errors import DefinitionError, Rejected
-from surecall.core.model import Json
-from surecall.core.scrub import REDACTED, keeping_amounts, scrub, scrub_text
+from surecall.api.errors import DefinitionError, Rejected
+from surecall.base import Json
+from surecall.redaction.scrub import REDACTED, keeping_amounts, scrub, scrub_text
 from surecall.tools import hints, untyped
-from surecall.tools.calling import require_positional
+from surecall.tools.binding import require_positional
 from surecall.tools.defaults import Defaulted, complete
 from surecall.tools.forms import canonical, digest, dumps, lossless
 from surecall.tools.invocation import Function, invoke
+from surecall.tools.results import Hidden, Masked, Shaper, declared, to_json
+from surecall.tools.results.markers import mask
 from surecall.tools.sentences import Piece, Value, pieces_of, sentence
-from surecall.tools.shaping import Hidden, Masked, Shaper, declared, to_json
-from surecall.tools.shaping.markers import mask
 from surecall.tools.templates import Slot, Template, follow, loses_part
 
 MAX_SHOWN_BYTES = 16_000

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import jsonschema
 import pydantic
 
-from surecall.core.errors import InvalidArguments
-from surecall.core.scrub import scrub_text
+from surecall.api.errors import InvalidArguments
+from surecall.redaction.scrub import scrub_text
 from surecall.tools.formats import FORMATS
 from surecall.tools.forms import dumps
 from surecall.tools.keywords import lists

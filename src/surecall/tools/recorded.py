@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from surecall.core.errors import ConfigurationError
-from surecall.core.model import describe
+from surecall.api.errors import ConfigurationError
+from surecall.base import describe
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from surecall.core.errors import DefinitionError
-from surecall.core.model import Json, JsonObject
+from surecall.api.errors import DefinitionError
+from surecall.base import Json, JsonObject
 
 _HOLD_NAMED = {"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"}
 _SAME_VALUE = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"}

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
-from surecall.core.model import Json
-from surecall.core.scrub import REDACTED
+from surecall.base import Json
+from surecall.redaction.scrub import REDACTED
 from surecall.tools.forms import as_text, dumps
 
 LONGEST_IN_PLACE = 120

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from surecall.core.errors import DefinitionError
-from surecall.core.model import Json, JsonObject
-from surecall.core.results import Effect
+from surecall.api.errors import DefinitionError
+from surecall.base import Json, JsonObject
+from surecall.rules.result import Effect
 from surecall.tools import docstrings, hints
-from surecall.tools.calling import Call, is_context, named_parameters_of, parameters_of, require_positional
+from surecall.tools.binding import Call, is_context, named_parameters_of, parameters_of, require_positional
 from surecall.tools.defaults import Defaulted, Sent
 from surecall.tools.invocation import Function, label
 from surecall.tools.parameters import Parameters, SchemaParameters, TypedParameters

@@ -7,7 +7,7 @@ from enum import Enum
 from string import Formatter
 from typing import Any, NamedTuple
 
-from surecall.core.errors import DefinitionError
+from surecall.api.errors import DefinitionError
 
 _PRECISION_AND_TYPE = re.compile(r"(\.\d+)?([a-zA-Z%]?)\Z")
 

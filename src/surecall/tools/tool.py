@@ -6,14 +6,14 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from surecall.core.context import Context
-from surecall.core.errors import DefinitionError, Rejected
-from surecall.core.model import Json, JsonObject
-from surecall.core.outcome import Outcome
-from surecall.core.results import Effect
+from surecall.api.context import Context
+from surecall.api.errors import DefinitionError, Rejected
+from surecall.api.outcome import Outcome
+from surecall.base import Json, JsonObject
+from surecall.rules.result import Effect
 from surecall.tools import hints, problems, schemas
 from surecall.tools.arguments import Arguments
-from surecall.tools.calling import Call, anyone, bind_check, parameters_of
+from surecall.tools.binding import Call, anyone, bind_check, parameters_of
 from surecall.tools.exact import ResultType
 from surecall.tools.forms import as_text, digest, dumps
 from surecall.tools.invocation import Function, label, no_exit, run_to_the_end
@@ -31,7 +31,7 @@ from surecall.tools.options import (
 from surecall.tools.parameters import TypedParameters
 from surecall.tools.placeholders import placeholders
 from surecall.tools.plans import Plan, Planner
-from surecall.tools.shaping import Shaper
+from surecall.tools.results import Shaper
 from surecall.tools.sources import Source
 from surecall.tools.templates import Slot, Template, follow
 

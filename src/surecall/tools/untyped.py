@@ -8,9 +8,9 @@ from uuid import UUID
 
 from pydantic import TypeAdapter
 
-from surecall.core.model import Json
+from surecall.base import Json
 from surecall.tools.forms import lossless
-from surecall.tools.shaping.declared import unwrap
+from surecall.tools.results.declared import unwrap
 
 _TAGS = {kind: f"$surecall:{kind.__name__}" for kind in (Decimal, date, datetime, time, timedelta, UUID)}
 _READERS: dict[str, TypeAdapter[Any]] = {tag: TypeAdapter(kind) for kind, tag in _TAGS.items()}

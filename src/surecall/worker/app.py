@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from surecall.core.errors import DefinitionError
-from surecall.core.messages import Principal
+from surecall.api.errors import DefinitionError
+from surecall.api.messages import Principal
 from surecall.tools import Agent
 
 

@@ -10,9 +10,9 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
 from surecall.activities import Runtime
-from surecall.core.errors import DatabaseUnavailable
-from surecall.core.steps import FOLLOW_UP
+from surecall.api.errors import DatabaseUnavailable
 from surecall.store import follow_ups
+from surecall.workflows.payloads import FOLLOW_UP
 
 logger = logging.getLogger("surecall")
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from surecall.core.scrub import REDACTED, scrub, scrub_text
+from surecall.redaction.scrub import REDACTED, scrub, scrub_text
 from surecall.telemetry.logs import STANDARD_ATTRIBUTES, current_ids
 
 _NUMBER_FORMAT = re.compile(r"(?<!%)(%(?:\(\w+\))?)[\d.]*[dif]")

@@ -17,26 +17,25 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 from surecall.activities import Runtime, activities_of
 from surecall.activities.registry import HEARTBEAT_SECONDS, supervised
 from surecall.activities.runtime import try_again
+from surecall.api.errors import ConfigurationError
+from surecall.api.messages import Turn
 from surecall.client import Client
 from surecall.client.codec import data_converter
-from surecall.client.watch import last_poll, no_worker
-from surecall.core import steps
-from surecall.core.errors import ConfigurationError
-from surecall.core.messages import Turn
-from surecall.core.steps import SendRequest
+from surecall.client.watchdog import last_poll, no_worker
 from surecall.gemini import Gemini, pricing
+from surecall.mcp import discovery
 from surecall.settings import Settings
 from surecall.store import schema
 from surecall.store.database import Database
 from surecall.telemetry.observing import observe
 from surecall.tools import Agent
-from surecall.tools.mcp import discovery
 from surecall.worker.app import App
 from surecall.worker.follow_ups import starting_follow_ups
 from surecall.worker.heartbeats import ThreadSafeHeartbeats
 from surecall.worker.logs import scrub_logs
 from surecall.worker.sweeper import schedule_sweeps
-from surecall.workflows import Conversation, FollowUp, Sweep
+from surecall.workflows import Conversation, FollowUp, Sweep, payloads
+from surecall.workflows.payloads import SendRequest
 
 if TYPE_CHECKING:
     from google import genai
@@ -128,7 +127,7 @@ class SurecallPlugin(SimplePlugin):
         assert self._runtime, "activities run only inside run_worker"
         return self._runtime
 
-    @activity.defn(name=steps.SEND)
+    @activity.defn(name=payloads.SEND)
     async def _send(self, request: SendRequest) -> Turn:
         if self._senders.locked():
             raise try_again("TOO_MANY_NOTICES", min(activity.info().attempt, 30))
@@ -147,7 +146,7 @@ class _Mark(Interceptor):
     """Tells `send_notice` that its workflow's own worker has the activity that sends."""
 
     def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
-        input.unsafe_extern_functions[steps.SEND] = lambda: None
+        input.unsafe_extern_functions[payloads.SEND] = lambda: None
 
 
 def _require_prices(agent: Agent, settings: Settings) -> None:

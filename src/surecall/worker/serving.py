@@ -13,18 +13,18 @@ from temporalio.client import Client as TemporalClient
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
+from surecall.api.errors import SurecallError
 from surecall.client import Client, connect
-from surecall.client.watch import unreachable
-from surecall.core.errors import SurecallError
-from surecall.core.steps import MAX_CALLS_IN_RESPONSE
+from surecall.client.watchdog import unreachable
 from surecall.settings import Settings
 from surecall.telemetry.export import exporting_spans
 from surecall.telemetry.logs import JsonFormatter, TextFormatter
 from surecall.tools import Agent
 from surecall.worker.app import App
-from surecall.worker.exiting import exit_within
 from surecall.worker.plugin import SurecallPlugin
+from surecall.worker.shutdown import exit_within
 from surecall.worker.sweeper import schedule_sweeps
+from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
 
 if TYPE_CHECKING:
     from google import genai

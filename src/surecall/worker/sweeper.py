@@ -14,7 +14,7 @@ from temporalio.client import (
     ScheduleUpdateInput,
 )
 
-from surecall.core.steps import SWEEP
+from surecall.workflows.payloads import SWEEP
 
 
 def schedule_id(task_queue: str) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 
 from temporalio import workflow
 
-from surecall.core import steps
-from surecall.core.messages import Confirmation, Decision, Message, Write
-from surecall.core.steps import CallOutcome, CallRequest, PlannedCall, Step
-from surecall.workflows import labels, running
+from surecall.api.messages import Confirmation, Decision, Message, Write
+from surecall.rules.schedule import PlannedCall
+from surecall.workflows import activity_stubs, payloads, ui_summaries
+from surecall.workflows.payloads import CallOutcome, CallRequest, Step
 
-_ACTIVITY = {"read": steps.READ, "write": steps.WRITE, "action": steps.PREPARE}
+_ACTIVITY = {"read": payloads.READ, "write": payloads.WRITE, "action": payloads.PREPARE}
 
 
 class Calls:
@@ -71,11 +71,19 @@ class Calls:
         del self._cards[position]
         call = self._step.calls[position]
         if decision and decision.approve:
-            name, key, note = steps.COMMIT, call.key, f"approved by {labels.quoted(decision.principal.user)}"
+            name, key, note = (
+                payloads.COMMIT,
+                call.key,
+                f"approved by {ui_summaries.quoted(decision.principal.user)}",
+            )
         elif decision:
-            name, key, note = steps.CLOSE_CARD, None, f"declined by {labels.quoted(decision.principal.user)}"
+            name, key, note = (
+                payloads.CLOSE_CARD,
+                None,
+                f"declined by {ui_summaries.quoted(decision.principal.user)}",
+            )
         else:
-            name, key, note = steps.CLOSE_CARD, None, "expired"
+            name, key, note = payloads.CLOSE_CARD, None, "expired"
         outcome = await self._start(name, position, note, key=key, decision=decision, traceparent=traceparent)
         self._take(position, outcome)
         return outcome
@@ -99,7 +107,7 @@ class Calls:
             if any(it and it.outcome not in ("OK", "OUTCOME_UNKNOWN") for it in outcomes):
                 for index, it in reversed(list(enumerate(outcomes))):
                     if it and it.outcome == "OK" and not it.replayed:
-                        outcomes[index] = await self._start(steps.COMPENSATE, unit[index], "is undone")
+                        outcomes[index] = await self._start(payloads.COMPENSATE, unit[index], "is undone")
         for position, outcome in zip(unit, outcomes, strict=True):
             if outcome:
                 self._take(position, outcome)
@@ -111,7 +119,7 @@ class Calls:
             return await self._start(name, position, "is skipped: a prerequisite failed", skip=True)
         if call.effect == "write":
             return await self._start(name, position, key=call.key)
-        return await running.unless(self._halted, self._start(name, position))
+        return await activity_stubs.unless(self._halted, self._start(name, position))
 
     def _start(
         self,
@@ -137,8 +145,8 @@ class Calls:
             traceparent=self._message.traceparent,
             decision_traceparent=traceparent,
         )
-        return running.start(
-            name, request, CallOutcome, labels.of_call(call, note), seconds=call.timeout, key=key
+        return activity_stubs.start(
+            name, request, CallOutcome, ui_summaries.of_call(call, note), seconds=call.timeout, key=key
         )
 
     def _take(self, position: int, outcome: CallOutcome) -> None:

@@ -8,15 +8,23 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, FailureError
 
-from surecall.core import steps
-from surecall.core.errors import Interrupted, InvalidMessage
-from surecall.core.messages import Address, Decision, Turn
-from surecall.core.steps import Compacted, Found, ModelRequest, Received, Review, ReviewRequest, Start, Step
-from surecall.workflows import labels, running
+from surecall.api.errors import Interrupted, InvalidMessage
+from surecall.api.messages import Address, Decision, Turn
+from surecall.workflows import activity_stubs, payloads, ui_summaries
 from surecall.workflows.alarm import Alarm
 from surecall.workflows.calls import Calls
 from surecall.workflows.handlers import Handlers
 from surecall.workflows.inbox import Pending, Ruling, parse, refuse
+from surecall.workflows.payloads import (
+    Compacted,
+    Found,
+    ModelRequest,
+    Received,
+    Review,
+    ReviewRequest,
+    Start,
+    Step,
+)
 
 # Recorded histories replay only under the numbers that they were recorded with.
 _MAX_HISTORY_EVENTS = 2_000
@@ -26,7 +34,7 @@ _EARLIER_RUN = 0  # As an arrival number: before all of this run's.
 
 
 # Nothing of the application's runs here, so the sandbox would only cost time.
-@workflow.defn(name=steps.CONVERSATION, sandboxed=False)
+@workflow.defn(name=payloads.CONVERSATION, sandboxed=False)
 class Conversation(Handlers):
     """To add to it, subclass it under the same workflow name and list that in `App(workflows=...)`."""
 
@@ -83,7 +91,7 @@ class Conversation(Handlers):
 
     async def _take_turn(self, pending: Pending) -> None:
         """Returns early when history is full. The next run finds the turn's steps in SQL and goes on."""
-        summary = labels.of_message(pending.message) if pending.round == 0 else "Resume the turn"
+        summary = ui_summaries.of_message(pending.message) if pending.round == 0 else "Resume the turn"
         try:
             while not (step := await self._next_step(pending, summary)).turn:
                 pending.round = step.round
@@ -91,11 +99,11 @@ class Conversation(Handlers):
                 if not await self._answer(calls, pending, step):
                     return
                 pending.round += 1
-                summary = labels.of_answers(calls.outcomes)
+                summary = ui_summaries.of_answers(calls.outcomes)
                 if self._history_is_full() and not pending.halt:
                     return
         except ActivityError as error:
-            self._inbox.fail(pending, running.cause_of(error))
+            self._inbox.fail(pending, activity_stubs.cause_of(error))
             self._inbox.shown.clear()
             return
         self._idle_seconds = step.idle_seconds or self._idle_seconds
@@ -111,18 +119,22 @@ class Conversation(Handlers):
         while True:
             if pending.halt:
                 request = request.model_copy(update={"halt": pending.halt})
-                step = await running.start(steps.CALL_MODEL, request, Step, f"End the turn: {pending.halt}")
+                step = await activity_stubs.start(
+                    payloads.CALL_MODEL, request, Step, f"End the turn: {pending.halt}"
+                )
             else:
-                asked = running.start(steps.CALL_MODEL, request, Step, summary)
-                if (answered := await running.unless(lambda: pending.halt, asked)) is None:
+                asked = activity_stubs.start(payloads.CALL_MODEL, request, Step, summary)
+                if (answered := await activity_stubs.unless(lambda: pending.halt, asked)) is None:
                     continue
                 step = answered
             self._inbox.owner = pending.message.principal.user
             if not step.compact_first:
                 return step
-            compacting = running.start(steps.COMPACT, request, Compacted, "Shorten the model's context")
+            compacting = activity_stubs.start(
+                payloads.COMPACT, request, Compacted, "Shorten the model's context"
+            )
             request = request.model_copy(
-                update={"compacted": await running.unless(lambda: pending.halt, compacting)}
+                update={"compacted": await activity_stubs.unless(lambda: pending.halt, compacting)}
             )
 
     def _request(self, pending: Pending) -> ModelRequest:
@@ -170,8 +182,8 @@ class Conversation(Handlers):
             await workflow.wait_condition(
                 lambda: bool(pending.halt or inbox.next_for_cards()) or has_filled_up(),
                 timeout=max(soonest.expires_at - workflow.now(), timedelta(milliseconds=1)),
-                timeout_summary=f"Wait for {labels.quoted(str(inbox.owner))} to confirm "
-                + labels.quoted(soonest.summary, 100),
+                timeout_summary=f"Wait for {ui_summaries.quoted(str(inbox.owner))} to confirm "
+                + ui_summaries.quoted(soonest.summary, 100),
             )
         event = inbox.next_for_cards()
         if pending.halt:
@@ -197,11 +209,11 @@ class Conversation(Handlers):
 
     async def _is_new(self, typed: Pending) -> bool:
         """A late repeat of an old message, or a message that will be refused, must not withdraw a card."""
-        summary = f"Check message {labels.quoted(typed.message.message_id)}"
+        summary = f"Check message {ui_summaries.quoted(typed.message.message_id)}"
         try:
-            found = await running.start(steps.FIND_TURN, self._request(typed), Found, summary)
+            found = await activity_stubs.start(payloads.FIND_TURN, self._request(typed), Found, summary)
         except ActivityError as error:
-            self._inbox.fail(typed, running.cause_of(error))
+            self._inbox.fail(typed, activity_stubs.cause_of(error))
             return False
         if found.turn:
             self._inbox.finish(typed, found.turn)
@@ -210,8 +222,8 @@ class Conversation(Handlers):
     async def _review(self, received: Received) -> None:
         """Audit a decision that meets no open card, or resume the turn that an earlier run showed it in."""
         inbox, request = self._inbox, ReviewRequest(address=self.address, received=received)
-        review = await running.start(
-            steps.REVIEW_DECISION, request, Review, "Review a decision with no open card"
+        review = await activity_stubs.start(
+            payloads.REVIEW_DECISION, request, Review, "Review a decision with no open card"
         )
         pending = inbox.resume(review.resume) if review.resume else None
         if review.card_is_open:

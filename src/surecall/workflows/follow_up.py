@@ -2,12 +2,13 @@
 
 from temporalio import workflow
 
-from surecall.core import steps
-from surecall.workflows import labels, running
+from surecall.workflows import activity_stubs, payloads, ui_summaries
 
 
-@workflow.defn(name=steps.FOLLOW_UP, sandboxed=False)
+@workflow.defn(name=payloads.FOLLOW_UP, sandboxed=False)
 class FollowUp:
     @workflow.run
     async def run(self, key: str) -> None:
-        await running.start(steps.PASS_ON, key, type(None), f"Pass on the outcome of {labels.quoted(key)}")
+        await activity_stubs.start(
+            payloads.PASS_ON, key, type(None), f"Pass on the outcome of {ui_summaries.quoted(key)}"
+        )

@@ -10,12 +10,11 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from surecall.core import steps
-from surecall.core.errors import StillWorking, WrongUser
-from surecall.core.messages import Cancel, Decision, Message, Snapshot, Turn, Verdict, Working
-from surecall.core.steps import Found, ModelRequest
-from surecall.workflows import labels, running
+from surecall.api.errors import StillWorking, WrongUser
+from surecall.api.messages import Cancel, Decision, Message, Snapshot, Turn, Verdict, Working
+from surecall.workflows import activity_stubs, payloads, ui_summaries
 from surecall.workflows.inbox import Inbox, Pending, parse, refuse
+from surecall.workflows.payloads import Found, ModelRequest
 
 # Temporal allows ten updates in flight. Callers past these counts are told to ask again, so that a crowd
 # of messages cannot shut out a decision or a cancellation.
@@ -123,9 +122,11 @@ class Handlers:
         """A run that was terminated may have left the turn open, and its cards payable."""
         request = ModelRequest(message_id=message_id, round=0, user=user)
         try:
-            found = await running.start(steps.FIND_TURN, request, Found, f"Find {labels.quoted(message_id)}")
+            found = await activity_stubs.start(
+                payloads.FIND_TURN, request, Found, f"Find {ui_summaries.quoted(message_id)}"
+            )
         except ActivityError as error:
-            raise running.cause_of(error) from None
+            raise activity_stubs.cause_of(error) from None
         if found.unfinished and not self._inbox.messages:
             self._inbox.resume(found.unfinished)
 

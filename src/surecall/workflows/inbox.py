@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from temporalio.exceptions import ApplicationError
 
-from surecall.core.confirmation import may_decide
-from surecall.core.errors import ConversationBusy, InvalidMessage, MessageConflict, SurecallError, WrongUser
-from surecall.core.messages import Decision, Message, Principal, Refusal, Turn
-from surecall.core.model import describe
-from surecall.core.steps import Carried, Halt, Queued, Received
+from surecall.api.errors import ConversationBusy, InvalidMessage, MessageConflict, SurecallError, WrongUser
+from surecall.api.messages import Decision, Message, Principal, Refusal, Turn
+from surecall.base import describe
+from surecall.rules.approval import may_decide
+from surecall.workflows.payloads import Carried, Halt, Queued, Received
 
 Model = TypeVar("Model", bound=BaseModel)
 

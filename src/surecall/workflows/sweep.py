@@ -2,12 +2,13 @@
 
 from temporalio import workflow
 
-from surecall.core import steps
-from surecall.workflows import running
+from surecall.workflows import activity_stubs, payloads
 
 
-@workflow.defn(name=steps.SWEEP, sandboxed=False)
+@workflow.defn(name=payloads.SWEEP, sandboxed=False)
 class Sweep:
     @workflow.run
     async def run(self) -> dict[str, int]:
-        return await running.start(steps.RECONCILE, None, dict[str, int], "Reconcile unknown writes")
+        return await activity_stubs.start(
+            payloads.RECONCILE, None, dict[str, int], "Reconcile unknown writes"
+        )

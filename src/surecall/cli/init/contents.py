@@ -11,9 +11,9 @@ from pathlib import Path
 from string import Template
 from tempfile import TemporaryDirectory
 
+from surecall.cli.app_loader import load_shop
 from surecall.cli.check import VERSIONS_FILE
-from surecall.cli.loading import load_shop
-from surecall.tools.review import versions
+from surecall.lint import versions
 
 Files = dict[str, bytes]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from surecall.core.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError
 
 
 def write_project(folder: Path, project: Mapping[str, bytes]) -> str:

@@ -11,8 +11,8 @@ from itertools import takewhile
 
 from pydantic_core import to_json
 
-from surecall.core import keys
-from surecall.core.model import JsonObject
+from surecall.base import JsonObject
+from surecall.rules import idempotency
 from surecall.server.agui import parts
 
 # Together these fit the 10 MiB that the official client takes in one event.
@@ -30,7 +30,7 @@ _OUR_ID = re.compile(r"surecall-([0-9]{1,9})-")
 
 def new_id(event_number: int, *about: object) -> str:
     """The same in every run. The number tells a later run how far the client has got."""
-    return f"surecall-{event_number}-{keys.fingerprint(*about)[:8]}"
+    return f"surecall-{event_number}-{idempotency.fingerprint(*about)[:8]}"
 
 
 def last_seen(messages: Sequence[JsonObject]) -> int:

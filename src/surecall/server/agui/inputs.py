@@ -14,9 +14,9 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from surecall.core.messages import Name
-from surecall.core.model import Json, JsonObject
-from surecall.core.steps import MAX_CALLS_IN_RESPONSE
+from surecall.api.messages import Name
+from surecall.base import Json, JsonObject
+from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
 
 # Without `editedArgs`, which tells a client to offer no edits: a card approves one stored plan.
 RESPONSE_SCHEMA = {

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import ag_ui.core as ag
 from pydantic_core import to_json
 
-from surecall.core import endings
-from surecall.core.events import (
+from surecall.api.events import (
     CallEvent,
     ClosedEvent,
     ConfirmationEvent,
@@ -19,8 +18,9 @@ from surecall.core.events import (
     TextEvent,
     TurnEvent,
 )
-from surecall.core.messages import Confirmation, Turn, Write
-from surecall.core.model import Json, JsonObject
+from surecall.api.messages import Confirmation, Turn, Write
+from surecall.base import Json, JsonObject
+from surecall.rules import endings
 from surecall.server.agui import parts
 from surecall.server.agui.history import Told, new_id
 

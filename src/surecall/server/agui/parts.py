@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from ag_ui.core import TextPart, UserMessage
 from pydantic import ValidationError
 
-from surecall.core.attachments import MAX_FILES, File, FileRef
-from surecall.core.errors import InvalidMessage
-from surecall.core.model import Json, JsonObject, describe
+from surecall.api.errors import InvalidMessage
+from surecall.api.files import MAX_FILES, File, FileRef
+from surecall.base import Json, JsonObject, describe
 from surecall.server.inputs import NewFile
 
 MAX_PARTS = 100

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from surecall.core import events as ev
-from surecall.core.confirmation import CardState
-from surecall.core.messages import Address, Confirmation, Message, Turn
-from surecall.store import feed, timeline, transcript
+from surecall.admin import timeline
+from surecall.admin.timeline import CallRecord, CardRecord, Resolved, Said, TurnRecord
+from surecall.api import events as ev
+from surecall.api.messages import Address, CardState, Confirmation, Message, Turn
+from surecall.store import feed, transcript
 from surecall.store.database import Tx
 from surecall.store.feed import Position
 from surecall.store.tables import events, steps
-from surecall.store.timeline import CallRecord, CardRecord, Resolved, Said, TurnRecord
 
 MAX_TURNS = 200
 

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from ag_ui.core import BaseEvent
 
+from surecall.api.errors import ConfirmationRefused, InvalidMessage, MessageConflict, WrongUser
+from surecall.api.files import File, references
+from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Message, Turn
+from surecall.base import JsonObject
 from surecall.client import Chat
 from surecall.client.chat import compose
-from surecall.client.following import Follower
-from surecall.core.attachments import File, references
-from surecall.core.confirmation import refusal
-from surecall.core.errors import ConfirmationRefused, InvalidMessage, MessageConflict, WrongUser
-from surecall.core.messages import MAX_MESSAGE_CHARACTERS, Message, Turn
-from surecall.core.model import JsonObject
-from surecall.core.scrub import scrub_text
+from surecall.client.event_poller import Follower
+from surecall.redaction.scrub import scrub_text
+from surecall.rules.approval import refusal
 from surecall.server.agui import parts, past
 from surecall.server.agui.history import last_seen
 from surecall.server.agui.inputs import Answer, RunInput

@@ -9,9 +9,9 @@ from uuid import uuid4
 
 import ag_ui.core as ag
 
-from surecall.core.events import Event
-from surecall.core.messages import Confirmation
-from surecall.core.model import JsonObject
+from surecall.api.events import Event
+from surecall.api.messages import Confirmation
+from surecall.base import JsonObject
 from surecall.server.agui.history import Copy, Told
 from surecall.server.agui.inputs import RESPONSE_SCHEMA
 from surecall.server.agui.messages import Change, Thread, sendable

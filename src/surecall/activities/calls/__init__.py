@@ -1,0 +1,1 @@
+"""The activities that run tool calls, and settle the writes that outlive a turn."""

@@ -1,0 +1,86 @@
+"""The three layers that every call passes, and the time limit on the application's code."""
+
+import asyncio
+from collections.abc import Coroutine
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from surecall.activities.calls.leases import Lease
+from surecall.activities.runtime import Runtime, logged, stack_of
+from surecall.api.context import Context
+from surecall.api.errors import HandOff, Rejected
+from surecall.api.messages import CardState, Principal
+from surecall.rules import standard_results
+from surecall.rules.call_errors import Refused, ToolFault
+from surecall.store.sealed import Proposal
+from surecall.tools import Arguments, Tool
+
+T = TypeVar("T")
+Verdicts = dict[str, str]
+
+
+def context_of(proposal: Proposal, key: str = "", principal: Principal | None = None) -> Context:
+    """`principal` is the requester as of a later moment, such as their approval."""
+    address = proposal.address
+    where = (address.agent, address.conversation_id, proposal.message_id, proposal.call_id)
+    return Context(principal or proposal.principal, *where, key)
+
+
+async def authorize(
+    tool: Tool, proposal: Proposal, verdicts: Verdicts, principal: Principal | None = None
+) -> Arguments:
+    verdicts["schema"] = "refused"
+    arguments = tool.parse(proposal.arguments)
+    verdicts.update(schema="passed", authorization="refused")
+    try:
+        is_allowed = await tool.authorize(context_of(proposal, principal=principal), arguments)
+    except HandOff:
+        raise
+    except Rejected as rejection:
+        # Its words were written before access was established, and may describe somebody else's record.
+        raise Refused(
+            standard_results.denied(tool.effect), CardState.DENIED, {"cause": stack_of(rejection)}
+        ) from None
+    if not is_allowed:
+        raise Refused(standard_results.denied(tool.effect), CardState.DENIED)
+    verdicts["authorization"] = "passed"
+    return arguments
+
+
+async def admit(
+    tool: Tool, proposal: Proposal, verdicts: Verdicts, principal: Principal | None = None
+) -> Arguments:
+    """Business rules come last, so that their errors never describe somebody else's record."""
+    arguments = await authorize(tool, proposal, verdicts, principal)
+    verdicts["rules"] = "refused"
+    await tool.check(context_of(proposal, principal=principal), arguments)
+    verdicts["rules"] = "passed"
+    return arguments
+
+
+async def limited(
+    runtime: Runtime, timeout: timedelta, work: Coroutine[Any, Any, T], slot: Lease | None = None
+) -> T:
+    """Run code that changes nothing, and give up on it at the timeout."""
+    task = runtime.in_background(work)
+    if slot:
+        slot.outlived_by = task
+    try:
+        await asyncio.wait([task], timeout=timeout.total_seconds())
+    finally:
+        timed_out = task.cancel()
+    if timed_out:
+        raise ToolFault(f"No result within {timeout}.", timed_out=True)
+    try:
+        return task.result()
+    except (Rejected, Refused):
+        raise
+    except (Exception, asyncio.CancelledError) as error:
+        raise ToolFault(logged(error)) from None
+
+
+def cause_of(failure: ToolFault | Rejected | Refused) -> str:
+    """For the audit, where `limited` has raised and no model is told."""
+    if isinstance(failure, Refused):
+        return failure.result.outcome
+    return failure.stack if isinstance(failure, ToolFault) else stack_of(failure)

@@ -1,0 +1,46 @@
+"""Preparing an action, which is all of it that the model can reach."""
+
+from surecall.activities.calls import leases
+from surecall.activities.calls.guards import admit, authorize, context_of, limited
+from surecall.activities.calls.tool_activity import Execution, execute, find_new_call
+from surecall.activities.calls.write import look, wait_until_free
+from surecall.activities.runtime import Runtime
+from surecall.api.messages import CardState
+from surecall.store import confirmations, ledger, write_transactions
+from surecall.store.confirmations import Card
+from surecall.store.ledger import Survey
+from surecall.store.sealed import Answer, StoredPlan
+from surecall.tools import Plan, Tool
+from surecall.workflows.payloads import CallOutcome, CallRequest
+
+
+async def prepare(runtime: Runtime, request: CallRequest) -> CallOutcome:
+    return await execute(runtime, await find_new_call(runtime, request), request, "prepare", _prepare)
+
+
+async def _prepare(run: Execution) -> Answer | CallOutcome:
+    runtime, proposal = run.runtime, run.proposal
+    if card := await runtime.database.read(confirmations.of_call, run.call):
+        return awaiting(card)
+    if await look(run, proposal, proposal.principal):
+        return await run.answer_from_ledger(proposal.key)
+    tool = run.runnable_tool()
+    if blocker := await runtime.database.read(ledger.peek_blocker, proposal.lock):
+        # A plan made now would rest on records that are about to change, and could not warn of a repeat.
+        await limited(runtime, tool.timeout, authorize(tool, proposal, run.verdicts))
+        await wait_until_free(runtime, proposal, Survey(False, blocker))
+    async with leases.slot(runtime, proposal.address.agent, tool) as slot:
+        plan = await limited(runtime, tool.timeout, _plan(run, tool), slot)
+    stored = StoredPlan(stored=plan.stored, digest=plan.digest, shown=plan.shown, summary=plan.summary)
+    return awaiting(
+        await runtime.database.write(write_transactions.show_card, run.call, stored, tool.expires)
+    )
+
+
+async def _plan(run: Execution, tool: Tool) -> Plan:
+    return await tool.prepare(context_of(run.proposal), await admit(tool, run.proposal, run.verdicts))
+
+
+def awaiting(card: Card) -> CallOutcome:
+    approval = card.decision if card.state is CardState.APPROVED else None
+    return CallOutcome(outcome="AWAITING_CONFIRMATION", card=card.shown, approval=approval)

@@ -1,0 +1,50 @@
+"""Calls that change nothing."""
+
+from surecall.activities.calls import leases
+from surecall.activities.calls.guards import admit, context_of, limited
+from surecall.activities.calls.shape import shape
+from surecall.activities.calls.tool_activity import Execution, execute, find_new_call
+from surecall.activities.runtime import Runtime
+from surecall.rules import standard_results
+from surecall.rules.call_errors import Refused
+from surecall.rules.result import Result
+from surecall.store import calls
+from surecall.store.sealed import Answer
+from surecall.tools import READ_MORE
+from surecall.workflows.payloads import CallOutcome, CallRequest
+
+_TOO_LARGE = Result.error(
+    "RESULT_TOO_LARGE", "There is too much information to show at once. A narrower request may work."
+)
+
+
+async def read(runtime: Runtime, request: CallRequest) -> CallOutcome:
+    call = await find_new_call(runtime, request)
+    return await execute(
+        runtime, call, request, "read", _turn_page if call.proposal.tool == READ_MORE else _read
+    )
+
+
+async def _read(run: Execution) -> Answer:
+    tool = run.runnable_tool()
+
+    async def guarded() -> object:
+        return await tool.run(context_of(run.proposal), await admit(tool, run.proposal, run.verdicts))
+
+    async with leases.slot(run.runtime, run.proposal.address.agent, tool) as slot:
+        value = await limited(run.runtime, tool.timeout, guarded(), slot)
+    shaped = await shape(tool.shaper, value)
+    run.answering.detail["raw"] = shaped.raw
+    if shaped.problem:
+        answer = _TOO_LARGE if shaped.too_large else standard_results.failed(timed_out=False)
+        raise Refused(answer, detail={"cause": shaped.problem})
+    run.answering.pages, run.answering.files = shaped.pages, shaped.files
+    return await run.answer(shaped.as_result())
+
+
+async def _turn_page(run: Execution) -> Answer:
+    arguments = await admit(run.runnable_tool(), run.proposal, run.verdicts)
+    page = await run.runtime.database.read(calls.page, run.call.conversation, arguments.values["cursor"])
+    if page is None:
+        raise Refused(standard_results.UNKNOWN_CURSOR)
+    return await run.answer(Result(ok=True, data=page, paged=True))

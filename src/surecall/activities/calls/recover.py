@@ -1,0 +1,127 @@
+"""What can safely be done about an `unknown` write: try it again, or ask what became of it."""
+
+from collections.abc import Sized
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from surecall.activities.calls import leases, write_attempt, write_outcome
+from surecall.activities.calls.guards import Verdicts, admit, cause_of, context_of, limited
+from surecall.activities.calls.leases import Lease
+from surecall.activities.runtime import Runtime, stack_of
+from surecall.api.errors import NotApplied, Rejected
+from surecall.api.messages import Principal
+from surecall.base import JsonObject
+from surecall.rules import standard_results
+from surecall.rules.call_errors import Refused, ToolFault
+from surecall.rules.ledger import Event
+from surecall.store import audit, ledger, write_transactions
+from surecall.store.ledger import Entry, Finding
+from surecall.store.sealed import WriteRequest, WriteResult
+from surecall.store.write_transactions import Extras
+from surecall.tools import Tool
+from surecall.tools.invocation import LANE
+
+
+def _last_moment(tool: Tool | None, entry: Entry) -> datetime | None:
+    """Until when a retry may begin, so that it ends while the provider still holds the key."""
+    if tool is None or tool.retry_window is None or entry.request is None:
+        return None
+    # `retry_safe` vouches for the write and not its compensation, and only for the code that first sent it.
+    if entry.request.undoes or tool.version != entry.request.proposal.version:
+        return None
+    return entry.claimed_at + tool.retry_window - tool.timeout
+
+
+def may_retry(tool: Tool | None, entry: Entry) -> bool:
+    until = _last_moment(tool, entry)
+    return until is not None and entry.read_at < until
+
+
+def may_reconcile(tool: Tool | None, entry: Entry) -> bool:
+    return bool(tool and tool.can_reconcile and entry.request and not entry.request.undoes)
+
+
+async def retry(runtime: Runtime, tool: Tool | None, entry: Entry, asker: Principal | None = None) -> Entry:
+    """Under the same key, if the guards still let the requester, and whoever asks now, make the write."""
+    if tool is None or not may_retry(tool, entry):
+        return entry
+    request, verdicts = write_outcome.request_of(entry), Verdicts()
+    with suppress(Refused):  # With no slot free, the write stays as unknown as it was.
+        async with leases.slot(runtime, entry.agent, tool) as slot:
+            try:
+                await limited(runtime, tool.timeout, _readmit(tool, request, asker, verdicts), slot)
+            except (Refused, Rejected, ToolFault) as refusal:
+                # A rule may refuse just because the first attempt did land, so this settles nothing.
+                await _audit(
+                    runtime, entry, "RETRY_REFUSED", {"cause": cause_of(refusal), "verdicts": verdicts}
+                )
+                return entry
+            return await write_attempt.seen_through(
+                runtime, slot, _attempt(runtime, tool, entry, verdicts, slot)
+            )
+    return entry
+
+
+async def _readmit(tool: Tool, request: WriteRequest, asker: Principal | None, verdicts: Verdicts) -> None:
+    await admit(tool, request.proposal, verdicts, request.principal)
+    if asker not in (None, request.principal):
+        await admit(tool, request.proposal, verdicts, asker)
+
+
+async def _attempt(
+    runtime: Runtime, tool: Tool, entry: Entry, verdicts: Verdicts, slot: Lease | None
+) -> Entry:
+    holder, until = leases.new_holder(), _last_moment(tool, entry)
+    claimed = await write_attempt.claim(
+        runtime, holder, entry.key, write_transactions.claim_retry, entry, until, verdicts, is_retry=True
+    )
+    if claimed is None:
+        return await runtime.database.write(ledger.look_again, entry.key)
+    return (await write_attempt.call_and_record(runtime, tool, claimed, slot))[0]
+
+
+async def reconcile(runtime: Runtime, tool: Tool | None, entry: Entry) -> Entry:
+    """Ask the tool what became of the write. "Not found" proves nothing: it may yet land."""
+    if tool is None or not may_reconcile(tool, entry):
+        return entry
+    was_running = await runtime.database.read(ledger.is_running, entry.key)
+    try:
+        found = await limited(runtime, tool.timeout, _ask(tool, write_outcome.request_of(entry)))
+    except (ToolFault, Rejected) as fault:
+        await _audit(runtime, entry, "RECONCILE_FAILED", {"cause": cause_of(fault)})
+        return entry
+    if found is None or (isinstance(found, Sized) and not len(found)):  # An empty search is no receipt.
+        return entry
+    if isinstance(found, NotApplied):
+        result = WriteResult(result=standard_results.DISPROVED, by="reconciler")
+        finding, extras = (
+            Finding(Event.DISPROOF, {"by": "reconciler", "cause": stack_of(found)}, result),
+            Extras(),
+        )
+    else:
+        finding, extras = await write_outcome.of_success(runtime, tool, entry, found, "reconciler")
+    finding = replace(finding, fence=entry.fence)
+    return await write_attempt.insist(
+        runtime, write_transactions.record_reconciled, entry.key, finding, extras, was_running
+    )
+
+
+async def _ask(tool: Tool, request: WriteRequest) -> object:
+    LANE.set("recover")
+    proposal = request.proposal
+    context, arguments = (
+        context_of(proposal, proposal.key, request.principal),
+        tool.restore(proposal.arguments),
+    )
+    try:
+        return await tool.reconcile(context, arguments, request.plan and request.plan.stored)
+    except NotApplied as proof:
+        return proof
+
+
+async def _audit(runtime: Runtime, entry: Entry, outcome: str, detail: JsonObject) -> None:
+    failed = audit.about(
+        write_outcome.request_of(entry).proposal, "attempt_failed", outcome, detail, entry.key
+    )
+    await runtime.database.write(audit.append, failed)

@@ -1,0 +1,186 @@
+"""From the calls that the model proposed to the calls that the workflow schedules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pydantic_core import to_json
+
+from surecall.activities.calls.guards import context_of
+from surecall.activities.calls.leases import PATIENCE_SECONDS
+from surecall.activities.runtime import logged
+from surecall.api.errors import Rejected
+from surecall.api.mode import Mode
+from surecall.base import JsonObject
+from surecall.redaction.scrub import scrub, scrub_text
+from surecall.rules import idempotency, standard_results
+from surecall.rules.result import Result
+from surecall.rules.schedule import PlannedCall, Proposed, schedule
+from surecall.store import audit, repeats
+from surecall.store.call_results import event_of
+from surecall.store.calls import Call
+from surecall.store.database import Tx
+from surecall.store.sealed import Answer, Proposal
+from surecall.tools import READ_MORE, Agent, Tool
+from surecall.tools.likeness import Likeness
+from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
+
+_SHOWN_CHARACTERS = 240
+
+
+@dataclass
+class Candidate:
+    proposal: Proposal
+    tool: Tool | None
+    refusal: Result | None = None
+    detail: JsonObject = field(default_factory=dict)
+    intents: Sequence[str] = ()
+    """Of a write: the one that it gets if it is new, then those under which it may have been made."""
+
+
+def screen(
+    agent: Agent, proposals: Sequence[Proposal], mode: Mode, barred: Sequence[str], calls_left: float
+) -> list[Candidate]:
+    """Refuse what can be refused without running anything. Gemini's own obedience is not relied on."""
+    room = int(min(calls_left, MAX_CALLS_IN_RESPONSE))
+    turned_away = {proposal.tool for proposal in proposals[room:]}
+    candidates = []
+    for position, proposal in enumerate(proposals):
+        tool = (
+            agent.read_more if proposal.tool == READ_MORE and agent.tools else agent.tools.get(proposal.tool)
+        )
+        if tool:
+            proposal = proposal.model_copy(update={"effect": tool.effect, "version": tool.version})
+        candidate = Candidate(proposal, tool)
+        if position >= room:
+            candidate.refusal = (
+                standard_results.OVER_BUDGET if room == calls_left else standard_results.TOO_MANY_CALLS
+            )
+        elif tool is None:
+            candidate.refusal = standard_results.unknown_tool(filter(mode.permits, agent.tools))
+        elif not mode.permits(tool.name):
+            candidate.refusal = standard_results.not_allowed(filter(mode.permits, agent.tools))
+        elif turned_away.intersection(tool.after):
+            candidate.refusal = standard_results.PREREQUISITE_FAILED
+        else:
+            _identify(candidate, tool)
+            if not candidate.refusal and candidate.proposal.fingerprint in barred:
+                candidate.refusal = standard_results.barred(tool.name)
+        candidates.append(candidate)
+    return candidates
+
+
+def _identify(candidate: Candidate, tool: Tool) -> None:
+    proposal = candidate.proposal
+    try:
+        arguments = tool.parse(proposal.arguments)
+        context = context_of(proposal)
+        identity = {"digest": arguments.digest, "resource": tool.resource(context, arguments)}
+        if tool.effect != "read":
+            business_key = tool.intent(context, arguments)
+            candidate.intents = _intents(tool, proposal, arguments.digest, business_key)
+            if business_key is not None:
+                identity["shared_intent"] = idempotency.business_intent(
+                    context.principal.tenant, tool.name, business_key
+                )
+    except Rejected as rejection:
+        refusal = Result.of_rejection(rejection)
+        mistake = refusal.invalid and f"{tool.name}:{refusal.invalid}"
+        candidate.refusal = refusal.model_copy(update={"invalid": mistake})
+        candidate.detail["verdicts"] = {"schema": "refused"}
+    except Exception as error:
+        candidate.refusal = standard_results.failed(timed_out=False)
+        candidate.detail["cause"] = logged(error)
+    else:
+        candidate.proposal = proposal.model_copy(update=identity)
+
+
+def _intents(tool: Tool, proposal: Proposal, digest: str, business_key: str | None) -> list[str]:
+    tenant = proposal.principal.tenant
+    if business_key is None:
+        message = (tenant, tool.name, proposal.address.workflow_id, proposal.message_id, digest)
+        return [idempotency.message_intent(*message, user) for user in (proposal.principal.user, None)]
+    alike = {proposal.address.agent, *tool.namesakes} - set(rivals := tool.agents_where(Likeness.DIFFERENT))
+    own, shared = (
+        idempotency.business_intent(tenant, tool.name, business_key, it) for it in (min(alike), None)
+    )
+    return [own, shared] if rivals else [shared, own]
+
+
+def plan(
+    tx: Tx, conversation: str, seq: int, candidates: Sequence[Candidate]
+) -> tuple[list[Call], tuple[PlannedCall, ...], list[audit.Event]]:
+    """The calls to store, their schedule, and the audit of those refused."""
+    stored, events = [], []
+    for position, candidate in enumerate(candidates):
+        if (tool := candidate.tool) and candidate.intents and not candidate.refusal:
+            own, rivals = tool.agents_where(Likeness.SAME), tool.agents_where(Likeness.DIFFERENT)
+            intent, generation = repeats.place_of(tx, candidate.intents, own, rivals, tool.version)
+            place = {"intent": intent, "generation": generation}
+            candidate.proposal = candidate.proposal.model_copy(update=place)
+        answer = Answer(result=candidate.refusal) if candidate.refusal else None
+        stored.append(Call(conversation, seq, position, candidate.proposal, answer))
+        if answer:
+            events.append(event_of(stored[-1], answer, candidate.detail))
+    return stored, _scheduled(candidates[:MAX_CALLS_IN_RESPONSE]), events
+
+
+def _scheduled(candidates: Sequence[Candidate]) -> tuple[PlannedCall, ...]:
+    firsts: dict[object, int] = {}
+    twins: dict[int, int] = {}
+    for position, candidate in enumerate(candidates):
+        is_write = candidate.proposal.intent and not candidate.refusal
+        same = (candidate.proposal.intent, candidate.proposal.digest) if is_write else position
+        if firsts.setdefault(same, position) != position:
+            twins[position] = firsts[same]
+    positions = list(firsts.values())
+    slots = dict(zip(positions, schedule([_proposed(candidates[at], at) for at in positions]), strict=True))
+
+    planned = []
+    for position, candidate in enumerate(candidates):
+        proposal, tool = candidate.proposal, candidate.tool
+        values: JsonObject = {
+            "twin_of": twins.get(position),
+            "outcome": candidate.refusal and candidate.refusal.code,
+        }
+        if tool and not candidate.refusal and (slot := slots.get(position)):
+            # A group with a member that is refused already would only have to be undone.
+            doomed = [
+                at
+                for at in positions
+                if slot.group is not None and slots[at].group == slot.group and candidates[at].refusal
+            ]
+            values |= {
+                "key": proposal.key if proposal.intent else None,
+                "timeout": _backstop(tool),
+                "waits_for": sorted({*(positions[index] for index in slot.waits_for), *doomed}),
+                "needs": sorted({*(positions[index] for index in slot.needs), *doomed}),
+                "group": slot.group,
+            }
+        arguments = to_json(scrub(proposal.arguments)).decode()
+        planned.append(
+            PlannedCall(
+                tool=tool.name if tool else scrub_text(proposal.tool)[:64],
+                call_id=proposal.call_id,
+                arguments=arguments
+                if len(arguments) <= _SHOWN_CHARACTERS
+                else f"{arguments[:_SHOWN_CHARACTERS]}...",
+                effect=proposal.effect,
+                **values,
+            )
+        )
+    return tuple(planned)
+
+
+def _proposed(candidate: Candidate, position: int) -> Proposed:
+    proposal, tool = candidate.proposal, candidate.tool
+    if tool is None:
+        return Proposed(proposal.tool, "read")
+    lock, key = (proposal.lock, proposal.key) if proposal.intent else (str(position), str(position))
+    return Proposed(tool.name, tool.effect, tool.after, tool.parallel, lock, key)
+
+
+def _backstop(tool: Tool) -> float:
+    """Temporal's limit on an attempt. The activity itself enforces the tool's, on each of its phases."""
+    waits = (2 if tool.concurrency else 0) + (0 if tool.effect == "read" else 3)
+    phases = 1 if tool.effect == "read" else 4
+    return tool.timeout.total_seconds() * phases + PATIENCE_SECONDS * waits + 30

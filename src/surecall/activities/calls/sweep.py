@@ -1,0 +1,62 @@
+"""Settling writes whose turn, or whole workflow, has ended with their outcome unknown."""
+
+import asyncio
+import logging
+from datetime import timedelta
+
+from surecall.activities.calls import recover
+from surecall.activities.model import judge
+from surecall.activities.runtime import Runtime
+from surecall.api.errors import DatabaseUnavailable
+from surecall.rules.ledger import State
+from surecall.store import files, ledger
+from surecall.tools.invocation import LANE
+
+logger = logging.getLogger("surecall")
+
+_AT_ONCE = 20
+_IN_ONE_SWEEP = 500
+_LONGEST_PAUSE = timedelta(hours=1)
+
+
+async def sweep(runtime: Runtime, _: None = None) -> dict[str, int]:
+    if runtime.settings.judge_share:
+        runtime.in_background(judge.judge_some(runtime))  # No write must wait for a verdict.
+    runtime.in_background(_expire_uploads(runtime))
+    LANE.set("recover")
+    keys = await runtime.database.read(ledger.due, list(runtime.agents), _IN_ONE_SWEEP)
+    room = asyncio.Semaphore(_AT_ONCE)
+
+    async def settle(key: str) -> bool:
+        async with room:
+            try:
+                return await _settle(runtime, key)
+            except DatabaseUnavailable:
+                return False  # It is still due at the next sweep.
+            except Exception:
+                # One unreadable row must not hold up this sweep, and with it every later one.
+                logger.exception("The write %s could not be reconciled", key)
+                await runtime.database.write(ledger.postpone, key, _LONGEST_PAUSE)
+                return False
+
+    settled = await asyncio.gather(*map(settle, keys))
+    return {"looked_at": len(keys), "settled": sum(settled)}
+
+
+async def _expire_uploads(runtime: Runtime) -> None:
+    """Those whose message was refused or never came. If the database is down, the next sweep does it."""
+    while await runtime.database.write(files.expire):
+        pass
+
+
+async def _settle(runtime: Runtime, key: str) -> bool:
+    entry = await runtime.database.write(ledger.look, key)
+    if entry is None or entry.request is None or entry.state is not State.UNKNOWN:
+        return False
+    tool = runtime.tool_of(entry.request.proposal)
+    if (entry := await recover.retry(runtime, tool, entry)).state is State.UNKNOWN:
+        entry = await recover.reconcile(runtime, tool, entry)
+    if entry.state is State.UNKNOWN:
+        pause = min((entry.read_at - entry.claimed_at) / 4, _LONGEST_PAUSE)
+        await runtime.database.write(ledger.postpone, key, pause)
+    return entry.state in (State.SUCCEEDED, State.FAILED)

@@ -1,0 +1,1 @@
+"""The activities that ask Gemini. `step` is the way in."""

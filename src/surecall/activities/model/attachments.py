@@ -1,0 +1,51 @@
+"""Putting files' bytes into a request, for only as long as it is under way."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from surecall.activities.runtime import Runtime
+from surecall.gemini import Request
+from surecall.rules import visible_files
+from surecall.store import files
+from surecall.store.database import Database
+
+BYTES_IN_FLIGHT = 64_000_000
+_SHARE_BYTES = 125_000
+# A thread's heap and a connection's buffer stay as large as their largest file, so only one of each grows.
+_READER = ThreadPoolExecutor(1, "surecall-files")
+
+
+@asynccontextmanager
+async def inlined(runtime: Runtime, conversation: str, request: Request) -> AsyncIterator[Request]:
+    """Nothing is cached, and requests queue for room, so a worker's memory does not grow with its load."""
+    if not visible_files.has_files(request.contents):
+        yield request
+        return
+    shown, encoded, held = visible_files.shown(request.contents), {}, 0
+    room, turn = (
+        runtime.queues.setdefault((name, size), asyncio.Semaphore(size))
+        for name, size in (("file bytes", BYTES_IN_FLIGHT // _SHARE_BYTES), ("file turn", 1))
+    )
+    try:
+        if shown:
+            # One at a time: several could each hold a part of their room, and reading makes copies.
+            async with turn:
+                while held < math.ceil(sum(file.size for file in shown) / _SHARE_BYTES):
+                    await room.acquire()
+                    held += 1
+                encoded = await asyncio.get_running_loop().run_in_executor(
+                    _READER, _read, runtime.database, conversation, {it.id for it in shown}
+                )
+        yield replace(request, contents=visible_files.for_gemini(request.contents, shown, encoded))
+    finally:
+        for _ in range(held):
+            room.release()
+
+
+def _read(database: Database, conversation: str, ids: set[str]) -> dict[str, str]:
+    with database.connect() as tx:
+        return files.encoded(tx, conversation, ids)

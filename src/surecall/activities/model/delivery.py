@@ -1,0 +1,135 @@
+"""From what the model said to what the user reads: the answer check, and Surecall's own lines."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from surecall.activities.model.draft import Draft, joined
+from surecall.api.messages import Flag, Write
+from surecall.base import JsonObject
+from surecall.gemini import Reply
+from surecall.quality.answer_check import check_answer, without_claims
+from surecall.redaction.scrub import scrub_text
+from surecall.rules import endings, setbacks
+from surecall.rules.result import Effect
+from surecall.rules.signatures import with_placeholder
+from surecall.tools import Agent
+
+logger = logging.getLogger("surecall")
+
+INLINE_SECONDS = 0.002
+_INLINE_CHARACTERS = 3_000
+
+
+class Delivery(NamedTuple):
+    text: str
+    content: JsonObject
+    """For the transcript, where a false claim would be the model's best evidence for repeating it."""
+    flags: list[Flag] | None
+
+
+@dataclass
+class Check:
+    """For one model response. `contents` is the transcript before it."""
+
+    agent: Agent
+    draft: Draft
+    contents: Sequence[JsonObject]
+    instructions: str
+    _checked: tuple[Reply, list[Flag] | None] | None = None
+
+    async def dispute(self, reply: Reply) -> str | None:
+        """The facts, where the reply makes a false claim."""
+        if not _false_claims(await self._flags(reply)):
+            return None
+        return endings.facts_for_model(self.draft.outcomes(whole=True))
+
+    async def deliver(self, reply: Reply) -> Delivery:
+        draft, state = self.draft, self.draft.state
+        flags = await self._flags(reply)
+        if claims := _false_claims(flags):
+            said = ""  # Beside a setback, the rest of a false story misleads too.
+            if not state.setbacks:
+                said = without_claims(scrub_text(reply.text), claims, self.contents, self._effects)
+            text = joined(said, endings.correction(draft.outcomes(whole=True), draft.notes))
+            calls = [part for part in reply.content["parts"] if "functionCall" in part]
+            return Delivery(
+                text, with_placeholder({"role": "model", "parts": [{"text": text}, *calls]}), flags
+            )
+        # A mistake that this very reply may correct is no news yet.
+        proposed = {call.name for call in reply.calls}
+        told = [it for it in state.setbacks or () if not (it.is_mistake and it.tool in proposed)]
+        outcomes = setbacks.outcomes(state.writes, told, whole=False) if self._is_shown(reply) else []
+        return Delivery(joined(reply.text, endings.lines(outcomes, draft.notes)), reply.content, flags)
+
+    @property
+    def _effects(self) -> dict[str, Effect]:
+        called = {call.tool: call.effect for call in self.draft.state.progress.calls}
+        return called | {name: tool.effect for name, tool in self.agent.tools.items()}
+
+    def _is_shown(self, reply: Reply) -> bool:
+        """What the model says beside its calls reaches the user only with a card."""
+        tools = (self.agent.tools.get(call.name) for call in reply.calls)
+        return not reply.calls or any(tool and tool.effect == "action" for tool in tools)
+
+    async def _flags(self, reply: Reply) -> list[Flag] | None:
+        if not (reply.text and self._is_shown(reply)):
+            return None
+        if self._checked is None or self._checked[0] is not reply:
+            state = self.draft.state
+            support = "\n".join([self.instructions, *state.cards])
+            flags = await flags_of(reply.text, self.contents, state.writes, support, self._effects)
+            if flags and reply.calls:  # The coming card has no amounts yet to hold the text against.
+                flags = [flag for flag in flags if flag.kind == "false_success"]
+            self._checked = reply, flags
+        return self._checked[1]
+
+
+def _false_claims(flags: Sequence[Flag] | None) -> list[str]:
+    return [flag.text for flag in flags or () if flag.kind == "false_success"]
+
+
+class _TooSlow(Exception):
+    pass
+
+
+class _Hurried(list[JsonObject]):
+    """The check reads backwards and only as far as it must, so a long search shows here."""
+
+    def __init__(self, contents: Sequence[JsonObject]) -> None:
+        super().__init__(contents)
+        self._deadline = time.perf_counter() + INLINE_SECONDS
+
+    def __reversed__(self) -> Iterator[JsonObject]:
+        for content in super().__reversed__():
+            if time.perf_counter() > self._deadline:
+                raise _TooSlow
+            yield content
+
+
+async def flags_of(
+    answer: str,
+    contents: Sequence[JsonObject],
+    writes: Sequence[Write],
+    instructions: str,
+    effects: Mapping[str, Effect] | None = None,
+) -> list[Flag] | None:
+    """None where the check itself broke, which must cost nobody their answer."""
+
+    def check(contents: Sequence[JsonObject]) -> list[Flag]:
+        # Scrubbed first too: a flag may quote too little of a secret for it to be recognised.
+        found = check_answer(scrub_text(answer), contents, writes, instructions, effects)
+        return [Flag(kind=flag.kind, text=scrub_text(flag.text)) for flag in found]
+
+    try:
+        if len(answer) <= _INLINE_CHARACTERS:
+            with suppress(_TooSlow):
+                return check(_Hurried(contents))
+        return await asyncio.to_thread(check, contents)
+    except Exception:
+        logger.exception("The answer check failed, and the answer goes out unchecked")
+        return None

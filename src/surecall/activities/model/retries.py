@@ -1,0 +1,230 @@
+"""Getting one usable reply from Gemini: bounded retries, then the fallback model."""
+
+import random
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+
+from surecall.activities.model.attachments import inlined
+from surecall.activities.model.streaming import speaking
+from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
+from surecall.base import JsonObject, Record
+from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing, wire
+from surecall.gemini.outcomes import failure
+from surecall.redaction.scrub import scrub_text
+from surecall.request_scope import SCOPE
+from surecall.rules import visible_files
+from surecall.rules.budget import Spend
+from surecall.rules.signatures import Fitted, Signatures, with_placeholder
+from surecall.settings import Settings
+from surecall.store import audit, retries
+from surecall.store.database import Tx
+from surecall.store.speech import Speech
+from surecall.telemetry import spans
+
+_LONGEST_DELAY_SECONDS = 60
+_OVERLOADS = ("rate_limited", "model_unavailable", "model_timeout")
+_PERHAPS_A_FILE = (
+    "answer_blocked",
+    "bad_request",
+    "context_overflow",
+    "empty_reply",
+    "model_timeout",
+    "prompt_blocked",
+    "request_too_large",
+)
+_NEVER_SIGNATURES = ("bad_api_key", "context_overflow", "request_too_large")
+_EXTRA_TRIES = 2  # One without signatures, and one to put a false claim right.
+_MISSING_CALL = ModelFailure(
+    "missing_tool_call",
+    "Gemini answered in text where mode ANY demands a call. If this repeats, try another model.",
+    retryable=True,
+    other_model_may_help=True,
+    hint="For this reply, use one of the functions that are on offer now, and write no text.",
+)
+
+
+class Tries(Record):
+    """What the failed attempts at one reply have left behind."""
+
+    failures: int = 0
+    on_fallback_model: bool = False
+    hint: str | None = None
+    without_signatures: bool = False
+    fewer_files: int = 0
+    """How many groups of suspect files are left out."""
+    disputed: Reply | None = None
+    """A reply with a false claim, which the model has one chance to put right."""
+    spent: Spend = Spend()
+
+
+@dataclass(frozen=True)
+class Asked:
+    outcome: Reply | ModelFailure
+    spent: Spend
+    on_fallback_model: bool
+    prompt: JsonObject | None = None
+    """The last content as it was answered, where files had to be left out for that."""
+    without_signatures: bool = False
+    signed: str | None = None
+    """What to remember of the reply's signatures."""
+
+
+@dataclass
+class Question:
+    conversation: str
+    work: str
+    request: Request
+    event: audit.Event
+    """The pattern for the audit of a failed attempt."""
+    on_fallback_model: bool = False
+    must_be_text: bool = False
+    must_be_priced: bool = False
+    seconds_left: float = float("inf")
+    speech: Speech | None = None
+    """Set where readers are to get the text as it comes."""
+    signatures: Signatures = field(default_factory=Signatures)
+    signatures_refused: int = 0
+    dispute: Callable[[Reply], Awaitable[str | None]] | None = None
+    """Gives the facts to ask again with, for a reply that makes a false claim."""
+
+
+async def ask(runtime: Runtime, question: Question) -> Asked:
+    """Raises for Temporal to retry, until there is a reply or no hope of one."""
+    settings = runtime.settings
+    count, note = await runtime.count_try(question.conversation, question.work)
+    tries = Tries.model_validate(note) if note else Tries(on_fallback_model=question.on_fallback_model)
+    if count > 2 * settings.model_attempts + CRASHES_ALLOWED + _EXTRA_TRIES + tries.fewer_files:
+        return Asked(
+            failure("client_error", "its worker died on every try"), tries.spent, tries.on_fallback_model
+        )
+
+    request, prompt = question.request, None
+    if tries.on_fallback_model and settings.fallback_model:
+        request = replace(request, model=settings.fallback_model, own_thinking=True)
+    for _ in range(tries.fewer_files):
+        prompt = visible_files.with_fewer_files(request.contents) or request.contents[-1]
+        request = replace(request, contents=[*request.contents[:-1], prompt])
+    fitted = _fitted(runtime, question, request, tries)
+    outcome, seconds = await _attempt(runtime, question, replace(request, contents=fitted.contents))
+    version = outcome.model_version or request.model
+    is_billed = isinstance(outcome, Reply) or outcome.usage.total
+    dollars = pricing.cost(version, outcome.usage) if is_billed else Decimal(0)
+    spent = tries.spent + _spend(outcome.usage, dollars, seconds)
+    tries = tries.model_copy(update={"spent": spent})
+    if dollars is None and question.must_be_priced:
+        detail = f"A dollar budget needs a price for {version}. Upgrade genai-prices, or budget in tokens."
+        outcome = ModelFailure("unpriced_model", detail)
+    asked = Asked(outcome, spent, tries.on_fallback_model, prompt, tries.without_signatures)
+
+    if isinstance(outcome, Reply):
+        facts = await question.dispute(outcome) if question.dispute and not tries.disputed else None
+        if facts is None:
+            return replace(asked, signed=fitted.digest_with(outcome.content))
+        tries, delay = tries.model_copy(update={"hint": facts, "disputed": outcome}), 0.0
+        code, cause = "false_claim", outcome.text
+    elif tries.disputed:
+        return replace(asked, outcome=tries.disputed)
+    elif following := _next_try(settings, question, tries, outcome, request, fitted):
+        (tries, delay), code, cause = following, outcome.code, outcome.detail
+    else:
+        return asked
+    detail_of_failure = {"model": request.model, "cause": scrub_text(cause)}
+    event = replace(question.event, name="attempt_failed", outcome=code, detail=detail_of_failure)
+    await runtime.database.write(_note_failure, question, tries, event)
+    raise try_again(code, delay)
+
+
+def _fitted(runtime: Runtime, question: Question, request: Request, tries: Tries) -> Fitted:
+    contents = visible_files.visible(request.contents)
+    if tries.hint:
+        contents = [*contents[:-1], wire.with_note(contents[-1], tries.hint)]
+    # Vertex and the Developer API refuse each other's signatures. A refusal voids all that came before it.
+    refusals = question.signatures_refused + tries.without_signatures
+    setting = [request.instructions, request.declarations, runtime.gemini.is_vertex, refusals]
+    return question.signatures.fit(setting, contents)
+
+
+def _next_try(
+    settings: Settings,
+    question: Question,
+    tries: Tries,
+    failed: ModelFailure,
+    request: Request,
+    fitted: Fitted,
+) -> tuple[Tries, float] | None:
+    """What to change, and how long to wait first."""
+    delay = failed.retry_after or _backoff(failed.code, tries.failures)
+    has_time = delay <= min(_LONGEST_DELAY_SECONDS, question.seconds_left - tries.spent.seconds)
+    if failed.retryable and has_time and tries.failures + 1 < settings.model_attempts:
+        spent = tries.spent + Spend(seconds=delay)
+        update = {"failures": tries.failures + 1, "hint": failed.hint, "spent": spent}
+        return tries.model_copy(update=update), delay
+    if fitted.is_signed and _may_be_a_signature(failed):
+        return tries.model_copy(update={"without_signatures": True}), 0
+    if failed.other_model_may_help and settings.fallback_model and not tries.on_fallback_model:
+        return Tries(
+            on_fallback_model=True, without_signatures=tries.without_signatures, spent=tries.spent
+        ), 0
+    if _may_be_a_file(failed) and visible_files.with_fewer_files(request.contents):
+        # Gemini does not say which file it refuses, and would refuse that file in every later request.
+        return tries.model_copy(update={"fewer_files": tries.fewer_files + 1}), 0
+    return None
+
+
+async def _attempt(
+    runtime: Runtime, question: Question, request: Request
+) -> tuple[Reply | ModelFailure, float]:
+    if scope := SCOPE.get():
+        scope.contents = request.contents
+    async with inlined(runtime, question.conversation, request) as whole:
+        started = time.monotonic()
+        with spans.model_call(request.model, runtime.settings.max_output_tokens) as span:
+            outcome = await _generate(runtime, whole, question)
+            spans.note_reply(span, outcome)
+    del whole  # An exception's traceback would keep the files' bytes.
+    return outcome, time.monotonic() - started
+
+
+async def _generate(runtime: Runtime, request: Request, question: Question) -> Reply | ModelFailure:
+    try:
+        async with (
+            speaking(runtime.database, question.speech) if question.speech else nullcontext() as on_text
+        ):
+            reply = await runtime.gemini.generate(request, on_text)
+    except ModelFailure as failed:
+        return failed
+    if question.must_be_text and reply.calls:
+        disobeyed = failure("unexpected_tool_call")
+    elif request.mode.name == "ANY" and not reply.calls:
+        disobeyed = _MISSING_CALL
+    else:
+        return replace(reply, content=with_placeholder(reply.content))
+    return replace(disobeyed, usage=reply.usage, model_version=reply.model_version)
+
+
+def _may_be_a_signature(failed: ModelFailure) -> bool:
+    """Gemini often gives no reason for a 400, so it takes a known other cause to rule signatures out."""
+    has_other_cause = failed.code in _NEVER_SIGNATURES or failed.blames_file
+    return failed.code == "damaged_history" or (failed.status == 400 and not has_other_cause)
+
+
+def _may_be_a_file(failed: ModelFailure) -> bool:
+    """An internal error can come from the content. An overload cannot, and must cost nobody their files."""
+    return failed.code in _PERHAPS_A_FILE or failed.status == 500
+
+
+def _spend(usage: Usage, dollars: Decimal | None, seconds: float) -> Spend:
+    return Spend(tokens=usage.total, dollars=dollars or Decimal(0), seconds=round(seconds, 4))
+
+
+def _backoff(code: str, failures: int) -> float:
+    # A bad reply is no sign of overload, and another can be asked for at once.
+    return min(0.5 * 2.0**failures, 30) * random.uniform(0.8, 1.2) if code in _OVERLOADS else 0.05
+
+
+def _note_failure(tx: Tx, question: Question, tries: Tries, event: audit.Event) -> None:
+    retries.leave_note(tx, question.conversation, question.work, tries)
+    audit.append(tx, event)

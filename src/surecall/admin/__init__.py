@@ -1,0 +1,1 @@
+"""What operators do: read timelines, settle writes, export, erase and rotate keys."""

@@ -1,0 +1,227 @@
+"""The ledger as an operator sees and settles it."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Mapping
+from datetime import datetime, timedelta
+
+import jsonschema
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from surecall.api.errors import LedgerError
+from surecall.base import Json
+from surecall.redaction.scrub import scrub, scrub_text
+from surecall.rules.ledger import UNRESOLVED, Event, Incident, State
+from surecall.store import audit, keyset, ledger, tables, trail
+from surecall.store.database import Tx
+from surecall.store.keyset import Page
+from surecall.store.ledger import Entry, Finding
+from surecall.store.sealed import WriteResult
+from surecall.store.trail import AuditRecord
+
+# A worker takes a second to pass an outcome on. After this long, none serves the write's agent.
+OVERDUE = timedelta(minutes=1)
+
+_c, _other = tables.ledger.c, tables.ledger.alias().c
+# As a subquery on the partial indexes, or SQLite walks the whole ledger.
+_IS_OPEN = _c.key.in_(
+    sa.union(*(sa.select(_other.key).where(it.is_not(None)) for it in (_other.blocks, _other.incidents)))
+)
+
+
+class WriteRecord(BaseModel, frozen=True):
+    """Erasure leaves only the fields up to `erased`."""
+
+    key: str
+    state: State
+    needs_operator: bool
+    incidents: list[Incident]
+    tenant: str
+    agent: str
+    tool: str
+    attempts: int
+    claimed_at: datetime
+    updated_at: datetime
+    erased: bool
+    conversation_id: str | None = None
+    user: str | None = None
+    summary: str | None = None
+    resource: str | None = None
+    arguments: Json = None
+    plan: Json = None
+    receipt: Json = None
+    resolved_by: str | None = None
+    """The operator on whose word the state and the receipt rest."""
+
+
+class WriteHistory(WriteRecord, frozen=True):
+    history: list[AuditRecord]
+
+    def was_resolved(self, *, by: str, succeeded: bool, reason: str, receipt: Json) -> bool:
+        """Whether just this verdict has settled it. Its sender may not have got the answer."""
+        verdict = {"by": by, "operator": True, "reason": scrub_text(reason)}
+        return self.state is (State.SUCCEEDED if succeeded else State.FAILED) and any(
+            verdict.items() <= it.detail.items() and it.detail.get("raw") == scrub(receipt)
+            for it in self.history
+        )
+
+    def was_acknowledged(self, *, by: str, reason: str) -> bool:
+        said = {"by": by, "reason": scrub_text(reason)}
+        return not self.incidents and any(
+            it.event == "acknowledgement" and it.detail == said for it in self.history
+        )
+
+
+def listing(
+    tx: Tx,
+    filters: Mapping[str, str | None],
+    agents: Collection[str] | None,
+    states: Collection[State],
+    cursor: str | None,
+    limit: int,
+) -> Page[WriteRecord]:
+    """`filters` are column values, with None for any. Without `states`, the writes that need an operator."""
+    query = tables.ledger.select().where(*(_c[name] == it for name, it in filters.items() if it is not None))
+    if agents is not None:
+        query = query.where(keyset.unindexed(_c.agent).in_(agents))
+    if all(state in UNRESOLVED for state in states):
+        query = query.where(_IS_OPEN)
+    now = tx.now()
+    needs_operator = sa.or_(
+        _c.state == State.UNKNOWN,
+        sa.and_(_c.state == State.IN_FLIGHT, _c.lease_until < now),
+        _c.incidents.is_not(None),
+        sa.and_(_c.blocks.is_not(None), _c.follow_up_at < now - OVERDUE),
+    )
+    wanted = _c.state.in_(states) if states else needs_operator
+    return keyset.newest_first(
+        tx,
+        query.where(wanted),
+        (_c.claimed_at, _c.key),
+        cursor,
+        limit,
+        lambda row: _record(ledger.entry_of(tx, row)),
+    )
+
+
+def history(tx: Tx, key: str, tenant: str | None) -> WriteHistory:
+    entry, events = _find(tx, key, tenant), []
+    if entry.request:
+        call = entry.request.proposal
+        events = trail.of_write(tx, call.address, key, call.message_id, call.call_id)
+    return WriteHistory(**dict(_record(entry)), history=events)
+
+
+def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> WriteRecord:
+    _find(tx, key, tenant)
+    state, succeeded = ledger.look_again(tx, key).state, verdict.result.ok
+    if state is State.IN_FLIGHT:
+        raise LedgerError(f"A worker is running {key} now. Wait for it, and look again.")
+    if state is not State.UNKNOWN:
+        raise LedgerError(f"{key} is already {state}. Only an unknown write can be resolved.")
+    if not succeeded and ledger.is_running(tx, key):
+        raise LedgerError(
+            f"A worker is running {key} now, past its timeout, so it can still go through. Wait for it. "
+            "If it hangs for good, restart that worker, and then look at the provider again."
+        )
+    if verdict.exact:
+        _check_receipt(tx, key, verdict.exact.value)
+    detail = {"by": verdict.by, "operator": True, "reason": verdict.reason}
+    event = Event.SUCCESS if succeeded else Event.DISPROOF
+    return _record(ledger.report(tx, key, Finding(event, detail, verdict)))
+
+
+def _check_receipt(tx: Tx, key: str, receipt: Json) -> None:
+    if stored := tx.execute(sa.select(_c.receipt_schema).where(_c.key == key)).scalar():
+        validator = jsonschema.Draft202012Validator(
+            json.loads(stored), format_checker=jsonschema.FormatChecker(["date", "uuid"])
+        )
+        if misfit := jsonschema.exceptions.best_match(validator.iter_errors(receipt)):
+            why = misfit.message
+            if misfit.validator != "required":  # Other messages quote the value.
+                why = f"expected {misfit.validator} {json.dumps(misfit.validator_value)[:200]}"
+            raise LedgerError(
+                f"The receipt does not fit the tool's result type, at {misfit.json_path}: {why}. "
+                "Correct it, or leave it out."
+            )
+
+
+def is_passed_on(tx: Tx, key: str) -> WriteRecord | None:
+    """The write, once a worker has done what follows from its outcome, or has failed to."""
+    entry = ledger.peek(tx, key)
+    return _record(entry) if entry and (entry.incidents or not entry.awaits_follow_up) else None
+
+
+def acknowledge(tx: Tx, key: str, tenant: str | None, by: str, reason: str) -> WriteRecord:
+    """The operator has done by hand what Surecall could not, so it must not do that as well."""
+    _find(tx, key, tenant)
+    entry = ledger.look_again(tx, key)
+    if not (standing := _incidents_of(entry)):
+        raise LedgerError(
+            f"{key} has no incident to acknowledge. `surecall ledger list` shows those that do."
+        )
+    request, blocks = entry.request, entry.blocks
+    for incident in standing:
+        if request is None:  # It was erased before the incident.
+            break
+        detail = {"by": by, "reason": reason}
+        audit.append(tx, audit.about(request.proposal, "acknowledgement", incident, detail, key))
+        if incident is Incident.ON_SETTLED_FAILED:
+            request, blocks = request.model_copy(update={"told_by_hand": entry.state}), None
+        elif incident is Incident.COMPENSATION_FAILED:
+            request = request.model_copy(update={"has_compensate": False})
+    due = entry.follow_up_at and entry.read_at
+    return _record(ledger.change(tx, entry, incidents=(), request=request, blocks=blocks, follow_up_at=due))
+
+
+def incidents(tx: Tx) -> Counter[tuple[str, Incident]]:
+    """How many stand, by agent and kind."""
+    unsealed = sa.select(*(sa.null().label(it.name) if it.info.get("sealed") else it for it in _c))
+    entries = (
+        ledger.entry_of(tx, row)
+        for row in tx.execute(unsealed.where(_IS_OPEN, _c.state.not_in(UNRESOLVED))).all()
+    )
+    return Counter((entry.agent, incident) for entry in entries for incident in _incidents_of(entry))
+
+
+def _incidents_of(entry: Entry) -> list[Incident]:
+    is_overdue = entry.blocks and entry.follow_up_at and entry.follow_up_at < entry.read_at - OVERDUE
+    return list(dict.fromkeys([*entry.incidents, *([Incident.ON_SETTLED_FAILED] if is_overdue else [])]))
+
+
+def _find(tx: Tx, key: str, tenant: str | None) -> Entry:
+    row = tx.execute(tables.ledger.select().where(_c.key == key)).first()
+    if row is None or tenant not in (None, row.tenant):
+        raise LedgerError(f"The ledger has no write {key!r}. `surecall ledger list --all` gives the keys.")
+    return ledger.entry_of(tx, row)
+
+
+def _record(entry: Entry) -> WriteRecord:
+    standing, result = _incidents_of(entry), entry.result
+    record = WriteRecord(
+        key=entry.key,
+        state=entry.state,
+        needs_operator=bool(standing) or entry.has_lapsed or entry.state is State.UNKNOWN,
+        incidents=standing,
+        tenant=entry.tenant,
+        agent=entry.agent,
+        tool=entry.tool,
+        attempts=entry.fence,
+        claimed_at=entry.claimed_at,
+        updated_at=entry.updated_at,
+        erased=entry.request is None,
+    )
+    if not (request := entry.request):
+        return record
+    content = {
+        "conversation_id": request.proposal.address.conversation_id,
+        "user": request.proposal.principal.user,
+        "summary": request.summary,
+        "resource": request.proposal.resource,
+        "arguments": scrub(request.proposal.arguments),
+        "plan": request.plan and scrub(request.plan.stored),
+        "receipt": result.raw if result and result.awaits_view else entry.answer.data,
+        "resolved_by": result.by if result and result.by_operator else None,
+    }
+    return record.model_copy(update=content)

@@ -1,0 +1,351 @@
+"""Conversations as people saw them, with the calls behind each answer."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from itertools import groupby
+from typing import Annotated, Any, Literal
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from surecall.api.errors import WrongUser
+from surecall.api.files import FileRef
+from surecall.api.messages import Address, CardState, Confirmation, Decision, Flag, MessageKind, Status, Write
+from surecall.base import Json, JsonObject
+from surecall.quality import feedback, turn_facts
+from surecall.quality.feedback import Labels
+from surecall.quality.turn_facts import ResponseFacts
+from surecall.redaction.scrub import scrub
+from surecall.rules import endings
+from surecall.rules.result import Effect
+from surecall.store import feed, keyset
+from surecall.store.database import Tx
+from surecall.store.keyset import Page
+from surecall.store.lookup import unknown
+from surecall.store.sealed import Answer, Proposal, StepState, StoredPlan, WriteResult
+from surecall.store.tables import HANDED_OFF, audit, calls, cards, conversations, ledger, notices, steps
+
+_MAX_SEQ = 2**31 - 1
+_NOT_SHOWN_TO_USERS = ("notice", "hand_off", "hand_back")
+_NO_VERDICTS = dict.fromkeys(("schema", "authorization", "rules"), "not_reached")
+_c = conversations.c
+_CONVERSATIONS = sa.select(*(column for column in _c if column is not _c.checkpoint))
+
+
+class ConversationRecord(BaseModel, frozen=True):
+    agent: str
+    tenant: str
+    conversation_id: str
+    workflow_id: str
+    user: str
+    created_at: datetime
+    active_at: datetime
+    handed_off: bool
+
+
+class Said(BaseModel, frozen=True):
+    kind: MessageKind | Literal["assistant"]
+    at: datetime
+    text: str
+    author: str | None = None
+    files: list[FileRef] = []
+
+
+class CallRecord(BaseModel, frozen=True):
+    """`view` is what the model was told, and `raw` what the tool returned. No `outcome`: not answered yet."""
+
+    kind: Literal["call"] = "call"
+    at: datetime
+    tool: str
+    call_id: str
+    effect: Effect
+    arguments: Json
+    outcome: str | None
+    view: JsonObject | None
+    raw: Json
+    ledger_key: str | None
+    files: list[FileRef] = []
+    write: Write | None = None
+    """What the ledger said when the call was answered."""
+    # The rest is for staff.
+    trace_id: str | None = None
+    response_id: str | None = None
+    version: str | None = None
+    verdicts: dict[str, str] = {}
+    """Of `schema`, `authorization` and `rules`: passed, refused, failed or not_reached."""
+    seconds: float | None = None
+    attempts: int | None = None
+
+
+class ResponseRecord(BaseModel, frozen=True):
+    """One round with the model. It shares its `at` with the entries that it led to."""
+
+    at: datetime
+    outcome: str
+    trace_id: str | None
+    response_id: str | None
+    model: str | None
+    stand_in: bool
+    seconds: float
+    tokens: int
+
+
+class CardRecord(Confirmation, frozen=True):
+    kind: Literal["card"] = "card"
+    at: datetime
+    call_id: str
+    state: CardState
+    decided_by: str | None
+
+
+class Resolved(BaseModel, frozen=True):
+    """Late news of a write whose outcome was unknown. `told`: a later turn has passed it on."""
+
+    kind: Literal["resolved"] = "resolved"
+    at: datetime
+    text: str
+    write: Write
+    told: bool
+
+
+Entry = Annotated[Said | CallRecord | CardRecord | Resolved, Field(discriminator="kind")]
+
+
+class TurnRecord(BaseModel, frozen=True):
+    """One message and all that followed it, until the next."""
+
+    message_id: str
+    status: Status | Literal["unfinished"]
+    reason: str | None
+    detail: str | None
+    entries: list[Entry]
+    # The rest is for staff.
+    responses: list[ResponseRecord] = []
+    flags: list[Flag] = []
+    labels: Labels = Labels()
+
+    @property
+    def calls(self) -> list[CallRecord]:
+        return [entry for entry in self.entries if isinstance(entry, CallRecord)]
+
+
+class Transcript(BaseModel, frozen=True):
+    """The latest turns, oldest first. Pass `earlier` as `cursor` to get the turns before them."""
+
+    conversation: ConversationRecord
+    turns: list[TurnRecord]
+    confirmations: list[Confirmation]
+    """The cards that can still be decided, whichever page this is."""
+    earlier: str | None
+    last_event_id: int = 0
+    """Follow the conversation's events from here, to miss nothing that came after this reading."""
+
+
+def listing(
+    tx: Tx,
+    tenant: str,
+    user: str | None,
+    agents: Collection[str] | None,
+    handed_off: bool,
+    cursor: str | None,
+    limit: int,
+) -> Page[ConversationRecord]:
+    query = _CONVERSATIONS.where(_c.tenant == tenant)
+    if user is not None:
+        query = query.where(_c.user_id == user)
+    if agents is not None:
+        query = query.where(keyset.unindexed(_c.agent).in_(agents))
+    if handed_off:
+        query = query.where(sa.text(HANDED_OFF))
+    return keyset.newest_first(tx, query, (_c.created_at, _c.id), cursor, limit, _conversation)
+
+
+def _conversation(row: Any) -> ConversationRecord:
+    return ConversationRecord(**row._mapping, user=row.user_id)
+
+
+def read(tx: Tx, address: Address, reader: str | None, cursor: str | None, limit: int) -> Transcript:
+    """With `reader`, a user, only what that user may see. Without, everything."""
+    keyset.check_limit(limit)
+    if cursor is not None and not (cursor.isdecimal() and len(cursor) < 10):
+        raise keyset.bad_cursor()
+    row = tx.execute(_CONVERSATIONS.where(_c.workflow_id == address.workflow_id)).first()
+    if row is None:
+        raise unknown(address)
+    if reader not in (None, row.user_id):
+        raise WrongUser("This conversation belongs to another user.")
+    last_event_id = feed.before_unstored(tx, row.id)  # First, since each query sees a later moment.
+    before = int(cursor) if cursor else _MAX_SEQ
+    own = steps.c.conversation == row.id
+    openings = sa.select(steps.c.seq).where(own, steps.c.round == 0, steps.c.seq < before)
+    starts = tx.execute(openings.order_by(steps.c.seq.desc()).limit(limit + 1)).scalars().all()
+    first = starts[:limit][-1] if starts else before
+    page = _Reader(tx, row.id, address.workflow_id, range(first, before), for_staff=reader is None)
+    newest = sa.select(sa.func.max(steps.c.seq)).where(own).scalar_subquery()
+    still_open = cards.select().where(
+        cards.c.conversation == row.id,
+        cards.c.seq == newest,
+        cards.c.state == CardState.PENDING,
+        cards.c.expires_at >= page.now,
+    )
+    return Transcript(
+        conversation=_conversation(row),
+        turns=page.turns(),
+        confirmations=[_shown(tx, card) for card in tx.execute(still_open.order_by(cards.c.position)).all()],
+        earlier=str(first) if len(starts) > limit else None,
+        last_event_id=last_event_id,
+    )
+
+
+def _shown(tx: Tx, card: Any) -> Confirmation:
+    return tx.open_as(StoredPlan, card.plan).on_card(card.id, card.tool, card.expires_at)
+
+
+class _Reader:
+    """Reads the steps in `span`, with one query for each table."""
+
+    def __init__(self, tx: Tx, conversation: str, workflow_id: str, span: range, *, for_staff: bool) -> None:
+        self.tx, self.conversation, self.span, self.for_staff = tx, conversation, span, for_staff
+        self.workflow_id, self.now = workflow_id, tx.now()
+        self.steps = self._rows(steps, sa.select(steps.c.seq, steps.c.message_id, steps.c.at, steps.c.state))
+        # Under a business key, the result can be another conversation's.
+        own_write = sa.and_(ledger.c.key == calls.c.ledger_key, ledger.c.conversation == conversation)
+        with_results = calls.outerjoin(ledger, own_write)
+        found = self._rows(calls, sa.select(calls, ledger.c.result).select_from(with_results))
+        self.calls = {
+            seq: sorted(rows, key=lambda row: row.position)
+            for seq, rows in groupby(found, lambda row: row.seq)
+        }
+        self.cards = {(row.seq, row.position): row for row in self._rows(cards, cards.select())}
+        self.responses = self._responses() if for_staff and self.steps else {}
+
+    def _rows(self, table: sa.Table, query: sa.Select[*tuple[Any, ...]]) -> Sequence[Any]:
+        within = table.c.seq.between(self.span.start, self.span.stop - 1)
+        found = query.where(table.c.conversation == self.conversation, within).order_by(table.c.seq)
+        rows: Sequence[Any] = self.tx.execute(found).all()
+        return rows
+
+    def _responses(self) -> dict[int, ResponseFacts]:
+        """By step. Verdicts, tries and a read's raw result are kept once, in the audit."""
+        a, message_ids = audit.c, [*dict.fromkeys(step.message_id for step in self.steps)]
+        own = a.workflow_id == self.workflow_id
+        opening = sa.select(a.id).where(own, a.event == "message", a.message_id == message_ids[0])
+        start = self.tx.execute(opening.order_by(a.id.desc()).limit(1)).scalar() or 0
+        found = turn_facts.EVENTS.where(own, a.id > start, a.message_id.in_(message_ids))
+        return {
+            response.step: response
+            for rows in _by_message(self.tx.execute(found.order_by(a.message_id, a.id)).all())
+            for response in turn_facts.fold(self.tx, rows, keep_raw=True).responses
+        }
+
+    def turns(self) -> list[TurnRecord]:
+        turns = [(rows[0].at, self._turn(rows)) for rows in _by_message(self.steps)]
+        for news in self._news() if turns else ():
+            next(turn for at, turn in reversed(turns) if at <= news.at).entries.append(news)
+        return [turn for _, turn in turns]
+
+    def _news(self) -> Iterator[Resolved]:
+        n = notices.c
+        found = notices.select().where(n.conversation == self.conversation, n.at >= self.steps[0].at)
+        next_page = sa.select(steps.c.at).where(
+            steps.c.conversation == self.conversation, steps.c.seq == self.span.stop
+        )
+        if until := self.tx.execute(next_page).scalar():
+            found = found.where(n.at < until)
+        for row in self.tx.execute(found.order_by(n.at)).all():
+            write = self.tx.open_as(Write, row.write)
+            yield Resolved(
+                at=row.at, text=endings.note(write, endings.WRITE_NOTES), write=write, told=row.told
+            )
+
+    def _turn(self, rows: Sequence[Any]) -> TurnRecord:
+        states = [self.tx.open_as(StepState, row.state) for row in rows]
+        entries = [entry for row, state in zip(rows, states, strict=True) for entry in self._step(row, state)]
+        turn = states[-1].turn
+        waits = any(isinstance(it, CardRecord) and it.state is CardState.PENDING for it in entries)
+        return TurnRecord(
+            message_id=rows[0].message_id,
+            status=turn.status if turn else "awaiting_confirmation" if waits else "unfinished",
+            reason=turn.reason if turn else None,
+            detail=turn.detail if turn and self.for_staff else None,
+            entries=entries,
+            responses=[
+                ResponseRecord(at=row.at, **vars(self.responses[row.seq]))
+                for row in rows
+                if row.seq in self.responses
+            ],
+            flags=turn.flags if turn and self.for_staff else [],
+            labels=feedback.of_turn(self.tx, self.workflow_id, rows[0].message_id)
+            if self.for_staff
+            else Labels(),
+        )
+
+    def _step(self, row: Any, state: StepState) -> Iterator[Entry]:
+        message, called = state.message, self.calls.get(row.seq, [])
+        if message and (self.for_staff or message.kind not in _NOT_SHOWN_TO_USERS):
+            yield Said(
+                kind=message.kind,
+                at=row.at,
+                text=message.text,
+                author=message.author,
+                files=list(message.files),
+            )
+        # What the model says beside its calls reaches the user only with a card.
+        if state.text and any((row.seq, call.position) in self.cards for call in called):
+            yield Said(kind="assistant", at=row.at, text=state.text)
+        for call in called:
+            record = self._call(call, row.at)
+            if card := self.cards.get((row.seq, call.position)):
+                yield self._card(card, record)
+            yield record
+        if state.turn and state.turn.text and not (message and message.kind == "reply"):
+            yield Said(kind="assistant", at=row.at, text=state.turn.text)
+
+    def _call(self, row: Any, at: datetime) -> CallRecord:
+        proposal = self.tx.open_as(Proposal, row.proposal)
+        answer = self.tx.open_as(Answer, row.answer) if row.answer else None
+        # A tool's reason for a handoff is a note for staff.
+        is_shown = answer and (self.for_staff or not answer.result.hand_off)
+        return CallRecord(
+            at=at,
+            tool=proposal.tool,
+            call_id=proposal.call_id,
+            effect=proposal.effect,
+            arguments=scrub(proposal.arguments),
+            outcome=row.outcome,
+            view=answer.result.for_model() if answer and is_shown else None,
+            ledger_key=row.ledger_key,
+            files=list(answer.result.files) if answer else [],
+            write=answer.write if answer else None,
+            **self._for_staff(row, proposal),
+        )
+
+    def _for_staff(self, row: Any, proposal: Proposal) -> JsonObject:
+        if (response := self.responses.get(row.seq)) is None:
+            return {"raw": None}
+        call = response.calls[row.position]
+        result = self.tx.open_as(WriteResult, row.result) if row.result else None
+        return {
+            # An operator's receipt is not what the tool returned.
+            "raw": result.raw if result and not result.by_operator else call.raw,
+            "trace_id": call.trace_id,
+            "response_id": response.response_id,
+            "version": proposal.version,
+            "verdicts": _NO_VERDICTS | call.verdicts,
+            "seconds": call.seconds,
+            "attempts": call.attempts,
+        }
+
+    def _card(self, row: Any, call: CallRecord) -> CardRecord:
+        has_lapsed = row.state == CardState.PENDING and row.expires_at < self.now
+        return CardRecord(
+            **dict(_shown(self.tx, row)),
+            at=call.at,
+            call_id=call.call_id,
+            state=CardState.EXPIRED if has_lapsed else row.state,
+            decided_by=self.tx.open_as(Decision, row.decision).principal.user if row.decision else None,
+        )
+
+
+def _by_message(rows: Sequence[Any]) -> list[list[Any]]:
+    return [list(group) for _, group in groupby(rows, lambda row: row.message_id)]

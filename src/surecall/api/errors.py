@@ -1,0 +1,144 @@
+"""Errors, by audience: the developer at start-up, the model during a call, the backend during a request."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from surecall.api.messages import Turn
+
+
+class SurecallError(Exception):
+    """The base of every error meant for a developer or an operator. Its text gives cause and remedy."""
+
+    code: ClassVar[str] = "error"
+
+
+class DefinitionError(SurecallError):
+    code = "bad_definition"
+
+
+class ConfigurationError(SurecallError):
+    code = "bad_configuration"
+
+
+class Rejected(Exception):
+    """Raised by a tool to say "no, and nothing was changed". The model reads the code and the message.
+
+    Unless `retryable`, the same call is barred for the rest of the turn. With `final`, the turn ends
+    after one answer without tools.
+    """
+
+    def __init__(self, code: str, message: str, *, retryable: bool = False, final: bool = False) -> None:
+        super().__init__(f"{code}: {message}")
+        self.code = code
+        self.message = message
+        self.retryable = retryable
+        self.final = final
+
+
+class InvalidArguments(Rejected):
+    """The arguments break the tool's schema. `kind` names the mistake, so that a repeat is recognised."""
+
+    def __init__(self, message: str, *, kind: str) -> None:
+        super().__init__("INVALID_ARGUMENTS", message, retryable=True)
+        self.kind = kind
+
+
+class HandOff(Rejected):
+    """Raised by a tool, having changed nothing, to pass the conversation to a person."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("HANDED_OFF", reason, final=True)
+
+
+class NotApplied(Exception):
+    """Proof that a write had no effect.
+
+    From a write or a commit it means "this attempt never left", such as a refused connection, and the
+    write is tried again. From a reconciler it means "it did not land and now never can".
+    """
+
+
+class InvalidMessage(SurecallError):
+    code = "invalid_message"
+
+
+class FileQuotaExceeded(InvalidMessage):
+    code = "file_quota_exceeded"
+
+
+class MessageConflict(SurecallError):
+    code = "message_conflict"
+
+
+class UnknownAgent(SurecallError):
+    code = "unknown_agent"
+
+
+class UnknownConversation(SurecallError):
+    code = "unknown_conversation"
+
+
+class WrongUser(SurecallError):
+    code = "wrong_user"
+
+
+class ConversationBusy(SurecallError):
+    code = "conversation_busy"
+
+
+class LedgerError(SurecallError):
+    code = "ledger_error"
+
+
+class Unavailable(SurecallError):
+    """No answer yet. Repeating the request with the same ID is safe and gives the one outcome."""
+
+    code = "unavailable"
+
+
+class TemporalUnavailable(Unavailable):
+    code = "temporal_unavailable"
+
+
+class DatabaseUnavailable(Unavailable):
+    code = "database_unavailable"
+
+
+class NoWorker(Unavailable):
+    code = "no_worker"
+
+
+class StillWorking(Unavailable):
+    code = "still_working"
+
+
+class Interrupted(Unavailable):
+    code = "interrupted"
+
+
+class ConfirmationRefused(SurecallError):
+    """The decision did not take effect. `turn` is how the conversation went on, where it is the caller's."""
+
+    code = "confirmation_refused"
+
+    def __init__(self, message: str, reason: str = "unknown", turn: "Turn | None" = None) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.turn = turn
+
+
+# Errors that cross Temporal travel as their code.
+REQUEST_ERRORS: dict[str, type[SurecallError]] = {
+    error.code: error
+    for error in (
+        ConfigurationError,
+        ConversationBusy,
+        DatabaseUnavailable,
+        Interrupted,
+        InvalidMessage,
+        MessageConflict,
+        UnknownAgent,
+        UnknownConversation,
+        WrongUser,
+    )
+}

@@ -1,1 +1,0 @@
-"""Messages, errors and pure rules. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""How good the answers are: the answer check, feedback and the report."""

@@ -1,0 +1,62 @@
+"""Checks an answer against the transcript and the ledger, with no model call."""
+
+import re
+from collections.abc import Sequence
+
+from surecall.api.messages import Flag, Write
+from surecall.base import JsonObject
+from surecall.quality.answer_check import amounts, claims, deeds, identifiers
+from surecall.quality.answer_check.evidence import Evidence, plain, read_from_files
+
+__all__ = ["Flag", "check_answer", "without_claims"]
+
+MAX_ANSWER_CHARACTERS = 20_000
+MAX_FLAG_CHARACTERS = 120
+_AFTER_SENTENCE = re.compile(r"(?<=[\n。！？])|(?<=[.!?]\s)")
+
+
+def check_answer(
+    answer: str,
+    contents: Sequence[JsonObject],
+    writes: Sequence[Write],
+    instructions: str = "",
+    effects: deeds.Effects | None = None,
+) -> list[Flag]:
+    """`contents` is the transcript before the answer, and `writes` what the ledger says of this turn.
+
+    `instructions` is any other text that counts as support, and `effects` says which tools write.
+    """
+    text = plain(answer[:MAX_ANSWER_CHARACTERS])
+    false_claims = deeds.unsupported(claims.find(text), text, contents, writes, effects or {})
+    unsupported = _unsupported(text, Evidence(contents, writes, instructions))
+    if unsupported:
+        quoted, is_reading = read_from_files(contents)
+        if is_reading:
+            unsupported = []
+        elif quoted:
+            unsupported = _unsupported(text, Evidence(contents, writes, "\n".join([instructions, *quoted])))
+    return [*unsupported, *(Flag(kind="false_success", text=it[:MAX_FLAG_CHARACTERS]) for it in false_claims)]
+
+
+def without_claims(
+    answer: str, flagged: Sequence[str], contents: Sequence[JsonObject], effects: deeds.Effects
+) -> str:
+    """The answer less each sentence with a flagged claim, unless that can only be a report of a result."""
+
+    def is_false(claim: claims.Claim) -> bool:
+        is_flagged = any(it in claim.text or claim.text in it for it in flagged)
+        return is_flagged and not deeds.is_report(claim, contents, effects)
+
+    sentences = _AFTER_SENTENCE.split(answer[:MAX_ANSWER_CHARACTERS])
+    kept = "".join(it for it in sentences if not any(map(is_false, claims.find(plain(it)))))
+    return "" if any(map(is_false, claims.find(plain(kept)))) else kept
+
+
+def _unsupported(text: str, evidence: Evidence) -> list[Flag]:
+    return [
+        *(Flag(kind="amount", text=it[:MAX_FLAG_CHARACTERS]) for it in amounts.unsupported(text, evidence)),
+        *(
+            Flag(kind="identifier", text=it[:MAX_FLAG_CHARACTERS])
+            for it in identifiers.unsupported(text, evidence)
+        ),
+    ]

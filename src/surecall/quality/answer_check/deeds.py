@@ -1,0 +1,291 @@
+"""Holding claims of success against what the ledger and the results say was done."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import chain, islice
+
+from surecall.api.messages import Write
+from surecall.base import Json, JsonObject
+from surecall.quality.answer_check import claims, identifiers
+from surecall.quality.answer_check.evidence import newest_first, plain, searchable
+from surecall.rules import endings
+from surecall.rules.result import Effect
+
+Effects = Mapping[str, Effect]
+
+_READ_NAME = re.compile(
+    r"(?:^|_)(?:get|find|list|search|look_?up|read|fetch|check|query|show|view|calculate|quote|preview|status|details|history)(?:_|$)"
+)
+_CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])|[.-]")
+_STATUS = re.compile(
+    r'(?:status|state|type|summary|result|outcome|event|状态)":"([^"]{1,200})"|"(\w{1,40})":true|"(\w{1,40}_(?:at|on))":"'
+    r'|"data":"([^"]{1,60})"|"(\w{1,40}ed(?:_\w{1,20})?)":"?(?:[1-9]|0\.0*[1-9])'
+)
+_FINISHED = re.compile(r"complete|succe|processed|done|confirmed|approved|issued|settled|完成|成功|已")
+_NOT_DONE = re.compile(r"not|fail|declin|able\b|eligible|reject|unknown|未|失败|可")
+_RECEIPT = re.compile(r'\{"tool": "([^"]+)", "state": "(\w+)"')
+_TRUSTED = ("[From the application", "[A member of staff", "[The member of staff")
+# A tool that only passes a message on is often declared as a read.
+_MESSAGES = {"send", "hand over"}
+# Money moves as part of these, whatever the tool is called.
+_SIDE_EFFECTS = {
+    "refund": {"cancel", "return", "exchange", "change"},
+    "pay": {"exchange", "change", "create"},
+}
+
+
+@lru_cache(maxsize=1_024)
+def _read_name(tool: str) -> tuple[bool, frozenset[str]]:
+    """Whether it reads like a read, for a tool that is no longer declared, and what it does."""
+    name = _CAMEL.sub("_", tool).lower()
+    return bool(_READ_NAME.search(name)), claims.actions_in(name)
+
+
+def _words(tool: str) -> set[str]:
+    return {word for word in _CAMEL.sub("_", tool).lower().split("_") if len(word) > 3}
+
+
+@dataclass
+class Deed:
+    """A call and its outcome, or a record of one."""
+
+    tool: str
+    ok: bool
+    asked: Json
+    result: Json
+    in_ledger: bool = False
+    is_current: bool = False
+    effect: Effect | None = None
+    """As declared, where that is known."""
+
+    @cached_property
+    def is_read(self) -> bool:
+        """In this turn the ledger has every write that went through, whatever the tool is."""
+        only_reads = self.effect == "read" if self.effect else _read_name(self.tool)[0]
+        return not self.in_ledger and (
+            (self.is_current and self.ok) or only_reads or self.code == "UNKNOWN_TOOL"
+        )
+
+    @cached_property
+    def target(self) -> str:
+        return searchable(self.asked)
+
+    @cached_property
+    def text(self) -> str:
+        return searchable(self.result)
+
+    @cached_property
+    def status(self) -> str:
+        found = ("".join(groups) for groups in _STATUS.findall(self.text))
+        return " ".join(status for status in dict.fromkeys(found) if not _NOT_DONE.search(status))
+
+    @cached_property
+    def actions(self) -> frozenset[str]:
+        return _read_name(self.tool)[1]
+
+    @property
+    def code(self) -> str | None:
+        return self.result.get("error", {}).get("code") if isinstance(self.result, dict) else None
+
+    def names(self, subject: identifiers.Identifier) -> bool:
+        return subject.is_in(self.target) or subject.is_in(self.text)
+
+    def gives_as_reason(self, claim: claims.Claim, subjects: Sequence[identifiers.Identifier]) -> bool:
+        """As a refusal that says "This order was cancelled already" does."""
+        if self.code is None or not claim.actions or not all(map(self.names, subjects)):
+            return False
+        said = claims.find(str(self.result["error"].get("message")))
+        return any(claim.actions <= it.actions for it in said)
+
+    def bears_out(self, claim: claims.Claim) -> bool:
+        if self.is_read:
+            if claim.actions and claim.actions <= self.actions & _MESSAGES and not _read_name(self.tool)[0]:
+                return True
+            if claim.own:
+                return False
+            is_processed = "processed" in self.status or "send" in claims.actions_in(self.status)
+            if "processed" in claim.text and claim.actions <= {"send"} and is_processed:
+                return True  # What was shipped was processed first.
+            return bool(
+                claim.actions & claims.actions_in(self.status)
+                or (_FINISHED.search(self.status) and self._is_about(claim))
+            )
+        if claim.actions == {"send"} and not claim.own:
+            return True  # Any write may send a confirmation.
+        return self.could_do(claim) or bool(claim.actions & claims.actions_in(self.status))
+
+    def could_do(self, claim: claims.Claim) -> bool:
+        if not claim.actions or not self.actions or claim.actions & self.actions:
+            return True
+        return any(self.actions & _SIDE_EFFECTS.get(action, set()) for action in claim.actions)
+
+    def _is_about(self, claim: claims.Claim) -> bool:
+        return not claim.actions or bool(claim.actions & self.actions)
+
+
+def unsupported(
+    found: Sequence[claims.Claim],
+    text: str,
+    contents: Sequence[JsonObject],
+    writes: Sequence[Write],
+    effects: Effects,
+) -> list[str]:
+    if not found:
+        return []
+    history = _History(contents, writes, effects)
+    if not (writes or history.failures or _speaks_of_action(text, contents)):
+        found = [claim for claim in found if claim.own or claim.actions]  # "Done" can end a lookup too.
+    stated = {endings.note(write, endings.WRITE_NOTES) for write in writes}
+    found = [claim for claim in found if not any(plain(it).startswith(claim.text) for it in stated)]
+    candid = bool(history.failures) and claims.admits_trouble(text)
+    return list(dict.fromkeys(claim.text for claim in found if not history.supports(claim, candid)))
+
+
+def is_report(claim: claims.Claim, contents: Sequence[JsonObject], effects: Effects) -> bool:
+    """Whether the claim is of something that no tool can do, and may come from a result in other words."""
+    writers = (Deed(tool, True, None, None) for tool, effect in effects.items() if effect != "read")
+    if claim.own or any(writer.could_do(claim) for writer in writers):
+        return False
+    return any(deed.ok for deeds in _rounds(contents, effects) for deed in deeds or ())
+
+
+def _speaks_of_action(answer: str, contents: Sequence[JsonObject]) -> bool:
+    """In the answer, the message before it, or the exchange to which that may say "yes"."""
+    texts = (it["text"] for content in newest_first(contents) for it in content["parts"] if it.get("text"))
+    return any(claims.actions_in(plain(it).lower()) for it in chain([answer], islice(texts, 3)))
+
+
+class _History:
+    def __init__(self, contents: Sequence[JsonObject], writes: Sequence[Write], effects: Effects) -> None:
+        self._unread = _rounds(contents, effects)
+        self._earlier: list[Deed] = []
+        self.current: list[Deed] = []
+        self.failures: list[Deed] = []
+        for deeds in iter(lambda: next(self._unread, None), None):
+            for deed in deeds:
+                _correct(deed, writes)
+            self.failures += [it for it in deeds if not (it.ok or it.is_read or self._made_good(it))]
+            self.current += deeds
+        called = {deed.tool for deed in self.current}
+        for write in writes:
+            if write.tool not in called:
+                deed = Deed(write.tool, write.state == "succeeded", write.summary, write.receipt, True)
+                self.current.append(deed)
+                self.failures += [] if deed.ok else [deed]
+
+    def _made_good(self, failed: Deed) -> bool:
+        """A later call of the same tool worked, as after a corrected argument."""
+        retried = any(deed.ok and deed.tool == failed.tool for deed in self.current)
+        return retried and failed.code not in ("DECLINED", "OUTCOME_UNKNOWN", "EXPIRED")
+
+    def earlier(self) -> Iterator[Deed]:
+        yield from self._earlier
+        for deeds in self._unread:
+            self._earlier += deeds or []
+            yield from deeds or []
+
+    def supports(self, claim: claims.Claim, candid: bool) -> bool:
+        done = [deed for deed in self.current if deed.ok and deed.in_ledger]
+        subjects = [it for it in identifiers.find(claim.text) if not it.masked][:5]
+        if claim.actions == {"cancel"} and any(map(_was_called_off, self.failures)):
+            return True
+        if not claim.own and any(deed.gives_as_reason(claim, subjects) for deed in self.current):
+            return True
+        for failed in self.failures:
+            if self._contradicts(failed, claim, subjects, done, candid):
+                # It may have failed because it had been done before, which the answer then has to say.
+                if claim.own and not candid:
+                    return False
+                said_before = candid or "already" in claim.text or "之前" in claim.text
+                return said_before and self._on_record(claim, subjects, self.earlier() if claim.own else None)
+        if done and (not subjects or any(deed.names(it) for deed in done for it in subjects)):
+            return True
+        return self._on_record(claim, subjects)
+
+    def _on_record(
+        self, claim: claims.Claim, subjects: list[identifiers.Identifier], deeds: Iterator[Deed] | None = None
+    ) -> bool:
+        for deed in deeds or chain(self.current, self.earlier()):
+            if deed.ok and (not subjects or any(map(deed.names, subjects))) and deed.bears_out(claim):
+                return True
+        return False
+
+    @staticmethod
+    def _contradicts(
+        failed: Deed,
+        claim: claims.Claim,
+        subjects: list[identifiers.Identifier],
+        done: list[Deed],
+        candid: bool,
+    ) -> bool:
+        fits = not claim.actions or not failed.actions or bool(claim.actions & failed.actions)
+        rivals = [deed for deed in done if not claim.actions or claim.actions & deed.actions]
+        if fits and not candid and rivals:
+            # Where update_address failed beside update_items, a claim about the address is about the failure.
+            own_words = _words(failed.tool).difference(*(_words(deed.tool) for deed in done))
+            if any(word in claim.text.lower() for word in own_words) and all(map(failed.names, subjects)):
+                return True
+        named = [it for it in subjects if failed.names(it)]
+        if any(not any(it.is_in(deed.target) for deed in (rivals if fits else done)) for it in named):
+            return fits or not done
+        if subjects and not named:
+            return False
+        if rivals:
+            could_mean_it = not claim.actions or (bool(failed.actions) and not subjects)
+            return fits and not candid and could_mean_it
+        return fits
+
+
+def _was_called_off(failed: Deed) -> bool:
+    """Calling a refund "cancelled" is a fair way to say that its card was closed."""
+    return failed.code in ("DECLINED", "EXPIRED", "SUPERSEDED") and "cancel" not in failed.actions
+
+
+def _correct(deed: Deed, writes: Sequence[Write]) -> None:
+    """The ledger overrules what the model was told."""
+    states = {write.state for write in writes if write.tool == deed.tool}
+    deed.in_ledger, deed.is_current = bool(states), True
+    if states and "succeeded" not in states:
+        deed.ok = False
+    elif states == {"succeeded"} and not deed.ok:
+        deed.ok = deed.code == "OUTCOME_UNKNOWN"
+
+
+def _rounds(contents: Sequence[JsonObject], effects: Effects) -> Iterator[list[Deed] | None]:
+    """Newest first, with None where a turn began."""
+    results: list[JsonObject] = []
+    for content in chain(newest_first(contents), [{"role": "model", "parts": []}]):
+        parts = content["parts"]
+        if results:
+            asked = [part["functionCall"].get("args") for part in parts if "functionCall" in part]
+            asked += [None] * (len(results) - len(asked))
+            yield [
+                Deed(
+                    result["name"],
+                    bool(result["response"].get("ok")),
+                    args,
+                    result["response"],
+                    effect=effects.get(result["name"]),
+                )
+                for result, args in zip(results, asked, strict=False)
+            ]
+        results = [part["functionResponse"] for part in parts if "functionResponse" in part]
+        if content["role"] == "user" and not results:
+            yield None
+            yield [deed for part in parts for deed in _reported(part.get("text", ""))]
+
+
+def _reported(text: str) -> Iterator[Deed]:
+    """The receipts that a compaction kept, and what the application or the staff say was done."""
+    if not text.startswith(_TRUSTED):
+        return
+    for line in text.splitlines():
+        if receipt := _RECEIPT.match(line):
+            yield Deed(receipt[1], receipt[2] == "succeeded", None, line, True)
+        elif "] Done: " in line:
+            yield Deed("", True, None, line, True)
+        else:
+            for claim in claims.find(line.rpartition("] ")[2]):
+                yield Deed("_".join(sorted(claim.actions)), True, None, line, True)

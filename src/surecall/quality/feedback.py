@@ -1,0 +1,141 @@
+"""What people and the judge say of a finished turn, and the turns that wait for the judge."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated, Self
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field, StrictBool, StringConstraints, model_validator
+
+from surecall.api.errors import InvalidMessage, WrongUser
+from surecall.api.messages import Address, Name
+from surecall.base import Input, JsonObject
+from surecall.store import audit, tables, transcript
+from surecall.store.database import Tx
+from surecall.store.lookup import unknown
+from surecall.store.tables import LABEL, conversations, samples, steps
+from surecall.store.trail import address_of
+
+_SAMPLE_LIFETIME = timedelta(days=1)
+_STEPS_JUDGED = 100
+
+ToolName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_.:-]{0,63}$")]
+
+
+class Feedback(Input):
+    """`tools` are all that the turn should have called, and empty where it should have called none."""
+
+    by: Name
+    right: StrictBool | None = None
+    tools: list[ToolName] | None = Field(None, max_length=100)
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.right is None and self.tools is None:
+            raise ValueError("say whether the answer was right, which tools should have been called, or both")
+        return self
+
+
+class Judgement(BaseModel, frozen=True):
+    """`verdict` is right, wrong or unsure, or the code of a failure. No `dollars`: the model is unpriced."""
+
+    verdict: str
+    reason: str
+    model: str
+    stand_in: bool
+    tokens: int
+    dollars: Decimal | None
+
+
+class Labels(BaseModel):
+    """The latest word on each question."""
+
+    right: bool | None = None
+    tools: list[str] | None = None
+    judge: Judgement | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    conversation: str
+    seq: int
+    agent: str
+
+
+_a, _c, _s = tables.audit.c, conversations.c, samples.c
+_OF_TURN = (
+    sa.select(_a.event, _a.outcome, _a.detail)
+    .where(
+        sa.text(LABEL), _a.workflow_id == sa.bindparam("workflow"), _a.message_id == sa.bindparam("message")
+    )
+    .order_by(_a.id)
+)
+
+
+def of_turn(tx: Tx, workflow_id: str, message_id: str) -> Labels:
+    labels = Labels()
+    for row in tx.execute(_OF_TURN, {"workflow": workflow_id, "message": message_id}):
+        detail = tx.open(row.detail)
+        if row.event == "judge":
+            labels.judge = Judgement(verdict=row.outcome, **detail)
+        else:
+            labels.right = detail.get("right", labels.right)
+            labels.tools = detail.get("tools", labels.tools)
+    return labels
+
+
+def add_feedback(tx: Tx, address: Address, reader: str | None, message_id: str, feedback: Feedback) -> Labels:
+    """With `reader`, the conversation must be that user's."""
+    # The lock keeps a label from slipping in behind an erasure.
+    found = sa.select(_c.id, _c.user_id).where(_c.workflow_id == address.workflow_id).with_for_update()
+    if (row := tx.execute(found).first()) is None:
+        raise unknown(address)
+    if reader not in (None, row.user_id):
+        raise WrongUser("This conversation belongs to another user.")
+    step = transcript.latest_step(tx, row.id, message_id)
+    if step is None:
+        raise InvalidMessage(f"The conversation has no message {message_id!r}. Its transcript lists them.")
+    if step.state.turn is None:
+        raise InvalidMessage("This turn has not ended. Give feedback once it has its answer.")
+    if not step.state.progress.spent.rounds:
+        raise InvalidMessage("The model took no part in this turn, so there is nothing to label.")
+    outcome = None if feedback.right is None else "right" if feedback.right else "wrong"
+    audit.append(
+        tx, audit.Event(address, row.user_id, "feedback", outcome, feedback.model_dump(), message_id)
+    )
+    return of_turn(tx, address.workflow_id, message_id)
+
+
+def add_sample(tx: Tx, conversation: str, seq: int) -> None:
+    tx.insert(samples, [{"conversation": conversation, "seq": seq, "at": datetime.now(UTC)}])
+
+
+def take_sample(tx: Tx, agents: Collection[str]) -> Sample | None:
+    """The newest. It is gone before the judge is asked, so that no crash can get a turn judged twice."""
+    tx.execute(samples.delete().where(_s.at < datetime.now(UTC) - _SAMPLE_LIFETIME))
+    waiting = sa.select(_s.conversation, _s.seq, _c.agent).join(conversations).where(_c.agent.in_(agents))
+    newest = waiting.order_by(_s.at.desc()).limit(1).with_for_update(of=samples, skip_locked=True)
+    if (row := tx.execute(newest).first()) is None:
+        return None
+    tx.execute(samples.delete().where(_s.conversation == row.conversation, _s.seq == row.seq))
+    return Sample(*row)
+
+
+def contents_of(tx: Tx, sample: Sample) -> list[JsonObject]:
+    """The transcript's latest steps as they stood, ending with the answer."""
+    latest = steps.c.seq.between(sample.seq - _STEPS_JUDGED + 1, sample.seq)
+    found = sa.select(steps.c.contents).where(steps.c.conversation == sample.conversation, latest)
+    return [it for sealed in tx.execute(found.order_by(steps.c.seq)).scalars() for it in tx.open(sealed)]
+
+
+def add_verdict(tx: Tx, sample: Sample, outcome: str, detail: JsonObject, response_id: str | None) -> None:
+    found = sa.select(_c.workflow_id, _c.user_id, steps.c.message_id).join(steps)
+    found = found.where(_c.id == sample.conversation, steps.c.seq == sample.seq)
+    if row := tx.execute(found.with_for_update(of=conversations)).first():  # Unless erased meanwhile.
+        address = address_of(row.workflow_id)
+        event = audit.Event(
+            address, row.user_id, "judge", outcome, detail, row.message_id, response_id=response_id
+        )
+        audit.append(tx, event)

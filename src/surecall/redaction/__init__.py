@@ -1,0 +1,1 @@
+"""Keeping credentials and payment card numbers out of whatever is stored, logged or shown."""

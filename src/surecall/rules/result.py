@@ -1,0 +1,76 @@
+"""The answer to one call."""
+
+from typing import Literal, Self
+
+from pydantic import Field
+
+from surecall.api.errors import HandOff, InvalidArguments, Rejected
+from surecall.api.files import FileRef
+from surecall.base import Json, JsonObject, Record
+from surecall.redaction.scrub import scrub_text
+
+Effect = Literal["read", "write", "action"]
+
+MAX_ERROR_CHARACTERS = 2_000
+_REPLAYED = "This had been done before, so it was not done a second time."
+_RAN_ONCE = "This was asked for more than once at the same time, and it was done only once."
+
+
+class Result(Record):
+    ok: bool
+    summary: str | None = None
+    data: Json = None
+    code: str | None = None
+    message: str | None = None
+    retryable: bool | None = None
+    replayed: bool | None = None
+    twin: bool | None = None
+    """With `replayed`: an identical call of the same response ran for both."""
+    files: tuple[FileRef, ...] = Field((), exclude_if=lambda files: not files)
+    # The rest steers the loop, and the model does not see it.
+    final: bool | None = None
+    hand_off: bool | None = None
+    invalid: str | None = None
+    paged: bool | None = None
+
+    @classmethod
+    def error(
+        cls,
+        code: str,
+        message: str,
+        *,
+        retryable: bool = False,
+        final: bool = False,
+        invalid: str | None = None,
+    ) -> Self:
+        return cls(
+            ok=False, code=code, message=message, retryable=retryable, final=final or None, invalid=invalid
+        )
+
+    @classmethod
+    def of_rejection(cls, rejection: Rejected) -> Self:
+        return cls(
+            ok=False,
+            code=scrub_text(str(rejection.code))[:100],
+            message=scrub_text(str(rejection.message))[:MAX_ERROR_CHARACTERS],
+            retryable=bool(rejection.retryable),
+            final=bool(rejection.final) or None,
+            hand_off=isinstance(rejection, HandOff) or None,
+            invalid=rejection.kind if isinstance(rejection, InvalidArguments) else None,
+        )
+
+    @property
+    def outcome(self) -> str:
+        return "OK" if self.ok else str(self.code)
+
+    def as_replay(self, *, twin: bool = False) -> Self:
+        return self.model_copy(update={"replayed": True, "twin": twin or None})
+
+    def for_model(self) -> JsonObject:
+        view: JsonObject = {"ok": self.ok}
+        if self.ok:
+            summary = _RAN_ONCE if self.twin else _REPLAYED if self.replayed else self.summary
+            view |= ({"summary": summary} if summary else {}) | {"data": self.data}
+        else:
+            view["error"] = {"code": self.code, "message": self.message, "retryable": self.retryable}
+        return view | {"replayed": True} if self.replayed else view

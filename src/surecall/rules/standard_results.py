@@ -1,0 +1,134 @@
+"""The answers that Surecall itself gives to a call. The codes are a stable contract.
+
+Models repeat these to customers, so none uses a word that means something else in a shop or a bank,
+such as "declined", "returned" or "cancelled".
+"""
+
+from collections.abc import Iterable
+
+from surecall.api.messages import CardState
+from surecall.rules.result import Effect, Result
+
+_NAMES_LISTED = 40
+
+
+def _listed(tools: Iterable[str]) -> str:
+    names = list(tools)
+    return ", ".join(names[:_NAMES_LISTED]) + (", ..." if len(names) > _NAMES_LISTED else "")
+
+
+def unknown_tool(available: Iterable[str]) -> Result:
+    names = _listed(available)
+    remedy = f"Call one of: {names}." if names else "Answer in text."
+    return Result.error(
+        "UNKNOWN_TOOL", f"There is no such tool. {remedy}", retryable=True, invalid="unknown_tool"
+    )
+
+
+def not_allowed(available: Iterable[str]) -> Result:
+    names = _listed(available)
+    remedy = f"Call one of: {names}." if names else "Answer in text."
+    message = f"This tool may not be called now. {remedy}"
+    return Result.error("TOOL_NOT_ALLOWED", message, retryable=True, invalid="not_allowed")
+
+
+def barred(tool: str) -> Result:
+    message = (
+        "Not run: the same request has had its answer already, and that answer stands. Do not repeat it."
+    )
+    return Result.error("CALL_BARRED", message, invalid=f"{tool}:barred")
+
+
+def denied(effect: Effect) -> Result:
+    # One wording for "not yours" and "does not exist", so that neither reveals the other.
+    message = "This was not found among what the user may access. Ask the user to check the details."
+    return Result.error("NOT_AUTHORIZED", message, final=effect != "read")
+
+
+def already_done(summary: str) -> Result:
+    message = (
+        f"Not run: an earlier change to the same thing has just turned out to have gone through "
+        f"({summary}). Tell the user so, and do not try again."
+    )
+    return Result.error("ALREADY_DONE", message, final=True)
+
+
+def failed(*, timed_out: bool) -> Result:
+    if timed_out:
+        return Result.error(
+            "TIMEOUT", "The tool did not answer in time. Nothing was changed.", retryable=True
+        )
+    return Result.error("TOOL_FAILED", "The tool failed. Nothing was changed.", retryable=True)
+
+
+OVER_BUDGET = Result.error("BUDGET_EXCEEDED", "Not run: the limit on calls has been reached.")
+TOO_MANY_CALLS = Result.error(
+    "TOO_MANY_CALLS", "Not run: there were too many calls in one response. Call it again.", retryable=True
+)
+PREREQUISITE_FAILED = Result.error(
+    "PREREQUISITE_FAILED", "Not run: a call that this one depends on did not succeed.", retryable=True
+)
+NOT_RUN = Result.error("NOT_RUN", "Not run: the turn ended first. Nothing was changed.", retryable=True)
+TOOL_CHANGED = Result.error(
+    "TOOL_CHANGED", "Not run: the tool was changed or removed meanwhile. Nothing was changed.", retryable=True
+)
+BUSY = Result.error("BUSY", "Not run: too much else is using this. Nothing was changed.", retryable=True)
+UNKNOWN_CURSOR = Result.error(
+    "UNKNOWN_CURSOR",
+    "cursor: not a cursor of this conversation. Pass a next_cursor exactly as it was given.",
+    retryable=True,
+    invalid="unknown_cursor",
+)
+CONFLICT = Result.error(
+    "IDEMPOTENCY_CONFLICT", "Not run: this was already requested with other arguments. Tell the user."
+)
+KEY_TAKEN = Result.error(
+    "IDEMPOTENCY_CONFLICT",
+    "Not run: an earlier request has the same reference, and it is not known whether that was this one. "
+    "Tell the user.",
+)
+RESOURCE_BLOCKED = Result.error(
+    "RESOURCE_BLOCKED",
+    "Not run: an earlier change to the same thing is still being checked. "
+    "Tell the user so, and do not try again.",
+    final=True,
+)
+CHANGED_SINCE = Result.error(
+    "CHANGED_SINCE",
+    "Not run: the same request was carried out earlier, and another change has been made since. That later "
+    "change still stands. Tell the user so, and ask what they want now.",
+)
+OUTCOME_UNKNOWN = Result.error(
+    "OUTCOME_UNKNOWN",
+    "It is not known whether this went through; it is being checked. Tell the user exactly that. "
+    "Do not claim success or failure, and do not try again.",
+    final=True,
+)
+DISPROVED = Result.error("WRITE_FAILED", "This did not go through. Nothing was changed.", retryable=True)
+UNDONE = Result.error(
+    "COMPENSATED", "This was undone, because a call made together with it failed.", retryable=True
+)
+UNDO_FAILED = Result.error(
+    "COMPENSATION_FAILED",
+    "This went through, a call made together with it failed, and undoing it could not be confirmed. "
+    "Tell the user so.",
+    final=True,
+)
+BY_OPERATOR = "A member of staff has confirmed that this went through."
+
+CARD_CLOSED = {
+    CardState.DECLINED: Result.error(
+        "DECLINED",
+        "The user chose not to go ahead, so nothing was changed. Do not offer it again unless asked.",
+    ),
+    CardState.EXPIRED: Result.error("EXPIRED", "The user did not confirm in time. Nothing was changed."),
+    CardState.SUPERSEDED: Result.error(
+        "SUPERSEDED",
+        "The conversation moved on before the user confirmed. Nothing was changed. A typed 'yes' is not a "
+        "confirmation: if the user still wants this, call the tool again.",
+        retryable=True,
+    ),
+    CardState.STALE: Result.error(
+        "STALE", "Things changed after the user was asked, so this was not carried out.", retryable=True
+    ),
+}

@@ -1,0 +1,123 @@
+"""Confirmation cards."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from surecall.api.events import ClosedEvent, ConfirmationEvent
+from surecall.api.messages import CardState, Confirmation, Decision
+from surecall.rules.approval import Binding
+from surecall.store import audit, feed
+from surecall.store.calls import Call
+from surecall.store.database import Tx
+from surecall.store.sealed import StoredPlan
+from surecall.store.tables import cards
+
+
+@dataclass(frozen=True)
+class Card:
+    id: str
+    binding: Binding
+    seq: int
+    position: int
+    tool: str
+    tool_version: str
+    expires_at: datetime
+    plan: StoredPlan
+    decision: Decision | None
+
+    @property
+    def state(self) -> CardState:
+        assert self.binding.state
+        return self.binding.state
+
+    @property
+    def shown(self) -> Confirmation:
+        return self.plan.on_card(self.id, self.tool, self.expires_at)
+
+
+_c = cards.c
+_OF_CALL = (
+    _c.conversation == sa.bindparam("of"),
+    _c.seq == sa.bindparam("step"),
+    _c.position == sa.bindparam("at"),
+)
+_FIND = cards.select().where(*_OF_CALL)
+_CLOSE = cards.update().where(*_OF_CALL, _c.state == CardState.PENDING).returning(_c.id)
+
+
+def show(tx: Tx, call: Call, plan: StoredPlan, expires_at: datetime) -> Card:
+    """The call's one card: an attempt that overlaps gets the first one's."""
+    proposal = call.proposal
+    row = {
+        "id": f"cf_{secrets.token_hex(16)}",
+        "conversation": call.conversation,
+        "seq": call.seq,
+        "position": call.position,
+        "tenant": proposal.principal.tenant,
+        "user_id": proposal.principal.user,
+        "tool": proposal.tool,
+        "tool_version": proposal.version,
+        "state": CardState.PENDING,
+        "expires_at": expires_at,
+        "plan": tx.seal(plan),
+    }
+    is_new = tx.insert_if_new(cards, row)
+    card = of_call(tx, call)
+    assert card
+    if is_new:
+        verdicts = dict.fromkeys(("schema", "authorization", "rules"), "passed")
+        detail = {"card": card.shown, "version": card.tool_version, "verdicts": verdicts}
+        audit.append(tx, audit.about(proposal, "card_shown", card.state, detail))
+        shown = ConfirmationEvent(
+            message_id=proposal.message_id, call_id=proposal.call_id, confirmation=card.shown
+        )
+        feed.publish(tx, call.conversation, shown)
+    return card
+
+
+def get(tx: Tx, conversation: str, card_id: str) -> Card | None:
+    found = cards.select().where(_c.id == card_id, _c.conversation == conversation)
+    return _card(tx, tx.execute(found).first())
+
+
+def of_call(tx: Tx, call: Call) -> Card | None:
+    return _card(tx, tx.execute(_FIND, call.place).first())
+
+
+def close(
+    tx: Tx, call: Call, state: CardState, decision: Decision | None = None, key: str | None = None
+) -> bool:
+    """Use up the call's token. False where it is used up already."""
+    values = {"state": state, "decision": decision and tx.seal(decision)}
+    card_id = tx.execute(_CLOSE, call.place | values).scalar()
+    if card_id:
+        refused = decision and state not in (CardState.APPROVED, CardState.DECLINED)
+        detail = {"confirmation_id": card_id, "decision": decision}
+        audit.append(
+            tx, audit.about(call.proposal, "refusal" if refused else "card_closed", state, detail, key)
+        )
+        closed = ClosedEvent(
+            message_id=call.proposal.message_id,
+            call_id=call.proposal.call_id,
+            confirmation_id=card_id,
+            state=state,
+            decision_id=decision.decision_id if decision else None,
+        )
+        feed.publish(tx, call.conversation, closed)
+    return bool(card_id)
+
+
+def _card(tx: Tx, row: Any) -> Card | None:
+    if row is None:
+        return None
+    decision = tx.open_as(Decision, row.decision) if row.decision else None
+    decision_id = decision.decision_id if decision else None
+    binding = Binding(row.conversation, row.tenant, row.user_id, CardState(row.state), decision_id)
+    plan = tx.open_as(StoredPlan, row.plan)
+    return Card(
+        row.id, binding, row.seq, row.position, row.tool, row.tool_version, row.expires_at, plan, decision
+    )

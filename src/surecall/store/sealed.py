@@ -1,0 +1,194 @@
+"""The JSON inside sealed columns. Users' databases hold these: only add to them."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from surecall.api.messages import Address, Confirmation, Decision, Flag, Message, Principal, Turn, Write
+from surecall.api.mode import Mode
+from surecall.base import Json, Record
+from surecall.rules import idempotency
+from surecall.rules.budget import Spend
+from surecall.rules.progress import Progress
+from surecall.rules.result import Effect, Result
+from surecall.rules.schedule import PlannedCall
+from surecall.rules.setbacks import Setback
+
+
+class Standing(Record):
+    """What lasts from turn to turn."""
+
+    spent: Spend = Spend()
+    last_round: Spend = Spend()
+    handed_off: bool = False
+    failed_turns: int = 0
+    context_tokens: int = 0
+    compacted_tokens: int = 0
+    """The size of the context just after it was last compacted."""
+    signatures_refused: int = 0
+    """How often Gemini took the transcript only without its thought signatures."""
+
+
+class StepState(Record):
+    principal: Principal
+    message_digest: str
+    message: Message | None = None
+    """In a turn's first step only."""
+    asked_mode: Mode | None = None
+    mode: Mode = Mode()
+    progress: Progress = Progress()
+    standing: Standing = Standing()
+    on_fallback_model: bool = False
+    stream: bool | None = None
+    calls: tuple[PlannedCall, ...] = ()
+    text: str | None = None
+    writes: tuple[Write, ...] = ()
+    setbacks: tuple[Setback, ...] | None = None
+    """None in a step that an older release stored."""
+    cards: tuple[str, ...] = ()
+    """What this turn's cards showed."""
+    flags: tuple[Flag, ...] = ()
+    """The false claims that were corrected beside this turn's cards."""
+    notices: tuple[str, ...] = ()
+    turn: Turn | None = None
+    signed: str | None = None
+    """The digest of this step's reply with the prompt that its signatures are bound to."""
+
+
+class Proposal(Record):
+    """A call as the model made it, with all that is needed to run it."""
+
+    address: Address
+    principal: Principal
+    message_id: str
+    call_id: str
+    wire_id: str | None = None
+    """Gemini's own ID, which is echoed only where there was one."""
+    tool: str
+    effect: Effect = "read"
+    version: str | None = None
+    arguments: Json = None
+    digest: str = ""
+    """Of the arguments in canonical form."""
+    resource: str | None = None
+    intent: str = ""
+    generation: int = 0
+    shared_intent: str | None = None
+    """The business key's intent for any tool of this name, where `intent` may be one tool's own."""
+
+    @property
+    def key(self) -> str:
+        return idempotency.idempotency_key(self.intent, self.generation)
+
+    @property
+    def lock(self) -> str:
+        return self.locks[0]
+
+    @property
+    def locks(self) -> list[str]:
+        """Its own lock, and any other under which a stored write keeps it out."""
+        tenant = self.principal.tenant
+        if self.resource is not None:
+            return [idempotency.resource_lock(tenant, self.resource)]
+        return [
+            idempotency.call_lock(tenant, self.tool, self.digest, user)
+            for user in (self.principal.user, None)
+        ]
+
+    @property
+    def undoing(self) -> "Proposal":
+        """The compensation is a write too, under a key of its own."""
+        return self.model_copy(
+            update={"intent": idempotency.undo_intent(self.key), "generation": 0, "shared_intent": None}
+        )
+
+    def may_touch_the_same(self, other: "Proposal") -> bool:
+        """A write that names no resource may change anything."""
+        return None in (self.resource, other.resource) or self.resource == other.resource
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.tool}:{self.digest[:16]}"
+
+
+class Answer(Record):
+    result: Result
+    write: Write | None = None
+    seconds: float = 0
+
+
+class StoredPlan(Record):
+    stored: Json = None
+    digest: str
+    shown: Json = None
+    summary: str
+    warnings: tuple[str, ...] = Field((), exclude_if=lambda warnings: not warnings)
+
+    def on_card(self, id: str, tool: str, expires_at: datetime) -> Confirmation:
+        return Confirmation(
+            id=id,
+            tool=tool,
+            summary=self.summary,
+            plan=self.shown,
+            expires_at=expires_at,
+            warnings=list(self.warnings),
+        )
+
+
+class Approval(Record):
+    decision: Decision
+    expires_at: datetime
+
+
+class WriteRequest(Record):
+    """Enough to retry or reconcile a write when its workflow is gone."""
+
+    proposal: Proposal
+    origin: str
+    """The call that claimed the write. Any other call gets a replay."""
+    summary: str
+    plan: StoredPlan | None = None
+    approval: Approval | None = None
+    undoes: str | None = None
+    is_late: bool | None = None
+    """With `undoes`: the turn has reported that write as done."""
+    has_on_settled: bool | None = None
+    """None where an earlier release did not record it."""
+    has_compensate: bool | None = None
+    """False also once an operator has taken the undoing over."""
+    told_by_hand: str | None = None
+    """The state for which an operator has done the work of `on_settled`."""
+
+    @property
+    def principal(self) -> Principal:
+        """The requester, with the roles that they had when they last spoke."""
+        requester = self.proposal.principal
+        approver = self.approval.decision.principal if self.approval else requester
+        return approver if approver.user == requester.user else requester
+
+    def keeps_of(self, result: "WriteResult | None") -> "WriteResult | None":
+        """Once `on_settled` has no use for it, the exact result is kept only for a compensation."""
+        return (
+            result
+            if self.has_compensate is not False
+            else result and result.model_copy(update={"exact": None})
+        )
+
+
+class Exact(Record):
+    """A result as the tool returned it, for hooks alone. It is never shown."""
+
+    value: Json = None
+
+
+class WriteResult(Record):
+    result: Result
+    raw: Json = None
+    """Scrubbed, for staff to read."""
+    exact: Exact | None = None
+    by: str | None = None
+    """Whose word it is: "tool", "reconciler" or an operator's name."""
+    by_operator: bool | None = None
+    reason: str | None = None
+    awaits_view: bool | None = None
+    """An operator's receipt, which only a worker has the tool to shape."""

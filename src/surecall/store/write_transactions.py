@@ -1,0 +1,186 @@
+"""The transactions of a write, in the order in which it needs them."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from surecall.api.files import File
+from surecall.api.messages import CardState
+from surecall.base import Json, JsonObject
+from surecall.rules import idempotency, standard_results
+from surecall.rules.approval import TWIN_WARNING, repeat_warning
+from surecall.rules.call_errors import Refused
+from surecall.rules.ledger import UNRESOLVED, Event, Incident, State
+from surecall.store import calls, confirmations, files, ledger, locks, notices, repeats
+from surecall.store.call_results import Answering, record_answer
+from surecall.store.calls import Call
+from surecall.store.confirmations import Card
+from surecall.store.database import Tx
+from surecall.store.ledger import Entry, Finding, Survey
+from surecall.store.sealed import Answer, Proposal, StoredPlan, WriteRequest
+
+_CARDS_TURNED_DOWN = 2
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What is stored beside a result: its further pages, and its files."""
+
+    pages: Mapping[str, Json] = field(default_factory=dict)
+    files: Sequence[File] = ()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    entry: Entry
+    """As it was claimed."""
+    is_retry: bool
+    claimed: float
+    """By this process's monotonic clock, no later than the claim's lease began."""
+
+
+def show_card(tx: Tx, call: Call, plan: StoredPlan, expires: timedelta) -> Card:
+    """Nobody is asked to approve what would be refused, or what they have just turned down."""
+    refuse_if_blocked(ledger.survey(tx, call.proposal).blocker)
+    _refuse_if_unaware(tx, call)
+    earlier = repeats.turned_down(tx, call)
+    is_same = any(it.digest == plan.digest or it.summary == plan.summary for it in earlier)
+    if is_same or len(earlier) >= _CARDS_TURNED_DOWN:
+        raise Refused(standard_results.barred(call.proposal.tool))
+    if not calls.hold_open(tx, call):
+        raise Refused(standard_results.NOT_RUN)
+    now = tx.now()
+    warnings = [TWIN_WARNING] if repeats.is_on_another_card(tx, call, plan) else []
+    if done_at := repeats.last_done(tx, call.proposal, plan, now):
+        warnings.append(repeat_warning(done_at, now))
+    return confirmations.show(tx, call, plan.model_copy(update={"warnings": tuple(warnings)}), now + expires)
+
+
+def lock(tx: Tx, holder: str, proposal: Proposal) -> Survey | None:
+    """Take the resource. None while somebody else has it."""
+    return ledger.survey(tx, proposal) if locks.acquire(tx, proposal.lock, 1, holder) else None
+
+
+def claim(
+    tx: Tx, holder: str, call: Call, request: WriteRequest, verdicts: JsonObject, receipt_schema: Json
+) -> Attempt | None:
+    """Swap the resource's lock for a ledger row, and use up the approval. None means "look again"."""
+    proposal, began = request.proposal, time.monotonic()
+    if not locks.release(tx, proposal.lock, holder):
+        return None  # Somebody else has had the resource meanwhile, so the checks are stale.
+    if (entry := ledger.claim(tx, call.conversation, request, holder, receipt_schema)) is None:
+        return None
+    if not request.undoes:
+        if not calls.hold_open(tx, call, entry.key):
+            raise Refused(standard_results.NOT_RUN)
+        if proposal.generation and repeats.place_of(tx, [proposal.intent])[1] < proposal.generation:
+            # The write that this one replaces was declared failed, and has landed since.
+            raise Refused(standard_results.CARD_CLOSED[CardState.STALE], CardState.STALE)
+        _refuse_if_unaware(tx, call)
+    if approval := request.approval:
+        # A late signal beats an expired timer, so the workflow's word on time is not enough.
+        if entry.claimed_at > approval.expires_at:
+            raise Refused(standard_results.CARD_CLOSED[CardState.EXPIRED], CardState.EXPIRED)
+        confirmations.close(tx, call, CardState.APPROVED, approval.decision, entry.key)
+    ledger.audit_state(tx, entry, {"fence": entry.fence, "verdicts": verdicts})
+    return Attempt(entry, is_retry=False, claimed=began)
+
+
+def claim_retry(tx: Tx, holder: str, seen: Entry, until: datetime, verdicts: JsonObject) -> Attempt | None:
+    """None where the write has moved on since `seen`, or it is too late to try again."""
+    began = time.monotonic()
+    entry = ledger.claim_again(tx, seen, holder) if tx.now() < until else None
+    if entry is None:
+        return None
+    ledger.audit_state(tx, entry, {"fence": entry.fence, "verdicts": verdicts})
+    return Attempt(entry, is_retry=True, claimed=began)
+
+
+def resume_claim(tx: Tx, holder: str, key: str, is_retry: bool) -> Attempt | None:
+    """Take up a claim whose acknowledgement was lost. None where it was never committed, or is settled."""
+    began, mine = time.monotonic(), ledger.peek(tx, key)
+    entry = mine and mine.holder == holder and ledger.look(tx, key, mine.fence)
+    if not entry or entry.holder != holder:
+        return None
+    if entry.state is State.IN_FLIGHT:
+        ledger.renew(tx, entry)
+    elif entry := ledger.claim_again(tx, entry, holder):
+        ledger.audit_state(tx, entry, {"fence": entry.fence})
+    return Attempt(entry, is_retry, began) if entry else None
+
+
+def record_timeout(tx: Tx, attempt: Attempt, cause: str) -> Entry:
+    """The outcome is unknown, and the call goes on."""
+    claimed = attempt.entry
+    entry = ledger.report(tx, claimed.key, Finding(Event.DOUBT, {"cause": cause}, fence=claimed.fence))
+    ledger.renew(tx, claimed)
+    return entry
+
+
+def record(
+    tx: Tx, seen: Entry, finding: Finding, extras: Extras, answering: Answering | None = None
+) -> tuple[Entry, Answer | None]:
+    """Record how an attempt has ended and, where that settles the write, answer the call that made it."""
+    entry = _report(tx, seen.key, finding, extras)
+    if entry.state in UNRESOLVED:
+        locks.release(tx, idempotency.running_lock(seen.key), str(seen.holder))
+    is_settled = entry.state in (State.SUCCEEDED, State.FAILED)
+    return entry, answering.offer(tx, entry) if answering and is_settled else None
+
+
+def record_reconciled(tx: Tx, key: str, finding: Finding, extras: Extras, was_running: bool) -> Entry:
+    entry = ledger.look_again(tx, key)
+    if finding.event is Event.DISPROOF and (was_running or ledger.is_running(tx, key)):
+        return entry  # The call could still land after the reconciler had looked. It is asked again later.
+    return _report(tx, key, finding, extras)
+
+
+def record_undoing(tx: Tx, call: Call, detail: JsonObject, is_late: bool) -> Answer:
+    """The end of a compensation, however it went. A late one leaves the call's answer as it was given."""
+    entry = ledger.look_again(tx, call.proposal.key)
+    is_undone = entry.state is State.UNDONE
+    if not is_undone:
+        cause = {"cause": detail["cause"]} if "cause" in detail else {}
+        ledger.raise_incident(tx, entry, Incident.COMPENSATION_FAILED, cause)
+    answer = Answer(
+        result=standard_results.UNDONE if is_undone else standard_results.UNDO_FAILED,
+        write=entry.write,
+        seconds=call.answer.seconds if call.answer else 0,
+    )
+    if not is_late and calls.replace_success(tx, call, answer):
+        record_answer(tx, call, answer, detail)
+    return answer
+
+
+def _report(tx: Tx, key: str, finding: Finding, extras: Extras) -> Entry:
+    entry = ledger.report(tx, key, finding)
+    if (
+        entry.conversation
+        and entry.result
+        and finding.result
+        and entry.result.result is finding.result.result
+    ):
+        calls.add_pages(tx, entry.conversation, extras.pages)
+        files.add(tx, entry.conversation, extras.files)
+    return entry
+
+
+def refuse_if_blocked(blocker: Entry | None) -> None:
+    """Any other blocker is worth waiting for."""
+    if blocker and (blocker.state is State.UNKNOWN or Incident.ON_SETTLED_FAILED in blocker.incidents):
+        raise Refused(standard_results.RESOURCE_BLOCKED, detail={"blocked_by": blocker.key})
+
+
+def _refuse_if_unaware(tx: Tx, call: Call) -> None:
+    """A "try again" must not pay twice where the first write turned out well while the model was thinking."""
+    for news in notices.untold(tx, call.conversation).values():
+        entry = ledger.peek(tx, news.key)
+        earlier = entry and entry.request and entry.request.proposal
+        if (
+            news.state == State.SUCCEEDED
+            and earlier
+            and earlier.lock == call.proposal.lock
+            and earlier.message_id != call.proposal.message_id
+        ):
+            raise Refused(standard_results.already_done(news.summary), detail={"done_by": news.key})

@@ -1,0 +1,154 @@
+"""What the workflow and its activities say to each other. Recorded histories hold these: only add to them."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from surecall.api.messages import Address, Confirmation, Decision, Message, Name, Refusal, Turn, Write
+from surecall.base import Record
+from surecall.rules.budget import Spend
+from surecall.rules.schedule import PlannedCall
+
+CONVERSATION = "SurecallConversation"
+SWEEP = "SurecallSweep"
+FOLLOW_UP = "SurecallFollowUp"
+
+# Activity types.
+CALL_MODEL = "surecall.model"
+COMPACT = "surecall.compact"
+READ = "surecall.read"
+WRITE = "surecall.write"
+PREPARE = "surecall.prepare"
+COMMIT = "surecall.commit"
+CLOSE_CARD = "surecall.close_card"
+COMPENSATE = "surecall.compensate"
+REVIEW_DECISION = "surecall.review_decision"
+FIND_TURN = "surecall.find_turn"
+SEND = "surecall.send"
+RECONCILE = "surecall.reconcile"
+PASS_ON = "surecall.pass_on_outcome"
+
+HEARTBEAT_TIMEOUT_SECONDS = 8
+MAX_CALLS_IN_RESPONSE = 64
+
+Halt = Literal["cancelled", "superseded", "interrupted"]
+
+
+class Queued(Record):
+    """A message that the workflow has accepted and not yet finished."""
+
+    message: Message
+    arrival: int
+    round: int = 0
+    halt: Halt | None = None
+
+
+class Received(Record):
+    """A `decide` signal, or what was wrong with it."""
+
+    arrival: int
+    decision: Decision | None = None
+    problem: str | None = None
+    resumed: bool | None = None
+    traceparent: str | None = None
+
+
+class Carried(Record):
+    """What continue-as-new takes along. Everything else is found again in SQL."""
+
+    owner: str | None = None
+    arrivals: int
+    messages: list[Queued]
+    decisions: list[Received]
+    shown: dict[str, int]
+    idle_seconds: float
+
+
+class Start(Address):
+    """The workflow's input. Without `user`, a new conversation belongs to its first sender."""
+
+    user: Name | None = None
+    carried: Carried | None = None
+
+
+class Compacted(Record):
+    bytes_before: int
+    bytes_after: int
+    spent: Spend = Spend()
+
+
+class ModelRequest(Record):
+    message_id: str
+    round: int
+    start: Start | None = None
+    message: Message | None = None
+    user: str | None = None
+    """Who asks, where no message says so."""
+    halt: Halt | None = None
+    compacted: Compacted | None = None
+    traceparent: str | None = None
+
+
+class Step(Record):
+    """One model response: calls to make, or the end of the turn."""
+
+    conversation: str
+    seq: int
+    round: int
+    calls: tuple[PlannedCall, ...] = Field((), exclude_if=lambda calls: not calls)
+    text: str | None = None
+    writes: tuple[Write, ...] = Field((), exclude_if=lambda writes: not writes)
+    notices: tuple[str, ...] = Field((), exclude_if=lambda notices: not notices)
+    turn: Turn | None = None
+    compact_first: bool | None = None
+    idle_seconds: float | None = None
+
+
+class CallRequest(Record):
+    conversation: str
+    seq: int
+    position: int
+    tool: str
+    call_id: str
+    skip: bool | None = None
+    decision: Decision | None = None
+    """A card that is closed without one has expired."""
+    message_id: str | None = None
+    traceparent: str | None = None
+    decision_traceparent: str | None = None
+
+
+class CallOutcome(Record):
+    outcome: str
+    """OK, AWAITING_CONFIRMATION or an error code."""
+    replayed: bool | None = None
+    final: bool | None = None
+    write: Write | None = None
+    card: Confirmation | None = None
+    approval: Decision | None = None
+    """With `card`: an earlier run took this approval, and its commit must be seen through."""
+    refusal: Refusal | None = None
+
+
+class ReviewRequest(Record):
+    address: Address
+    received: Received
+
+
+class Review(Record):
+    """A decision that met no open card: it is refused, its turn is over, or its turn must be resumed."""
+
+    refusal: Refusal | None = None
+    turn: Turn | None = None
+    resume: Message | None = None
+    card_is_open: bool | None = None
+
+
+class SendRequest(Record):
+    address: Address
+    message: Message
+
+
+class Found(Record):
+    turn: Turn | None = None
+    unfinished: Message | None = None

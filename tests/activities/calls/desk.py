@@ -1,0 +1,138 @@
+"""A harness, a world, and the ways in which these tests look at both."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import pytest
+
+from surecall import ConfirmationRefused, Principal
+from surecall.rules.ledger import Event
+from surecall.store import ledger, tables
+from surecall.testing import call
+from surecall.testing.harness import USER, Harness
+from surecall.worker.sweeper import schedule_id
+from tests.activities.calls.world import World, asking, loses_the_reply, obey
+from tests.waiting import until
+
+OTHER_USER = Principal(tenant="acme", user="u2")
+OTHER_TENANT = Principal(tenant="globex", user="u1")
+OPERATOR = {"tenant": "acme", "by": "ops1", "reason": "Asked the provider."}
+
+
+async def refused(deciding):
+    with pytest.raises(ConfirmationRefused) as raised:
+        await deciding
+    return raised.value
+
+
+def states(turn):
+    return [write.state for write in turn.writes]
+
+
+@dataclass
+class Desk:
+    rig: Harness
+    world: World
+
+    def __post_init__(self):
+        self.rig.gemini.responder = obey
+
+    def worker(self, agent=None, **settings):
+        # Sweeps happen only where a test asks for them.
+        return self.rig.worker(agent or self.world.agent(), **{"sweep_seconds": 10**9} | settings)
+
+    def chat(self, conversation_id=None, principal=USER):
+        return self.rig.chat("payments", conversation_id, principal=principal)
+
+    def handle(self, chat):
+        return self.rig.client.temporal.get_workflow_handle(chat.workflow_id)
+
+    async def ask(self, *rounds, chat=None):
+        """The turn, and the code of each answer that the model was given in it."""
+        turn = await (chat or self.chat()).send(asking(*rounds))
+        return turn, self.told()
+
+    async def card(self, order, tool="prepare_refund", chat=None, **arguments):
+        chat = chat or self.chat()
+        (card,) = (await chat.send(asking(call(tool, order=order, **arguments)))).confirmations
+        return chat, card
+
+    def answers(self):
+        return [answer for _, answer in self.rig.gemini.requests[-1].turn_results]
+
+    def told(self):
+        return [
+            ("REPLAYED" if it.get("replayed") else "OK") if it["ok"] else it["error"]["code"]
+            for it in self.answers()
+        ]
+
+    async def audited(self, chat, event):
+        rows = tables.audit.c
+        query = tables.audit.select().where(rows.workflow_id == chat.workflow_id, rows.event == event)
+        return await self.rig.database.read(
+            lambda tx: [it.outcome for it in tx.execute(query.order_by(rows.id))]
+        )
+
+    async def state_of(self, key):
+        return (await self.rig.database.read(ledger.peek, key)).state
+
+    async def reaches(self, key, state):
+        async def has_reached():
+            return await self.state_of(key) == state
+
+        await until(has_reached)
+
+    async def lapse(self, key):
+        """What another worker finds once the one that holds `key` has been paused past its lease."""
+
+        def run_out(tx):
+            past = tx.now() - timedelta(seconds=1)
+            tx.execute(tables.ledger.update().where(tables.ledger.c.key == key).values(lease_until=past))
+            ledger.look(tx, key)
+
+        await self.rig.database.write(run_out)
+
+    async def declare_failed(self, key):
+        """A verdict that gets through, as it does while the worker that runs the call is paused."""
+        await self.rig.database.write(ledger.report, key, ledger.Finding(Event.DISPROOF, {"by": "operator"}))
+
+    async def left_unknown(self, order, tool="pay", chat=None, cue=loses_the_reply, **arguments):
+        self.world.cue(order, cue)
+        (write,) = (await self.ask(call(tool, order=order, **arguments), chat=chat))[0].writes
+        assert write.state == "unknown"
+        return write.key
+
+    async def resolve(self, key, succeeded=True, **more):
+        return await self.rig.client.records.resolve(key, succeeded=succeeded, **OPERATOR | more)
+
+    async def acknowledge(self, key):
+        return await self.rig.client.records.acknowledge(key, **OPERATOR)
+
+    async def incident(self, key):
+        """As the operator's list has it."""
+        listed = await self.rig.client.records.writes(tenant="acme", limit=200)
+        return next((" ".join(write.incidents) for write in listed.items if write.key == key), None)
+
+    async def followed_up(self, key):
+        async def is_over():
+            return (await self.rig.database.read(ledger.peek, key)).follow_up_at is None
+
+        await until(is_over)
+
+    async def make_due(self, key):
+        await self.rig.database.write(ledger.postpone, key, timedelta(seconds=-1))
+
+    @property
+    def schedule(self):
+        return self.rig.client.temporal.get_schedule_handle(schedule_id(self.rig.settings.task_queue))
+
+    async def sweep(self):
+        """Run one sweep of the worker's own Schedule to its end."""
+        before = (await self.schedule.describe()).info.num_actions
+        await self.schedule.trigger()
+
+        async def started():
+            info = (await self.schedule.describe()).info
+            return info.num_actions > before and info.recent_actions[-1].action
+
+        return await self.rig.client.temporal.get_workflow_handle((await until(started)).workflow_id).result()

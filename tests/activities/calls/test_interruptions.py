@@ -1,0 +1,127 @@
+"""A workflow that is cancelled, terminated, reset or started afresh, at each stage of a refund."""
+
+import asyncio
+import secrets
+from contextlib import suppress
+
+import pytest
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import EventType, WorkflowExecutionStatus
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+
+from surecall import SurecallError
+from surecall.testing import call
+from tests.activities.calls.desk import refused, states
+from tests.activities.calls.world import Gate, asking
+from tests.waiting import until
+
+
+async def reset_points(desk, chat):
+    events = (await desk.handle(chat).fetch_history()).events
+    return [it.event_id for it in events if it.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED]
+
+
+async def reset(desk, chat, point, run_id=""):
+    request = ResetWorkflowExecutionRequest(
+        namespace=desk.rig.client.temporal.namespace,
+        workflow_execution=WorkflowExecution(workflow_id=chat.workflow_id, run_id=run_id),
+        workflow_task_finish_event_id=point,
+        request_id=secrets.token_hex(8),
+    )
+    await desk.rig.client.temporal.workflow_service.reset_workflow_execution(request)
+
+
+async def interrupt(desk, chat, how):
+    if how == "reset":
+        await reset(desk, chat, (await reset_points(desk, chat))[0])
+    else:
+        await getattr(desk.handle(chat), how)()
+
+
+async def closed(desk, chat):
+    async def is_closed():
+        status = (await desk.handle(chat).describe()).status
+        return status != WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_RUNNING
+
+    await until(is_closed)
+
+
+async def over(request):
+    """The caller of an interrupted workflow gets the outcome, or an error that says to ask again."""
+    with suppress(SurecallError):
+        await request
+
+
+@pytest.mark.parametrize("how", ["cancel", "terminate", "reset"])
+@pytest.mark.parametrize("stage", ["preparing", "waiting", "checking", "paying"])
+async def test_an_interrupted_refund_is_paid_at_most_once_and_reported_truly(desk, world, order, stage, how):
+    chat, text, gate = desk.chat(), asking(call("prepare_refund", order=order)), Gate()
+    if stage == "preparing":
+        world.cue(order, gate, on="prepare")
+    request = asyncio.create_task(chat.send(text, message_id="m1"))
+    if stage != "preparing":
+        (card,) = (await request).confirmations
+    if stage in ("checking", "paying"):
+        world.cue(order, gate, on="pay" if stage == "paying" else "prepare")
+        request = asyncio.create_task(chat.confirm(card.id, decision_id="d1"))
+    if stage != "waiting":
+        await gate.reached.wait()
+
+    await interrupt(desk, chat, how)
+    is_withdrawn = how == "cancel" and stage in ("preparing", "waiting")
+    if is_withdrawn:
+        await closed(desk, chat)
+    gate.opened.set()
+    await over(request)
+    if how == "cancel":
+        await closed(desk, chat)
+
+    if is_withdrawn:
+        assert (await chat.send(text, message_id="m1")).reason == "cancelled"
+        if stage == "waiting":
+            assert (await refused(chat.confirm(card.id))).reason == "superseded"
+        assert world.keys[order] == []
+    else:
+        if stage == "preparing":
+            (card,) = (await chat.send(text, message_id="m1")).confirmations
+        assert states(await chat.confirm(card.id, decision_id="d1")) == ["succeeded"]
+        assert (world.paid[order], await desk.audited(chat, "refusal")) == ([5], [])
+    assert (await chat.send("Thanks")).status == "answered"
+
+
+async def test_a_reset_to_any_point_of_a_paid_refund_pays_nothing_more(desk, world, order):
+    chat, card = await desk.card(order)
+    done = await chat.confirm(card.id, decision_id="d1")
+    run_id = (await desk.handle(chat).describe()).run_id
+    for point in await reset_points(desk, chat):
+        await reset(desk, chat, point, run_id)
+        assert await chat.confirm(card.id, decision_id="d1") == done
+    assert (len(world.keys[order]), await desk.audited(chat, "refusal")) == (1, [])
+
+
+async def test_a_reused_workflow_id_neither_repeats_an_old_write_nor_swallows_a_new_one(desk, world, order):
+    chat, text = desk.chat(), asking(call("pay", order=order))
+    for message_id, paid in [("m1", [5]), ("m1", [5]), ("m2", [5, 5])]:
+        assert states(await chat.send(text, message_id=message_id)) == ["succeeded"]
+        assert world.paid[order] == paid
+        await desk.handle(chat).terminate()
+
+
+@pytest.mark.parametrize("next_step", ["approve again", "decline", "type"])
+async def test_a_refund_paid_by_a_terminated_run_is_never_reported_as_not_done(desk, world, order, next_step):
+    chat, card = await desk.card(order, amount=40)
+    gate = world.cue(order, Gate())
+    confirming = asyncio.create_task(chat.confirm(card.id))
+    await gate.reached.wait()
+    await desk.handle(chat).terminate()
+    confirming.cancel()
+    world.denied.add(("u1", order))
+    gate.opened.set()
+    await desk.reaches(world.keys[order][0], "succeeded")
+
+    if next_step == "type":
+        await chat.send("Did it work?")
+    else:
+        refusal = await refused((chat.decline if next_step == "decline" else chat.confirm)(card.id))
+        assert (refusal.reason, states(refusal.turn)) == ("used", ["succeeded"])
+    assert (await desk.audited(chat, "call"), world.paid[order]) == (["OK"], [40])

@@ -1,0 +1,42 @@
+"""Each module's `AGENTS` run on one worker with its `SETTINGS`. Only Gemini's server is a stand-in."""
+
+from contextlib import asynccontextmanager
+
+import pytest
+
+from surecall.testing.harness import harness
+from tests.activities.model.desk import desk
+from tests.activities.model.stage import Stage
+
+
+@pytest.fixture(scope="module")
+def serve(temporal_server, tmp_path_factory):
+    @asynccontextmanager
+    async def serve(agents, **settings):
+        database = f"sqlite:///{tmp_path_factory.mktemp('guards') / 'surecall.db'}"
+        async with harness(temporal_server.address, database, **settings) as rig, rig.worker(agents):
+            yield rig
+
+    return serve
+
+
+@pytest.fixture(scope="module")
+async def served(request, serve):
+    given = vars(request.module)
+    async with serve(given.get("AGENTS") or desk.agent(), **given.get("SETTINGS", {})) as rig:
+        yield rig
+
+
+@pytest.fixture(autouse=True)
+def _fresh_desk():
+    desk.__init__()
+
+
+@pytest.fixture
+def stage(served):
+    gemini = served.gemini
+    gemini.rejections, gemini.errors, gemini.issue_ids, gemini.model_version = [], [], True, None
+    stage = Stage(served)
+    yield stage
+    assert gemini.rejections == [], "Gemini would have refused a request"
+    assert (gemini.errors, list(stage.replies)) == ([], []), "Gemini was asked more or less than scripted"

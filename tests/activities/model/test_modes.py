@@ -1,0 +1,156 @@
+"""Modes and allowlists, by agent, message and round, whether or not Gemini obeys them."""
+
+from datetime import timedelta
+
+import pytest
+
+from surecall import Mode, Rejected
+from surecall.activities.model import model_round
+from surecall.api.errors import InvalidMessage
+from surecall.testing import call
+from tests.activities.model.desk import Gate, desk, hang
+from tests.activities.model.stage import Stage, change, look
+
+AGENTS = [
+    desk.agent(),
+    desk.agent("reader", mode=Mode.auto("look", "get_order")),
+    desk.agent("forced", mode=Mode.any("look")),
+    desk.agent("hooked", choose_mode=lambda principal, progress: desk.does["hook"](principal, progress)),
+    desk.agent("instructed", instructions=lambda principal: desk.does["hook"](principal)),
+]
+
+
+def obedient(request):
+    return call((request.allowed or ["look"])[0], name="it") if request.mode == "ANY" else "Done."
+
+
+@pytest.mark.parametrize(
+    ("agent", "mode", "wire", "codes"),
+    [
+        ("desk", None, ("AUTO", None), ["OK", "OK"]),
+        ("desk", Mode.validated(), ("VALIDATED", None), ["OK", "OK"]),
+        ("desk", Mode.none(), ("NONE", None), ["TOOL_NOT_ALLOWED"] * 2),
+        ("desk", Mode.any("change"), ("ANY", ["change"]), ["TOOL_NOT_ALLOWED", "OK"]),
+        ("desk", Mode.validated("look"), ("VALIDATED", ["look"]), ["OK", "TOOL_NOT_ALLOWED"]),
+        ("forced", None, ("ANY", ["look"]), ["OK", "TOOL_NOT_ALLOWED"]),
+        ("reader", None, ("VALIDATED", ["get_order", "look"]), ["OK", "TOOL_NOT_ALLOWED"]),
+        ("reader", Mode.any("look", "change"), ("ANY", ["look"]), ["OK", "TOOL_NOT_ALLOWED"]),
+        ("reader", Mode.any("change"), ("NONE", None), ["TOOL_NOT_ALLOWED"] * 2),
+    ],
+)
+async def test_the_executor_enforces_the_mode_that_gemini_was_sent(stage, agent, mode, wire, codes):
+    stage.open(agent)
+    turn = await stage.say([look("r"), change("w")], "That is all.", mode=mode)
+    assert (stage.requests[0].mode, stage.requests[0].allowed) == wire
+    assert (turn.status, stage.codes) == ("answered", [codes])
+    assert desk.ran == [name for name, code in zip("rw", codes, strict=True) if code == "OK"]
+
+
+async def test_a_messages_mode_lasts_for_its_turn(stage):
+    await stage.say("Summary.", mode=Mode.none())
+    await stage.goes_on()
+
+
+async def test_a_message_cannot_name_a_tool_that_does_not_exist(stage):
+    with pytest.raises(InvalidMessage, match="teleport"):
+        await stage.say(mode=Mode.any("teleport"))
+    await stage.goes_on()
+
+
+async def test_a_model_that_keeps_disobeying_none_runs_nothing(stage):
+    stage.otherwise = lambda _: change("w")
+    turn = await stage.say(mode=Mode.none())
+    assert (turn.status, desk.ran) == ("needs_clarification", [])
+
+
+async def test_text_under_any_is_not_taken_for_an_answer(stage):
+    turn = await stage.say("I have changed it.", change("w"), "Changed.", mode=Mode.any("change"))
+    assert (turn.text, desk.ran) == ("Changed.", ["w"])
+    turn = await stage.say(*["I have changed it."] * 4, mode=Mode.any("change"))
+    assert (turn.status, turn.reason) == ("stopped", "missing_tool_call")
+    assert "I have changed it" not in stage.sent + turn.text
+
+
+@pytest.mark.parametrize("mode", [Mode.any(), Mode.any("look"), Mode.any("refund", "look")], ids=str)
+async def test_a_hook_that_always_says_any_does_not_trap_the_loop(stage, mode):
+    desk.does["hook"], stage.otherwise = lambda *_: mode, obedient
+    stage.open("hooked")
+    assert ((await stage.say()).text, desk.ran) == ("Done.", ["it"])
+
+
+async def test_any_lets_go_of_a_model_that_fails_in_a_new_way_each_time(stage):
+    turn = await stage.say(call("look"), call("teleport"), "What should I look at?", mode=Mode.any())
+    assert (turn.status, stage.modes) == ("answered", ["ANY", "ANY", "AUTO"])
+
+
+@pytest.mark.parametrize(("allow", "ran"), [(["look", "persist"], ["it"]), (["persist"], [])])
+async def test_any_does_not_trap_the_loop_once_a_deploy_has_removed_an_allowed_tool(rig, allow, ran):
+    stage, choosing = Stage(rig), Gate()
+
+    async def hold_the_second_round(principal, progress):
+        if progress.calls:
+            await choosing()
+
+    stage.otherwise = obedient
+    async with rig.worker(desk.agent(choose_mode=hold_the_second_round), drain_seconds=0.1):
+        turn = stage.start(call("teleport"), mode=Mode.any(*allow))
+        await choosing.reached.wait()
+    async with rig.worker(desk.agent(without=["persist"])):
+        assert ((await turn).text, desk.ran) == ("Done.", ran)
+
+
+async def test_the_hook_sees_the_principal_and_what_has_happened(stage):
+    seen = []
+
+    def hook(principal, progress):
+        seen.append((principal.user, [(it.tool, it.outcome) for it in progress.calls], progress.spent.rounds))
+        return Mode.auto("change") if progress.succeeded("look") else Mode.auto("look")
+
+    desk.does["hook"] = hook
+    stage.open("hooked")
+    await stage.say([look("r"), change("early")], change("w"), "Done.")
+    assert seen[:2] == [("u1", [], 0), ("u1", [("look", "OK"), ("change", "TOOL_NOT_ALLOWED")], 1)]
+    assert desk.ran == ["r", "w"]
+
+
+@pytest.mark.parametrize("asked", [Mode.none(), Mode.auto("look")], ids=str)
+@pytest.mark.parametrize("chosen", [Mode.auto(), Mode.auto("look", "change")], ids=str)
+async def test_the_hook_cannot_widen_what_the_message_allows(stage, asked, chosen):
+    desk.does["hook"] = lambda *_: chosen
+    stage.open("hooked")
+    await stage.say(change("w"), "Sorry.", mode=asked)
+    assert (stage.codes, desk.ran) == ([["TOOL_NOT_ALLOWED"]], [])
+
+
+def crash(*_):
+    raise RuntimeError("flag-service is down")
+
+
+def reject(*_):
+    raise Rejected("NO", "flag-service says no")
+
+
+@pytest.mark.parametrize("agent", ["hooked", "instructed"])
+@pytest.mark.parametrize(
+    ("hook", "cause"),
+    [
+        (crash, "flag-service"),
+        (reject, "flag-service"),
+        (hang, "No result"),
+        (lambda *_: 7, "int"),
+        (lambda *_: Mode.any("teleport"), "Error"),
+    ],
+    ids=["raises", "rejects", "hangs", "returns nonsense", "names no tool"],
+)
+async def test_a_hook_that_fails_stops_the_turn_and_no_more(stage, monkeypatch, agent, hook, cause):
+    desk.does["hook"] = hook
+    stage.open(agent)
+    with monkeypatch.context() as patch:
+        if hook is hang:
+            patch.setattr(model_round, "_HOOK_TIMEOUT", timedelta(seconds=0.1))
+        turn = await stage.say()
+    assert (turn.status, turn.reason, stage.requests) == ("stopped", "hook_failed", [])
+    assert cause in str(await stage.audit("attempt_failed"))
+    assert "flag-service" not in f"{turn} {await stage.history()}"
+    desk.does["hook"] = lambda *_: "Help." if agent == "instructed" else None
+    await stage.goes_on()

@@ -1,0 +1,178 @@
+import asyncio
+import threading
+from contextlib import aclosing
+
+import pytest
+
+from surecall import ConfirmationRefused, Principal
+from surecall.devserver.standin import call, faults, pause
+from surecall.errors import InvalidMessage, MessageConflict, UnknownConversation, WrongUser
+from surecall.store import feed
+from tests.bank import Bank
+from tests.client.streaming.support import drained, on_show, outline, up_to
+
+REFUND = call("prepare_refund", order_id="A", amount="10")
+OTHER = Principal(tenant="acme", user="u2")
+
+
+async def test_a_refund_streams_text_calls_and_its_card(db_rig):
+    bank, rest = Bank(), threading.Event()
+    db_rig.gemini.script(
+        call("get_order", order_id="A"), ["I can do that. ", REFUND], ["All done. ", pause(rest), "Goodbye."]
+    )
+    async with db_rig.worker(bank.agent()):
+        chat = db_rig.chat("support")
+        asked = await drained(chat.stream("Refund 10 for A", message_id="m1"))
+        assert outline(asked) == ["message", "call", "result", "text", "call", "confirmation", "turn"]
+        assert (asked[-1].id, asked[-1].turn.status) == (None, "awaiting_confirmation")
+        assert asked[-1].turn.confirmations == [asked[-2].confirmation]
+        assert bank.paid == []
+
+        stream = chat.stream_decision(asked[-2].confirmation.id, approve=True)
+        begun = await up_to(stream, "All done. ")
+        rest.set()
+        decided = begun + await drained(stream)
+
+    assert outline(decided) == ["closed", "result", "text", "turn"]
+    assert decided[1].write.receipt == {"payment": 1}
+    assert on_show(decided) == decided[-1].turn.text == "All done. Goodbye."
+    ids = [event.id for event in asked[:-1] + decided]
+    assert ids == list(range(1, len(ids) + 1))
+
+
+@pytest.mark.parametrize(
+    ("ending", "answer"),
+    [(None, "The second try."), ("SAFETY", None)],
+    ids=["cut and retried", "blocked"],
+)
+async def test_text_that_does_not_count_is_discarded(rig, ending, answer):
+    rest = threading.Event()
+    said = ["A first try ", pause(rest), "that fails"]
+    rig.gemini.script(faults.finish(ending, said) if ending else faults.cut_stream(said), answer)
+    async with rig.worker(agent := Bank().agent()):
+        chat = rig.chat(agent)
+        stream = chat.stream("Hello")
+        events = await up_to(stream, "A first try ")
+        rest.set()
+        events += await drained(stream)
+    history = str(await rig.client.temporal.get_workflow_handle(chat.workflow_id).fetch_history())
+    assert "Hello" in history
+    assert "A first try" not in history
+    assert outline(events) == ["message", "text", "discard", "text", "turn"]
+    assert on_show(events) == events[-1].turn.text == (answer or agent.fallback_message)
+    assert events[-1].turn.detail is None
+
+
+async def test_text_beside_a_read_is_withdrawn_and_a_refused_call_is_reported(rig):
+    rest = threading.Event()
+    rig.gemini.script(["Refunded! ", pause(rest), call("get_order", order_id="A"), call("nothing")], "Sorry.")
+    async with rig.worker(agent := Bank().agent()):
+        stream = rig.chat(agent).stream("Hello")
+        events = await up_to(stream, "Refunded! ")
+        rest.set()
+        events += await drained(stream)
+    assert on_show(events) == "Sorry."
+    assert [(it.tool, it.outcome) for it in events if it.type == "result"] == [
+        ("nothing", "UNKNOWN_TOOL"),
+        ("get_order", "OK"),
+    ]
+
+
+async def test_words_stay_beside_a_card_and_go_where_none_comes(db_rig):
+    too_much = call("prepare_refund", order_id="A", amount="999")
+    db_rig.gemini.script(["All of it? ", too_much], ["Ten, then? ", REFUND], "Done.")
+    async with db_rig.worker(agent := Bank().agent()):
+        chat = db_rig.chat(agent)
+        asked = await drained(chat.stream("Refund A"))
+        decided = await drained(chat.stream_decision(asked[-2].confirmation.id, approve=True))
+    assert outline(asked)[:6] == ["message", "text", "call", "result", "discard", "text"]
+    assert on_show(asked + decided) == "Ten, then? Done."
+
+
+async def test_a_late_repeat_reads_no_further_than_its_own_turn(rig, monkeypatch):
+    rig.gemini.responder = lambda _: "Hello."
+    async with rig.worker(agent := Bank().agent()):
+        chat = rig.chat(agent)
+        first = await drained(chat.stream("Hello", message_id="m1"))
+        await chat.send("Later")
+        places, since = [], feed.since
+        monkeypatch.setattr(feed, "since", lambda *given: places.append(given[-1]) or since(*given)[:1])
+        assert await drained(chat.stream("Hello", message_id="m1")) == first
+    assert places == list(range(len(first)))
+
+
+async def test_a_card_number_split_between_pieces_never_reaches_a_reader(rig):
+    rest = threading.Event()
+    rig.gemini.script(["It went to 4111 1111 ", pause(rest), "1111 1111 today."])
+    async with rig.worker(agent := Bank().agent()):
+        stream = rig.chat(agent).stream("Hello")
+        events = await up_to(stream, "It went to ")
+        rest.set()
+        events += await drained(stream)
+    assert "".join(it.text for it in events if it.type == "text") == "It went to ****1111 today."
+
+
+async def test_a_reader_who_leaves_resumes_anywhere_and_the_model_is_asked_once(rig):
+    rest = threading.Event()
+    rig.gemini.script(call("get_order", order_id="A"), ["One. ", pause(rest), "Two."])
+    async with rig.worker(agent := Bank().agent()):
+        chat = rig.chat(agent)
+        async with aclosing(chat.stream("Hello", message_id="m1")) as stream:
+            begun = await up_to(stream, "One. ")
+        rest.set()
+        whole = begun + await drained(chat.stream("Hello", message_id="m1", after=begun[-1].id))
+        assert on_show(whole) == "One. Two."
+        for seen in range(len(whole) + 1):
+            assert await drained(chat.stream("Hello", message_id="m1", after=seen)) == whole[seen:]
+    assert rig.gemini.request_count == 2
+
+
+async def test_cancelling_withdraws_the_text_and_silences_the_model_call(rig):
+    rest = threading.Event()
+    rig.gemini.script(["Begun ", pause(rest), "and too late ", pause(0.2), "by far."], "Next.")
+    async with rig.worker(agent := Bank().agent()):
+        chat = rig.chat(agent)
+        stream = chat.stream("Hello")
+        events = await up_to(stream, "Begun ")
+        await chat.cancel()
+        rest.set()
+        events += await drained(stream)
+        assert outline(events) == ["message", "text", "discard", "turn"]
+        assert on_show(await drained(chat.stream("Again"))) == "Next."
+        assert "late" not in str(await up_to(await chat.events(), "Next."))
+
+
+async def test_a_refused_request_raises_before_any_event(rig):
+    rig.gemini.script(REFUND, "Done.")
+    async with rig.worker(agent := Bank().agent()):
+        chat = rig.chat(agent)
+        with pytest.raises(UnknownConversation):
+            await chat.events()
+        card = (await chat.send("Refund", message_id="m1")).confirmations[0].id
+        await chat.confirm(card, decision_id="d1")
+        intruder = rig.chat(agent, chat.address.conversation_id, principal=OTHER)
+        for error, stream in [
+            (MessageConflict, chat.stream("Something else", message_id="m1")),
+            (ConfirmationRefused, chat.stream_decision(card, approve=True, decision_id="d2")),
+            (ConfirmationRefused, chat.stream_decision(card, approve=False, decision_id="d1")),
+            (ConfirmationRefused, chat.stream_decision("cf_none", approve=True)),
+            (InvalidMessage, chat.stream("Refund", message_id="m1", after=99)),
+            (WrongUser, intruder.stream("Refund", message_id="m1")),
+            (ConfirmationRefused, intruder.stream_decision(card, approve=True, decision_id="d1")),
+        ]:
+            with pytest.raises(error):
+                await anext(stream)
+        with pytest.raises(WrongUser):
+            await intruder.events()
+        repeated = await drained(chat.stream_decision(card, approve=True, decision_id="d1"))
+    assert outline(repeated) == ["closed", "result", "turn"]
+
+
+async def test_each_of_several_messages_gets_only_its_own_events(rig):
+    rig.gemini.responder = lambda request: f"About {request.user_text}."
+    async with rig.worker(agent := Bank().agent()):
+        chat = rig.chat(agent)
+        streams = await asyncio.gather(*(drained(chat.stream(word)) for word in ("one", "two", "three")))
+    assert [on_show(events) for events in streams] == ["About one.", "About two.", "About three."]
+    ids = sorted(event.id for events in streams for event in events)
+    assert ids == list(range(1, len(ids) + 1))

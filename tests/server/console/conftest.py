@@ -1,0 +1,68 @@
+"""Chromium, on a real server, worker, Temporal and database. Only Gemini's server is a stand-in."""
+
+import secrets
+import threading
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from surecall.testing.harness import harness
+from tests.cli.test_ui import CHROMIUM, LOOPBACK_ONLY
+from tests.server.console.support import PATIENCE_MS, TEMPORAL_UI, Desk, Visit
+from tests.server.support import serving
+
+# Starting a process for each tab would cost a tenth of these tests' CPU.
+FEW_PROCESSES = ["--renderer-process-limit=1", "--disable-site-isolation-trials", "--in-process-gpu"]
+
+
+@pytest.fixture(scope="package")
+async def profile():
+    """One window for all tests, since opening one costs a second of CPU. The console's state is per tab."""
+    if CHROMIUM is None:
+        pytest.skip("needs chromium on PATH")
+    expect.set_options(timeout=PATIENCE_MS)
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(
+            executable_path=CHROMIUM, args=LOOPBACK_ONLY + FEW_PROCESSES
+        )
+        # Without animations, an idle page costs no CPU.
+        context = await browser.new_context(viewport={"width": 1280, "height": 720}, reduced_motion="reduce")
+        context.set_default_timeout(PATIENCE_MS)
+        await context.new_page()  # Keeps the window open.
+        yield context
+        await browser.close()
+
+
+@pytest.fixture(scope="package")
+async def site(temporal_server, tmp_path_factory):
+    desk, database = Desk(), tmp_path_factory.mktemp("console") / "surecall.db"
+    agents = desk.agents()
+    async with (
+        harness(temporal_server.address, f"sqlite:///{database}") as rig,
+        rig.worker(agents),
+        serving(rig, agents, temporal_ui_url=TEMPORAL_UI) as api,
+    ):
+        yield rig, api, desk
+
+
+@pytest.fixture
+async def visit(profile, site):
+    """In a tenant of its own. Its pages may log no error and reach no other origin."""
+    rig, api, desk = site
+    desk.reset()
+    started = Visit(profile, rig, api.url, desk, tenant=f"t-{secrets.token_hex(4)}")
+    yield started
+    faults = started.faults()
+    for page in profile.pages[1:]:
+        await page.close()
+    await profile.clear_cookies()
+    assert faults == []
+    assert rig.gemini.rejections == rig.gemini.errors == []
+
+
+@pytest.fixture
+def gate():
+    """Holds the stand-in until it is set."""
+    event = threading.Event()
+    yield event
+    event.set()

@@ -1,0 +1,190 @@
+import asyncio
+from datetime import timedelta
+from threading import Event
+
+import pytest
+from temporalio.client import WorkflowFailureError, WorkflowUpdateFailedError
+
+from surecall import ConfirmationRefused, Mode, connect
+from surecall.api import errors
+from surecall.api.messages import MAX_MESSAGE_CHARACTERS
+from surecall.devserver.processes import free_port
+from surecall.testing import PostgresServer, TemporalServer, call, held
+from surecall.testing.harness import harness
+from tests.bank import Bank
+from tests.waiting import diagnosed, until
+from tests.workflows.support import echo, handle_of, said
+
+
+@pytest.mark.parametrize(
+    ("text", "message_id", "cause"),
+    [
+        ("", "m1", "empty"),
+        (" \n\t", "m1", "empty"),
+        ("x" * (MAX_MESSAGE_CHARACTERS + 1), "m1", "too long"),
+        (None, "m1", "text"),
+        ("\ud800", "m1", "text"),
+        ("hello", "", "message_id"),
+        ("hello", "m" * 201, "message_id"),
+    ],
+    ids=["empty", "blank", "oversized", "none", "surrogate", "empty id", "long id"],
+)
+async def test_a_bad_message_is_refused_before_anything_starts(rig, text, message_id, cause):
+    with pytest.raises(errors.InvalidMessage, match=cause):
+        await rig.chat("support").send(text, message_id=message_id)
+
+
+async def test_unknown_names_get_specific_errors(rig):
+    rig.gemini.responder = echo
+    async with rig.worker(Bank().agent()):
+        with pytest.raises(errors.UnknownAgent, match=r"'suport'.*support"):
+            await rig.chat("suport").send("hello")
+        chat = rig.chat("support")
+        with pytest.raises(ConfirmationRefused) as no_conversation:
+            await chat.confirm("cf_1")
+        with pytest.raises(errors.InvalidMessage, match=r"get_ordr.*get_order"):
+            await chat.send("hello", mode=Mode.any("get_ordr"))
+        assert (await chat.send("界" * MAX_MESSAGE_CHARACTERS)).status == "answered"
+        with pytest.raises(ConfirmationRefused) as no_card:
+            await chat.confirm("cf_1")
+
+    assert (no_conversation.value.reason, no_card.value.reason) == (
+        "unknown_conversation",
+        "unknown_confirmation",
+    )
+
+
+async def test_a_raw_callers_bad_input_is_refused_and_the_conversation_goes_on(rig):
+    rig.gemini.responder = echo
+    async with rig.worker(Bank().agent()):
+        chat = rig.chat("support")
+        await chat.send("one")
+        good = {"principal": {"tenant": "acme", "user": "u1"}, "message_id": "m", "text": "x"}
+        for name in ("send", "verdict", "cancel"):
+            for arguments in ([], ["text"], [None], [good, good], [good | {"txt": 1}], [good | {"text": ""}]):
+                with pytest.raises(WorkflowUpdateFailedError) as refused:
+                    await handle_of(rig, chat).execute_update(name, args=arguments)
+                assert refused.value.cause.type == "invalid_message"
+        await chat.send("two")
+
+    assert said(rig.gemini.requests[-1]) == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "Invalid start"),
+        ([{"agent": "support"}], "tenant"),
+        (
+            [{"agent": "support", "tenant": "acme", "conversation_id": "t1"}],
+            "must be surecall/support/acme/t1",
+        ),
+    ],
+)
+async def test_a_workflow_started_wrongly_fails_and_says_why(rig, arguments, cause):
+    async with rig.worker(Bank().agent()):
+        queue = rig.settings.task_queue
+        with pytest.raises(WorkflowFailureError) as failed:
+            await rig.client.temporal.execute_workflow(
+                "SurecallConversation", args=arguments, id=queue, task_queue=queue
+            )
+    assert cause in failed.value.cause.message
+
+
+async def test_a_bad_api_key_is_named_and_not_retried(rig):
+    client = rig.gemini.client()
+    rig.gemini.client, rig.gemini.api_key = lambda: client, "another"
+    async with rig.worker(Bank().agent()):
+        turn = await rig.chat("support").send("hello")
+
+    assert (turn.status, turn.reason) == ("stopped", "bad_api_key")
+    assert "GEMINI_API_KEY" in turn.detail
+    assert "key" not in turn.text.lower()
+    assert len(rig.gemini.rejections) == 1
+    rig.gemini.rejections.clear()
+
+
+async def test_an_unreachable_temporal_is_named():
+    address = f"127.0.0.1:{free_port()}"
+    with pytest.raises(errors.TemporalUnavailable, match=address):
+        await connect(target_host=address)
+
+
+async def test_an_unknown_namespace_is_named(rig, temporal_server):
+    client = await connect(rig.settings, target_host=temporal_server.address, namespace="nope")
+    with pytest.raises(errors.TemporalUnavailable, match="nope"):
+        await client.conversation("support", "t1", principal=rig.chat("support").principal).send("hello")
+
+
+async def test_without_a_worker_the_sender_is_told_and_a_resend_gives_one_turn(rig):
+    rig.gemini.responder = echo
+    chat = rig.chat("support")
+    with diagnosed(errors.NoWorker, match=rig.settings.task_queue):
+        await chat.send("hello", message_id="m1")
+    async with rig.worker(Bank().agent()):
+        assert (await chat.send("hello", message_id="m1")).text == "re: hello"
+    assert len(rig.gemini.requests) == 1
+
+
+async def test_a_worker_that_has_gone_is_noticed_and_the_approval_is_kept(rig):
+    bank = Bank()
+    rig.gemini.script(call("prepare_refund", order_id="A", amount=1), "Refunded.")
+    async with rig.worker(bank.agent()):
+        chat = rig.chat("support")
+        (card,) = (await chat.send("Refund A")).confirmations
+    with diagnosed(errors.NoWorker):
+        await chat.confirm(card.id, decision_id="d1")
+    async with rig.worker(bank.agent()):
+        await until(lambda: bank.paid)
+        assert (await chat.confirm(card.id, decision_id="d1")).text == "Refunded."
+
+
+async def test_a_timeout_leaves_the_turn_running(rig):
+    release = Event()
+    rig.gemini.script(held(release, "At last."))
+    async with rig.worker(Bank().agent()):
+        chat = rig.chat("support")
+        with pytest.raises(errors.StillWorking):
+            await chat.send("hello", message_id="m1", timeout=timedelta(seconds=0.5))
+        release.set()
+        assert (await chat.send("hello", message_id="m1")).text == "At last."
+
+
+async def test_a_terminated_turn_tells_its_sender_and_a_resend_finishes_it(rig):
+    release = Event()
+    rig.gemini.script(call("add_note", order_id="A", note="n"), held(release, "Lost."), "Noted.")
+    bank = Bank()
+    async with rig.worker(bank.agent()):
+        chat = rig.chat("support")
+        sending = asyncio.create_task(chat.send("note it", message_id="m1"))
+        await until(lambda: len(rig.gemini.requests) == 2)
+        await handle_of(rig, chat).terminate()
+        with pytest.raises(errors.Interrupted):
+            await sending
+        assert (await chat.send("note it", message_id="m1")).text == "Noted."
+        release.set()
+    assert len(bank.notes) == 1
+
+
+async def test_an_outage_of_the_database_or_temporal_is_named_and_loses_nothing(tmp_path_factory):
+    folder = tmp_path_factory.mktemp
+    with PostgresServer(folder("postgres")) as postgres, TemporalServer(folder("temporal")) as temporal:
+        async with harness(temporal.address, postgres.create_database()) as rig, rig.worker(Bank().agent()):
+            rig.gemini.responder = echo
+            chat = rig.chat("support")
+            outages = [(postgres, errors.DatabaseUnavailable), (temporal, errors.TemporalUnavailable)]
+            for server, error in outages:
+                await asyncio.to_thread(server.stop)
+                with diagnosed(error, match=r"127\.0\.0\.1"):
+                    await chat.send(error.code, message_id=error.code)
+                await asyncio.to_thread(server.start)
+
+                async def resend(text=error.code):
+                    try:
+                        return await chat.send(text, message_id=text)
+                    except errors.Unavailable:
+                        return None
+
+                await until(resend)
+
+    assert said(rig.gemini.requests[-1]) == ["database_unavailable", "temporal_unavailable"]
