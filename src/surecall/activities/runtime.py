@@ -14,7 +14,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from surecall.activities.caches import FreshCalls, Transcripts
 from surecall.api.errors import DefinitionError
 from surecall.base import Json
-from surecall.gemini import Gemini
+from surecall.gemini.model import Model
 from surecall.redaction.scrub import scrub_text
 from surecall.settings import Settings
 from surecall.store import retries
@@ -22,6 +22,7 @@ from surecall.store.database import Database
 from surecall.store.sealed import Proposal
 from surecall.tools import READ_MORE, Agent, Tool
 from surecall.tools.likeness import Likeness, likeness
+from surecall.tools.runner import ToolRunner
 
 T = TypeVar("T")
 
@@ -35,12 +36,18 @@ logger = logging.getLogger("surecall")
 
 class Runtime:
     def __init__(
-        self, agents: Mapping[str, Agent], settings: Settings, database: Database, gemini: Gemini
+        self,
+        agents: Mapping[str, Agent],
+        settings: Settings,
+        database: Database,
+        gemini: Model,
+        runner: ToolRunner,
     ) -> None:
         self.agents = agents
         self.settings = settings
         self.database = database
         self.gemini = gemini
+        self.runner = runner
         self.transcripts = Transcripts()
         self.unstorable: dict[str, object] = {}
         """The latest results that JSON cannot hold, by their keys, for a compensation on this worker."""

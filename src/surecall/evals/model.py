@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from surecall.evals.cases import NO_FAULT
 from surecall.evals.recording import AGAIN, Recording, Response, Stale
-from surecall.gemini import Gemini, ModelFailure, Reply, Request
+from surecall.gemini import ModelFailure, Reply, Request
+from surecall.gemini.model import Model
 from surecall.gemini.outcomes import failure
 
 # These say nothing about the model's skill. After the first group, every later request would fail too.
@@ -36,15 +37,12 @@ class Exchange:
     stale: Stale | None = None
 
 
-class EvalModel(Gemini):
+class EvalModel(Model):
     def __init__(
-        self,
-        live: Gemini,
-        exchange: Callable[[], Exchange],
-        record: Recording | None,
-        replay: Recording | None,
+        self, source: Model | Recording, exchange: Callable[[], Exchange], record: Recording | None
     ) -> None:
-        self._live, self._exchange, self._record, self._replay = live, exchange, record, replay
+        self._source, self._exchange, self._record = source, exchange, record
+        self.is_vertex = not isinstance(source, Recording) and source.is_vertex
 
     async def generate(self, request: Request, on_text: Callable[[str], None] | None = None) -> Reply:
         exchange = self._exchange()
@@ -52,16 +50,16 @@ class EvalModel(Gemini):
         exchange.last_request, exchange.outage = request, None
         if exchange.faults and (fault := exchange.faults.pop(0)) != NO_FAULT:
             raise replace(failure(fault, "injected by the case"), retry_after=0.001)
-        if self._replay:
-            reply = _played(self._replay, request, exchange)
+        if isinstance(self._source, Recording):
+            reply = _played(self._source, request, exchange)
         else:
-            reply = await self._asked(request, exchange)
+            reply = await self._asked(self._source, request, exchange)
         exchange.replies.append(reply)
         return reply
 
-    async def _asked(self, request: Request, exchange: Exchange) -> Reply:
+    async def _asked(self, live: Model, request: Request, exchange: Exchange) -> Reply:
         try:
-            reply = await self._live.generate(request)
+            reply = await live.generate(request)
         except ModelFailure as failed:
             if failed.code in OUTAGES:
                 exchange.outage = failed

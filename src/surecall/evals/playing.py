@@ -11,7 +11,7 @@ from surecall.evals.cases import Case, CaseTurn
 from surecall.evals.documents import EvalError
 from surecall.evals.model import LASTING, Exchange
 from surecall.evals.recording import Stale, Take
-from surecall.evals.rehearsal import Props
+from surecall.evals.rehearsal import Stubs
 from surecall.evals.results import AWAITING, Run, ScoredTurn, SeenCall, SeenTurn
 from surecall.evals.scoring import score
 from surecall.evals.suite import Entry
@@ -34,9 +34,9 @@ def script_of(case: Case) -> str:
     return digest(case.model_dump(mode="json", include=fields, exclude_defaults=True))[:16]  # type: ignore[arg-type]
 
 
-class Performance:
-    def __init__(self, entry: Entry, client: Client, chat: Chat, props: Props, take: Take) -> None:
-        self.props = props
+class CaseRun:
+    def __init__(self, entry: Entry, client: Client, chat: Chat, stubs: Stubs, take: Take) -> None:
+        self.stubs = stubs
         self.exchange = Exchange([], [])
         self.lasting_outage: str | None = None
         self._entry, self._client, self._chat, self._take = entry, client, chat, take
@@ -142,8 +142,8 @@ class Performance:
                     outcome=call.outcome or AWAITING,
                     view=call.view,
                     card=card and f"{card.summary} [{card.state}]",
-                    faked=self.props.faked.get((record.message_id, call.call_id)),
-                    crash=self.props.crashes.get((record.message_id, call.call_id), ""),
+                    faked=self.stubs.faked.get((record.message_id, call.call_id)),
+                    crash=self.stubs.crashes.get((record.message_id, call.call_id), ""),
                 )
             )
         return seen

@@ -4,12 +4,11 @@ import sysconfig
 import traceback
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
 
+from surecall.activities.calls.shape import shape
 from surecall.api.context import Context
 from surecall.api.errors import HandOff, Rejected
 from surecall.api.outcome import Outcome
@@ -18,9 +17,10 @@ from surecall.evals.cases import Stub
 from surecall.evals.matching import differences
 from surecall.rules import standard_results
 from surecall.rules.call_errors import Refused
-from surecall.tools import Agent, Arguments, Plan, Tool
+from surecall.tools import Arguments, Plan, Retry, Tool
 from surecall.tools.forms import digest, dumps
-from surecall.tools.results import Shaped, Shaper
+from surecall.tools.results import Shaper
+from surecall.tools.runner import ToolRunner
 
 T = TypeVar("T")
 
@@ -29,37 +29,37 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(P
 
 
 @dataclass
-class _Part:
+class _Call:
     """What one call gets, on every try and at every stage."""
 
     stub: Stub | None
     shown_plan: Json = None
 
 
-class Props:
+class Stubs:
     """The stubs of one run of one case, and what was done with them."""
 
     def __init__(self, run_id: str, stubs: Sequence[Stub], *, allow_writes: bool) -> None:
         self.run_id = run_id
         self.allow_writes = allow_writes
-        self.stubs = stubs
+        self.declared = stubs
         self.faked: dict[tuple[str, str], str] = {}
         """By message and call ID: "stubbed" or "simulated"."""
         self.crashes: dict[tuple[str, str], str] = {}
         """By message and call ID. The audit trail, which has the stack, does not outlast the eval."""
         self._uses: Counter[int] = Counter()
-        self._parts: dict[tuple[str, ...], _Part] = {}
+        self._calls: dict[tuple[str, ...], _Call] = {}
 
-    def part(self, tool: Tool, ctx: Context, arguments: Arguments | None) -> _Part:
+    def of_call(self, tool: Tool, ctx: Context, arguments: Arguments | None) -> _Call:
         # Gemini may use a call ID twice. A commit has no arguments to tell such calls apart.
         which = arguments.digest if arguments and tool.effect != "action" else ""
         key = (ctx.message_id, ctx.call_id, tool.name, which)
-        if key not in self._parts:
-            self._parts[key] = _Part(self._take(tool, arguments) if arguments else None)
-        return self._parts[key]
+        if key not in self._calls:
+            self._calls[key] = _Call(self._take(tool, arguments) if arguments else None)
+        return self._calls[key]
 
     def _take(self, tool: Tool, arguments: Arguments) -> Stub | None:
-        for at, stub in enumerate(self.stubs):
+        for at, stub in enumerate(self.declared):
             fits = stub.tool == tool.name and not differences(stub.when, arguments.canonical, {})
             if fits and self._uses[at] != stub.times:
                 self._uses[at] += 1
@@ -70,111 +70,96 @@ class Props:
         self.faked[ctx.message_id, ctx.call_id] = how
 
 
-@dataclass(frozen=True)
-class _Shown:
-    """A result in the form that the model sees, which the tool's result type does not describe."""
+class StubRunner(ToolRunner):
+    def __init__(self, stubs: Callable[[], Stubs]) -> None:
+        """`stubs` gives those of the run that the activity belongs to."""
+        self._stubs = stubs
 
-    data: Json
-    summary: str | None = None
+    def _stub(self, tool: Tool, ctx: Context, arguments: Arguments | None) -> Stub | None:
+        return self._stubs().of_call(tool, ctx, arguments).stub
 
-
-class _Shaper(Shaper):
-    def __init__(self, real: Shaper) -> None:
-        vars(self).update(vars(real))
-
-    def shape(self, value: object, cursor_seed: str) -> Shaped:
-        if not isinstance(value, _Shown):
-            return super().shape(value, cursor_seed)
-        shaped = _UNTYPED.shape(value.data, cursor_seed)
-        return replace(shaped, summary=value.summary or shaped.summary)
-
-
-class _Rehearsed(Tool):
-    def __init__(self, real: Tool, props: Callable[[], Props]) -> None:
-        vars(self).update(vars(real))
-        self.shaper = _Shaper(real.shaper)
-        self.retry = replace(real.retry, backoff=timedelta(0))
-        self._props = props
-
-    def _stub(self, ctx: Context, arguments: Arguments | None) -> Stub | None:
-        return self._props().part(self, ctx, arguments).stub
-
-    def _is_real(self, ctx: Context, arguments: Arguments | None) -> bool:
-        return self._stub(ctx, arguments) is None and (self.effect == "read" or self._props().allow_writes)
+    def _is_real(self, tool: Tool, ctx: Context, arguments: Arguments | None) -> bool:
+        may_run = tool.effect == "read" or self._stubs().allow_writes
+        return self._stub(tool, ctx, arguments) is None and may_run
 
     async def _watched(self, ctx: Context, real: Awaitable[T]) -> T:
         try:
             return await real
-        except (Rejected, HandOff):
+        except Rejected:
             raise
         except Exception as error:
-            self._props().crashes[ctx.message_id, ctx.call_id] = _crash(error)
+            self._stubs().crashes[ctx.message_id, ctx.call_id] = _crash(error)
             raise
 
-    def resource(self, ctx: Context, arguments: Arguments) -> str | None:
+    def resource(self, tool: Tool, ctx: Context, arguments: Arguments) -> str | None:
         # Runs share a ledger, and one's unknown write must not block another's.
-        own = super().resource(ctx, arguments) or f"{self.name} {arguments.digest}"
-        return f"{self._props().run_id} {own}"
+        own = tool.resource(ctx, arguments) or f"{tool.name} {arguments.digest}"
+        return f"{self._stubs().run_id} {own}"
 
-    def intent(self, ctx: Context, arguments: Arguments) -> str | None:
-        key, props = super().intent(ctx, arguments), self._props()
+    def intent(self, tool: Tool, ctx: Context, arguments: Arguments) -> str | None:
+        key, stubs = tool.intent(ctx, arguments), self._stubs()
         # A real write keeps its business key, which the provider may rely on.
-        is_real = props.allow_writes and all(stub.tool != self.name for stub in props.stubs)
-        return key if key is None or is_real else f"{props.run_id} {key}"
+        is_real = stubs.allow_writes and all(stub.tool != tool.name for stub in stubs.declared)
+        return key if key is None or is_real else f"{stubs.run_id} {key}"
 
-    async def authorize(self, ctx: Context, arguments: Arguments) -> bool:
-        stub = self._stub(ctx, arguments)
-        return bool(stub and stub.skip_checks) or await self._watched(ctx, super().authorize(ctx, arguments))
+    def delay(self, retry: Retry, tries: int) -> float:
+        return 0
 
-    async def check(self, ctx: Context, arguments: Arguments) -> None:
-        stub = self._stub(ctx, arguments)
+    async def authorize(self, tool: Tool, ctx: Context, arguments: Arguments) -> bool:
+        stub = self._stub(tool, ctx, arguments)
+        return bool(stub and stub.skip_checks) or await self._watched(ctx, tool.authorize(ctx, arguments))
+
+    async def check(self, tool: Tool, ctx: Context, arguments: Arguments) -> None:
+        stub = self._stub(tool, ctx, arguments)
         if not (stub and stub.skip_checks):
-            await self._watched(ctx, super().check(ctx, arguments))
+            await self._watched(ctx, tool.check(ctx, arguments))
 
-    async def run(self, ctx: Context, arguments: Arguments) -> object:
-        if self._is_real(ctx, arguments):
-            return await self._watched(ctx, super().run(ctx, arguments))
-        return self._pretend(ctx, self._stub(ctx, arguments), arguments.canonical)
+    async def run(self, tool: Tool, ctx: Context, arguments: Arguments) -> object:
+        if self._is_real(tool, ctx, arguments):
+            return await self._watched(ctx, tool.run(ctx, arguments))
+        return await self._pretend(tool, ctx, self._stub(tool, ctx, arguments), arguments.canonical)
 
-    async def prepare(self, ctx: Context, arguments: Arguments) -> Plan:
-        part = self._props().part(self, ctx, arguments)
-        stub = part.stub
+    async def prepare(self, tool: Tool, ctx: Context, arguments: Arguments) -> Plan:
+        call = self._stubs().of_call(tool, ctx, arguments)
+        stub = call.stub
         if stub and stub.at == "prepare":
-            self._props().mark(ctx, "stubbed")
+            self._stubs().mark(ctx, "stubbed")
             _fail(stub, changes_nothing=True)
         if stub and stub.plan is not None:
-            plan = Plan(stub.plan, digest(stub.plan), stub.plan, f"{self.short_name} {dumps(stub.plan)}?")
+            plan = Plan(stub.plan, digest(stub.plan), stub.plan, f"{tool.short_name} {dumps(stub.plan)}?")
         else:
-            plan = await self._watched(ctx, super().prepare(ctx, arguments))
-        part.shown_plan = plan.shown
+            plan = await self._watched(ctx, tool.prepare(ctx, arguments))
+        call.shown_plan = plan.shown
         return plan
 
-    async def commit(self, ctx: Context, stored: Json) -> object:
-        if self._is_real(ctx, None):
-            return await self._watched(ctx, super().commit(ctx, stored))
-        part = self._props().part(self, ctx, None)
-        return self._pretend(ctx, part.stub, part.shown_plan)
+    async def commit(self, tool: Tool, ctx: Context, plan: Json) -> object:
+        if self._is_real(tool, ctx, None):
+            return await self._watched(ctx, tool.commit(ctx, plan))
+        call = self._stubs().of_call(tool, ctx, None)
+        return await self._pretend(tool, ctx, call.stub, call.shown_plan)
 
-    async def reconcile(self, ctx: Context, arguments: Arguments, stored: Json | None) -> object | None:
-        return await super().reconcile(ctx, arguments, stored) if self._is_real(ctx, arguments) else None
+    async def reconcile(self, tool: Tool, ctx: Context, arguments: Arguments, plan: Json) -> object:
+        return await tool.reconcile(ctx, arguments, plan) if self._is_real(tool, ctx, arguments) else None
 
-    async def on_settled(self, ctx: Context, arguments: Arguments, stored: Json, outcome: Outcome) -> None:
+    async def compensate(self, tool: Tool, ctx: Context, arguments: Arguments, result: object) -> object:
+        return await tool.compensate(ctx, arguments, result) if self._is_real(tool, ctx, arguments) else None
+
+    async def on_settled(
+        self, tool: Tool, ctx: Context, arguments: Arguments, plan: Json, outcome: Outcome
+    ) -> None:
         """It runs in no case's conversation, so nothing says whether the write was real."""
 
-    async def compensate(self, ctx: Context, arguments: Arguments, result: Json) -> object:
-        return await super().compensate(ctx, arguments, result) if self._is_real(ctx, arguments) else None
-
-    def _pretend(self, ctx: Context, stub: Stub | None, echo: Json) -> object:
-        self._props().mark(ctx, "stubbed")
+    async def _pretend(self, tool: Tool, ctx: Context, stub: Stub | None, echo: Json) -> object:
+        self._stubs().mark(ctx, "stubbed")
         if stub:
-            _fail(stub, changes_nothing=self.effect == "read")
+            _fail(stub, changes_nothing=tool.effect == "read")
             if "result" in stub.model_fields_set:
                 return stub.result
-            if "shown" in stub.model_fields_set:
-                return _Shown(stub.shown)
+            if "shown" in stub.model_fields_set:  # The tool's result type does not describe this form.
+                return await shape(_UNTYPED, stub.shown)
         # Success, so that the conversation goes on as it would. Nothing is invented, not even a receipt.
-        self._props().mark(ctx, "simulated")
-        return _Shown(echo, "Done.")
+        self._stubs().mark(ctx, "simulated")
+        return replace(await shape(_UNTYPED, echo), summary="Done.")
 
 
 def _crash(error: Exception) -> str:
@@ -190,15 +175,7 @@ def _fail(stub: Stub, *, changes_nothing: bool) -> None:
     if stub.rejected:
         raise Rejected(stub.rejected.code, stub.rejected.message, retryable=stub.rejected.retryable)
     if stub.fault == "timeout" and changes_nothing:
-        raise Refused(
-            standard_results.failed(timed_out=True)
-        )  # What the tool's tries end in, without the wait.
+        # What the tool's tries end in, without the wait.
+        raise Refused(standard_results.failed(timed_out=True))
     if stub.fault:
         raise RuntimeError(f"The case injected this {stub.fault}.")
-
-
-def rehearsed(agent: Agent, props: Callable[[], Props]) -> Agent:
-    """A copy that declares the same tools. `props` gives those of the run that the activity belongs to."""
-    clone = copy(agent)
-    clone.tools = {name: _Rehearsed(tool, props) for name, tool in agent.tools.items()}
-    return clone

@@ -4,31 +4,31 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from google import genai
 from temporalio import activity
 from temporalio.client import Client as TemporalClient
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
 from surecall.client import Client, connect
+from surecall.devserver.standin import GeminiStandIn
+from surecall.devserver.temporal import TemporalServer
 from surecall.evals import report
 from surecall.evals.documents import EvalError
 from surecall.evals.model import EvalModel
-from surecall.evals.playing import Performance, script_of
+from surecall.evals.playing import CaseRun, script_of
 from surecall.evals.recording import Recording, Stale, Take
-from surecall.evals.rehearsal import Props, rehearsed
+from surecall.evals.rehearsal import StubRunner, Stubs
 from surecall.evals.results import Report, Run
 from surecall.evals.suite import Entry
 from surecall.gemini import Gemini, environment
 from surecall.settings import Settings
 from surecall.store import schema
 from surecall.store.database import Database
-from surecall.testing import GeminiStandIn, TemporalServer
 from surecall.worker import App, SurecallPlugin
 
 _ACTIVITY_SLOTS = 1_000
@@ -70,7 +70,7 @@ async def evaluate(
 
     async def work(client: Client) -> None:
         for entry, repeat in queue:
-            run = runs[entry.case.id][repeat] = await session.perform(client, entry, repeat)
+            run = runs[entry.case.id][repeat] = await session.run(client, entry, repeat)
             if on_run:
                 on_run(run)
 
@@ -83,27 +83,21 @@ async def evaluate(
     return report.build(entries, in_order, replayed=options.replay is not None)
 
 
-class _Plugin(SurecallPlugin):
-    def wrap_model(self, wrap: Callable[[Gemini], Gemini]) -> None:
-        runtime = self._running()
-        runtime.gemini = wrap(runtime.gemini)
-
-
 class _Session:
     def __init__(self, entries: Sequence[Entry], app: App | None, options: Options) -> None:
         self._options = options
         self._on_stand_in = uses_stand_in(app, options)
-        self._performances: dict[str, Performance] = {}
+        self._running: dict[str, CaseRun] = {}
         self._halted: str | None = None
         used = {entry.agent.name: entry.agent for entry in entries}
-        agents = [rehearsed(agent, lambda: self._current().props) for agent in used.values()]
+        agents = list(used.values())
         self._app = replace(app, agents=agents) if app else App(agents)
         if not options.allow_writes:
             # The application's own workflows and activities may write, as an `after_turn` does.
             self._app = replace(self._app, workflows=(), activities=())
 
-    def _current(self) -> Performance:
-        return self._performances[str(activity.info().workflow_id)]
+    def _current(self) -> CaseRun:
+        return self._running[str(activity.info().workflow_id)]
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[Client]:
@@ -121,11 +115,14 @@ class _Session:
             with closing(Database.from_settings(settings)) as database:
                 await asyncio.to_thread(schema.upgrade, database)
             stack.enter_context(self._app.demo.services(folder))
-            plugin = _Plugin(self._app, settings, gemini=await self._local_model(stack))
-            await plugin.open(stack)
-            plugin.wrap_model(
-                lambda live: EvalModel(live, lambda: self._current().exchange, options.record, options.replay)
+            source = options.replay or await self._live_model(stack, settings)
+            plugin = SurecallPlugin(
+                self._app,
+                settings,
+                model=EvalModel(source, lambda: self._current().exchange, options.record),
+                runner=StubRunner(lambda: self._current().stubs),
             )
+            await plugin.open(stack)
             client = await self._connect(stack, settings)
             stack.push_async_callback(client.aclose)
             # No sweeper is scheduled, so an unknown outcome stays unknown for the rest of its case.
@@ -138,12 +135,12 @@ class _Session:
             ):
                 yield client
 
-    async def _local_model(self, stack: AsyncExitStack) -> genai.Client | None:
-        """A replay gets one too, so that it needs no key and can reach nothing."""
-        if not (self._on_stand_in or self._options.replay):
-            return None
-        stand_in = stack.enter_context(GeminiStandIn(self._app.demo.responder, record=False))
-        return await stack.enter_async_context(stand_in.async_client())
+    async def _live_model(self, stack: AsyncExitStack, settings: Settings) -> Gemini:
+        client = None
+        if self._on_stand_in:
+            stand_in = stack.enter_context(GeminiStandIn(self._app.demo.responder, record=False))
+            client = await stack.enter_async_context(stand_in.async_client())
+        return await stack.enter_async_context(aclosing(Gemini(settings, client)))
 
     async def _connect(self, stack: AsyncExitStack, settings: Settings) -> Client:
         if address := self._options.temporal_address:
@@ -153,7 +150,7 @@ class _Session:
         await asyncio.to_thread(server.start)
         return Client(await TemporalClient.connect(server.address), settings)
 
-    async def perform(self, client: Client, entry: Entry, repeat: int) -> Run:
+    async def run(self, client: Client, entry: Entry, repeat: int) -> Run:
         case, options, run_id = entry.case, self._options, f"eval-{secrets.token_hex(8)}"
         if self._halted:
             return Run(error=self._halted)
@@ -164,15 +161,15 @@ class _Session:
             return Run(error=str(stale))
         principal = case.principal or self._app.demo.principal
         chat = client.conversation(entry.agent.name, run_id, principal=principal)
-        props = Props(run_id, case.stubs, allow_writes=options.allow_writes)
-        performance = self._performances[chat.workflow_id] = Performance(entry, client, chat, props, take)
+        stubs = Stubs(run_id, case.stubs, allow_writes=options.allow_writes)
+        case_run = self._running[chat.workflow_id] = CaseRun(entry, client, chat, stubs, take)
         try:
-            run = await performance.run(replaying=options.replay is not None)
+            run = await case_run.run(replaying=options.replay is not None)
         finally:
             with suppress(RPCError):  # It never started.
                 await client.temporal.get_workflow_handle(chat.workflow_id).terminate("The eval is over.")
-        del self._performances[chat.workflow_id]
-        self._halted = self._halted or performance.lasting_outage
+        del self._running[chat.workflow_id]
+        self._halted = self._halted or case_run.lasting_outage
         if options.record and not run.error:
             options.record.cases.setdefault(case.id, {})[repeat] = take
         return run

@@ -1,23 +1,24 @@
 """Losing the outcome of a write, as a worker does that dies in the middle of it."""
 
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any, Literal, get_args
-from unittest.mock import patch
 
 from temporalio import activity
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from surecall.activities.runtime import try_again
 from surecall.api.context import Context
+from surecall.base import Json
 from surecall.store.database import Database, Tx
 from surecall.store.tables import ledger
-from surecall.tools import Tool
+from surecall.tools import Arguments, Tool
+from surecall.tools.runner import ToolRunner
 
 When = Literal["before_commit", "after_commit"]
-_Body = Callable[[Tool, Context, Any], Awaitable[object]]
 
 
 @dataclass(frozen=True)
@@ -39,44 +40,33 @@ class WorkerDied(BaseException):
         self.key = key
 
 
-class Crashes(Interceptor):
+class Crashes(Interceptor, ToolRunner):
     """Leaves what a dead worker leaves: a write still in flight, a lapsed lease and an activity to retry.
 
     Only the seconds of waiting for the lease and the heartbeat are skipped.
     """
 
-    def __init__(self, database: Database, task_queue: str) -> None:
+    def __init__(self, database: Database, workflow_ids: set[str]) -> None:
         self.due: list[Crash] = []
-        self.workflow_ids: set[str] = set()
+        self.workflow_ids = workflow_ids
+        """Gains each workflow that runs an activity, also one that the application's own code opens."""
         self.database = database
-        self._task_queue = task_queue
 
-    @contextmanager
-    def installed(self) -> Iterator[None]:
-        with (
-            patch.object(Tool, "commit", self._mortal(Tool.commit)),
-            patch.object(Tool, "run", self._mortal(Tool.run)),
-        ):
-            yield
+    async def run(self, tool: Tool, ctx: Context, arguments: Arguments) -> object:
+        return await self._mortal(tool, ctx, partial(tool.run, ctx, arguments))
 
-    def _mortal(self, body: _Body) -> _Body:
-        async def run(tool: Tool, ctx: Context, given: Any) -> object:
-            if (crash := self._take(tool)) is None:
-                return await body(tool, ctx, given)
-            if crash.when == "after_commit":
-                with suppress(Exception):  # An error is an outcome too, and is lost like any other.
-                    await body(tool, ctx, given)
-            raise WorkerDied(ctx.idempotency_key)
+    async def commit(self, tool: Tool, ctx: Context, plan: Json) -> object:
+        return await self._mortal(tool, ctx, partial(tool.commit, ctx, plan))
 
-        return run
-
-    def _take(self, tool: Tool) -> Crash | None:
+    async def _mortal(self, tool: Tool, ctx: Context, body: Callable[[], Awaitable[object]]) -> object:
         crash = next((it for it in self.due if it.tool in (tool.name, tool.short_name)), None)
-        is_ours = activity.in_activity() and activity.info().task_queue == self._task_queue
-        if crash is None or tool.effect == "read" or not is_ours:
-            return None
+        if crash is None or tool.effect == "read":
+            return await body()
         self.due.remove(crash)
-        return crash
+        if crash.when == "after_commit":
+            with suppress(Exception):  # An error is an outcome too, and is lost like any other.
+                await body()
+        raise WorkerDied(ctx.idempotency_key)
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
         return _Aftermath(next, self)

@@ -2,8 +2,8 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AsyncExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,8 @@ class SurecallFixture(Harness):
     """A harness whose workers can be made to crash."""
 
     def __init__(self, plain: Harness) -> None:
-        self._crashes = Crashes(plain.database, plain.settings.task_queue)
-        self._crashes.workflow_ids = plain.named  # Also those that the application's own code opens.
-        super().__init__(plain.client, plain.gemini, plain.database, [self._crashes], plain.named)
+        crashes = self._crashes = Crashes(plain.database, plain.named)
+        super().__init__(plain.client, plain.gemini, plain.database, [crashes], plain.named, crashes)
 
     def crash(self, tool: str, *, when: When = "after_commit") -> None:
         """Let the worker die in the next run of this write, or of this action's commit.
@@ -45,24 +44,15 @@ class SurecallFixture(Harness):
             *(f"Gemini would have refused a request: {why}" for why in self.gemini.rejections),
         ]
 
-    @asynccontextmanager
-    async def _in_use(self) -> AsyncIterator["SurecallFixture"]:
-        with self._crashes.installed():
-            yield self
-
 
 @contextmanager
 def opened(database_url: str, address: str, connection: Mapping[str, Any]) -> Iterator[SurecallFixture]:
     """On a loop of its own, so that it works under any async test runner and any loop scope."""
     stack = AsyncExitStack()
-
-    async def enter() -> SurecallFixture:
-        plain = await stack.enter_async_context(harness(address, database_url, connection=connection))
-        return await stack.enter_async_context(SurecallFixture(plain)._in_use())
-
+    entering = stack.enter_async_context(harness(address, database_url, connection=connection))
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         try:
-            yield runner.run(enter())
+            yield SurecallFixture(runner.run(entering))
         finally:
             runner.run(stack.aclose())
 

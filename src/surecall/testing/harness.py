@@ -17,6 +17,7 @@ from surecall.settings import Settings
 from surecall.store import schema
 from surecall.store.database import Database
 from surecall.tools import Agent
+from surecall.tools.runner import ToolRunner
 from surecall.worker import App, serving
 from surecall.worker.sweeper import schedule_id
 
@@ -33,6 +34,7 @@ class Harness:
     interceptors: Sequence[Interceptor] = ()
     named: set[str] = field(default_factory=set)
     """The workflows of conversations with an ID that another test may choose too."""
+    runner: ToolRunner | None = None
 
     @property
     def settings(self) -> Settings:
@@ -44,7 +46,12 @@ class Harness:
         async with (
             self.gemini.async_client() as gemini,
             serving(
-                app, changed, temporal=self.client.temporal, gemini=gemini, interceptors=self.interceptors
+                app,
+                changed,
+                temporal=self.client.temporal,
+                gemini=gemini,
+                runner=self.runner,
+                interceptors=self.interceptors,
             ),
         ):
             yield

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 from datetime import timedelta
 from importlib.metadata import version
@@ -23,12 +23,14 @@ from surecall.client import Client
 from surecall.client.codec import data_converter
 from surecall.client.watchdog import last_poll, no_worker
 from surecall.gemini import Gemini, pricing
+from surecall.gemini.model import Model
 from surecall.mcp import discovery
 from surecall.settings import Settings
 from surecall.store import schema
 from surecall.store.database import Database
 from surecall.telemetry.observing import observe
 from surecall.tools import Agent
+from surecall.tools.runner import DirectRunner, ToolRunner
 from surecall.worker.app import App
 from surecall.worker.follow_ups import starting_follow_ups
 from surecall.worker.heartbeats import ThreadSafeHeartbeats
@@ -52,10 +54,15 @@ class SurecallPlugin(SimplePlugin):
         settings: Settings | None = None,
         *,
         gemini: "genai.Client | None" = None,
+        model: Model | None = None,
+        runner: ToolRunner | None = None,
     ) -> None:
+        """`model` takes the place of Gemini, and `runner` stands between the worker and the tools."""
         self.app = App.of(app)
         self.settings = settings or Settings()
         self._genai = gemini
+        self._model = model
+        self._runner = runner or DirectRunner()
         self._runtime: Runtime | None = None
         self._senders = asyncio.Semaphore()
         self._workers = 0
@@ -109,8 +116,7 @@ class SurecallPlugin(SimplePlugin):
     async def open(self, stack: AsyncExitStack) -> None:
         """Connect to everything, or say what is wrong before any task is taken."""
         scrub_logs()
-        gemini = Gemini(self.settings, self._genai)
-        stack.push_async_callback(gemini.aclose)
+        model = self._model or await stack.enter_async_context(aclosing(Gemini(self.settings, self._genai)))
         database = Database.from_settings(self.settings)
         stack.callback(database.close)
         await asyncio.to_thread(schema.verify, database)
@@ -118,7 +124,7 @@ class SurecallPlugin(SimplePlugin):
         await stack.enter_async_context(discovery.connected(self.app.agents))
         await observe(stack, database, self.app.agents, self.settings)
         self._runtime = Runtime(
-            {agent.name: agent for agent in self.app.agents}, self.settings, database, gemini
+            {agent.name: agent for agent in self.app.agents}, self.settings, database, model, self._runner
         )
         stack.callback(setattr, self, "_runtime", None)
         stack.push_async_callback(self._runtime.drain)

@@ -20,6 +20,7 @@ from surecall.settings import Settings
 from surecall.telemetry.export import exporting_spans
 from surecall.telemetry.logs import JsonFormatter, TextFormatter
 from surecall.tools import Agent
+from surecall.tools.runner import ToolRunner
 from surecall.worker.app import App
 from surecall.worker.plugin import SurecallPlugin
 from surecall.worker.shutdown import exit_within
@@ -42,10 +43,11 @@ async def serving(
     *,
     temporal: TemporalClient | None = None,
     gemini: "genai.Client | None" = None,
+    runner: ToolRunner | None = None,
     **worker_options: Any,
 ) -> AsyncIterator[Client]:
     """Serve `app` while the block runs, then drain. Yields a client for the same Temporal and task queue."""
-    plugin = SurecallPlugin(app, settings, gemini=gemini)
+    plugin = SurecallPlugin(app, settings, gemini=gemini, runner=runner)
     async with AsyncExitStack() as stack:
         await plugin.open(stack)
         client = Client(temporal, plugin.settings) if temporal else await connect(plugin.settings)

@@ -96,7 +96,9 @@ async def _tell_application(runtime: Runtime, tool: Tool | None, entry: Entry) -
         outcome = Outcome(_STATES[entry.state], result, reason, by or "tool")
         context = context_of(request.proposal, entry.key, request.principal)
         arguments = tool.restore(request.proposal.arguments)
-        await tool.on_settled(context, arguments, request.plan and request.plan.stored, outcome)
+        await runtime.runner.on_settled(
+            tool, context, arguments, request.plan and request.plan.stored, outcome
+        )
 
     try:
         await limited(runtime, tool.timeout, tell())

@@ -27,13 +27,15 @@ def context_of(proposal: Proposal, key: str = "", principal: Principal | None = 
 
 
 async def authorize(
-    tool: Tool, proposal: Proposal, verdicts: Verdicts, principal: Principal | None = None
+    runtime: Runtime, tool: Tool, proposal: Proposal, verdicts: Verdicts, principal: Principal | None = None
 ) -> Arguments:
     verdicts["schema"] = "refused"
     arguments = tool.parse(proposal.arguments)
     verdicts.update(schema="passed", authorization="refused")
     try:
-        is_allowed = await tool.authorize(context_of(proposal, principal=principal), arguments)
+        is_allowed = await runtime.runner.authorize(
+            tool, context_of(proposal, principal=principal), arguments
+        )
     except HandOff:
         raise
     except Rejected as rejection:
@@ -48,12 +50,12 @@ async def authorize(
 
 
 async def admit(
-    tool: Tool, proposal: Proposal, verdicts: Verdicts, principal: Principal | None = None
+    runtime: Runtime, tool: Tool, proposal: Proposal, verdicts: Verdicts, principal: Principal | None = None
 ) -> Arguments:
     """Business rules come last, so that their errors never describe somebody else's record."""
-    arguments = await authorize(tool, proposal, verdicts, principal)
+    arguments = await authorize(runtime, tool, proposal, verdicts, principal)
     verdicts["rules"] = "refused"
-    await tool.check(context_of(proposal, principal=principal), arguments)
+    await runtime.runner.check(tool, context_of(proposal, principal=principal), arguments)
     verdicts["rules"] = "passed"
     return arguments
 

@@ -27,7 +27,7 @@ async def _prepare(run: Execution) -> Answer | CallOutcome:
     tool = run.runnable_tool()
     if blocker := await runtime.database.read(ledger.peek_blocker, proposal.lock):
         # A plan made now would rest on records that are about to change, and could not warn of a repeat.
-        await limited(runtime, tool.timeout, authorize(tool, proposal, run.verdicts))
+        await limited(runtime, tool.timeout, authorize(runtime, tool, proposal, run.verdicts))
         await wait_until_free(runtime, proposal, Survey(False, blocker))
     async with leases.slot(runtime, proposal.address.agent, tool) as slot:
         plan = await limited(runtime, tool.timeout, _plan(run, tool), slot)
@@ -38,7 +38,8 @@ async def _prepare(run: Execution) -> Answer | CallOutcome:
 
 
 async def _plan(run: Execution, tool: Tool) -> Plan:
-    return await tool.prepare(context_of(run.proposal), await admit(tool, run.proposal, run.verdicts))
+    arguments = await admit(run.runtime, tool, run.proposal, run.verdicts)
+    return await run.runtime.runner.prepare(tool, context_of(run.proposal), arguments)
 
 
 def awaiting(card: Card) -> CallOutcome:

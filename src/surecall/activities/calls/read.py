@@ -29,7 +29,8 @@ async def _read(run: Execution) -> Answer:
     tool = run.runnable_tool()
 
     async def guarded() -> object:
-        return await tool.run(context_of(run.proposal), await admit(tool, run.proposal, run.verdicts))
+        arguments = await admit(run.runtime, tool, run.proposal, run.verdicts)
+        return await run.runtime.runner.run(tool, context_of(run.proposal), arguments)
 
     async with leases.slot(run.runtime, run.proposal.address.agent, tool) as slot:
         value = await limited(run.runtime, tool.timeout, guarded(), slot)
@@ -43,7 +44,7 @@ async def _read(run: Execution) -> Answer:
 
 
 async def _turn_page(run: Execution) -> Answer:
-    arguments = await admit(run.runnable_tool(), run.proposal, run.verdicts)
+    arguments = await admit(run.runtime, run.runnable_tool(), run.proposal, run.verdicts)
     page = await run.runtime.database.read(calls.page, run.call.conversation, arguments.values["cursor"])
     if page is None:
         raise Refused(standard_results.UNKNOWN_CURSOR)

@@ -50,7 +50,7 @@ async def retry(runtime: Runtime, tool: Tool | None, entry: Entry, asker: Princi
     with suppress(Refused):  # With no slot free, the write stays as unknown as it was.
         async with leases.slot(runtime, entry.agent, tool) as slot:
             try:
-                await limited(runtime, tool.timeout, _readmit(tool, request, asker, verdicts), slot)
+                await limited(runtime, tool.timeout, _readmit(runtime, tool, request, asker, verdicts), slot)
             except (Refused, Rejected, ToolFault) as refusal:
                 # A rule may refuse just because the first attempt did land, so this settles nothing.
                 await _audit(
@@ -63,10 +63,12 @@ async def retry(runtime: Runtime, tool: Tool | None, entry: Entry, asker: Princi
     return entry
 
 
-async def _readmit(tool: Tool, request: WriteRequest, asker: Principal | None, verdicts: Verdicts) -> None:
-    await admit(tool, request.proposal, verdicts, request.principal)
+async def _readmit(
+    runtime: Runtime, tool: Tool, request: WriteRequest, asker: Principal | None, verdicts: Verdicts
+) -> None:
+    await admit(runtime, tool, request.proposal, verdicts, request.principal)
     if asker not in (None, request.principal):
-        await admit(tool, request.proposal, verdicts, asker)
+        await admit(runtime, tool, request.proposal, verdicts, asker)
 
 
 async def _attempt(
@@ -87,7 +89,7 @@ async def reconcile(runtime: Runtime, tool: Tool | None, entry: Entry) -> Entry:
         return entry
     was_running = await runtime.database.read(ledger.is_running, entry.key)
     try:
-        found = await limited(runtime, tool.timeout, _ask(tool, write_outcome.request_of(entry)))
+        found = await limited(runtime, tool.timeout, _ask(runtime, tool, write_outcome.request_of(entry)))
     except (ToolFault, Rejected) as fault:
         await _audit(runtime, entry, "RECONCILE_FAILED", {"cause": cause_of(fault)})
         return entry
@@ -107,7 +109,7 @@ async def reconcile(runtime: Runtime, tool: Tool | None, entry: Entry) -> Entry:
     )
 
 
-async def _ask(tool: Tool, request: WriteRequest) -> object:
+async def _ask(runtime: Runtime, tool: Tool, request: WriteRequest) -> object:
     LANE.set("recover")
     proposal = request.proposal
     context, arguments = (
@@ -115,7 +117,7 @@ async def _ask(tool: Tool, request: WriteRequest) -> object:
         tool.restore(proposal.arguments),
     )
     try:
-        return await tool.reconcile(context, arguments, request.plan and request.plan.stored)
+        return await runtime.runner.reconcile(tool, context, arguments, request.plan and request.plan.stored)
     except NotApplied as proof:
         return proof
 

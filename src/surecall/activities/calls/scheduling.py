@@ -22,6 +22,7 @@ from surecall.store.database import Tx
 from surecall.store.sealed import Answer, Proposal
 from surecall.tools import READ_MORE, Agent, Tool
 from surecall.tools.likeness import Likeness
+from surecall.tools.runner import ToolRunner
 from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
 
 _SHOWN_CHARACTERS = 240
@@ -38,7 +39,12 @@ class Candidate:
 
 
 def screen(
-    agent: Agent, proposals: Sequence[Proposal], mode: Mode, barred: Sequence[str], calls_left: float
+    runner: ToolRunner,
+    agent: Agent,
+    proposals: Sequence[Proposal],
+    mode: Mode,
+    barred: Sequence[str],
+    calls_left: float,
 ) -> list[Candidate]:
     """Refuse what can be refused without running anything. Gemini's own obedience is not relied on."""
     room = int(min(calls_left, MAX_CALLS_IN_RESPONSE))
@@ -62,21 +68,21 @@ def screen(
         elif turned_away.intersection(tool.after):
             candidate.refusal = standard_results.PREREQUISITE_FAILED
         else:
-            _identify(candidate, tool)
+            _identify(runner, candidate, tool)
             if not candidate.refusal and candidate.proposal.fingerprint in barred:
                 candidate.refusal = standard_results.barred(tool.name)
         candidates.append(candidate)
     return candidates
 
 
-def _identify(candidate: Candidate, tool: Tool) -> None:
+def _identify(runner: ToolRunner, candidate: Candidate, tool: Tool) -> None:
     proposal = candidate.proposal
     try:
         arguments = tool.parse(proposal.arguments)
         context = context_of(proposal)
-        identity = {"digest": arguments.digest, "resource": tool.resource(context, arguments)}
+        identity = {"digest": arguments.digest, "resource": runner.resource(tool, context, arguments)}
         if tool.effect != "read":
-            business_key = tool.intent(context, arguments)
+            business_key = runner.intent(tool, context, arguments)
             candidate.intents = _intents(tool, proposal, arguments.digest, business_key)
             if business_key is not None:
                 identity["shared_intent"] = idempotency.business_intent(

@@ -13,6 +13,8 @@ _SMALL_TEXT = 20_000
 
 
 async def shape(shaper: Shaper, value: object) -> Shaped:
+    if isinstance(value, Shaped):
+        return value
     seed = secrets.token_hex(16)
     # A large result takes seconds, a view is the application's code, and heartbeats must go on meanwhile.
     is_slow = shaper.runs_view or not _is_small(value)

@@ -60,7 +60,7 @@ class Execution:
         return tool
 
     def again(self, code: str) -> Exception:
-        return try_again(code, self.retry.delay(self.tries))
+        return try_again(code, self.runtime.runner.delay(self.retry, self.tries))
 
     async def answer(self, result: Result, card_state: CardState = CardState.BLOCKED) -> Answer:
         answer = await self.runtime.database.write(self.answering.give, result, card_state)

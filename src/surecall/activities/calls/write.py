@@ -100,7 +100,7 @@ async def look(run: Execution, proposal: Proposal, principal: Principal) -> Entr
     if entry.request is None or entry.request.principal.user != proposal.principal.user:
         # Somebody else's business key: even that it exists is only for those who may make the call.
         tool = run.runnable_tool()
-        await limited(runtime, tool.timeout, authorize(tool, proposal, run.verdicts, principal))
+        await limited(runtime, tool.timeout, authorize(runtime, tool, proposal, run.verdicts, principal))
     if _may_be_another_write(entry, proposal, run.tool):
         raise Refused(standard_results.KEY_TAKEN, detail={"conflicts_with": entry.key})
     async for _ in leases.pauses(float("inf")):  # An attempt holds its lease only until its timeout.
@@ -154,12 +154,12 @@ async def wait_until_free(runtime: Runtime, proposal: Proposal, survey: Survey) 
 async def _recheck(run: Execution, tool: Tool, request: WriteRequest) -> None:
     proposal, principal = request.proposal, request.principal
     if request.plan is None:
-        await admit(tool, proposal, run.verdicts)
+        await admit(run.runtime, tool, proposal, run.verdicts)
         return
     stale = standard_results.CARD_CLOSED[CardState.STALE]
     try:
-        arguments = await admit(tool, proposal, run.verdicts, principal)
-        plan = await tool.prepare(context_of(proposal, principal=principal), arguments)
+        arguments = await admit(run.runtime, tool, proposal, run.verdicts, principal)
+        plan = await run.runtime.runner.prepare(tool, context_of(proposal, principal=principal), arguments)
     except Rejected as rejection:
         if run.verdicts.get("authorization") == "refused":
             raise Refused(standard_results.denied("action"), CardState.DENIED) from None

@@ -20,6 +20,7 @@ from surecall.store.sealed import Answer
 from surecall.store.write_transactions import Attempt, Extras
 from surecall.tools import Tool
 from surecall.tools.invocation import GATE, LANE, TOO_LATE, StartingGate
+from surecall.tools.runner import ToolRunner
 
 T = TypeVar("T")
 Recorded = tuple[Entry, Answer | None]
@@ -53,7 +54,7 @@ async def call_and_record(
     timeout = tool.timeout.total_seconds()
     # Past its claim's first lease, others may have been told that the write will never land.
     gate = StartingGate(min(time.monotonic() + timeout, attempt.claimed + LEASE.total_seconds()))
-    body = runtime.in_background(_call(tool, attempt.entry, gate, undone))
+    body = runtime.in_background(_call(runtime.runner, tool, attempt.entry, gate, undone))
     if slot:
         slot.outlived_by = body
     with renewing(runtime, ledger.renew, attempt.entry):
@@ -74,17 +75,17 @@ async def call_and_record(
             runtime.in_background(_listen_on(runtime, tool, attempt, body))
 
 
-async def _call(tool: Tool, claimed: Entry, gate: StartingGate, undone: object) -> object:
+async def _call(runner: ToolRunner, tool: Tool, claimed: Entry, gate: StartingGate, undone: object) -> object:
     GATE.set(gate)
     LANE.set("write")
     request = write_outcome.request_of(claimed)
     context = context_of(request.proposal, claimed.key, request.principal)
     if request.plan:
-        return await tool.commit(context, request.plan.stored)
+        return await runner.commit(tool, context, request.plan.stored)
     arguments = tool.restore(request.proposal.arguments)
-    return await (
-        tool.compensate(context, arguments, undone) if request.undoes else tool.run(context, arguments)
-    )
+    if request.undoes:
+        return await runner.compensate(tool, context, arguments, undone)
+    return await runner.run(tool, context, arguments)
 
 
 async def _listen_on(runtime: Runtime, tool: Tool, attempt: Attempt, body: "asyncio.Task[object]") -> None:

@@ -221,7 +221,7 @@ class Round:
                 self.overall.calls_left(state.standing.spent),
             )
             draft.candidates = scheduling.screen(
-                self.agent, proposals, state.mode, state.progress.barred, left
+                self.runtime.runner, self.agent, proposals, state.mode, state.progress.barred, left
             )
             draft.change(text=delivery.text or None)
         else:

@@ -24,12 +24,13 @@ from surecall.cli.dev.terminal import Terminal
 from surecall.cli.dev.web import Web
 from surecall.client import Client
 from surecall.devserver.processes import LOOPBACK, is_free
+from surecall.devserver.standin import GeminiStandIn
+from surecall.devserver.temporal import TemporalServer
 from surecall.gemini import environment
 from surecall.server.codec import codec_app, listening
 from surecall.settings import Settings
 from surecall.store import schema
 from surecall.store.database import Database
-from surecall.testing import GeminiStandIn, TemporalServer
 from surecall.worker import App, serving
 from surecall.worker.shutdown import exit_within
 
