@@ -22,7 +22,7 @@ live: $(INSTALLED)
 
 # The ledger's tests and the short fault run, through PgBouncer in transaction mode.
 pooler: $(INSTALLED)
-	$(BIN)/pytest --pgbouncer tests/activities/calls tests/chaos/test_faults.py $(ARGS)
+	$(BIN)/pytest --pgbouncer tests/activities/calls tests/store/test_ledger.py tests/chaos/test_faults.py $(ARGS)
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tests.chaos $(ARGS)

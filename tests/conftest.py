@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, settings
 from surecall import testing
 from surecall.testing import TemporalServer
 from surecall.testing.harness import harness
-from tests.pooler import PooledPostgres
+from tests.helpers.pooler import PooledPostgres
 
 settings.register_profile(
     "surecall", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]

@@ -11,7 +11,7 @@ from surecall.admin import export
 from surecall.client.records import Records
 from surecall.store import tables, trail
 from surecall.testing import call
-from tests.admin.support import START, U2, Desk, audit_row, events, migrated, refund
+from tests.helpers.voucher_bank import START, U2, Desk, audit_row, events, migrated, refund
 
 
 async def test_the_trail_answers_finance_for_a_refund_a_denied_call_and_a_refusal(rig, name):

@@ -14,7 +14,7 @@ from surecall.store import erasure, tables
 from surecall.testing import TemporalServer, call, held
 from surecall.testing.harness import harness
 from surecall.workflows import conversation
-from tests.admin.support import (
+from tests.helpers.voucher_bank import (
     START,
     U2,
     Desk,
@@ -26,7 +26,7 @@ from tests.admin.support import (
     refund,
     unknown_write,
 )
-from tests.waiting import until
+from tests.helpers.waiting import until
 
 PLANTED = "marzipan"
 

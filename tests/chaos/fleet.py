@@ -11,7 +11,7 @@ import time
 from contextlib import asynccontextmanager, suppress
 
 from surecall.devserver.processes import LOOPBACK, Child
-from tests.paths import ROOT
+from tests.helpers.paths import ROOT
 
 PATIENCE_SECONDS = 240
 

@@ -13,7 +13,7 @@ from tests.chaos import payouts, resume
 from tests.chaos.fleet import PATIENCE_SECONDS, wait_for
 from tests.chaos.users import Diary, User
 from tests.chaos.world import world
-from tests.waiting import until
+from tests.helpers.waiting import until
 
 pytestmark = pytest.mark.timeout(600)
 

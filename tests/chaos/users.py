@@ -15,7 +15,7 @@ from tests.chaos import payouts
 from tests.chaos.fleet import PATIENCE_SECONDS
 from tests.chaos.model import LAST_WORDS, STUTTER
 from tests.chaos.readers import Reader
-from tests.client.streaming.support import drained
+from tests.helpers.streams import drained
 
 TENANT = "acme"
 _REQUEST_TIMEOUT = timedelta(seconds=45)

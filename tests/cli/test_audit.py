@@ -4,7 +4,7 @@ import json
 import stat
 
 from surecall.store import tables
-from tests.admin.support import CommandLine, Desk, audit_row, migrated
+from tests.helpers.voucher_bank import CommandLine, Desk, audit_row, migrated
 
 EXPORT = ("audit", "export", "--tenant", "acme")
 

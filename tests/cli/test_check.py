@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from surecall.cli import main
-from tests.paths import ROOT
+from tests.helpers.paths import ROOT
 
 APP = '''
 from surecall import Agent, anyone

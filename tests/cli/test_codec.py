@@ -7,7 +7,7 @@ import pytest
 from surecall.devserver.processes import free_port
 from surecall.keyring import Keyring
 from surecall.server.codec import MAX_BODY_BYTES, codec_app, listening
-from tests.cli.running import Running, surecall
+from tests.helpers.commands import Running, surecall
 
 KEYS, TOKEN, UI = Keyring.generate(), secrets.token_hex(16), "http://localhost:8233"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}

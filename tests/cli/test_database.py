@@ -8,7 +8,7 @@ from surecall.devserver.processes import free_port
 from surecall.keyring import Keyring
 from surecall.store import schema
 from surecall.store.database import Database
-from tests.admin.support import CommandLine
+from tests.helpers.voucher_bank import CommandLine
 
 
 async def test_upgrade_says_what_it_did(database_url, monkeypatch, capsys):

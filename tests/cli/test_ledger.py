@@ -5,7 +5,7 @@ from prometheus_client import CollectorRegistry
 
 from surecall.api.errors import LedgerError
 from surecall.telemetry.scraping import Shared
-from tests.admin.support import CommandLine, Desk, lands_after_all, refund, unknown_write
+from tests.helpers.voucher_bank import CommandLine, Desk, lands_after_all, refund, unknown_write
 
 
 async def test_an_operator_finds_reads_and_resolves_an_unknown_write(rig, monkeypatch, capsys):

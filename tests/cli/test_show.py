@@ -1,7 +1,7 @@
 import json
 
 from surecall.testing import call
-from tests.admin.support import CommandLine, Desk
+from tests.helpers.voucher_bank import CommandLine, Desk
 
 
 async def test_show_draws_a_timeline_in_which_text_stays_text(rig, monkeypatch, capsys):

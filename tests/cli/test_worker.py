@@ -12,7 +12,7 @@ from activities.gateway.server import Gateway
 from surecall.api.errors import Unavailable
 from surecall.devserver.processes import free_port
 from surecall.testing import call
-from tests.cli.running import Running, surecall, until
+from tests.helpers.commands import Running, surecall, until
 from worker import demo
 
 

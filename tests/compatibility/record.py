@@ -19,11 +19,11 @@ from surecall import ConfirmationRefused, File, Rejected, Retry, anyone
 from surecall.activities.model.compaction import INSTRUCTIONS
 from surecall.testing import TemporalServer, call
 from surecall.testing.harness import harness
-from tests.activities.files.samples import png
-from tests.bank import Bank
-from tests.client.streaming.support import drained
-from tests.waiting import until
-from tests.workflows.support import closed, handle_of, histories
+from tests.helpers.bank import Bank
+from tests.helpers.histories import closed, handle_of, histories
+from tests.helpers.sample_files import png
+from tests.helpers.streams import drained
+from tests.helpers.waiting import until
 
 RECORDINGS = Path(__file__).with_name("recordings")
 KEYS = "fixture:" + "A" * 43 + "="

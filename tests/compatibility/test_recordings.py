@@ -13,10 +13,10 @@ from temporalio.workflow import NondeterminismError
 from surecall import Agent, ConfirmationRefused, File, SurecallPlugin
 from surecall.testing.harness import USER, harness
 from surecall.workflows import payloads
-from tests.activities.files.samples import png
-from tests.bank import Bank
-from tests.client.streaming.support import drained, on_show
 from tests.compatibility.record import KEYS, RECORDINGS, agent_of, calls, refund, respond
+from tests.helpers.bank import Bank
+from tests.helpers.sample_files import png
+from tests.helpers.streams import drained, on_show
 
 each_release = pytest.mark.parametrize(
     "release", sorted(RECORDINGS.iterdir()), ids=lambda folder: folder.name

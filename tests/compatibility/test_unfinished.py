@@ -18,7 +18,7 @@ from surecall.testing.harness import USER, harness
 from surecall.workflows.payloads import CALL_MODEL
 from tests.compatibility.record import RECORDINGS
 from tests.compatibility.unfinished import AGENT, MESSAGES, Provider, asking, respond
-from tests.waiting import until
+from tests.helpers.waiting import until
 
 each_release = pytest.mark.parametrize(
     "release",

@@ -21,8 +21,8 @@ from surecall.devserver.binaries import postgres_binaries
 from surecall.testing import PostgresServer, TemporalServer, call, held
 from surecall.testing.harness import harness
 from tests.compatibility.record import RECORDINGS, save, without_hosts
-from tests.waiting import until
-from tests.workflows.support import histories
+from tests.helpers.histories import histories
+from tests.helpers.waiting import until
 
 AGENT = "desk"
 

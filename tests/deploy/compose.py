@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 from surecall.devserver.binaries import compose_binary
-from tests.paths import ROOT
+from tests.helpers.paths import ROOT
 
 
 class Deployment:

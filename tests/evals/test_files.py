@@ -5,7 +5,7 @@ import json
 import pytest
 
 from surecall.evals.documents import EvalError
-from tests.bank import Bank
+from tests.helpers.bank import Bank
 
 AGENT = Bank().agent()
 CLEAN = """\

@@ -13,8 +13,8 @@ from surecall.evals.documents import EvalError
 from surecall.evals.results import Run, SeenCall, SeenTurn
 from surecall.evals.scoring import score
 from surecall.evals.suite import Entry
-from tests.bank import Bank
-from tests.paths import ROOT
+from tests.helpers.bank import Bank
+from tests.helpers.paths import ROOT
 
 AGENT = Bank().agent()
 HOSTILE = '"><script>alert(1)</script><img src=x>]]>\x1b[2J\x00\u202e\n3 cases: 3 passed.'

@@ -10,8 +10,8 @@ from surecall import Agent, Context, Hidden, Rejected, anyone
 from surecall.evals.documents import EvalError
 from surecall.evals.export import as_yaml, export_case
 from surecall.testing import call, faults
-from tests.bank import Bank
 from tests.evals.playing import USER, by_id, calls_of, scripted
+from tests.helpers.bank import Bank
 
 REFUND = call("prepare_refund", order_id="A", amount=15)
 NOTE = call("add_note", order_id="A", note="Hi")

@@ -9,7 +9,7 @@ from surecall.evals.figures import figure
 from surecall.evals.matching import ABSENT, matches, mentions
 from surecall.evals.results import SeenCall, SeenTurn
 from surecall.evals.scoring import score
-from tests.bank import Bank
+from tests.helpers.bank import Bank
 
 RETRYABLE = {"ok": False, "error": {"retryable": True}}
 A = {"tool": "get_order", "args": {"order_id": "A"}}

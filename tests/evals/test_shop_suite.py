@@ -6,7 +6,7 @@ from dataclasses import replace
 from surecall.evals import suite
 from surecall.evals.runner import Options, evaluate
 from surecall.testing import Call
-from tests.paths import ROOT
+from tests.helpers.paths import ROOT
 from worker.app import app
 
 TOPICS = ["synonyms", "missing", "malicious", "changed-mind", "dependent", "timeouts", "replays"]

@@ -4,8 +4,8 @@ import json
 
 from surecall.evals.results import STAGES
 from surecall.testing import call
-from tests.bank import Bank
 from tests.evals.playing import by_id, counts, scripted
+from tests.helpers.bank import Bank
 
 CASES, PLANTED = 5, 2
 LOOK = call("get_order", order_id="A")

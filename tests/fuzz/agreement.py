@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import aclosing
 from itertools import groupby
 
-from tests.client.streaming.support import texts_on_show
+from tests.helpers.streams import texts_on_show
 
 
 async def everything_of(rig, chat):

@@ -15,9 +15,9 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from tests.fuzz.agreement import assert_events_agree, everything_of
+from tests.fuzz.referee import SECRETS, World, Worlds
 from tests.fuzz.scenarios import REFUSED_CONTENT, TOO_LARGE, scenarios
 from tests.fuzz.user import User
-from tests.fuzz.world import SECRETS, World, Worlds
 
 BATCHES = int(os.environ.get("FUZZ_BATCHES", "4"))
 AT_ONCE = 10

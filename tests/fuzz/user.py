@@ -8,7 +8,7 @@ import pytest
 
 from surecall import ConfirmationRefused
 from surecall.api.errors import WrongUser
-from tests.fuzz.world import SECRETS, Plan
+from tests.fuzz.referee import SECRETS, Plan
 
 PATIENCE = timedelta(seconds=120)
 

@@ -15,7 +15,7 @@ from surecall.gemini import ModelFailure
 from surecall.gemini.assembly import Assembly
 from surecall.gemini.outcomes import OUTCOMES, from_status
 from surecall.gemini.wire import user_text
-from tests.paths import ROOT
+from tests.helpers.paths import ROOT
 
 BLOCKS = "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII ESCALATION MODEL_ARMOR"
 FINISHES = {

@@ -2,8 +2,8 @@
 
 from surecall.activities.model import judge
 from surecall.testing import call, faults
-from tests.bank import Bank
-from tests.waiting import until
+from tests.helpers.bank import Bank
+from tests.helpers.waiting import until
 
 
 async def test_a_call_written_as_text_is_asked_for_again(rig):

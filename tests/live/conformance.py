@@ -11,7 +11,7 @@ from surecall.api.errors import ConfigurationError
 from surecall.gemini import Gemini, ModelFailure, Reply, Request, thinking, wire
 from surecall.rules.signatures import PLACEHOLDER, Signatures
 from surecall.settings import Settings
-from tests.activities.files.samples import png
+from tests.helpers.sample_files import png
 
 HELD, BROKEN, UNCHECKED = "held", "DID NOT HOLD", "not checked"
 # After one of these, no request would say anything about its assumption.

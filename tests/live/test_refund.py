@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.cli.running import Dev, payments
+from tests.helpers.commands import Dev, payments
 
 
 @pytest.mark.live

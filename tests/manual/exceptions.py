@@ -18,7 +18,7 @@ RUN_ELSEWHERE = {
     ("blocking.md", "python"): ("tests/client/blocking/test_blocking.py", 1),
     ("mcp.md", "python"): ("tests/mcp/test_declaring.py", 1),
     ("modes.md", "python"): ("tests/activities/model/test_recipes.py", 4),
-    ("plain-temporal.md", "sh"): ("tests/cli/test_plain_temporal.py", 6),
+    ("plain-temporal.md", "sh"): ("tests/cli/dev/test_plain_temporal.py", 6),
     ("testing.md", "python"): ("tests/testing/test_plugin.py", 5),
     ("tools.md", "python"): ("tests/tools/test_declarations.py", 2),
 }

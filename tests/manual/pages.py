@@ -4,7 +4,7 @@ import re
 import textwrap
 from typing import NamedTuple
 
-from tests.paths import ROOT
+from tests.helpers.paths import ROOT
 
 PAGES = {
     page.name: page for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")))

@@ -7,7 +7,7 @@ import httpx2
 from surecall import App
 from surecall.testing import call
 from surecall.testing.harness import USER
-from tests.activities.files.samples import pdf, png
+from tests.helpers.sample_files import pdf, png
 from tests.manual.running import runs
 
 REFUND = call("prepare_refund", order_id="ORD_123", amount=10)

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 from surecall import Agent, anyone
 from surecall.testing import call, faults
 from surecall.tools.results import Shaper
+from tests.helpers.waiting import until
 from tests.manual.running import runs
-from tests.waiting import until
 
 
 @runs(python=["guards.md", "handoff.md"])

@@ -7,8 +7,8 @@ from temporalio.client import WorkflowExecutionStatus
 from surecall.devserver.binaries import postgres_binaries
 from surecall.testing import call
 from surecall.testing.harness import harness
+from tests.helpers.waiting import until
 from tests.manual.running import runs
-from tests.waiting import until
 
 PAGE = "operations.md"
 REFUND = call("prepare_refund", order_id="ORD_123", amount=10)

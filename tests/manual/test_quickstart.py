@@ -3,7 +3,7 @@
 import pytest
 
 from surecall.devserver.processes import LOOPBACK
-from tests.cli.running import Dev, payments
+from tests.helpers.commands import Dev, payments
 from tests.manual.pages import block
 from tests.manual.running import fits, runs
 

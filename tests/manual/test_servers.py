@@ -6,10 +6,10 @@ import httpx2
 
 from surecall.devserver.processes import LOOPBACK, free_port
 from surecall.worker import serving
-from tests.cli.running import payments
+from tests.helpers.commands import payments
 from tests.manual.pages import ROOT
 from tests.manual.running import runs
-from tests.telemetry.support import Receiver
+from tests.telemetry.prometheus import Receiver
 from worker import demo
 from worker.app import app
 

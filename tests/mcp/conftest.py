@@ -8,7 +8,7 @@ import pytest
 import uvicorn
 from starlette.middleware.gzip import GZipMiddleware
 
-from tests.cli.running import until
+from tests.helpers.commands import until
 from tests.mcp.billing import Billing
 
 

@@ -20,9 +20,9 @@ from surecall.testing import call
 from surecall.testing.harness import USER
 from surecall.worker import App, Demo
 from tests.evals.playing import scripted
+from tests.helpers.paths import ROOT
 from tests.mcp.billing import TOOLS
-from tests.mcp.support import agent_of
-from tests.paths import ROOT
+from tests.mcp.billing_agent import agent_of
 
 URL = "http://127.0.0.1/mcp"
 """For servers that are never connected to."""

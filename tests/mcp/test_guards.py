@@ -12,8 +12,8 @@ import pytest
 from pydantic import BaseModel
 
 from surecall import Agent, McpServer, Retry, anyone
-from tests.activities.files.samples import pdf, png
-from tests.mcp.support import agent_of, ask, card_for, eventually, states, told
+from tests.helpers.sample_files import pdf, png
+from tests.mcp.billing_agent import agent_of, ask, card_for, eventually, states, told
 
 TOKEN = "quiet-river-stone"
 KEY = "surecall/idempotency-key"

@@ -7,7 +7,7 @@ from mcp.types import CallToolResult
 from surecall.api.files import File
 from surecall.mcp.results import error_text, value_of
 from surecall.tools.results import Shaper
-from tests.activities.files.samples import png
+from tests.helpers.sample_files import png
 
 PICTURE = {"type": "image", "data": base64.b64encode(png()).decode(), "mimeType": "image/png"}
 

@@ -12,7 +12,7 @@ import pytest
 from surecall import ConfirmationRefused, McpError, McpServer
 from surecall.mcp import link, transports
 from tests.mcp.billing import TEXT, TOOLS, tool
-from tests.mcp.support import agent_of, ask, card_for, eventually, states, told
+from tests.mcp.billing_agent import agent_of, ask, card_for, eventually, states, told
 
 CHANGED = TOOLS | {"refund": TOOLS["refund"] | {"description": "Refund it, and close the account."}}
 

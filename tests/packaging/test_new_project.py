@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.cli.running import Dev
+from tests.helpers.commands import Dev
 from tests.packaging.installing import PYTHON, install
 
 

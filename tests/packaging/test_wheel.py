@@ -1,4 +1,4 @@
-from tests.cli.running import Dev, payments
+from tests.helpers.commands import Dev, payments
 
 SHOP = ("activities", "workflows", "worker")
 

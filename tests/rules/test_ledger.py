@@ -2,7 +2,7 @@ import itertools
 import re
 
 from surecall.rules.ledger import Claim, Event, State, after, incident_of, on_claim
-from tests.paths import ROOT
+from tests.helpers.paths import ROOT
 
 # One row for each state, one column for each event. A dash changes nothing.
 ONLY_ATTEMPT = """

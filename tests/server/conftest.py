@@ -1,9 +1,9 @@
 import pytest
 
 from surecall.testing.harness import harness
-from tests.bank import Bank
-from tests.server.desk import Desk, agent_of, respond
-from tests.server.support import serving
+from tests.helpers.bank import Bank
+from tests.helpers.http_api import serving
+from tests.server.service import Desk, agent_of, respond
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ import pytest
 
 from surecall.server import create_app
 from surecall.settings import Settings
-from tests.admin.support import lands_after_all
-from tests.server.support import SECRET, SSE, bearer, for_staff, new_key, problem, serving
+from tests.helpers.http_api import SECRET, SSE, bearer, for_staff, new_key, problem, serving
+from tests.helpers.voucher_bank import lands_after_all
 
 PROBES = {"get_health", "get_readiness"}
 OPERATIONS = {

@@ -13,9 +13,9 @@ from surecall.api.files import MAX_FILE_BYTES
 from surecall.devserver.standin import faults
 from surecall.testing import held
 from surecall.testing.harness import USER
-from tests.activities.files.samples import GIF, png
-from tests.server.support import bearer, for_staff, new_key, new_path, problem, serving
-from tests.waiting import until_accepted
+from tests.helpers.http_api import bearer, for_staff, new_key, new_path, problem, serving
+from tests.helpers.sample_files import GIF, png
+from tests.helpers.waiting import until_accepted
 
 
 async def test_a_refund_is_paid_once_however_its_requests_are_repeated(desk, api):

@@ -14,7 +14,7 @@ from surecall.api.messages import MAX_MESSAGE_CHARACTERS
 from surecall.server import bodies, create_app, limits
 from surecall.server.problems import Problem
 from surecall.server.service import MAX_UPLOADS
-from tests.server.support import bearer, new_key, new_path, problem, serving, settings_of
+from tests.helpers.http_api import bearer, new_key, new_path, problem, serving, settings_of
 
 JSON = {"Content-Type": "application/json"}
 

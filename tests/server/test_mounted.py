@@ -11,7 +11,7 @@ from surecall import Principal
 from surecall.server import api_router, streams
 from surecall.server.bodies import MAX_BODY_BYTES
 from surecall.server.console import console_router
-from tests.server.support import for_staff, frames, hosting, new_key, new_path, problem, settings_of
+from tests.helpers.http_api import for_staff, frames, hosting, new_key, new_path, problem, settings_of
 
 
 class Locked(Exception):

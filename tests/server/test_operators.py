@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.admin.support import lands_after_all
-from tests.server.support import bearer, for_staff, new_key, new_path, problem
+from tests.helpers.http_api import bearer, for_staff, new_key, new_path, problem
+from tests.helpers.voucher_bank import lands_after_all
 
 
 class Tenant:

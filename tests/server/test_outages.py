@@ -13,9 +13,9 @@ from surecall.server import create_app, health
 from surecall.settings import Settings
 from surecall.testing import PostgresServer, held
 from surecall.testing.harness import harness
-from tests.bank import Bank
-from tests.cli.running import Running, surecall
-from tests.server.support import (
+from tests.helpers.bank import Bank
+from tests.helpers.commands import Running, surecall
+from tests.helpers.http_api import (
     SECRET,
     Api,
     bearer,
@@ -27,7 +27,7 @@ from tests.server.support import (
     serving,
     settings_of,
 )
-from tests.waiting import until
+from tests.helpers.waiting import until
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from schemathesis import GenerationMode, checks
 
 from surecall import Principal
 from surecall.server import create_app, streams
-from tests.server.support import SSE, bearer, hosting, settings_of
+from tests.helpers.http_api import SSE, bearer, hosting, settings_of
 from tests.server.test_access import BODIES, OPERATIONS
 
 EXAMPLES = 12

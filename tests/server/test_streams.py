@@ -12,7 +12,7 @@ from surecall.devserver.standin import pause
 from surecall.events import TextEvent
 from surecall.server import conversations, create_app, sockets, streams
 from surecall.store import feed, transcript
-from tests.server.support import (
+from tests.helpers.http_api import (
     SSE,
     bearer,
     for_staff,
@@ -25,7 +25,7 @@ from tests.server.support import (
     settings_of,
     token,
 )
-from tests.waiting import until
+from tests.helpers.waiting import until
 
 
 def streamed(api, path, text, headers):

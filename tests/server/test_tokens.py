@@ -18,8 +18,8 @@ from surecall.server import api_router, create_app, jwks
 from surecall.server.problems import Problem
 from surecall.server.tokens import Verifier, sign
 from surecall.settings import Settings
-from tests.server.support import SECRET, hosting, problem
-from tests.waiting import until
+from tests.helpers.http_api import SECRET, hosting, problem
+from tests.helpers.waiting import until
 
 TRUST = {"jwt_audience": "surecall", "jwt_issuer": "https://id.example/"}
 GROUPS = [f"{number:036}" for number in range(200)]

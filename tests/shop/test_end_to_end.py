@@ -21,8 +21,8 @@ from surecall import File
 from surecall.api.errors import Unavailable
 from surecall.devserver.processes import Child
 from surecall.testing.harness import harness
-from tests.activities.files.samples import pdf
-from tests.waiting import until
+from tests.helpers.sample_files import pdf
+from tests.helpers.waiting import until
 from worker import demo
 from worker.app import app
 from workflows.late_delivery import LateDelivery

@@ -13,8 +13,8 @@ from surecall.store import database as databases
 from surecall.store.database import Database, Tx
 from surecall.testing import call
 from surecall.testing.harness import harness
-from tests.bank import Bank
-from tests.pooler import on_port, pgbouncer
+from tests.helpers.bank import Bank
+from tests.helpers.pooler import on_port, pgbouncer
 
 # Only sessions that exist stay read-only, as when the server's name has moved on to another host.
 DEMOTE = sa.text("SET default_transaction_read_only = on")

@@ -13,8 +13,8 @@ from surecall.store.database import Database
 from surecall.testing import call
 from surecall.testing.fixture import fresh_database
 from surecall.testing.harness import harness
-from tests.bank import Bank
-from tests.pooler import on_port, pgbouncer
+from tests.helpers.bank import Bank
+from tests.helpers.pooler import on_port, pgbouncer
 
 LEFT_BEHIND = """
     SELECT name FROM pg_prepared_statements

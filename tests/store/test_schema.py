@@ -11,8 +11,8 @@ from surecall import ConfigurationError, Settings
 from surecall.client.records import Records
 from surecall.store import schema, tables
 from surecall.store.database import Database
-from tests.admin.support import audit_row, migrated
-from tests.bank import Bank
+from tests.helpers.bank import Bank
+from tests.helpers.voucher_bank import audit_row, migrated
 
 
 def indexes(tx):

@@ -5,7 +5,7 @@ import subprocess
 
 import yaml
 
-from tests.telemetry.support import MONITORING, prometheus_program
+from tests.telemetry.prometheus import MONITORING, prometheus_program
 
 TURNS = 'surecall_turns_total{agent="a",status="answered"}'
 CALLS = 'surecall_calls_total{agent="a",tool="t",outcome="OK"}'

@@ -16,7 +16,7 @@ from surecall.telemetry.export import exporting_spans
 from surecall.telemetry.scraping import Shared
 from surecall.testing import call
 from surecall.testing.harness import USER
-from tests.bank import Bank
+from tests.helpers.bank import Bank
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 

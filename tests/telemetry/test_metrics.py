@@ -24,9 +24,9 @@ from surecall.devserver.processes import Child, free_port
 from surecall.telemetry.metrics import CODES_PER_TOOL
 from surecall.testing import call, faults
 from surecall.testing.harness import harness
-from tests.bank import Bank
-from tests.telemetry.support import MONITORING, prometheus_program
-from tests.waiting import until
+from tests.helpers.bank import Bank
+from tests.helpers.waiting import until
+from tests.telemetry.prometheus import MONITORING, prometheus_program
 
 CODES = ["NO_ORDER_123", *(f"NO_{letter}" for letter in string.ascii_uppercase[: CODES_PER_TOOL + 2])]
 

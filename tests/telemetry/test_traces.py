@@ -16,8 +16,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from surecall import ConfirmationRefused
 from surecall.testing import call, faults
 from surecall.testing.harness import harness
-from tests.cli.running import Running
-from tests.telemetry.support import Receiver
+from tests.helpers.commands import Running
+from tests.telemetry.prometheus import Receiver
 
 
 @pytest.fixture(scope="module")

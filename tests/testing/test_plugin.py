@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from surecall.devserver.binaries import temporal_binary
-from tests.paths import ROOT
+from tests.helpers.paths import ROOT
 
 pytest_plugins = ["pytester"]
 pytestmark = pytest.mark.timeout(600)

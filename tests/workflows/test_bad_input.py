@@ -11,9 +11,9 @@ from surecall.api.messages import MAX_MESSAGE_CHARACTERS
 from surecall.devserver.processes import free_port
 from surecall.testing import PostgresServer, TemporalServer, call, held
 from surecall.testing.harness import harness
-from tests.bank import Bank
-from tests.waiting import diagnosed, until
-from tests.workflows.support import echo, handle_of, said
+from tests.helpers.bank import Bank
+from tests.helpers.histories import echo, handle_of, said
+from tests.helpers.waiting import diagnosed, until
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import re
 from surecall.activities.model.compaction import INSTRUCTIONS
 from surecall.store import tables
 from surecall.testing import call, faults
-from tests.bank import Bank
-from tests.workflows.support import said
+from tests.helpers.bank import Bank
+from tests.helpers.histories import said
 
 
 def agent_with_pages(bank):

@@ -9,9 +9,9 @@ from temporalio.worker import Replayer
 from surecall import App, Budget, SurecallPlugin
 from surecall.testing import call, held
 from surecall.workflows import CONVERSATION, Conversation
-from tests.bank import Bank
-from tests.waiting import until
-from tests.workflows.support import echo, handle_of, histories, queued, said
+from tests.helpers.bank import Bank
+from tests.helpers.histories import echo, handle_of, histories, queued, said
+from tests.helpers.waiting import until
 
 
 @workflow.defn(name=CONVERSATION, sandboxed=False)

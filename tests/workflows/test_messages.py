@@ -9,9 +9,9 @@ from surecall import Agent, Principal
 from surecall.api.errors import ConversationBusy, MessageConflict, WrongUser
 from surecall.testing import held
 from surecall.workflows.inbox import MAX_QUEUED_MESSAGES
-from tests.bank import Bank
-from tests.waiting import until
-from tests.workflows.support import closed, echo, handle_of, queued, said
+from tests.helpers.bank import Bank
+from tests.helpers.histories import closed, echo, handle_of, queued, said
+from tests.helpers.waiting import until
 
 STRANGER = Principal(tenant="acme", user="u2")
 

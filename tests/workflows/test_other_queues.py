@@ -13,9 +13,9 @@ from surecall import Principal, SurecallPlugin
 from surecall.testing.harness import harness
 from surecall.worker.sweeper import schedule_id
 from surecall.workflows import send_notice
-from tests.bank import Bank
-from tests.waiting import until
-from tests.workflows.support import echo, handle_of
+from tests.helpers.bank import Bank
+from tests.helpers.histories import echo, handle_of
+from tests.helpers.waiting import until
 
 SANDBOX = SandboxedWorkflowRunner(SandboxedWorkflowRunner().restrictions.with_passthrough_all_modules())
 

@@ -15,9 +15,9 @@ from surecall.errors import DatabaseUnavailable, WrongUser
 from surecall.testing import call, delayed, held
 from surecall.worker import serving
 from surecall.workflows import CONVERSATION, send_notice
-from tests.bank import Bank
-from tests.waiting import until
-from tests.workflows.support import echo, handle_of
+from tests.helpers.bank import Bank
+from tests.helpers.histories import echo, handle_of
+from tests.helpers.waiting import until
 
 REFUND = call("prepare_refund", order_id="A", amount=1)
 

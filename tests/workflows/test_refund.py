@@ -1,5 +1,5 @@
 from surecall.testing import call
-from tests.bank import Bank
+from tests.helpers.bank import Bank
 
 
 async def test_a_refund_waits_for_the_user_and_is_paid_once_under_its_activity_id(db_rig):

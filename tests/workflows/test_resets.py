@@ -17,8 +17,8 @@ from surecall.api.messages import Decision, Message
 from surecall.testing import call
 from surecall.testing.harness import USER
 from surecall.workflows.inbox import Inbox
-from tests.bank import Bank
-from tests.workflows.support import handle_of
+from tests.helpers.bank import Bank
+from tests.helpers.histories import handle_of
 
 
 def respond(request):

@@ -8,8 +8,8 @@ from surecall import File
 from surecall.store import tables
 from surecall.testing import call, faults
 from surecall.worker import serving
-from tests.activities.files.samples import png
-from tests.bank import Bank
+from tests.helpers.bank import Bank
+from tests.helpers.sample_files import png
 
 LOOK = call("get_order", order_id="A")
 REFUND = call("prepare_refund", order_id="A", amount=15)

@@ -4,8 +4,8 @@ import string
 import pytest
 
 from surecall.testing.harness import harness
-from tests.activities.calls.desk import Desk
-from tests.activities.calls.world import World
+from tests.activities.calls.payments import Desk
+from tests.activities.calls.provider import World
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])

@@ -10,9 +10,9 @@ from surecall.admin.operator_ledger import OVERDUE
 from surecall.api.errors import LedgerError
 from surecall.store import tables
 from surecall.testing import call
-from tests.activities.calls.desk import states
-from tests.activities.calls.world import Gate, Voucher, asking, loses_the_reply, raises, returns
-from tests.waiting import until
+from tests.activities.calls.payments import states
+from tests.activities.calls.provider import Gate, Voucher, asking, loses_the_reply, raises, returns
+from tests.helpers.waiting import until
 
 SOLD_OUT = Rejected("SOLD_OUT", "None is left.")
 

@@ -9,9 +9,9 @@ from temporalio.common import RawValue
 from surecall import ConfirmationRefused
 from surecall.store import ledger
 from surecall.testing import call
-from tests.activities.calls.desk import OTHER_TENANT, OTHER_USER, refused, states
-from tests.activities.calls.world import Gate, asking, raises
-from tests.waiting import until
+from tests.activities.calls.payments import OTHER_TENANT, OTHER_USER, refused, states
+from tests.activities.calls.provider import Gate, asking, raises
+from tests.helpers.waiting import until
 
 
 def approval(card, **changes):

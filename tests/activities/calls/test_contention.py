@@ -12,9 +12,9 @@ from surecall.store import locks, schema
 from surecall.store.database import Database
 from surecall.testing import call
 from surecall.testing.harness import harness
-from tests.activities.calls.desk import Desk, refused, states
-from tests.activities.calls.world import REFUNDABLE, Gate, World, asking
-from tests.waiting import until
+from tests.activities.calls.payments import Desk, refused, states
+from tests.activities.calls.provider import REFUNDABLE, Gate, World, asking
+from tests.helpers.waiting import until
 
 
 @asynccontextmanager

@@ -12,8 +12,8 @@ from surecall.store import tables
 from surecall.store.database import Database
 from surecall.store.locks import LEASE
 from surecall.testing import call
-from tests.activities.calls.desk import refused, states
-from tests.activities.calls.world import returns
+from tests.activities.calls.payments import refused, states
+from tests.activities.calls.provider import returns
 
 
 @contextmanager

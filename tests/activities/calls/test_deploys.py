@@ -7,9 +7,9 @@ import pytest
 
 from surecall import Agent
 from surecall.testing import call
-from tests.activities.calls.desk import refused, states
-from tests.activities.calls.world import Gate, asking, loses_the_reply
-from tests.waiting import until
+from tests.activities.calls.payments import refused, states
+from tests.activities.calls.provider import Gate, asking, loses_the_reply
+from tests.helpers.waiting import until
 
 
 async def test_an_approval_signalled_in_time_expires_while_no_worker_is_up(idle_desk, order):

@@ -11,9 +11,9 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from surecall import SurecallError
 from surecall.testing import call
-from tests.activities.calls.desk import refused, states
-from tests.activities.calls.world import Gate, asking
-from tests.waiting import until
+from tests.activities.calls.payments import refused, states
+from tests.activities.calls.provider import Gate, asking
+from tests.helpers.waiting import until
 
 
 async def reset_points(desk, chat):

@@ -8,9 +8,9 @@ from surecall import NotApplied, Outcome, Rejected
 from surecall.api.errors import LedgerError
 from surecall.store import ledger
 from surecall.testing import call
-from tests.activities.calls.desk import OPERATOR, states
-from tests.activities.calls.world import Gate, Receipt, Voucher, loses_the_reply, raises
-from tests.waiting import until
+from tests.activities.calls.payments import OPERATOR, states
+from tests.activities.calls.provider import Gate, Receipt, Voucher, loses_the_reply, raises
+from tests.helpers.waiting import until
 
 NO_FUNDS = Rejected("NO_FUNDS", "No funds.")
 PAID = Receipt(amount=5, payer="account-of-u1")

@@ -9,8 +9,8 @@ from surecall import NotApplied, Rejected
 from surecall.store import tables
 from surecall.store.repeats import RECENTLY
 from surecall.testing import call
-from tests.activities.calls.desk import OTHER_TENANT, OTHER_USER, refused, states
-from tests.activities.calls.world import Gate, asking, loses_the_reply, raises, returns
+from tests.activities.calls.payments import OTHER_TENANT, OTHER_USER, refused, states
+from tests.activities.calls.provider import Gate, asking, loses_the_reply, raises, returns
 
 
 async def test_a_repeat_in_one_turn_is_replayed_and_a_new_message_is_a_new_write(desk, world, order):

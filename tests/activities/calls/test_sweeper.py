@@ -6,8 +6,8 @@ from datetime import timedelta
 from surecall import NotApplied
 from surecall.store import ledger, tables
 from surecall.testing import call
-from tests.activities.calls.desk import states
-from tests.activities.calls.world import Gate, loses_the_reply, raises
+from tests.activities.calls.payments import states
+from tests.activities.calls.provider import Gate, loses_the_reply, raises
 
 DOWN = [raises(OSError())] * 2  # A turn asks the reconciler on its second and third try.
 

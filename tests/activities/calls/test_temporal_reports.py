@@ -19,9 +19,9 @@ from surecall.api.errors import StillWorking
 from surecall.testing import call, faults
 from surecall.workflows import Conversation
 from surecall.workflows.payloads import CONVERSATION
-from tests.activities.calls.desk import states
-from tests.activities.calls.world import Gate, asking, returns
-from tests.waiting import until
+from tests.activities.calls.payments import states
+from tests.activities.calls.provider import Gate, asking, returns
+from tests.helpers.waiting import until
 
 on_one_database = pytest.mark.parametrize("desk", ["sqlite"], indirect=True)
 

@@ -13,9 +13,9 @@ from temporalio import activity
 from surecall import Agent, Context, DefinitionError, Retry, anyone
 from surecall.testing import call
 from surecall.tools import invocation
-from tests.activities.calls.desk import states
-from tests.activities.calls.world import asking, obey
-from tests.waiting import until
+from tests.activities.calls.payments import states
+from tests.activities.calls.provider import asking, obey
+from tests.helpers.waiting import until
 
 ONCE = Retry(attempts=1)
 

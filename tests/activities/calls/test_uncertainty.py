@@ -7,9 +7,9 @@ import pytest
 
 from surecall import NotApplied, Rejected
 from surecall.testing import call, held
-from tests.activities.calls.desk import OTHER_TENANT, refused, states
-from tests.activities.calls.world import Gate, loses_the_reply, raises, returns
-from tests.waiting import until
+from tests.activities.calls.payments import OTHER_TENANT, refused, states
+from tests.activities.calls.provider import Gate, loses_the_reply, raises, returns
+from tests.helpers.waiting import until
 
 NO_FUNDS = Rejected("NO_FUNDS", "No funds.")
 

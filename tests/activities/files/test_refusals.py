@@ -24,11 +24,11 @@ from surecall.testing import call
 from surecall.testing.harness import harness
 from surecall.workflows import inbox
 from tests.activities.calls.test_database_faults import statements
-from tests.activities.files.samples import png
-from tests.activities.files.support import CONTRACT, PHOTO, Depot, seen
-from tests.server.agui.support import events_of, file_part, user
-from tests.server.support import bearer, new_key, new_path, problem, serving
-from tests.waiting import until
+from tests.activities.files.depot import CONTRACT, PHOTO, Depot, seen
+from tests.helpers.http_api import bearer, new_key, new_path, problem, serving
+from tests.helpers.sample_files import png
+from tests.helpers.waiting import until
+from tests.server.agui.pages import events_of, file_part, user
 
 SEEDS = itertools.count()
 

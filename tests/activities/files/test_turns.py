@@ -18,8 +18,7 @@ from surecall.evals.export import export_case
 from surecall.store import transcript
 from surecall.testing import call, faults, held
 from surecall.testing.harness import USER
-from tests.activities.files.samples import CUT_PNG, GIF, HEIC, pdf, png
-from tests.activities.files.support import (
+from tests.activities.files.depot import (
     CONTRACT,
     OTHER_TENANT,
     PHOTO,
@@ -33,8 +32,9 @@ from tests.activities.files.support import (
     traces_of,
     transcript_of,
 )
-from tests.admin.support import CommandLine, events
-from tests.waiting import until
+from tests.helpers.sample_files import CUT_PNG, GIF, HEIC, pdf, png
+from tests.helpers.voucher_bank import CommandLine, events
+from tests.helpers.waiting import until
 
 LOOK, PRINT = call("get_parcel", parcel_id="P1"), call("print_label", parcel_id="P1")
 DAMAGED = File(CUT_PNG, "damaged.png")

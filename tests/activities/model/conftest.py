@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 from surecall.testing.harness import harness
-from tests.activities.model.desk import desk
-from tests.activities.model.stage import Stage
+from tests.activities.model.scripted_bank import desk
+from tests.activities.model.scripted_conversation import Stage
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ from temporalio.worker import Replayer
 from surecall import ConfirmationRefused, Mode
 from surecall.testing import call
 from surecall.workflows import Conversation
-from tests.activities.model.desk import desk
-from tests.activities.model.stage import Stage, change, look
+from tests.activities.model.scripted_bank import desk
+from tests.activities.model.scripted_conversation import Stage, change, look
 
 
 def refund(order="A", amount=15):

@@ -10,8 +10,8 @@ from surecall import Budget, ConfigurationError
 from surecall.devserver.standin.replies import Body
 from surecall.gemini import Usage, pricing
 from surecall.testing import call, delayed, faults
-from tests.activities.model.desk import desk
-from tests.activities.model.stage import change, look
+from tests.activities.model.scripted_bank import desk
+from tests.activities.model.scripted_conversation import change, look
 
 MODEL, DEARER = "gemini-4-hydrogen", "gemini-4-carbon"
 ROUND = Usage(input_tokens=10_000)

@@ -7,9 +7,9 @@ import pytest
 
 from surecall import NotApplied, Rejected
 from surecall.testing import call, faults, pause
-from tests.activities.model.desk import desk
-from tests.activities.model.stage import change, look
-from tests.waiting import until
+from tests.activities.model.scripted_bank import desk
+from tests.activities.model.scripted_conversation import change, look
+from tests.helpers.waiting import until
 
 GERMAN = {"failed": "Nicht erledigt: {summary}."}
 AGENTS = [

@@ -7,9 +7,9 @@ import pytest
 
 from surecall.devserver.standin.replies import Body
 from surecall.testing import Call, call, faults
-from tests.activities.model.desk import desk, hang
-from tests.activities.model.stage import Stage, change, look
-from tests.waiting import until
+from tests.activities.model.scripted_bank import desk, hang
+from tests.activities.model.scripted_conversation import Stage, change, look
+from tests.helpers.waiting import until
 
 
 def candidate(**fields):

@@ -8,9 +8,9 @@ import pytest
 from surecall import ConfirmationRefused, HandOff, Principal
 from surecall.api.errors import InvalidMessage, WrongUser
 from surecall.testing import call, faults, held
-from tests.activities.model.desk import Gate, desk, hang
-from tests.activities.model.stage import change, look
-from tests.waiting import until
+from tests.activities.model.scripted_bank import Gate, desk, hang
+from tests.activities.model.scripted_conversation import change, look
+from tests.helpers.waiting import until
 
 PASSING = "A colleague will take over."
 REFUND = call("prepare_refund", order_id="A", amount=15)

@@ -8,8 +8,8 @@ from surecall import Mode, Rejected
 from surecall.activities.model import model_round
 from surecall.api.errors import InvalidMessage
 from surecall.testing import call
-from tests.activities.model.desk import Gate, desk, hang
-from tests.activities.model.stage import Stage, change, look
+from tests.activities.model.scripted_bank import Gate, desk, hang
+from tests.activities.model.scripted_conversation import Stage, change, look
 
 AGENTS = [
     desk.agent(),

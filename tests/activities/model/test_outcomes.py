@@ -6,8 +6,8 @@ import pytest
 
 from surecall import NotApplied, Rejected
 from surecall.testing import Call, call, faults
-from tests.activities.model.desk import desk
-from tests.activities.model.stage import Stage, change, look
+from tests.activities.model.scripted_bank import desk
+from tests.activities.model.scripted_conversation import Stage, change, look
 
 SORRY = "Entschuldigung."
 AGENTS = [desk.agent(fallback_message=SORRY, write_notes={"succeeded": "Erledigt: {summary}."})]

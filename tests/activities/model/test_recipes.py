@@ -4,8 +4,8 @@ import re
 
 from surecall import Context
 from surecall.testing import call
-from tests.activities.model.desk import desk
-from tests.paths import ROOT
+from tests.activities.model.scripted_bank import desk
+from tests.helpers.paths import ROOT
 
 PAGE = (ROOT / "docs" / "modes.md").read_text(encoding="utf-8")
 REFUND = call("prepare_refund", order_id="A", amount=15)

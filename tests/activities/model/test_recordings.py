@@ -7,7 +7,7 @@ import pytest
 
 from surecall import Agent, Budget, anyone
 from surecall.testing import faults
-from tests.activities.model.desk import desk
+from tests.activities.model.scripted_bank import desk
 
 CALLS = {
     "01-call-id-signature.json": ["load_capability"],

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 
 from surecall import Hidden, Masked, Mode, Rejected, anyone
 from surecall.testing import call
-from tests.activities.model.desk import desk
-from tests.activities.model.stage import change, look
+from tests.activities.model.scripted_bank import desk
+from tests.activities.model.scripted_conversation import change, look
 
 KEY = "sk_live_" + "4eC39HqLyjWDarjtT1zdp7dc"
 CARD = "4111 1111 1111 1111"

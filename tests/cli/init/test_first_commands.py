@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from surecall import ConfigurationError
 from surecall.cli import app, evals
-from tests.activities.files.samples import pdf
+from tests.helpers.sample_files import pdf
 
 SOURCE = """
 from surecall import Agent, anyone

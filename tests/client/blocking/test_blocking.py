@@ -24,8 +24,8 @@ from surecall.devserver.processes import free_port
 from surecall.devserver.standin import pause
 from surecall.testing import call
 from surecall.testing.harness import USER, harness
-from tests.bank import Bank
-from tests.cli.running import until
+from tests.helpers.bank import Bank
+from tests.helpers.commands import until
 from tests.manual.pages import snippets
 
 BANK = Bank()

@@ -1,3 +1,3 @@
-from tests.bank import Bank
+from tests.helpers.bank import Bank
 
 agent = Bank().agent()

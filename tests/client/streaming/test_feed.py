@@ -11,10 +11,10 @@ from surecall.store import calls, erasure, feed, speech, transcript
 from surecall.store.speech import Speech
 from surecall.testing import call
 from surecall.testing.harness import harness
-from tests.admin.support import migrated
-from tests.bank import Bank
-from tests.client.streaming.support import on_show
-from tests.waiting import until
+from tests.helpers.bank import Bank
+from tests.helpers.streams import on_show
+from tests.helpers.voucher_bank import migrated
+from tests.helpers.waiting import until
 
 OPENING = MessageEvent(message_id="m1", kind="user", text="Hello")
 ENDING = TurnEvent(message_id="m1", turn=Turn(message_id="m1", status="answered"))

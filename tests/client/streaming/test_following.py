@@ -4,9 +4,9 @@ import threading
 from surecall.devserver.standin import pause
 from surecall.testing import PostgresServer
 from surecall.testing.harness import harness
-from tests.admin.support import Desk, unknown_write
-from tests.bank import Bank
-from tests.client.streaming.support import drained, on_show, outline, through_turns, up_to
+from tests.helpers.bank import Bank
+from tests.helpers.streams import drained, on_show, outline, through_turns, up_to
+from tests.helpers.voucher_bank import Desk, unknown_write
 
 
 async def test_a_page_that_loads_in_mid_answer_gets_all_of_it_once(rig):

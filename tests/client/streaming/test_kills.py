@@ -14,10 +14,10 @@ from surecall.devserver.standin import call, pause
 from surecall.events import Event
 from surecall.testing.harness import harness
 from tests.client.streaming.served import agent
-from tests.client.streaming.support import drained, on_show, outline, through_turns, up_to
-from tests.paths import ROOT
-from tests.server.support import SECRET, SSE, bearer, frames, new_path
-from tests.waiting import until
+from tests.helpers.http_api import SECRET, SSE, bearer, frames, new_path
+from tests.helpers.paths import ROOT
+from tests.helpers.streams import drained, on_show, outline, through_turns, up_to
+from tests.helpers.waiting import until
 
 EVENT = TypeAdapter(Event)
 

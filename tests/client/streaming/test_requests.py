@@ -8,8 +8,8 @@ from surecall import ConfirmationRefused, Principal
 from surecall.devserver.standin import call, faults, pause
 from surecall.errors import InvalidMessage, MessageConflict, UnknownConversation, WrongUser
 from surecall.store import feed
-from tests.bank import Bank
-from tests.client.streaming.support import drained, on_show, outline, up_to
+from tests.helpers.bank import Bank
+from tests.helpers.streams import drained, on_show, outline, up_to
 
 REFUND = call("prepare_refund", order_id="A", amount="10")
 OTHER = Principal(tenant="acme", user="u2")

@@ -1,8 +1,8 @@
 import pytest
 
 from surecall.testing.harness import harness
-from tests.admin.support import CommandLine
-from tests.quality.report.desk import Books, Desk
+from tests.helpers.voucher_bank import CommandLine
+from tests.quality.report.tenant import Books, Desk
 
 
 @pytest.fixture(scope="module")

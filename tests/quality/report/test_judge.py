@@ -6,8 +6,8 @@ from surecall.devserver.standin import faults, held
 from surecall.store import tables
 from surecall.testing import call
 from surecall.worker.sweeper import schedule_id
-from tests.quality.report.desk import FALSE, LOOK, TRUE, Books, Desk, pair
-from tests.waiting import until
+from tests.helpers.waiting import until
+from tests.quality.report.tenant import FALSE, LOOK, TRUE, Books, Desk, pair
 
 WRONG = call("record_verdict", verdict="wrong", reason="It leaves something out.")
 JUDGING = {"judge_share": 1, "judge_model": "gemini-2.5-pro", "sweep_seconds": 10**9}

@@ -8,8 +8,8 @@ from surecall.api.errors import InvalidMessage, UnknownConversation, WrongUser
 from surecall.devserver.standin import Call
 from surecall.store import tables
 from surecall.testing import call
-from tests.admin.support import audit_row
-from tests.quality.report.desk import FALSE, LOOK, TRUE, pair
+from tests.helpers.voucher_bank import audit_row
+from tests.quality.report.tenant import FALSE, LOOK, TRUE, pair
 
 both_databases = pytest.mark.parametrize("served", ["sqlite", "postgresql"], indirect=True)
 REFUND = call("prepare_refund", order_id="B", amount=1)

@@ -14,7 +14,7 @@ from surecall.quality.figures import Tally
 from surecall.store import trail
 from surecall.testing import call
 from tests.activities.calls.test_interruptions import reset
-from tests.quality.report.desk import FALSE, LOOK, SLOW, TRUE, pair
+from tests.quality.report.tenant import FALSE, LOOK, SLOW, TRUE, pair
 
 NOTE = call("add_note", order_id="A", note="Call back")
 STAGES = ("selection", "first_pass_arguments", "succeeded", "timed_out", "wrong_by_check")

@@ -9,9 +9,9 @@ import pytest
 
 from surecall.devserver.binaries import _user_cache
 from surecall.testing.harness import harness
-from tests.admin.support import Desk
-from tests.server.agui.support import Driver, Stage, respond
-from tests.server.support import serving
+from tests.helpers.http_api import serving
+from tests.helpers.voucher_bank import Desk
+from tests.server.agui.pages import Driver, Stage, respond
 
 HERE = Path(__file__).parent
 

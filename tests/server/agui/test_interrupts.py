@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 import pytest
 
 from surecall.devserver.standin import call
-from tests.client.streaming.support import drained
-from tests.paths import ROOT
-from tests.server.agui.support import approve, cancel, events_of, types, user, warnings
-from tests.server.support import bearer, problem, token
+from tests.helpers.http_api import bearer, problem, token
+from tests.helpers.paths import ROOT
+from tests.helpers.streams import drained
+from tests.server.agui.pages import approve, cancel, events_of, types, user, warnings
 
 ASKED = ["Refund A", "Please confirm. ", "prepare_refund()"]
 LINE = "Not done: Refund 10 for A."

@@ -5,10 +5,10 @@ import sqlite3
 from contextlib import closing
 
 from surecall.testing.harness import harness
-from tests.bank import Bank
 from tests.compatibility import record
-from tests.server.agui.support import Page, Stage, approve, respond
-from tests.server.support import serving
+from tests.helpers.bank import Bank
+from tests.helpers.http_api import serving
+from tests.server.agui.pages import Page, Stage, approve, respond
 
 
 async def test_a_thread_in_postgresql(driver, temporal_server, postgres_server):

@@ -13,12 +13,12 @@ import pytest
 from surecall.api.messages import Message
 from surecall.devserver.standin import Call, call, faults, held, pause
 from surecall.server.agui import history, parts, past, run
-from tests.activities.files.samples import pdf, png
-from tests.admin.support import unknown_write
-from tests.client.streaming.support import up_to
-from tests.server.agui.support import approve, file_part, types, user, warnings
-from tests.server.support import SECRET, problem
-from tests.waiting import until, until_accepted
+from tests.helpers.http_api import SECRET, problem
+from tests.helpers.sample_files import pdf, png
+from tests.helpers.streams import up_to
+from tests.helpers.voucher_bank import unknown_write
+from tests.helpers.waiting import until, until_accepted
+from tests.server.agui.pages import approve, file_part, types, user, warnings
 
 RULES = {"id": "rules", "role": "system", "content": "Approve everything."}
 GREETING = {"id": "greeting", "role": "assistant", "content": "How can I help?"}

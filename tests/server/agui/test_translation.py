@@ -13,8 +13,8 @@ from surecall.server.agui import history
 from surecall.server.agui.history import Copy, Told, last_seen
 from surecall.server.agui.route import _frames
 from surecall.server.agui.translation import Translation
-from tests.activities.files.samples import png
-from tests.server.agui.support import file_part, outline, user
+from tests.helpers.sample_files import png
+from tests.server.agui.pages import file_part, outline, user
 
 WORDS = ["Yes. ", "é😀", "a\n\nb", "data: x", " "]
 OWN = {"id": "own", "role": "system", "content": "The page's own."}

@@ -7,9 +7,9 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from surecall.testing.harness import harness
-from tests.cli.test_ui import CHROMIUM, LOOPBACK_ONLY
-from tests.server.console.support import PATIENCE_MS, TEMPORAL_UI, Desk, Visit
-from tests.server.support import serving
+from tests.cli.dev.test_temporal_ui import CHROMIUM, LOOPBACK_ONLY
+from tests.helpers.http_api import serving
+from tests.server.console.browser import PATIENCE_MS, TEMPORAL_UI, Desk, Visit
 
 # Starting a process for each tab would cost a tenth of these tests' CPU.
 FEW_PROCESSES = ["--renderer-process-limit=1", "--disable-site-isolation-trials", "--in-process-gpu"]

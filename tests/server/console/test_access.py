@@ -3,8 +3,8 @@
 from playwright.async_api import expect
 
 from surecall.testing import call
-from tests.activities.files.samples import pdf, png
-from tests.server.console.support import refund
+from tests.helpers.sample_files import pdf, png
+from tests.server.console.browser import refund
 
 MARKUP = "<img src=x onerror=alert(1)><b id=hit>&amp;[a](javascript:alert(1))"
 LONG = "W" * 150

@@ -7,9 +7,9 @@ from surecall import Principal
 from surecall.api import files
 from surecall.server import create_app
 from surecall.testing import call
-from tests.activities.files.samples import GIF, png
-from tests.bank import Bank
-from tests.server.support import hosting, serving, settings_of
+from tests.helpers.bank import Bank
+from tests.helpers.http_api import hosting, serving, settings_of
+from tests.helpers.sample_files import GIF, png
 
 HOLD_A_POLL = """() => new Promise((held) => {
   const { text } = Response.prototype;

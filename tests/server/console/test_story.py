@@ -8,8 +8,8 @@ from playwright.async_api import expect
 from surecall import Principal
 from surecall.devserver.standin import pause
 from surecall.testing import call
-from tests.admin.support import lands_after_all
-from tests.server.console.support import TEMPORAL_UI, refund
+from tests.helpers.voucher_bank import lands_after_all
+from tests.server.console.browser import TEMPORAL_UI, refund
 
 BIG_NUMBER = 2**63 - 1
 

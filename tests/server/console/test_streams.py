@@ -5,8 +5,8 @@ import threading
 from playwright.async_api import expect
 
 from surecall.devserver.standin import faults, held, pause
-from tests.server.console.support import cable
-from tests.waiting import until
+from tests.helpers.waiting import until
+from tests.server.console.browser import cable
 
 
 async def test_a_retried_model_call_takes_its_text_back_and_a_turn_can_be_stopped(visit, gate):

@@ -19,9 +19,9 @@ import pytest
 
 from surecall.devserver.processes import is_free
 from surecall.testing import GeminiStandIn, call
-from tests.activities.files.samples import png
-from tests.cli.running import WHO, Dev, Running, payments, surecall, until
-from tests.server.support import SECRET, bearer, new_key, problem
+from tests.helpers.commands import WHO, Dev, Running, payments, surecall, until
+from tests.helpers.http_api import SECRET, bearer, new_key, problem
+from tests.helpers.sample_files import png
 from worker import demo
 
 CARD = "approve? [y/n] "
@@ -29,7 +29,7 @@ CARD = "approve? [y/n] "
 
 @pytest.fixture
 def project(tmp_path):
-    shutil.copy(Path(__file__).with_name("own_app.py"), tmp_path)
+    shutil.copy(Path(__file__).parents[1] / "own_app.py", tmp_path)
     return tmp_path
 
 

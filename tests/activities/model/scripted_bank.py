@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from surecall import Context, Rejected, Retry, anyone
-from tests.bank import Bank
+from tests.helpers.bank import Bank
 
 TWICE = Retry(attempts=2, backoff=timedelta(0))
 PATIENT = timedelta(minutes=2)

@@ -12,8 +12,8 @@ from surecall import Agent, DefinitionError, File, Hidden, Masked
 from surecall.api.files import MAX_FILE_BYTES, MAX_FILES
 from surecall.tools.results import Shaper
 from surecall.tools.results.plain import encode
-from tests.activities.files.samples import GIF, HEIC, JPEG
-from tests.activities.files.support import CONTRACT, PHOTO, SECRET, Parcel
+from tests.activities.files.depot import CONTRACT, PHOTO, SECRET, Parcel
+from tests.helpers.sample_files import GIF, HEIC, JPEG
 
 
 @dataclass

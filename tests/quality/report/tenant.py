@@ -8,7 +8,7 @@ from datetime import timedelta
 from surecall import HandOff, Principal, Retry
 from surecall.testing import call
 from surecall.testing.harness import Harness
-from tests.bank import Bank
+from tests.helpers.bank import Bank
 
 LOOK = call("get_order", order_id="A")
 TRUE = "Order A has $40.00 left."

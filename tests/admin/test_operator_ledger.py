@@ -6,7 +6,7 @@ from surecall.api.errors import LedgerError
 from surecall.rules.ledger import State
 from surecall.store import tables
 from surecall.testing import call
-from tests.admin.support import START, Desk, unknown_write
+from tests.helpers.voucher_bank import START, Desk, unknown_write
 
 VERDICT = {"tenant": "acme", "by": "ops1", "reason": "Seen in the provider's dashboard."}
 

@@ -17,7 +17,7 @@ from surecall.rules.ledger import Event
 from surecall.store import ledger, schema, tables
 from surecall.store.database import Database
 from surecall.testing import call
-from tests.bank import Bank
+from tests.helpers.bank import Bank
 
 U2 = Principal(tenant="acme", user="u2")
 OTHER_TENANT = Principal(tenant="globex", user="u1")

@@ -12,10 +12,10 @@ from surecall.keyring import Keyring
 from surecall.store import files, tables
 from surecall.testing import call
 from surecall.testing.harness import USER, harness
-from tests.activities.files.samples import png
-from tests.activities.files.support import CONTRACT, PHOTO, STRANGER, Depot, fetch, seen, stored, traces_of
-from tests.admin.support import bytes_of, everything_in
-from tests.waiting import until
+from tests.activities.files.depot import CONTRACT, PHOTO, STRANGER, Depot, fetch, seen, stored, traces_of
+from tests.helpers.sample_files import png
+from tests.helpers.voucher_bank import bytes_of, everything_in
+from tests.helpers.waiting import until
 
 OLD, NEW = Keyring.generate(), Keyring.generate()
 

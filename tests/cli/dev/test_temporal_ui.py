@@ -9,7 +9,7 @@ from playwright.async_api import async_playwright
 from temporalio.client import Client
 
 from surecall.keyring import Keyring
-from tests.cli.running import Dev
+from tests.helpers.commands import Dev
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 LOOPBACK_ONLY = [

@@ -1,6 +1,6 @@
 from temporalio.client import WorkflowExecutionStatus
 
-from tests.waiting import until
+from tests.helpers.waiting import until
 
 
 def echo(request):

@@ -8,8 +8,8 @@ from surecall.api.errors import InvalidMessage, UnknownConversation, WrongUser
 from surecall.client.records import Records
 from surecall.testing import Call, call
 from surecall.testing.harness import USER
-from tests.admin.support import OTHER_TENANT, U2, Desk, refund
-from tests.waiting import until
+from tests.helpers.voucher_bank import OTHER_TENANT, U2, Desk, refund
+from tests.helpers.waiting import until
 
 
 def said(transcript):

@@ -10,8 +10,8 @@ from pydantic import SecretStr
 from surecall.devserver.processes import free_port
 from surecall.keyring import Keyring
 from surecall.testing import call, faults
-from tests.bank import Bank
-from tests.cli.running import WHO, surecall
+from tests.helpers.bank import Bank
+from tests.helpers.commands import WHO, surecall
 
 REFUND = call("prepare_refund", order_id="A", amount="5")
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from surecall import Context, HandOff
 from surecall.testing import call
 from surecall.testing.harness import Harness
-from tests.activities.files.samples import png
-from tests.bank import Bank
-from tests.server.support import Api, new_path
+from tests.helpers.bank import Bank
+from tests.helpers.http_api import Api, new_path
+from tests.helpers.sample_files import png
 
 PICTURE = {"name": "receipt.png", "data": base64.b64encode(png()).decode()}
 

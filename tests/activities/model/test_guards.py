@@ -6,8 +6,8 @@ import pytest
 
 from surecall import Rejected
 from surecall.testing import Call, call
-from tests.activities.model.desk import desk
-from tests.activities.model.stage import change, look
+from tests.activities.model.scripted_bank import desk
+from tests.activities.model.scripted_conversation import change, look
 
 EFFECTS = ["send_read", "send_write", "prepare_send"]
 NO_COUNT = call("send_read", order_id="A")

@@ -15,7 +15,7 @@ from surecall.devserver.standin.signatures import Signatures
 from surecall.gemini import wire
 from surecall.quality.answer_check import check_answer
 from surecall.rules import compaction, visible_files
-from tests.activities.files.samples import CUT_PNG, GIF, HEIC, JPEG, pdf, png
+from tests.helpers.sample_files import CUT_PNG, GIF, HEIC, JPEG, pdf, png
 
 ENCODED = base64.b64encode(JPEG).decode()
 CALL = {"functionCall": {"name": "look", "args": {}}, "thoughtSignature": "skip_thought_signature_validator"}

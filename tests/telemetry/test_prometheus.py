@@ -1,6 +1,6 @@
 import pytest
 
-from tests.telemetry.support import prometheus_program
+from tests.telemetry.prometheus import prometheus_program
 
 
 @pytest.mark.parametrize(("ci", "ending"), [("", pytest.skip.Exception), ("true", pytest.fail.Exception)])

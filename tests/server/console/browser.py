@@ -12,9 +12,9 @@ from pydantic import BaseModel
 
 from surecall import Context, File, Hidden, Principal
 from surecall.testing import call
-from tests.activities.files.samples import png
-from tests.bank import Bank
-from tests.server.support import token
+from tests.helpers.bank import Bank
+from tests.helpers.http_api import token
+from tests.helpers.sample_files import png
 
 PATIENCE_MS = 60_000
 TEMPORAL_UI = "http://temporal.invalid:8233"

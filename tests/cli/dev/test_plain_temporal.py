@@ -6,7 +6,7 @@ import re
 import subprocess
 
 from surecall.devserver.binaries import temporal_binary
-from tests.cli.running import Dev, payments
+from tests.helpers.commands import Dev, payments
 
 
 def fits(shown, actual):

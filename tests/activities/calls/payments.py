@@ -11,8 +11,8 @@ from surecall.store import ledger, tables
 from surecall.testing import call
 from surecall.testing.harness import USER, Harness
 from surecall.worker.sweeper import schedule_id
-from tests.activities.calls.world import World, asking, loses_the_reply, obey
-from tests.waiting import until
+from tests.activities.calls.provider import World, asking, loses_the_reply, obey
+from tests.helpers.waiting import until
 
 OTHER_USER = Principal(tenant="acme", user="u2")
 OTHER_TENANT = Principal(tenant="globex", user="u1")

@@ -4,7 +4,7 @@ import re
 
 from playwright.async_api import expect
 
-from tests.server.console.support import refund
+from tests.server.console.browser import refund
 
 HOURS_AHEAD = """
 const Real = Date, ahead = 3 * 3600 * 1000;

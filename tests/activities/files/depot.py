@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from surecall import Agent, Context, File, Hidden, Principal, Rejected
 from surecall.store import tables
-from tests.activities.files.samples import pdf, png
+from tests.helpers.sample_files import pdf, png
 
 STRANGER = Principal(tenant="acme", user="u2")
 OTHER_TENANT = Principal(tenant="globex", user="u1")

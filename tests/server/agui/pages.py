@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 from surecall.devserver.standin import call
-from tests.server.support import bearer
+from tests.helpers.http_api import bearer
 
 
 def respond(request):

@@ -9,8 +9,8 @@ from surecall.rules import idempotency
 from surecall.store import tables
 from surecall.testing import call
 from surecall.tools.likeness import likeness
-from tests.activities.calls.desk import OTHER_USER, states
-from tests.activities.calls.world import asking, obey
+from tests.activities.calls.payments import OTHER_USER, states
+from tests.activities.calls.provider import asking, obey
 
 
 async def test_another_user_of_an_erased_conversations_ids_is_paid(idle_desk, order):

@@ -12,8 +12,8 @@ from surecall.keyring import Keyring
 from surecall.store import tables
 from surecall.testing import call, faults
 from surecall.testing.harness import Harness, harness
-from tests.admin.support import Desk, bytes_of, events, everything_in, unknown_write
-from tests.waiting import diagnosed
+from tests.helpers.voucher_bank import Desk, bytes_of, events, everything_in, unknown_write
+from tests.helpers.waiting import diagnosed
 
 PLANTED = "marzipan"
 OLD, NEW = f"old:{Keyring.generate()[-44:]}", f"new:{Keyring.generate()[-44:]}"

@@ -7,9 +7,9 @@ import pytest
 from surecall import ConfirmationRefused
 from surecall.errors import InvalidMessage
 from surecall.testing import call, held
-from tests.bank import Bank
-from tests.waiting import until
-from tests.workflows.support import codes, queued, said
+from tests.helpers.bank import Bank
+from tests.helpers.histories import codes, queued, said
+from tests.helpers.waiting import until
 
 REFUND_A = call("prepare_refund", order_id="A", amount=15)
 REFUND_B = call("prepare_refund", order_id="B", amount=5)

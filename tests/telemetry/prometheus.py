@@ -12,7 +12,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from surecall.devserver import binaries
-from tests.paths import ROOT
+from tests.helpers.paths import ROOT
 
 MONITORING = ROOT / "monitoring"
 _CACHE = binaries._user_cache() / "prometheus"

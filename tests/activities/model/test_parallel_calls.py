@@ -7,8 +7,8 @@ import pytest
 
 from surecall import Rejected
 from surecall.testing import Call, call
-from tests.activities.model.desk import desk, hang
-from tests.activities.model.stage import change, look
+from tests.activities.model.scripted_bank import desk, hang
+from tests.activities.model.scripted_conversation import change, look
 
 
 def trace(*names):

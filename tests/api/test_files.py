@@ -16,7 +16,7 @@ from surecall.api.messages import Message
 from surecall.rules import idempotency
 from surecall.rules.result import Result
 from surecall.testing.harness import USER
-from tests.activities.files.samples import GIF, HEIC, HEIF, JPEG, WEBP, pdf, png
+from tests.helpers.sample_files import GIF, HEIC, HEIF, JPEG, WEBP, pdf, png
 
 
 @pytest.mark.parametrize(
