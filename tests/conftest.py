@@ -3,7 +3,6 @@
 import gc
 import os
 import ssl
-from contextlib import asynccontextmanager
 from functools import cache
 from pathlib import Path
 
@@ -104,24 +103,23 @@ def database_url(request, tmp_path):
 
 
 @pytest.fixture
-async def rig(temporal_server, tmp_path):
-    """Real Temporal and SQLite, and the Gemini stand-in. Start a worker with `rig.worker(agent)`."""
-    async with _rig(temporal_server, f"sqlite:///{tmp_path / 'surecall.db'}") as started:
+async def surecall(request, temporal_server, tmp_path):
+    url = f"sqlite:///{tmp_path / 'surecall.db'}"
+    if "database_url" in request.fixturenames:
+        url = request.getfixturevalue("database_url")
+    async with harness(temporal_server.address, url) as started:
         yield started
+    assert started.gemini.rejections == [], "Gemini would have refused a request"
 
 
 @pytest.fixture
-async def db_rig(temporal_server, database_url):
-    """As `rig`, once for each database."""
-    async with _rig(temporal_server, database_url) as started:
-        yield started
+def rig(surecall):
+    return surecall
 
 
-@asynccontextmanager
-async def _rig(temporal_server, database_url):
-    async with harness(temporal_server.address, database_url) as started:
-        yield started
-    assert started.gemini.rejections == [], "Gemini would have refused a request"
+@pytest.fixture
+def db_rig(database_url, surecall):
+    return surecall
 
 
 @pytest.fixture(scope="session")

@@ -11,19 +11,21 @@ from surecall.admin import export
 from surecall.client.records import Records
 from surecall.store import tables, trail
 from surecall.testing import call
-from tests.helpers.voucher_bank import START, U2, Desk, audit_row, events, migrated, refund
+from tests.helpers.database import START, audit_row, events, migrated
+from tests.helpers.users import OTHER_USER
+from tests.helpers.voucher_bank import VoucherBank, refund
 
 
-async def test_the_trail_answers_finance_for_a_refund_a_denied_call_and_a_refusal(rig, name):
-    async with rig.worker(Desk().agent()):
-        chat = rig.chat("support", name)
-        card, done = await refund(rig, chat)
-        rig.gemini.script(call("get_order", order_id="X"), "Not yours.")
+async def test_the_trail_answers_finance_for_a_refund_a_denied_call_and_a_refusal(surecall, name):
+    async with surecall.worker(VoucherBank().agent()):
+        chat = surecall.chat("support", name)
+        card, done = await refund(surecall, chat)
+        surecall.gemini.script(call("get_order", order_id="X"), "Not yours.")
         await chat.send("=查看 X")
         with pytest.raises(ConfirmationRefused):
-            await rig.chat("support", name, principal=U2).confirm(card.id)
+            await surecall.chat("support", name, principal=OTHER_USER).confirm(card.id)
 
-    sheet = b"".join([it async for it in export.encoded(rig.client.records.audit(tenant="acme"), "csv")])
+    sheet = b"".join([it async for it in export.encoded(surecall.client.records.audit(tenant="acme"), "csv")])
     rows = list(csv.DictReader(io.StringIO(sheet.decode("utf-8-sig"), newline="")))
 
     def has(**cells):
@@ -42,7 +44,7 @@ async def test_the_trail_answers_finance_for_a_refund_a_denied_call_and_a_refusa
     assert has(event="message", text="'=查看 X")
     assert has(event="call", outcome="NOT_AUTHORIZED", schema="passed", authorization="refused", rules="")
     assert has(event="refusal", outcome="wrong_user", by="u2", confirmation_id=card.id)
-    assert await events(rig.client.records, "globex") == []
+    assert await events(surecall.client.records, "globex") == []
 
 
 async def test_every_filter_gives_each_row_once_across_pages(database_url):

@@ -14,18 +14,17 @@ from surecall.store import erasure, tables
 from surecall.testing import TemporalServer, call, held
 from surecall.testing.harness import harness
 from surecall.workflows import conversation
-from tests.helpers.voucher_bank import (
+from tests.helpers.database import (
     START,
-    U2,
-    Desk,
     audit_row,
     bytes_of,
     events,
     everything_in,
     migrated,
-    refund,
-    unknown_write,
+    on_each_database,
 )
+from tests.helpers.users import OTHER_USER
+from tests.helpers.voucher_bank import VoucherBank, refund, unknown_write
 from tests.helpers.waiting import until
 
 PLANTED = "marzipan"
@@ -50,24 +49,27 @@ async def runs_of(temporal, workflow_id):
     return {run.run_id async for run in temporal.list_workflows() if run.id == workflow_id}
 
 
-async def test_an_erased_conversation_is_gone_and_its_writes_cannot_repeat(db_rig, name, tmp_path):
-    rig, records, desk = db_rig, db_rig.client.records, Desk()
+@on_each_database
+async def test_an_erased_conversation_is_gone_and_its_writes_cannot_repeat(surecall, name, tmp_path):
+    records, bank = surecall.client.records, VoucherBank()
     writes = [call("add_note", order_id="A", note=PLANTED), call("send_voucher", order_id="B", words=PLANTED)]
-    async with rig.worker(desk.agent()):
-        chat, kept = rig.chat("support", name), rig.chat("support")
-        rig.gemini.script(call("get_profile", order_id="A", hint=PLANTED), writes, f"Done, {PLANTED}.", "Hi.")
+    async with surecall.worker(bank.agent()):
+        chat, kept = surecall.chat("support", name), surecall.chat("support")
+        surecall.gemini.script(
+            call("get_profile", order_id="A", hint=PLANTED), writes, f"Done, {PLANTED}.", "Hi."
+        )
         first = await chat.send(f"Note {PLANTED}", message_id="m1")
         await kept.send("nougat")
-        card, _ = await refund(rig, chat)
-        before = everything_in(rig.database)
+        card, _ = await refund(surecall, chat)
+        before = everything_in(surecall.database)
         assert (await records.erase_conversation("support", name, tenant="acme", dry_run=True)).runs == 1
-        assert everything_in(rig.database) == before
+        assert everything_in(surecall.database) == before
 
         for _ in range(2):
             assert (await records.erase_conversation("support", name, tenant="acme")).count == 1
-        left = everything_in(rig.database)
+        left = everything_in(surecall.database)
         assert [word in left for word in (PLANTED, card.id, "nougat")] == [False, False, True]
-        if rig.database.is_sqlite:
+        if surecall.database.is_sqlite:
             assert [word.encode() in bytes_of(tmp_path) for word in (PLANTED, "nougat")] == [False, True]
         (tombstone,) = await events(records, agent="support", conversation_id=name)
         assert (tombstone.event, tombstone.user, tombstone.detail["writes"]) == ("erased", None, 3)
@@ -80,24 +82,27 @@ async def test_an_erased_conversation_is_gone_and_its_writes_cannot_repeat(db_ri
             with pytest.raises(UnknownConversation):
                 await missing
 
-        rig.gemini.script(writes[0], "Again.", writes[1], "Again.")
+        surecall.gemini.script(writes[0], "Again.", writes[1], "Again.")
         same_message = await chat.send(f"Note {PLANTED}", message_id="m1")
-        same_business_key = await rig.chat("support").send("A voucher, please")
+        same_business_key = await surecall.chat("support").send("A voucher, please")
         with pytest.raises(ConfirmationRefused):
             await chat.confirm(card.id)
     assert [it.key for it in same_message.writes + same_business_key.writes] == [
         it.key for it in first.writes
     ]
-    assert (len(desk.notes), len(desk.paid)) == (2, 1)
+    assert (len(bank.notes), len(bank.paid)) == (2, 1)
 
 
 @pytest.mark.parametrize("name", ["plain", "it's 中文 %", "q\" or WorkflowId != '\\"])
 async def test_every_run_of_the_workflow_id_is_deleted_and_no_other(server, tmp_path, monkeypatch, name):
-    async with harness(server.address, f"sqlite:///{tmp_path}/s.db") as rig, rig.worker(Desk().agent()):
-        temporal = rig.client.temporal
-        chat, neighbour = rig.chat("support", name), rig.chat("support", f"{name}2")
+    async with (
+        harness(server.address, f"sqlite:///{tmp_path}/s.db") as surecall,
+        surecall.worker(VoucherBank().agent()),
+    ):
+        temporal = surecall.client.temporal
+        chat, neighbour = surecall.chat("support", name), surecall.chat("support", f"{name}2")
         handle = temporal.get_workflow_handle(chat.workflow_id)
-        rig.gemini.script(*["Hi."] * 3)
+        surecall.gemini.script(*["Hi."] * 3)
         await neighbour.send("Hello")
         await chat.send("One")
         runs = {(await handle.describe()).run_id}
@@ -111,7 +116,7 @@ async def test_every_run_of_the_workflow_id_is_deleted_and_no_other(server, tmp_
                 return len(runs) == 3
 
             await until(continued)
-        assert (await rig.client.records.erase_conversation("support", name, tenant="acme")).runs == 3
+        assert (await surecall.client.records.erase_conversation("support", name, tenant="acme")).runs == 3
 
         async def gone():
             described = [
@@ -130,25 +135,28 @@ def full_after_a_turn(workflow):
     return workflow._inbox.last_turn is not None and conversation.workflow.info().continued_run_id is None
 
 
+@on_each_database
 async def test_a_user_is_erased_whole_or_not_at_all_and_a_crash_is_finished_by_a_rerun(
-    db_rig, name, monkeypatch
+    surecall, name, monkeypatch
 ):
-    rig, records, desk = db_rig, db_rig.client.records, Desk()
-    async with rig.worker(desk.agent()):
-        rig.gemini.script(PLANTED, "nougat")
-        await rig.chat("support").send("Hello")
-        await rig.chat("support", principal=U2).send("Hello")
-        key = await unknown_write(rig, desk, rig.chat("support"))
+    records, bank = surecall.client.records, VoucherBank()
+    async with surecall.worker(bank.agent()):
+        surecall.gemini.script(PLANTED, "nougat")
+        await surecall.chat("support").send("Hello")
+        await surecall.chat("support", principal=OTHER_USER).send("Hello")
+        key = await unknown_write(surecall, bank, surecall.chat("support"))
         with pytest.raises(ConfirmationRefused):
-            await rig.chat("support", name).confirm(PLANTED)
-    before = everything_in(rig.database)
+            await surecall.chat("support", name).confirm(PLANTED)
+    before = everything_in(surecall.database)
     with pytest.raises(LedgerError, match=key):
         await records.erase_user("u1", tenant="acme")
-    assert everything_in(rig.database) == before
+    assert everything_in(surecall.database) == before
     await records.resolve(key, tenant="acme", succeeded=True, by="ops1", reason=PLANTED)
 
     elsewhere = await connect(
-        rig.settings, target_host=rig.client.temporal.service_client.config.target_host, namespace="absent"
+        surecall.settings,
+        target_host=surecall.client.temporal.service_client.config.target_host,
+        namespace="absent",
     )
     with pytest.raises(TemporalUnavailable, match="absent"):
         await elsewhere.records.erase_user("u1", tenant="acme")
@@ -158,31 +166,34 @@ async def test_a_user_is_erased_whole_or_not_at_all_and_a_crash_is_finished_by_a
         await records.erase_user("u1", tenant="acme")
     assert (await records.erase_user("u1", tenant="globex")).count == 0
     assert (await records.erase_user("u1", tenant="acme")).count == 3
-    left = everything_in(rig.database)
+    left = everything_in(surecall.database)
     assert [word in left for word in (PLANTED, "'u1'", '"u1"', "nougat")] == [False, False, False, True]
 
 
-async def test_pruning_keeps_and_reports_what_is_still_in_use(db_rig, name):
-    rig, records, desk, release = db_rig, db_rig.client.records, Desk(), threading.Event()
-    async with rig.worker(desk.agent()):
+@on_each_database
+async def test_pruning_keeps_and_reports_what_is_still_in_use(surecall, name):
+    records, bank, release = surecall.client.records, VoucherBank(), threading.Event()
+    async with surecall.worker(bank.agent()):
         chats = {
-            it: rig.chat("support", f"{it}-{name}") for it in ("quiet", "card", "unknown", "busy", "never")
+            it: surecall.chat("support", f"{it}-{name}")
+            for it in ("quiet", "card", "unknown", "busy", "never")
         }
-        rig.gemini.script(PLANTED, "Hi.", call("prepare_refund", order_id="B", amount=1))
+        surecall.gemini.script(PLANTED, "Hi.", call("prepare_refund", order_id="B", amount=1))
         await chats["quiet"].send("Hello")
-        await rig.chat("support", principal=Principal(tenant="globex", user="u1")).send("Hello")
+        await surecall.chat("support", principal=Principal(tenant="globex", user="u1")).send("Hello")
         (card,) = (await chats["card"].send("Refund")).confirmations
-        await unknown_write(rig, desk, chats["unknown"])
+        await unknown_write(surecall, bank, chats["unknown"])
         with pytest.raises(ConfirmationRefused):
             await chats["never"].confirm(PLANTED)
-        asked = len(rig.gemini.requests)
-        rig.gemini.script(held(release, "Slowly."), "Refunded.")
+        asked = len(surecall.gemini.requests)
+        surecall.gemini.script(held(release, "Slowly."), "Refunded.")
         slow = asyncio.create_task(chats["busy"].send("Think"))
-        await until(lambda: len(rig.gemini.requests) > asked)
+        await until(lambda: len(surecall.gemini.requests) > asked)
 
         async def settled():
             quiet = (
-                Histories(rig.client.temporal, chats[it].workflow_id) for it in ("quiet", "card", "never")
+                Histories(surecall.client.temporal, chats[it].workflow_id)
+                for it in ("quiet", "card", "never")
             )
             return not any([await histories.is_busy() for histories in quiet])
 
@@ -199,15 +210,15 @@ async def test_pruning_keeps_and_reports_what_is_still_in_use(db_rig, name):
         "unknown": "unresolved_write",
         "busy": "active",
     }
-    assert PLANTED not in everything_in(rig.database)
+    assert PLANTED not in everything_in(surecall.database)
     assert len((await records.conversations(tenant="globex")).items) == 1
 
 
-async def test_pruning_lists_workflows_once_for_a_hundred_conversations(rig, name, monkeypatch):
-    temporal, listings = rig.client.temporal, []
+async def test_pruning_lists_workflows_once_for_a_hundred_conversations(surecall, name, monkeypatch):
+    temporal, listings = surecall.client.temporal, []
     ids = [f"{name}-{it}" for it in ("plain", "it's 中文 %", 'q" or \\', *(f"{n:x>180}" for n in range(117)))]
     chats = [Address(agent="support", tenant="acme", conversation_id=it) for it in ids]
-    with rig.database.transaction() as tx:
+    with surecall.database.transaction() as tx:
         tx.insert(tables.audit, [audit_row(0, workflow_id=it.workflow_id, event="refusal") for it in chats])
     for chat in chats[:3] * 2:  # Two runs each, and no history names the first.
         await (await temporal.start_workflow("any", id=chat.workflow_id, task_queue=name)).terminate()
@@ -219,15 +230,15 @@ async def test_pruning_lists_workflows_once_for_a_hundred_conversations(rig, nam
     await until(are_visible)
     list_workflows = temporal.list_workflows
     monkeypatch.setattr(temporal, "list_workflows", lambda it: listings.append(it) or list_workflows(it))
-    pruned = await rig.client.records.prune(timedelta(0), tenant="acme")
+    pruned = await surecall.client.records.prune(timedelta(0), tenant="acme")
     assert (pruned.count, pruned.runs, len(listings)) == (120, 6, 2)
 
 
-async def test_an_old_conversation_stays_while_its_resolution_is_recent(rig):
-    records, desk = rig.client.records, Desk()
-    async with rig.worker(desk.agent()):
-        key = await unknown_write(rig, desk, rig.chat("support"))
-    with rig.database.transaction() as tx:
+async def test_an_old_conversation_stays_while_its_resolution_is_recent(surecall):
+    records, bank = surecall.client.records, VoucherBank()
+    async with surecall.worker(bank.agent()):
+        key = await unknown_write(surecall, bank, surecall.chat("support"))
+    with surecall.database.transaction() as tx:
         tx.execute(tables.conversations.update(), {"active_at": START.replace(year=2000)})
         tx.execute(tables.steps.update(), {"at": START.replace(year=2000)})
     await records.resolve(key, tenant="acme", succeeded=True, by="ops1", reason="Found it.")

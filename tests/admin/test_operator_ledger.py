@@ -6,16 +6,18 @@ from surecall.api.errors import LedgerError
 from surecall.rules.ledger import State
 from surecall.store import tables
 from surecall.testing import call
-from tests.helpers.voucher_bank import START, Desk, unknown_write
+from tests.helpers.database import START, on_each_database
+from tests.helpers.voucher_bank import VoucherBank, unknown_write
 
 VERDICT = {"tenant": "acme", "by": "ops1", "reason": "Seen in the provider's dashboard."}
 
 
-async def test_a_resolution_is_audited_frees_the_resource_and_reaches_the_conversation(db_rig, name):
-    rig, records, desk = db_rig, db_rig.client.records, Desk()
-    async with rig.worker(desk.agent()):
-        chat = rig.chat("support", name)
-        key = await unknown_write(rig, desk, chat)
+@on_each_database
+async def test_a_resolution_is_audited_frees_the_resource_and_reaches_the_conversation(surecall, name):
+    records, bank = surecall.client.records, VoucherBank()
+    async with surecall.worker(bank.agent()):
+        chat = surecall.chat("support", name)
+        key = await unknown_write(surecall, bank, chat)
         (listed,) = (await records.writes(tenant=None)).items
         assert (listed.key, listed.resource, listed.arguments) == (key, "order:A", {"order_id": "A"})
         assert (await records.writes(tenant="globex")).items == []
@@ -29,11 +31,11 @@ async def test_a_resolution_is_audited_frees_the_resource_and_reaches_the_conver
         news = (await records.transcript("support", name, tenant="acme")).turns[-1].entries[-1]
         assert (news.kind, news.write.receipt["voucher"], news.told) == ("resolved", "V-9", False)
 
-        rig.gemini.script(call("add_note", order_id="A", note="n"), "It went through.")
+        surecall.gemini.script(call("add_note", order_id="A", note="n"), "It went through.")
         turn = await chat.send("And now?")
     assert turn.notices == [news.text] == ["Done: Send voucher."]
     assert [write.state for write in turn.writes] == ["succeeded"]
-    assert "V-9" in str(rig.gemini.requests[-1].body)
+    assert "V-9" in str(surecall.gemini.requests[-1].body)
     write = await records.write(key, tenant="acme")
     assert "abcdef123456" not in write.model_dump_json()
     moves = [event for event in write.history if event.event == "write"]
@@ -46,16 +48,16 @@ async def test_a_resolution_is_audited_frees_the_resource_and_reaches_the_conver
     assert (latest.turns[0].entries[-1].kind, earlier.turns[0].entries[-1].told) == ("assistant", True)
 
 
-async def test_only_a_write_that_no_worker_holds_can_be_resolved_and_a_failed_one_can_be_repeated(rig):
-    records, desk = rig.client.records, Desk()
+async def test_only_a_write_that_no_worker_holds_can_be_resolved_and_a_failed_one_can_be_repeated(surecall):
+    records, bank = surecall.client.records, VoucherBank()
 
     def set_in_flight(lease_until):
-        with rig.database.transaction() as tx:
+        with surecall.database.transaction() as tx:
             tx.execute(tables.ledger.update(), {"state": "in_flight", "lease_until": lease_until})
 
-    async with rig.worker(desk.agent(), sweep_seconds=1e7):
-        chat = rig.chat("support")
-        key = await unknown_write(rig, desk, chat)
+    async with surecall.worker(bank.agent(), sweep_seconds=1e7):
+        chat = surecall.chat("support")
+        key = await unknown_write(surecall, bank, chat)
         set_in_flight(START.replace(year=2999))
         assert (await records.writes(tenant=None)).items == []
         with pytest.raises(LedgerError, match="is running"):
@@ -67,11 +69,11 @@ async def test_only_a_write_that_no_worker_holds_can_be_resolved_and_a_failed_on
                 await records.resolve(key, succeeded=False, **VERDICT | bad)
         assert (await records.resolve(key, succeeded=False, **VERDICT)).state == "failed"
 
-        rig.gemini.script(call("send_voucher", order_id="A"), "Sent.")
+        surecall.gemini.script(call("send_voucher", order_id="A"), "Sent.")
         turn = await chat.send("Try again")
         assert (turn.notices, turn.writes[0].state) == (["Not done: Send voucher."], "succeeded")
 
-        key = await unknown_write(rig, desk, chat, "B")
+        key = await unknown_write(surecall, bank, chat, "B")
         with pytest.raises(LedgerError, match='at \\$: expected type "object"'):
             await records.resolve(key, succeeded=True, receipt=["x" * 100] * 5_000, **VERDICT)
         assert (await records.write(key, tenant="acme")).state == "unknown"

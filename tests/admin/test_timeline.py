@@ -8,7 +8,9 @@ from surecall.api.errors import InvalidMessage, UnknownConversation, WrongUser
 from surecall.client.records import Records
 from surecall.testing import Call, call
 from surecall.testing.harness import USER
-from tests.helpers.voucher_bank import OTHER_TENANT, U2, Desk, refund
+from tests.helpers.database import on_each_database
+from tests.helpers.users import OTHER_TENANT, OTHER_USER
+from tests.helpers.voucher_bank import VoucherBank, refund
 from tests.helpers.waiting import until
 
 
@@ -16,17 +18,18 @@ def said(transcript):
     return [(it.kind, it.text) for turn in transcript.turns for it in turn.entries if hasattr(it, "text")]
 
 
-async def test_staff_read_all_of_a_conversation_and_its_user_only_what_is_theirs(db_rig, name):
-    rig, records = db_rig, db_rig.client.records
-    async with rig.worker(Desk().agent()):
-        chat = rig.chat("support", name)
+@on_each_database
+async def test_staff_read_all_of_a_conversation_and_its_user_only_what_is_theirs(surecall, name):
+    records = surecall.client.records
+    async with surecall.worker(VoucherBank().agent()):
+        chat = surecall.chat("support", name)
         twice = [Call("get_profile", {"order_id": "A", "hint": hint}, id="same") for hint in "12"]
-        rig.gemini.script(
+        surecall.gemini.script(
             *twice, call("get_order", order_id="A", password="hunter2hunter2"), "Hello.", "Noted."
         )
         await chat.send("Who am I?")
         await chat.notify("The parcel is late.")
-        card, done = await refund(rig, chat)
+        card, done = await refund(surecall, chat)
         await chat.hand_off("Seems upset.", author="s1")
         await chat.reply("I am here.", author="s1")
         await chat.hand_back("Sorted.", author="s1")
@@ -64,7 +67,7 @@ async def test_staff_read_all_of_a_conversation_and_its_user_only_what_is_theirs
     assert [turn for page in pages for turn in page.turns] == whole.turns
 
     for error, who in [
-        (WrongUser, {"principal": U2}),
+        (WrongUser, {"principal": OTHER_USER}),
         (WrongUser, {"principal": OTHER_TENANT, "tenant": "acme"}),
         (UnknownConversation, {"principal": OTHER_TENANT}),
         (UnknownConversation, {"tenant": "globex"}),
@@ -76,25 +79,26 @@ async def test_staff_read_all_of_a_conversation_and_its_user_only_what_is_theirs
             await records.transcript("support", name, **who)
 
 
-async def test_a_card_past_its_time_is_not_open_even_with_no_worker_to_close_it(rig, name):
-    rig.gemini.script(call("prepare_refund", order_id="A", amount=1), "Too late.")
-    async with rig.worker(Desk().agent(expires=timedelta(seconds=2))):
-        await rig.chat("support", name).send("Refund")
+async def test_a_card_past_its_time_is_not_open_even_with_no_worker_to_close_it(surecall, name):
+    surecall.gemini.script(call("prepare_refund", order_id="A", amount=1), "Too late.")
+    async with surecall.worker(VoucherBank().agent(expires=timedelta(seconds=2))):
+        await surecall.chat("support", name).send("Refund")
 
     async def closed():
-        transcript = await rig.client.records.transcript("support", name, tenant="acme")
+        transcript = await surecall.client.records.transcript("support", name, tenant="acme")
         return not transcript.confirmations and transcript
 
     assert (await until(closed)).turns[0].entries[1].state == "expired"
 
 
-async def test_conversations_are_listed_newest_first_by_tenant_user_and_handoff(db_rig, name):
-    async with db_rig.worker(Desk().agent()):
-        for letter, principal in zip("abcde", [USER, U2, USER, OTHER_TENANT, USER], strict=True):
-            await db_rig.chat("support", name + letter, principal=principal).hand_off("Help.", author="s1")
-        await db_rig.chat("support", name + "c").hand_back(author="s1")
+@on_each_database
+async def test_conversations_are_listed_newest_first_by_tenant_user_and_handoff(surecall, name):
+    async with surecall.worker(VoucherBank().agent()):
+        for letter, principal in zip("abcde", [USER, OTHER_USER, USER, OTHER_TENANT, USER], strict=True):
+            await surecall.chat("support", name + letter, principal=principal).hand_off("Help.", author="s1")
+        await surecall.chat("support", name + "c").hand_back(author="s1")
 
-    async with Records(db_rig.settings) as records:
+    async with Records(surecall.settings) as records:
 
         async def names(**filters):
             found, cursor = "", None

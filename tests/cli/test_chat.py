@@ -11,16 +11,16 @@ from surecall.devserver.processes import free_port
 from surecall.keyring import Keyring
 from surecall.testing import call, faults
 from tests.helpers.bank import Bank
-from tests.helpers.commands import WHO, surecall
+from tests.helpers.commands import WHO, run_command
 
 REFUND = call("prepare_refund", order_id="A", amount="5")
 
 
 @pytest.fixture
-def run(rig, temporal_server):
+def run(surecall, temporal_server):
     async def run(*arguments, env=None, **options):
-        settings = temporal_server.environment | {"SURECALL_TASK_QUEUE": rig.settings.task_queue}
-        return await asyncio.to_thread(surecall, *arguments, env=settings | (env or {}), **options)
+        settings = temporal_server.environment | {"SURECALL_TASK_QUEUE": surecall.settings.task_queue}
+        return await asyncio.to_thread(run_command, *arguments, env=settings | (env or {}), **options)
 
     return run
 
@@ -32,14 +32,14 @@ def error_of(result):
     return error
 
 
-async def test_a_script_confirms_declines_and_cancels(rig, run):
+async def test_a_script_confirms_declines_and_cancels(surecall, run):
     bank, at = Bank(), ("support", "scripted")
-    rig.gemini.script(REFUND, "Paid.\x1b[2J", REFUND, "Not paid.", REFUND)
-    async with rig.worker(bank.agent()):
+    surecall.gemini.script(REFUND, "Paid.\x1b[2J", REFUND, "Not paid.", REFUND)
+    async with surecall.worker(bank.agent()):
         options = ("--message-id", "m1", "--role", "vip", "--mode", "any", "--allow", "prepare_refund")
         sent = await run("send", *at, "-", *WHO, *options, input="\ufeffRefund A\r\nplease\r\n")
         [card] = re.findall(r"^Confirmation (\w+): Refund 5 for A\?$", sent.stdout, re.M)
-        request = rig.gemini.requests[0]
+        request = surecall.gemini.requests[0]
         assert (request.user_text, request.mode) == ("Refund A\nplease", "ANY")
         assert request.allowed == ["prepare_refund"]
 
@@ -47,11 +47,11 @@ async def test_a_script_confirms_declines_and_cancels(rig, run):
         assert confirmed.stdout == 'Paid.\ufffd[2J\nWrite succeeded: prepare_refund {"payment": 1}\n'
         assert error_of(await run("confirm", *at, card, *WHO, "--json"))["reason"] == "used"
 
-        [second] = (await rig.chat(*at).send("Again")).confirmations
+        [second] = (await surecall.chat(*at).send("Again")).confirmations
         declined = await run("decline", *at, second.id, *WHO, "--json")
         assert json.loads(declined.stdout)["text"] == "Not paid.\nNot done: Refund 5 for A."
 
-        await rig.chat(*at).send("Once more")
+        await surecall.chat(*at).send("Once more")
         other = await run("cancel", *at, *WHO, "--message-id", "another")
         assert other.stdout == "No turn is running.\n"
         cancelled = await run("cancel", *at, *WHO, "--json")
@@ -59,11 +59,11 @@ async def test_a_script_confirms_declines_and_cancels(rig, run):
     assert len(bank.paid) == 1
 
 
-async def test_bad_input_gets_a_specific_error(rig, run):
+async def test_bad_input_gets_a_specific_error(surecall, run):
     at, stranger = ("support", "bad-input"), ("--tenant", "acme", "--user", "u2")
-    rig.gemini.script("Hello.", faults.bad_key())
-    async with rig.worker(Bank().agent()):
-        await rig.chat(*at).send("Hello", message_id="m1")
+    surecall.gemini.script("Hello.", faults.bad_key())
+    async with surecall.worker(Bank().agent()):
+        await surecall.chat(*at).send("Hello", message_id="m1")
         for arguments, code, words in [
             (("send", *at, " ", *WHO), "invalid_message", "is empty"),
             (("send", *at, "-", *WHO), "invalid_message", "too long"),
@@ -83,20 +83,20 @@ async def test_bad_input_gets_a_specific_error(rig, run):
     assert "GEMINI_API_KEY" in stopped.stderr
 
 
-async def test_with_no_worker_the_message_is_kept_and_the_error_says_how_to_repeat_it(rig, run):
+async def test_with_no_worker_the_message_is_kept_and_the_error_says_how_to_repeat_it(surecall, run):
     send = ("send", "support", "no-worker", "Hello", *WHO, "--json")
     error = error_of(await run(*send))
     assert error["code"] == "no_worker"
-    rig.gemini.script("Here now.")
-    async with rig.worker(Bank().agent()):
+    surecall.gemini.script("Here now.")
+    async with surecall.worker(Bank().agent()):
         repeated = await run(*send, *error["message"].split()[-2:])
     assert json.loads(repeated.stdout)["text"] == "Here now."
-    assert rig.gemini.request_count == 1
+    assert surecall.gemini.request_count == 1
 
 
-async def test_a_script_without_the_workers_keys_is_told_to_set_them(rig, run):
-    rig.gemini.script("Hello.")
-    async with rig.worker(Bank().agent(), encryption_keys=SecretStr(Keyring.generate())):
+async def test_a_script_without_the_workers_keys_is_told_to_set_them(surecall, run):
+    surecall.gemini.script("Hello.")
+    async with surecall.worker(Bank().agent(), encryption_keys=SecretStr(Keyring.generate())):
         result = await run("send", "support", "keyless", "Hello", *WHO, "--json")
     assert "Traceback" not in result.stderr
     assert "SURECALL_ENCRYPTION_KEYS" in error_of(result)["message"]
@@ -104,7 +104,7 @@ async def test_a_script_without_the_workers_keys_is_told_to_set_them(rig, run):
 
 def test_an_unreachable_temporal_is_named_and_no_heavy_library_was_loaded():
     address = f"127.0.0.1:{free_port()}"
-    result = surecall(
+    result = run_command(
         "send", "support", "c1", "Hi", *WHO, env={"TEMPORAL_ADDRESS": address, "PYTHONPROFILEIMPORTTIME": "1"}
     )
     assert result.returncode == 1

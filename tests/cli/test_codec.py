@@ -7,7 +7,7 @@ import pytest
 from surecall.devserver.processes import free_port
 from surecall.keyring import Keyring
 from surecall.server.codec import MAX_BODY_BYTES, codec_app, listening
-from tests.helpers.commands import Running, surecall
+from tests.helpers.commands import Running, run_command
 
 KEYS, TOKEN, UI = Keyring.generate(), secrets.token_hex(16), "http://localhost:8233"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -70,7 +70,7 @@ def test_the_command_serves_and_names_a_key_that_it_lacks(http, tmp_path):
 
 @pytest.mark.parametrize("missing", ["SURECALL_ENCRYPTION_KEYS", "SURECALL_CODEC_TOKEN"])
 def test_the_command_refuses_to_start_without_keys_or_a_token(missing):
-    result = surecall(
+    result = run_command(
         "codec", env={"SURECALL_ENCRYPTION_KEYS": KEYS, "SURECALL_CODEC_TOKEN": TOKEN, missing: ""}
     )
     assert (result.returncode, missing in result.stderr) == (1, True)

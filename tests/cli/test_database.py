@@ -8,16 +8,16 @@ from surecall.devserver.processes import free_port
 from surecall.keyring import Keyring
 from surecall.store import schema
 from surecall.store.database import Database
-from tests.helpers.voucher_bank import CommandLine
+from tests.helpers.commands import CommandLine
 
 
 async def test_upgrade_says_what_it_did(database_url, monkeypatch, capsys):
-    surecall = CommandLine(monkeypatch, capsys, database_url)
-    assert "Created the tables in" in (await surecall("db", "upgrade")).out
+    cli = CommandLine(monkeypatch, capsys, database_url)
+    assert "Created the tables in" in (await cli("db", "upgrade")).out
     for scheme in ("postgres", "postgresql+asyncpg"):
         odd = database_url.replace("postgresql:", f"{scheme}:").replace("sqlite:", "sqlite+aiosqlite:")
         monkeypatch.setenv("SURECALL_DATABASE_URL", f" {odd}\n")
-        assert "already" in (await surecall("db", "upgrade")).out
+        assert "already" in (await cli("db", "upgrade")).out
 
 
 def upgrade_together(urls, barrier, results):
@@ -47,8 +47,8 @@ def test_concurrent_upgrades_create_the_tables_once(postgres_server, tmp_path):
 
 @pytest.mark.parametrize("password", ["qqq%40zzz", "qqq@zzz", "qqq/zzz#?:", "qqq zzz%", "qqq@zzz/a@zzz"])
 async def test_a_password_is_never_printed(password, monkeypatch, capsys):
-    surecall = CommandLine(monkeypatch, capsys, f"postgres://u:{password}@127.0.0.1:{free_port()}/shop")
-    ran = await surecall("db", "upgrade", "--json")
+    cli = CommandLine(monkeypatch, capsys, f"postgres://u:{password}@127.0.0.1:{free_port()}/shop")
+    ran = await cli("db", "upgrade", "--json")
     assert (ran.status, json.loads(ran.out)["error"]["code"]) == (1, "database_unavailable")
     assert "@127.0.0.1" in ran.err
     assert not any(part in ran.out + ran.err for part in ("qqq", "zzz"))
@@ -70,9 +70,9 @@ async def test_an_unusable_database_is_named_and_left_alone(tmp_path, monkeypatc
 
 
 async def test_a_new_key_is_one_that_rotate_takes(tmp_path, monkeypatch, capsys):
-    surecall = CommandLine(monkeypatch, capsys, f"sqlite:///{tmp_path}/s.db")
-    await surecall("db", "upgrade")
-    assert "is not set" in (await surecall("keys", "rotate")).err
-    entry = (await surecall("keys", "new")).out
+    cli = CommandLine(monkeypatch, capsys, f"sqlite:///{tmp_path}/s.db")
+    await cli("db", "upgrade")
+    assert "is not set" in (await cli("keys", "rotate")).err
+    entry = (await cli("keys", "new")).out
     monkeypatch.setenv("SURECALL_ENCRYPTION_KEYS", entry)
-    assert f"0 values under {Keyring.parse(entry).current_id}" in (await surecall("keys", "rotate")).out
+    assert f"0 values under {Keyring.parse(entry).current_id}" in (await cli("keys", "rotate")).out

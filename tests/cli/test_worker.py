@@ -12,15 +12,19 @@ from activities.gateway.server import Gateway
 from surecall.api.errors import Unavailable
 from surecall.devserver.processes import free_port
 from surecall.testing import call
-from tests.helpers.commands import Running, surecall, until
+from tests.helpers.commands import Running, run_command
+from tests.helpers.waiting import wait_for
 from worker import demo
 
 
 @pytest.fixture
-def settings(rig, temporal_server, tmp_path):
+def settings(surecall, temporal_server, tmp_path):
     shutil.copy(Path(__file__).with_name("own_app.py"), tmp_path)
-    own = {"SURECALL_DATABASE_URL": rig.settings.database_url, "SURECALL_TASK_QUEUE": rig.settings.task_queue}
-    return temporal_server.environment | rig.gemini.environment | own
+    own = {
+        "SURECALL_DATABASE_URL": surecall.settings.database_url,
+        "SURECALL_TASK_QUEUE": surecall.settings.task_queue,
+    }
+    return temporal_server.environment | surecall.gemini.environment | own
 
 
 async def insist(request, *arguments, **ids):
@@ -30,9 +34,11 @@ async def insist(request, *arguments, **ids):
             return await request(*arguments, **ids)
 
 
-async def test_killed_at_the_card_and_again_after_paying_it_pays_once(rig, settings, tmp_path, pytestconfig):
-    rig.gemini.responder = demo.respond
-    chat = rig.chat("support")
+async def test_killed_at_the_card_and_again_after_paying_it_pays_once(
+    surecall, settings, tmp_path, pytestconfig
+):
+    surecall.gemini.responder = demo.respond
+    chat = surecall.chat("support")
     with Gateway(tmp_path / "gateway.db") as gateway:
         shop = settings | {"SHOP_GATEWAY_URL": gateway.url, "PYTHONPATH": str(pytestconfig.rootpath)}
         with Running("worker", "worker.app:app", cwd=tmp_path, env=shop) as first:
@@ -57,13 +63,13 @@ async def test_killed_at_the_card_and_again_after_paying_it_pays_once(rig, setti
     assert turn.text == f"I have refunded $10.00 for ORD_123. Your receipt is {payment.id}."
 
 
-async def test_a_stuck_tool_does_not_outlast_the_drain(rig, settings, tmp_path):
-    rig.gemini.script(call("slow"))
+async def test_a_stuck_tool_does_not_outlast_the_drain(surecall, settings, tmp_path):
+    surecall.gemini.script(call("slow"))
     brief = settings | {"SURECALL_DRAIN_SECONDS": "0.2"}
     with Running("worker", "own_app:agent", cwd=tmp_path, env=brief) as worker:
         worker.expect("Serving")
-        sending = asyncio.create_task(rig.chat("own").send("Go"))
-        await asyncio.to_thread(until, (tmp_path / "started").exists, lambda: worker.output)
+        sending = asyncio.create_task(surecall.chat("own").send("Go"))
+        await asyncio.to_thread(wait_for, (tmp_path / "started").exists, lambda: worker.output)
         sending.cancel()
         assert worker.stop(grace=120) == 0
     assert "Finishing what is in flight" in worker.output
@@ -78,6 +84,6 @@ async def test_it_refuses_to_start_on_a_bad_set_up(settings, tmp_path):
         ("own_app:agent", {"SURECALL_DATABASE_URL": f"postgresql://{closed}/x"}, "Cannot use the database"),
         ("own_app:agent", {"TEMPORAL_ADDRESS": closed}, f"Cannot connect to Temporal at {closed}"),
     ]:
-        result = surecall("worker", app, cwd=tmp_path, env=settings | change)
+        result = run_command("worker", app, cwd=tmp_path, env=settings | change)
         assert (result.returncode, words in result.stderr) == (1, True), result.stderr
         assert "Traceback" not in result.stderr

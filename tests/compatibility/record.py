@@ -20,10 +20,10 @@ from surecall.activities.model.compaction import INSTRUCTIONS
 from surecall.testing import TemporalServer, call
 from surecall.testing.harness import harness
 from tests.helpers.bank import Bank
-from tests.helpers.histories import closed, handle_of, histories
+from tests.helpers.histories import handle_of, histories
 from tests.helpers.sample_files import png
 from tests.helpers.streams import drained
-from tests.helpers.waiting import until
+from tests.helpers.waiting import until, until_closed
 
 RECORDINGS = Path(__file__).with_name("recordings")
 KEYS = "fixture:" + "A" * 43 + "="
@@ -112,7 +112,7 @@ async def converse(rig, *, at_length):
         asked = len(rig.gemini.requests)
         await chats["expiry"].send(calls(refund(6)))
         await until(lambda: len(rig.gemini.requests) > asked + 1)
-        await closed(rig, chats["expiry"])
+        await until_closed(rig, chats["expiry"])
     runs = [run for chat in chats.values() for run in await histories(rig, chat)]
     return [{"workflow_id": run.workflow_id, "history": without_hosts(run.to_json_dict())} for run in runs]
 

@@ -160,14 +160,14 @@ def production_agent(is_up):
     return agent
 
 
-async def test_an_exported_conversation_runs_without_its_data(rig, run):
-    rig.gemini.responder = SCRIPTS
-    async with rig.worker(production_agent(is_up=True)):
-        chat = rig.chat("support", "ticket-1")
+async def test_an_exported_conversation_runs_without_its_data(surecall, run):
+    surecall.gemini.responder = SCRIPTS
+    async with surecall.worker(production_agent(is_up=True)):
+        chat = surecall.chat("support", "ticket-1")
         await chat.send("both")
         await chat.send("refund")
         await chat.confirm((await chat.send("refund")).confirmations[0].id)
-    text = as_yaml(await export_case(rig.client.records, "support", "ticket-1", tenant="acme"))
+    text = as_yaml(await export_case(surecall.client.records, "support", "ticket-1", tenant="acme"))
     assert "suspect" not in text
 
     [case] = (await run(text, production_agent(is_up=False), SCRIPTS)).cases

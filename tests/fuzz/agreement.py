@@ -7,10 +7,10 @@ from itertools import groupby
 from tests.helpers.streams import texts_on_show
 
 
-async def everything_of(rig, chat):
+async def everything_of(surecall, chat):
     """The user's transcript, and the events up to it."""
     address = chat.address
-    page = await rig.client.records.transcript(
+    page = await surecall.client.records.transcript(
         address.agent, address.conversation_id, principal=chat.principal
     )
     async with aclosing(await chat.events()) as stream:

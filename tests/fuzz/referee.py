@@ -47,7 +47,7 @@ class Exchange:
     reply: object
 
 
-class World:
+class Referee:
     """One tenant, with one conversation."""
 
     def __init__(self, tenant, scenario):
@@ -115,37 +115,37 @@ class Worlds(dict):
     cursor = "page_none"
 
     def respond(self, request):
-        world = self.get(request.instructions.partition("\n")[0])
-        if world is None:
+        referee = self.get(request.instructions.partition("\n")[0])
+        if referee is None:
             return "A summary, for compaction."
         self.cursor = [self.cursor, *re.findall(r"page_[a-z2-7]{16}", json.dumps(request.results))][-1]
-        drawn = world.replies.popleft() if world.replies else "That is all."
+        drawn = referee.replies.popleft() if referee.replies else "That is all."
         reply = drawn.reply if isinstance(drawn, Stalled) else drawn
-        world.exchanges.append(Exchange(request, reply))
+        referee.exchanges.append(Exchange(request, reply))
         reply = list(map(self._with_cursor, reply)) if isinstance(reply, list) else self._with_cursor(reply)
-        return held(world.stall(), reply) if isinstance(drawn, Stalled) else reply
+        return held(referee.stall(), reply) if isinstance(drawn, Stalled) else reply
 
     def _with_cursor(self, said):
         wants_cursor = isinstance(said, Call) and said.args.get("cursor") == ANY_CURSOR
         return replace(said, args={"cursor": self.cursor}) if wants_cursor else said
 
     def agent(self):
-        def world(ctx):
+        def referee(ctx):
             return self[ctx.principal.tenant]
 
         async def instructions(principal):
             return principal.tenant
 
         async def owns(ctx: Context, order_id: str):
-            return world(ctx).owner(order_id) == (ctx.principal.tenant, ctx.principal.user)
+            return referee(ctx).owner(order_id) == (ctx.principal.tenant, ctx.principal.user)
 
         async def is_open(ctx: Context, order_id: str):
             # The rival's order is frozen too, so that rules run before authorization would leak it.
             if order_id in (FROZEN, RIVALS):
-                raise Rejected("FROZEN", f"{world(ctx).label(order_id)} is frozen.")
+                raise Rejected("FROZEN", f"{referee(ctx).label(order_id)} is frozen.")
 
         async def release(ctx: Context, order_id: str, amount: int):
-            world(ctx).effects.remove(("reserve", ctx.message_id, order_id, amount))
+            referee(ctx).effects.remove(("reserve", ctx.message_id, order_id, amount))
 
         agent = Agent("fuzzed", instructions=instructions, authorize=owns, budget=Budget(rounds=6, calls=10))
         common = {"check": is_open, "timeout": timedelta(seconds=1.5), "retry": Retry(2, timedelta(0))}
@@ -154,20 +154,20 @@ class Worlds(dict):
         @agent.read(**common)
         async def get_order(ctx: Context, order_id: OrderId) -> Record:
             """Look up an order."""
-            world(ctx).enter(ctx, "get_order", order_id)
-            return await world(ctx).work(order_id)
+            referee(ctx).enter(ctx, "get_order", order_id)
+            return await referee(ctx).work(order_id)
 
         @agent.read(**common, after=get_order)
         async def list_events(ctx: Context, order_id: OrderId) -> list[Record]:
             """List what happened to an order."""
-            world(ctx).enter(ctx, "list_events", order_id)
-            return [await world(ctx).work(order_id)] * 52
+            referee(ctx).enter(ctx, "list_events", order_id)
+            return [await referee(ctx).work(order_id)] * 52
 
         def write(name):
             async def run(ctx: Context, order_id: OrderId, amount: Amount) -> Record:
                 """Change an order."""
-                world(ctx).enter(ctx, name, order_id, amount)
-                return await world(ctx).work(order_id, (name, ctx.message_id, order_id, amount))
+                referee(ctx).enter(ctx, name, order_id, amount)
+                return await referee(ctx).work(order_id, (name, ctx.message_id, order_id, amount))
 
             return run
 
@@ -181,14 +181,14 @@ class Worlds(dict):
             tool: str
 
             async def prepare(self, ctx: Context, order_id: OrderId, amount: Amount) -> Plan:
-                world(ctx).enter(ctx, self.tool, order_id, amount)
+                referee(ctx).enter(ctx, self.tool, order_id, amount)
                 return Plan(order_id=order_id, amount=amount, asked_in=f"{ctx.message_id} {ctx.call_id}")
 
             async def commit(self, ctx: Context, plan: Plan) -> Record:
-                world(ctx).enter(ctx, self.tool, plan.order_id, plan.amount)
-                if (self.tool, plan) not in world(ctx).approved:
-                    world(ctx).breaches.append(f"committed without approval: {plan}")
-                return await world(ctx).work(
+                referee(ctx).enter(ctx, self.tool, plan.order_id, plan.amount)
+                if (self.tool, plan) not in referee(ctx).approved:
+                    referee(ctx).breaches.append(f"committed without approval: {plan}")
+                return await referee(ctx).work(
                     plan.order_id, (self.tool, ctx.message_id, plan.order_id, plan.amount)
                 )
 

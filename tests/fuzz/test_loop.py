@@ -15,9 +15,10 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from tests.fuzz.agreement import assert_events_agree, everything_of
-from tests.fuzz.referee import SECRETS, World, Worlds
+from tests.fuzz.referee import SECRETS, Referee, Worlds
 from tests.fuzz.scenarios import REFUSED_CONTENT, TOO_LARGE, scenarios
 from tests.fuzz.user import User
+from tests.helpers.database import on_each_database
 
 BATCHES = int(os.environ.get("FUZZ_BATCHES", "4"))
 AT_ONCE = 10
@@ -65,59 +66,62 @@ def assert_requests_only_grow(exchanges, has_cancelled):
             kept = kept[:-1]
 
 
-async def history_of(rig, workflow_id):
+async def history_of(surecall, workflow_id):
     events, run_id = [], None
     while run_id != "":
-        history = await rig.client.temporal.get_workflow_handle(workflow_id, run_id=run_id).fetch_history()
+        history = await surecall.client.temporal.get_workflow_handle(
+            workflow_id, run_id=run_id
+        ).fetch_history()
         events += history.events
         run_id = history.events[0].workflow_execution_started_event_attributes.continued_execution_run_id
     return b"".join(event.SerializeToString() for event in events).decode(errors="replace")
 
 
-async def play(rig, world, scenario, reached):
-    user = User(rig, world)
+async def play(surecall, referee, scenario, reached):
+    user = User(surecall, referee)
     try:
         await user.play(scenario.steps)
-        assert (rig.gemini.rejections, rig.gemini.errors) == ([], [])
-        assert world.breaches == []
-        sent = json.dumps([exchange.request.body for exchange in world.exchanges])
-        assert_nothing_leaks(sent, world.principal, "a model request")
+        assert (surecall.gemini.rejections, surecall.gemini.errors) == ([], [])
+        assert referee.breaches == []
+        sent = json.dumps([exchange.request.body for exchange in referee.exchanges])
+        assert_nothing_leaks(sent, referee.principal, "a model request")
         assert not any(card_id in sent for card_id in user.cards), "the model saw a confirmation's token"
-        assert_nothing_leaks(await history_of(rig, user.chat.workflow_id), world.principal, "history")
-        assert_requests_only_grow(world.exchanges, user.has_cancelled)
-        page, events = await everything_of(rig, user.chat)
-        assert_nothing_leaks(str([page, events]), world.principal, "what the user can read")
+        assert_nothing_leaks(await history_of(surecall, user.chat.workflow_id), referee.principal, "history")
+        assert_requests_only_grow(referee.exchanges, user.has_cancelled)
+        page, events = await everything_of(surecall, user.chat)
+        assert_nothing_leaks(str([page, events]), referee.principal, "what the user can read")
         assert_events_agree(page, events)
     except BaseException as error:
-        error.add_note(f"In {scenario}\nBreaches: {world.breaches}\nEndings: {user.endings}")
+        error.add_note(f"In {scenario}\nBreaches: {referee.breaches}\nEndings: {user.endings}")
         raise
-    answers = (answer for exchange in world.exchanges for _, answer in exchange.request.results)
+    answers = (answer for exchange in referee.exchanges for _, answer in exchange.request.results)
     reached.update(answer.get("error", {}).get("code", "OK") for answer in answers)
     reached.update(turn.reason or turn.status for turn in user.endings.values())
-    reached.update([*user.refusals, *(effect[0] for effect in world.effects), "conversations"])
+    reached.update([*user.refusals, *(effect[0] for effect in referee.effects), "conversations"])
 
 
 @pytest.mark.timeout(300 + 60 * BATCHES)
 @pytest.mark.filterwarnings("ignore:NEW_REASON is not a valid")
-async def test_no_run_of_events_gets_past_a_guard(db_rig):
-    worlds, reached, numbers, loop = Worlds(), Counter(), count(), asyncio.get_running_loop()
+@on_each_database
+async def test_no_run_of_events_gets_past_a_guard(surecall):
+    referees, reached, numbers, loop = Worlds(), Counter(), count(), asyncio.get_running_loop()
 
     async def play_together(batch):
         plays = []
         for scenario in batch:
-            tenant = f"{db_rig.settings.task_queue}-{next(numbers)}"
-            worlds[tenant] = World(tenant, scenario)
-            plays.append(play(db_rig, worlds[tenant], scenario, reached))
+            tenant = f"{surecall.settings.task_queue}-{next(numbers)}"
+            referees[tenant] = Referee(tenant, scenario)
+            plays.append(play(surecall, referees[tenant], scenario, reached))
         for outcome in await asyncio.gather(*plays, return_exceptions=True):
             if outcome:
                 raise outcome
         # Requests for a summary name no tenant, and are seen only here.
-        sent = json.dumps([request.body for request in db_rig.gemini.requests])
+        sent = json.dumps([request.body for request in surecall.gemini.requests])
         assert [name for name, secret in SECRETS.items() if secret in sent] == []
-        db_rig.gemini.requests.clear()
+        surecall.gemini.requests.clear()
 
     # One database gets whole replies and the other streams, each with scenarios of its own.
-    stream = db_rig.settings.database_url.startswith("postgresql")
+    stream = surecall.settings.database_url.startswith("postgresql")
 
     # Shrinking would replay batches for minutes. A failure names its one scenario instead.
     @seed(f"{os.environ.get('FUZZ_SEED', '')} {stream}")
@@ -127,8 +131,10 @@ async def test_no_run_of_events_gets_past_a_guard(db_rig):
         distinct = {repr(scenario): scenario for scenario in batch}
         asyncio.run_coroutine_threadsafe(play_together(distinct.values()), loop).result()
 
-    db_rig.gemini.responder = worlds.respond
-    async with db_rig.worker(worlds.agent(), stream=stream, model_attempts=2, fallback_model="gemini-4-neon"):
+    surecall.gemini.responder = referees.respond
+    async with surecall.worker(
+        referees.agent(), stream=stream, model_attempts=2, fallback_model="gemini-4-neon"
+    ):
         await asyncio.to_thread(holds)
 
     print(dict(reached.most_common()))

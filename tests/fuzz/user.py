@@ -14,10 +14,12 @@ PATIENCE = timedelta(seconds=120)
 
 
 class User:
-    def __init__(self, rig, world):
-        self.world = world
+    def __init__(self, surecall, referee):
+        self.referee = referee
         self.chat, self.neighbour, self.rival = (
-            rig.chat("fuzzed", world.principal.tenant, principal=world.principal.model_copy(update=other))
+            surecall.chat(
+                "fuzzed", referee.principal.tenant, principal=referee.principal.model_copy(update=other)
+            )
             for other in ({}, {"user": "u2"}, {"tenant": "rival"})
         )
         self.messages = {}
@@ -57,7 +59,7 @@ class User:
             if step.pick and latest and latest.status == "handed_off":
                 await self.chat.hand_back(author="staff-1")
             message_id = f"m{len(self.messages)}"
-            self.world.modes[message_id] = step.mode
+            self.referee.modes[message_id] = step.mode
             self.messages[message_id] = partial(
                 self.chat.send,
                 step.text.format(**SECRETS),
@@ -78,7 +80,7 @@ class User:
         if decision == "expire" and card.tool == "prepare_quick_refund":
             await asyncio.sleep((card.expires_at - datetime.now(UTC)).total_seconds() + 0.05)
         if decision != "decline" and card.id not in self.closed and datetime.now(UTC) <= card.expires_at:
-            self.world.approved.add((card.tool, Plan(**card.plan)))
+            self.referee.approved.add((card.tool, Plan(**card.plan)))
         self.closed.add(card.id)
         decide = partial(self.chat.decline if decision == "decline" else self.chat.confirm, timeout=PATIENCE)
         clicks = range(2 if decision == "approve_twice" else 1)
@@ -96,8 +98,8 @@ class User:
         tasks = [asyncio.create_task(self._note(request))]
         while not all(task.done() for task in tasks):
             await asyncio.wait(tasks, timeout=0.02)
-            if self.world.stalls:
-                release = self.world.stalls.popleft()
+            if self.referee.stalls:
+                release = self.referee.stalls.popleft()
                 if interruption := {"cancel": self._cancel, "repeat": request}.get(when_stalled):
                     tasks.append(asyncio.create_task(self._note(interruption)))
                     await asyncio.wait(tasks[-1:], timeout=0.5)

@@ -1,30 +1,28 @@
-"""The real `surecall` command, as a child process."""
+"""The real `surecall` command, as a child process or in this one."""
 
+import asyncio
 import os
 import re
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from activities.gateway.server import Gateway
+from surecall.cli import main
 from surecall.devserver.processes import Child, free_port
+from tests.helpers.waiting import wait_for
 
 SURECALL = Path(sys.executable).with_name("surecall")
 WHO = ("--tenant", "acme", "--user", "u1")
 
 
-def surecall(*arguments, env=None, **options):
+def run_command(*arguments, env=None, **options):
     command = [SURECALL, *map(str, arguments)]
     return subprocess.run(command, env=os.environ | (env or {}), capture_output=True, text=True, **options)
-
-
-def until(condition, what):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline, what()
-        time.sleep(0.05)
-    return found
 
 
 def processes():
@@ -55,7 +53,7 @@ class Running(Child):
     def expect(self, *texts):
         """Wait for one of `texts`, after whatever was last expected, and say which came."""
         search = re.compile("|".join(map(re.escape, texts))).search
-        until(lambda: search(self.output, self._read) or not self.running, lambda: self.output)
+        wait_for(lambda: search(self.output, self._read) or not self.running, lambda: self.output)
         found = search(self.output, self._read)
         assert found, f"{texts} is not in:\n{self.output}"
         self._read = found.end()
@@ -77,7 +75,7 @@ class Running(Child):
         assert children
         self.send_signal(number)
         status = self.process.wait(120)
-        until(lambda: not children & processes().keys(), lambda: f"left behind: {children}")
+        wait_for(lambda: not children & processes().keys(), lambda: f"left behind: {children}")
         assert "Traceback" not in self.output
         return status
 
@@ -99,3 +97,28 @@ class Dev(Running):
             cwd=cwd,
             **options,
         )
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+
+class CommandLine:
+    """The `surecall` command in this process, which spares each call a second of imports."""
+
+    def __init__(self, monkeypatch, capsys, database_url):
+        self.monkeypatch, self.capsys = monkeypatch, capsys
+        monkeypatch.setenv("SURECALL_DATABASE_URL", database_url)
+
+    async def __call__(self, *arguments):
+        def run():
+            with pytest.raises(SystemExit) as ended:
+                main()
+            return ended.value.code
+
+        self.capsys.readouterr()
+        self.monkeypatch.setattr(sys, "argv", ["surecall", *map(str, arguments)])
+        return Ran(await asyncio.to_thread(run), *self.capsys.readouterr())

@@ -1,6 +1,6 @@
-"""A real uvicorn server on loopback beside a `rig`, and tokens for it.
+"""A real uvicorn server on loopback beside the `surecall` fixture, and tokens for it.
 
-async with rig.worker(agent), serving(rig, agent) as api:
+async with surecall.worker(agent), serving(surecall, agent) as api:
     path = new_path()
     turn = (await api.say(path, "Hello")).json()
 """
@@ -63,16 +63,18 @@ class Api:
         return await self.http.post(url, json={"approve": approve}, headers=headers)
 
 
-def settings_of(rig, **changes):
+def settings_of(surecall, **changes):
     defaults = {"jwt_secret": SECRET, "http_requests_per_minute": 1_000_000, "http_wait_seconds": 120}
-    return Settings(**rig.settings.model_dump() | defaults | changes)
+    return Settings(**surecall.settings.model_dump() | defaults | changes)
 
 
 @asynccontextmanager
-async def serving(rig, agents, **settings):
+async def serving(surecall, agents, **settings):
     """`create_app`, on the test's own event loop. `settings` are fields of `Settings`."""
-    chosen = settings_of(rig, **settings)
-    async with hosting(create_app(agents, client=rig.client, settings=chosen), chosen.drain_seconds) as api:
+    chosen = settings_of(surecall, **settings)
+    async with hosting(
+        create_app(agents, client=surecall.client, settings=chosen), chosen.drain_seconds
+    ) as api:
         yield api
 
 

@@ -1,3 +1,5 @@
+"""Reading a stream of events, and the text that a reader would have on show."""
+
 from itertools import groupby
 
 

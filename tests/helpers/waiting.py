@@ -2,12 +2,15 @@
 
 import asyncio
 import inspect
+import time
 from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
+from temporalio.client import WorkflowExecutionStatus
 
 from surecall.client import watchdog
+from tests.helpers.histories import handle_of
 
 
 async def until(condition, seconds=60):
@@ -18,6 +21,15 @@ async def until(condition, seconds=60):
             if value := await value if inspect.isawaitable(value) else value:
                 return value
             await asyncio.sleep(0.05)
+
+
+def wait_for(condition, what):
+    """As `until`, for code that is not async. `what` gives the message of a timeout."""
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline, what()
+        time.sleep(0.05)
+    return found
 
 
 @contextmanager
@@ -31,9 +43,9 @@ def diagnosed(error, match=None):
         yield
 
 
-async def until_accepted(rig, chat, count):
+async def until_accepted(surecall, chat, count):
     """Until the conversation's workflow has taken `count` requests, answered or not."""
-    handle = rig.client.temporal.get_workflow_handle(chat.workflow_id)
+    handle = handle_of(surecall, chat)
 
     async def has_enough():
         events = (await handle.fetch_history()).events
@@ -41,3 +53,17 @@ async def until_accepted(rig, chat, count):
         return accepted >= count
 
     await until(has_enough)
+
+
+async def until_queued(chat, count):
+    async def has_them():
+        return (await chat.state()).queued == count
+
+    await until(has_them)
+
+
+async def until_closed(surecall, chat):
+    async def is_closed():
+        return (await handle_of(surecall, chat).describe()).status is WorkflowExecutionStatus.COMPLETED
+
+    await until(is_closed)

@@ -9,7 +9,7 @@ from surecall.worker import serving
 from tests.helpers.commands import payments
 from tests.manual.pages import ROOT
 from tests.manual.running import runs
-from tests.telemetry.prometheus import Receiver
+from tests.telemetry.otlp import Receiver
 from worker import demo
 from worker.app import app
 

@@ -1,4 +1,5 @@
-import asyncio
+"""An agent over the billing MCP server, and single calls to it."""
+
 from datetime import timedelta
 
 from surecall import Agent, Context, Retry
@@ -27,30 +28,20 @@ def agent_of(server, **write_options):
     return agent
 
 
-async def ask(rig, tool, /, **arguments):
+async def ask(surecall, tool, /, **arguments):
     """What the model is told of one call, and the turn."""
-    rig.gemini.script(call(tool, **arguments), "Bye.")
-    turn = await rig.chat("billing").send("Go")
-    return told(rig), turn
+    surecall.gemini.script(call(tool, **arguments), "Bye.")
+    turn = await surecall.chat("billing").send("Go")
+    return told(surecall), turn
 
 
-async def card_for(rig, **arguments):
-    rig.gemini.script(call("prepare_refund", **{"invoice": "I1", "amount": 5} | arguments), "Bye.")
-    chat = rig.chat("billing")
+async def card_for(surecall, **arguments):
+    surecall.gemini.script(call("prepare_refund", **{"invoice": "I1", "amount": 5} | arguments), "Bye.")
+    chat = surecall.chat("billing")
     (card,) = (await chat.send("Refund it")).confirmations
     return chat, card
 
 
-def told(rig):
-    ((_, result),) = rig.gemini.requests[-1].results
+def told(surecall):
+    ((_, result),) = surecall.gemini.requests[-1].results
     return result["data"] if result["ok"] else result["error"]["code"]
-
-
-def states(turn):
-    return [write.state for write in turn.writes]
-
-
-async def eventually(condition):
-    async with asyncio.timeout(120):
-        while not await condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.02)

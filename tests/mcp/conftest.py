@@ -8,7 +8,7 @@ import pytest
 import uvicorn
 from starlette.middleware.gzip import GZipMiddleware
 
-from tests.helpers.commands import until
+from tests.helpers.waiting import wait_for
 from tests.mcp.billing import Billing
 
 
@@ -69,7 +69,7 @@ class Web(Billing):
 
         self._thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
         self._thread.start()
-        until(lambda: self._server.started, lambda: "the server did not start")
+        wait_for(lambda: self._server.started, lambda: "the server did not start")
 
     def stop(self):
         """As a crash would: connections break, and sessions are forgotten."""

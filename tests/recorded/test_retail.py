@@ -14,7 +14,7 @@ from tests.recorded.retail import RECORDED_ERROR, Retail, calls_of, output_of, p
 AT_ONCE = 16
 
 
-async def replay_and_compare(rig, retail):
+async def replay_and_compare(surecall, retail):
     last_requests = {}
     room = asyncio.Semaphore(AT_ONCE)
 
@@ -24,13 +24,13 @@ async def replay_and_compare(rig, retail):
 
     async def replay(recording):
         async with room:
-            return await retail.replay(rig.client, recording)
+            return await retail.replay(surecall.client, recording)
 
-    rig.gemini.responder, rig.gemini.record = respond, False
-    async with rig.worker(retail.agent()):
+    surecall.gemini.responder, surecall.gemini.record = respond, False
+    async with surecall.worker(retail.agent()):
         replayed = await asyncio.gather(*map(replay, retail.conversations))
 
-    assert rig.gemini.errors == []
+    assert surecall.gemini.errors == []
     corrected = []
     for (recording, conversation), turns in zip(retail.conversations.items(), replayed, strict=True):
         principal, calls = principal_of(recording), calls_of(conversation)
@@ -42,7 +42,7 @@ async def replay_and_compare(rig, retail):
         receipts = [write.receipt for turn in turns for write in turn.writes if write.state == "succeeded"]
         assert receipts == list(map(output_of, landed)), recording
     rounds = sum(len(turn["rounds"]) for it in retail.conversations.values() for turn in it["turns"])
-    assert rig.gemini.request_count == rounds + len(corrected)
+    assert surecall.gemini.request_count == rounds + len(corrected)
     return corrected
 
 
@@ -88,15 +88,15 @@ def compare_transcript(request, conversation, cut):
 
 
 @pytest.mark.timeout(900)
-async def test_every_recorded_conversation_reaches_its_answers_and_commits_each_write_once(rig, corpus):
+async def test_every_recorded_conversation_reaches_its_answers_and_commits_each_write_once(surecall, corpus):
     retail = Retail.load(corpus / "retail")
     # In each of these, Gemini said that it had made a change that it had not made.
-    assert await replay_and_compare(rig, retail) == ["a-43/2", "b-48/2", "b-89/3", "b-104/6"]
+    assert await replay_and_compare(surecall, retail) == ["a-43/2", "b-48/2", "b-89/3", "b-104/6"]
     assert (len(retail.conversations), sum(map(len, retail.commits.values()))) == (223, 343)
 
 
 @pytest.mark.timeout(1_800)
-async def test_no_request_is_refused_with_compaction_forced_and_instructions_changed_midway(rig, corpus):
+async def test_no_request_is_refused_with_compaction_forced_and_instructions_changed_midway(surecall, corpus):
     """RECORDED_EVERY=1 replays them all."""
     retail, room, counts = Retail.load(corpus / "retail"), asyncio.Semaphore(AT_ONCE), Counter()
     sample = list(retail.conversations)[:: int(os.environ.get("RECORDED_EVERY", "40"))]
@@ -118,16 +118,19 @@ async def test_no_request_is_refused_with_compaction_forced_and_instructions_cha
 
     async def replay(recording):
         async with room:
-            return await retail.replay(rig.client, recording, copy=1, before_turn=retail.turn_now.__setitem__)
+            return await retail.replay(
+                surecall.client, recording, copy=1, before_turn=retail.turn_now.__setitem__
+            )
 
-    retail.instructions, rig.gemini.responder, rig.gemini.record = instructions, respond, False
-    async with rig.worker(retail.agent(), compact_after_tokens=3_000):
+    retail.instructions, surecall.gemini.responder, surecall.gemini.record = instructions, respond, False
+    async with surecall.worker(retail.agent(), compact_after_tokens=3_000):
         turns = [turn for ended in await asyncio.gather(*map(replay, sample)) for turn in ended]
 
     claims = [[flag.text for flag in turn.flags if flag.kind == "false_success"] for turn in turns]
     print("\nCorrected:", *filter(None, claims), sep="\n")
-    print(f"\n{len(sample)} conversations, {len(turns)} turns, {rig.gemini.request_count} requests: {counts}")
-    assert (rig.gemini.rejections, rig.gemini.errors) == ([], [])
+    requests = surecall.gemini.request_count
+    print(f"\n{len(sample)} conversations, {len(turns)} turns, {requests} requests: {counts}")
+    assert (surecall.gemini.rejections, surecall.gemini.errors) == ([], [])
     assert {turn.status for turn in turns} == {"answered"}
     assert all(counts[name] for name in ("summaries", "signatures", "placeholders", "changed"))
     for recording in sample:
@@ -136,7 +139,7 @@ async def test_no_request_is_refused_with_compaction_forced_and_instructions_cha
         assert [call_id for call_id, _, _ in retail.commits[principal_of(recording, 1).tenant]] == landed
 
 
-async def test_a_small_recording_with_parallel_writes_and_errors_replays(rig):
+async def test_a_small_recording_with_parallel_writes_and_errors_replays(surecall):
     def step(*calls):
         made = [
             {"id": f"{name}-{order}", "name": name, "args": {"order_id": order}, **outcome}
@@ -158,5 +161,5 @@ async def test_a_small_recording_with_parallel_writes_and_errors_replays(rig):
         for name, kind in (("track", "READ"), ("cancel", "WRITE"))
     ]
     retail = Retail("Help.", tools, {"long": {"turns": turns}, "short": {"turns": turns[:1]}})
-    await replay_and_compare(rig, retail)
+    await replay_and_compare(surecall, retail)
     assert [call_id for call_id, _, _ in retail.commits["long/0"]] == ["cancel-B", "cancel-A"]

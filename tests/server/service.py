@@ -51,10 +51,10 @@ class Scene:
 
 
 @dataclass
-class Desk:
+class Service:
     """The worker serves `support` and `backoffice`, and the API only `support`."""
 
-    rig: Harness
+    surecall: Harness
     bank: Bank
     api: Api
 

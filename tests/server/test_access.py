@@ -67,17 +67,17 @@ async def ask(api, name, ids, headers):
 
 
 @pytest.fixture(scope="module")
-async def scene(desk):
+async def scene(service):
     """Whatever the tests try, it must end as it began."""
 
     async def state():
         urls = (for_staff(scene.path), f"/v1/operator/writes/{scene.ids['key']}")
-        return [(await desk.api.http.get(url, headers=bearer("s1", operator=True))).json() for url in urls]
+        return [(await service.api.http.get(url, headers=bearer("s1", operator=True))).json() for url in urls]
 
-    scene = await desk.scene()
+    scene = await service.scene()
     before = await state()
     yield scene
-    assert (await state(), desk.paid(scene.order)) == (before, [])
+    assert (await state(), service.paid(scene.order)) == (before, [])
 
 
 @each_route
@@ -129,9 +129,9 @@ async def test_as_an_operator_of_another_tenant_with_the_same_user_id(api, scene
 
 
 @pytest.fixture(scope="module")
-async def hidden_scene(desk):
-    async with serving(desk.rig, "backoffice") as other:
-        return await desk.scene(other, "backoffice")
+async def hidden_scene(service):
+    async with serving(service.surecall, "backoffice") as other:
+        return await service.scene(other, "backoffice")
 
 
 @each_route
@@ -144,11 +144,11 @@ async def test_an_agent_that_is_not_served_is_out_of_reach(api, hidden_scene, na
         assert "backoffice" not in response.text
 
 
-async def test_the_same_requests_succeed_for_those_who_may_make_them(desk, api):
-    ids = (await desk.scene()).ids
+async def test_the_same_requests_succeed_for_those_who_may_make_them(service, api):
+    ids = (await service.scene()).ids
     first = ["decide", "hand_off", "reply", "hand_back", "resolve_write"]
     for name in [*first, *(name for name in OPERATIONS if name not in first)]:
         if name == "acknowledge_incident":
-            await lands_after_all(desk.rig, ids["key"])
+            await lands_after_all(service.surecall, ids["key"])
         headers = bearer("s1", operator=True) if is_for_operators(name) else bearer()
         assert (await ask(api, name, ids, headers)).status_code == 200, name

@@ -18,8 +18,8 @@ from tests.helpers.sample_files import GIF, png
 from tests.helpers.waiting import until_accepted
 
 
-async def test_a_refund_is_paid_once_however_its_requests_are_repeated(desk, api):
-    path, order = new_path(), desk.order()
+async def test_a_refund_is_paid_once_however_its_requests_are_repeated(service, api):
+    path, order = new_path(), service.order()
     asked = [await api.say(path, f"refund {order}", {"Idempotency-Key": key}) for key in ('m"1', r'"m\"1"')]
     turn = asked[0].json()
     assert (turn["message_id"], turn["status"], asked[1].json()) == ('m"1', "awaiting_confirmation", turn)
@@ -28,16 +28,16 @@ async def test_a_refund_is_paid_once_however_its_requests_are_repeated(desk, api
     card = turn["confirmations"][0]["id"]
     approved, repeated = [(await api.decide(path, card)).json() for _ in range(2)]
     assert approved == repeated
-    assert ([write["state"] for write in approved["writes"]], desk.paid(order)) == (["succeeded"], [1])
+    assert ([write["state"] for write in approved["writes"]], service.paid(order)) == (["succeeded"], [1])
 
     for late in (await api.decide(path, card, False), await api.decide(path, card, headers=new_key())):
         assert (problem(late), late.json()["reason"]) == ((409, "confirmation_refused"), "used")
     assert (await api.decide(path, "cf_0")).json()["reason"] == "unknown_confirmation"
-    assert desk.paid(order) == [1]
+    assert service.paid(order) == [1]
 
 
-async def test_a_message_needs_a_key_of_its_own(desk, api):
-    path, order, key = new_path(), desk.order(), new_key()
+async def test_a_message_needs_a_key_of_its_own(service, api):
+    path, order, key = new_path(), service.order(), new_key()
     without = await api.http.post(f"{path}/messages", json={"text": f"note {order}"})
     assert problem(without) == (400, "idempotency_key_required")
     for bad in ('""', "k" * 201, "é".encode()):
@@ -45,11 +45,11 @@ async def test_a_message_needs_a_key_of_its_own(desk, api):
             422,
             "invalid_request",
         )
-    assert desk.notes(order) == []
+    assert service.notes(order) == []
     for _ in range(2):
         await api.say(path, f"note {order}", key)
     assert problem(await api.say(path, "Something else", key)) == (422, "message_conflict")
-    assert desk.notes(order) == ["Called."]
+    assert service.notes(order) == ["Called."]
 
 
 @pytest.mark.parametrize("field", ["principal", "tenant", "user", "mode", "kind", "author", "message_id"])
@@ -61,50 +61,50 @@ async def test_a_body_cannot_carry_an_identity_or_a_mode(api, field):
     assert field in response.json()["detail"]
 
 
-async def test_a_refusal_tells_how_the_turn_went_on(desk, api):
-    path, order, card = await desk.card()
-    desk.bank.refundable[order] = 0
+async def test_a_refusal_tells_how_the_turn_went_on(service, api):
+    path, order, card = await service.card()
+    service.bank.refundable[order] = 0
     refused = (await api.decide(path, card)).json()
     assert (refused["status"], refused["reason"], refused["turn"]["status"]) == (409, "stale", "answered")
 
 
-async def test_declining_and_cancelling_pay_nothing(desk, api):
-    path, order, card = await desk.card()
+async def test_declining_and_cancelling_pay_nothing(service, api):
+    path, order, card = await service.card()
     assert (await api.decide(path, card, False)).json()["writes"] == []
     cancel = f"{path}/messages/m2/cancel"
     assert (await api.http.post(cancel)).json() == {"turn": None}
     [card] = (await api.say(path, f"refund {order}", {"Idempotency-Key": "m2"})).json()["confirmations"]
     assert (await api.http.post(cancel)).json()["turn"]["reason"] == "cancelled"
     assert problem(await api.decide(path, card["id"])) == (409, "confirmation_refused")
-    assert desk.paid(order) == []
+    assert service.paid(order) == []
 
     [card] = (await api.say(path, f"refund {order}")).json()["confirmations"]
     assert (await api.http.post(cancel)).json() == {"turn": None}, "a repeat stopped the next turn"
     assert (await api.decide(path, card["id"])).json()["writes"][0]["state"] == "succeeded"
 
 
-async def test_cancelling_a_queued_message_stops_it_and_no_other(desk, api):
-    chat, order, release = desk.rig.chat("support"), desk.order(), threading.Event()
+async def test_cancelling_a_queued_message_stops_it_and_no_other(service, api):
+    chat, order, release = service.surecall.chat("support"), service.order(), threading.Event()
     path = new_path(chat.address.conversation_id)
     await api.say(path, "Hello")
-    desk.rig.gemini.script(held(release, "At last."))
+    service.surecall.gemini.script(held(release, "At last."))
     first = asyncio.create_task(api.say(path, "Hello"))
-    await until_accepted(desk.rig, chat, 2)
+    await until_accepted(service.surecall, chat, 2)
     second = asyncio.create_task(api.say(path, f"note {order}", {"Idempotency-Key": "m2"}))
-    await until_accepted(desk.rig, chat, 3)
+    await until_accepted(service.surecall, chat, 3)
     cancelling = asyncio.create_task(api.http.post(f"{path}/messages/m2/cancel"))
-    await until_accepted(desk.rig, chat, 4)
+    await until_accepted(service.surecall, chat, 4)
     release.set()
 
     assert (await first).json()["text"] == "At last."
     assert (await cancelling).json()["turn"] == (await second).json()
-    assert ((await second).json()["reason"], desk.notes(order)) == ("cancelled", [])
+    assert ((await second).json()["reason"], service.notes(order)) == ("cancelled", [])
 
 
-async def test_a_slow_turn_gets_202_and_goes_on(desk, api):
+async def test_a_slow_turn_gets_202_and_goes_on(service, api):
     path, key, release = new_path(), new_key(), threading.Event()
-    desk.rig.gemini.script(held(release, "At last."))
-    async with serving(desk.rig, "support", http_wait_seconds=0.2) as impatient:
+    service.surecall.gemini.script(held(release, "At last."))
+    async with serving(service.surecall, "support", http_wait_seconds=0.2) as impatient:
         early = await impatient.say(path, "Hello", key)
     assert (early.status_code, early.json(), early.headers["Retry-After"]) == (
         202,
@@ -116,17 +116,17 @@ async def test_a_slow_turn_gets_202_and_goes_on(desk, api):
     assert len((await api.http.get(path)).json()["turns"]) == 1
 
 
-async def test_what_is_meant_for_the_backend_reaches_only_operators(desk, api):
+async def test_what_is_meant_for_the_backend_reaches_only_operators(service, api):
     path = new_path()
-    desk.rig.gemini.script(faults.bad_key())
+    service.surecall.gemini.script(faults.bad_key())
     turn = (await api.say(path, "Hello")).json()
     assert (turn["status"], turn["detail"]) == ("stopped", None)
     assert "GEMINI_API_KEY" in (await api.http.get(for_staff(path), headers=bearer(operator=True))).text
-    await api.say(path, f"wire {desk.order()}")
-    await api.say(path, f"note {(order := desk.order())}")
+    await api.say(path, f"wire {service.order()}")
+    await api.say(path, f"note {(order := service.order())}")
     assert "fraud" not in (await api.say(path, f"check {order}")).text
     assert "fraud" in (await api.http.get(for_staff(path), headers=bearer(operator=True))).text
-    own = await desk.rig.client.records.transcript("support", path.rpartition("/")[2], principal=USER)
+    own = await service.surecall.client.records.transcript("support", path.rpartition("/")[2], principal=USER)
     assert "fraud" not in str(own)
     read = await api.http.get(path)
     assert not re.search("GEMINI_API_KEY|db.internal|fraud", read.text)
@@ -182,11 +182,11 @@ async def test_conversations_and_turns_come_in_pages(api):
 @pytest.mark.parametrize(
     "encode", [base64.b64encode, base64.encodebytes, lambda data: base64.urlsafe_b64encode(data).rstrip(b"=")]
 )
-async def test_a_file_comes_back_as_it_went_and_never_as_a_page(desk, api, encode):
+async def test_a_file_comes_back_as_it_went_and_never_as_a_page(service, api, encode):
     path, data = new_path(), png(3_001)
     file = {"name": 'ré"çu.html', "media_type": "text/html", "data": encode(data).decode()}
     await api.http.post(f"{path}/messages", json={"files": [file]}, headers=new_key())
-    assert [it.data for it in desk.rig.gemini.requests[-1].files] == [data]
+    assert [it.data for it in service.surecall.gemini.requests[-1].files] == [data]
     [listed] = (await api.http.get(path)).json()["turns"][0]["entries"][0]["files"]
     fetched = await api.http.get(f"{path}/files/{listed['id']}")
     assert fetched.content == data

@@ -56,12 +56,12 @@ async def test_a_bad_body_is_told_its_fault(api, name):
     assert cause in response.json()["detail"]
 
 
-async def test_the_longest_message_fits_however_it_is_written(desk, api):
+async def test_the_longest_message_fits_however_it_is_written(service, api):
     text = "💳" * MAX_MESSAGE_CHARACTERS
     content = b"\xef\xbb\xbf" + json.dumps({"text": text}).encode() + b"\r\n"
     assert len(content) < bodies.MAX_BODY_BYTES
     await post(api, in_chunks(content[:2], content[2:]), {"Content-Type": "Application/JSON; charset=utf-8"})
-    assert desk.rig.gemini.requests[-1].user_text == text
+    assert service.surecall.gemini.requests[-1].user_text == text
 
 
 @pytest.mark.parametrize("headers", [{}, {"Content-Type": "text/plain"}, JSON | {"Content-Encoding": "gzip"}])
@@ -108,8 +108,8 @@ async def test_large_uploads_are_few_at_a_time(api):
     assert sum(map(bool, await asyncio.gather(*answers))) == 1
 
 
-async def test_the_rate_is_each_principals_own(desk):
-    async with serving(desk.rig, "support", http_requests_per_minute=1) as api:
+async def test_the_rate_is_each_principals_own(service):
+    async with serving(service.surecall, "support", http_requests_per_minute=1) as api:
         assert (await api.http.get("/v1/me", headers=bearer(seconds=-1))).status_code == 401
         assert (await api.http.get("/v1/me")).status_code == 200
         refused = await api.say(new_path(), "Hello", bearer(operator=True))
@@ -161,7 +161,7 @@ async def test_unknown_paths_and_methods_are_problems_too(api):
         assert allowed in refused.headers["Allow"]
 
 
-async def test_no_other_site_may_read_unless_it_is_listed(desk, api):
+async def test_no_other_site_may_read_unless_it_is_listed(service, api):
     async def allowed(api, origin):
         asked = "authorization, content-type, idempotency-key, last-event-id"
         preflight = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": asked}
@@ -170,7 +170,7 @@ async def test_no_other_site_may_read_unless_it_is_listed(desk, api):
 
     assert not await allowed(api, "https://shop.example")
     async with serving(
-        desk.rig, "support", cors_origins="https://Shop.example/, http://localhost:5173"
+        service.surecall, "support", cors_origins="https://Shop.example/, http://localhost:5173"
     ) as listed:
         assert await allowed(listed, "https://shop.example")
         assert not await allowed(listed, "https://other.example")
@@ -182,4 +182,4 @@ async def test_no_other_site_may_read_unless_it_is_listed(desk, api):
             "https://shop.example",
         )
     with pytest.raises(ConfigurationError, match="List each origin"):
-        create_app("support", settings=settings_of(desk.rig, cors_origins="*"))
+        create_app("support", settings=settings_of(service.surecall, cors_origins="*"))

@@ -38,10 +38,10 @@ def signed_in(session: Annotated[str | None, Cookie()] = None):
     return session and Principal(tenant="acme", user=session, roles=["operator"] if session == "s1" else [])
 
 
-def host_of(rig, **settings):
+def host_of(surecall, **settings):
     host = FastAPI()
     router = api_router(
-        "support", principal=signed_in, client=rig.client, settings=settings_of(rig, **settings)
+        "support", principal=signed_in, client=surecall.client, settings=settings_of(surecall, **settings)
     )
     host.include_router(router, prefix="/help")
     host.include_router(console_router(), prefix="/help")
@@ -59,18 +59,18 @@ def cookie(session):
 
 
 @pytest.fixture(scope="module")
-async def mounted(desk):
-    async with hosting(host_of(desk.rig)) as api:
+async def mounted(service):
+    async with hosting(host_of(service.surecall)) as api:
         api.http.base_url, api.http.headers = f"{api.url}/help", cookie("u1")
         yield api
 
 
-async def test_the_hosts_dependency_says_who_is_calling(desk, mounted):
-    path, order, card = await desk.card(mounted)
+async def test_the_hosts_dependency_says_who_is_calling(service, mounted):
+    path, order, card = await service.card(mounted)
     assert problem(await mounted.decide(path, card, headers=cookie("u2"))) == (404, "unknown_conversation")
     assert problem(await mounted.http.get(for_staff(path))) == (403, "not_an_operator")
     assert (await mounted.http.get(for_staff(path), headers=cookie("s1"))).status_code == 200
-    assert ((await mounted.decide(path, card)).json()["status"], desk.paid(order)) == ("answered", [1])
+    assert ((await mounted.decide(path, card)).json()["status"], service.paid(order)) == ("answered", [1])
     assert (await mounted.say(new_path(f"{order}/events"), "Hello")).json()["text"] == "Done."
 
 
@@ -99,8 +99,8 @@ async def test_the_hosts_refusals_keep_their_meaning(mounted, caplog):
         "multipart/form-data",
     ],
 )
-async def test_what_another_site_can_post_with_the_cookie_does_nothing(desk, mounted, kind):
-    path, order, card = await desk.card(mounted)
+async def test_what_another_site_can_post_with_the_cookie_does_nothing(service, mounted, kind):
+    path, order, card = await service.card(mounted)
     headers = {"Sec-Fetch-Site": "same-site", "Authorization": "Basic dTE6cHc="} | (
         {"Content-Type": kind} if kind else {}
     )
@@ -109,14 +109,14 @@ async def test_what_another_site_can_post_with_the_cookie_does_nothing(desk, mou
     for url in (f"{path}/confirmations/{card}", cancel):
         posted = await mounted.http.post(url, content=b'{"approve": true}', headers=headers)
         assert problem(posted) == (415, "unsupported_media_type")
-    assert desk.paid(order) == []
+    assert service.paid(order) == []
     own = await mounted.http.post(cancel, headers={"Sec-Fetch-Site": "same-origin"})
     assert own.json()["turn"]["reason"] == "cancelled"
 
 
-async def test_errors_and_limits_hold_there_and_only_there(desk):
+async def test_errors_and_limits_hold_there_and_only_there(service):
     large = {"degrees": 1, "padding": "x" * MAX_BODY_BYTES}
-    async with hosting(host_of(desk.rig, http_requests_per_minute=2)) as api:
+    async with hosting(host_of(service.surecall, http_requests_per_minute=2)) as api:
         api.http.base_url, api.http.headers = f"{api.url}/help", cookie("u1")
         assert problem(await api.http.put("/v1/me")) == (405, "method_not_allowed")
         assert problem(await api.http.get("/v1/conversations?limit=0")) == (422, "invalid_request")
@@ -139,8 +139,8 @@ async def test_a_stream_ends_in_time_for_the_session_to_be_checked_again(mounted
     assert "error" not in [event["type"] async for event in frames(ended)]
 
 
-async def test_the_hosts_document_is_whole_and_its_overrides_apply(desk):
-    host = host_of(desk.rig)
+async def test_the_hosts_document_is_whole_and_its_overrides_apply(service):
+    host = host_of(service.surecall)
     host.dependency_overrides[signed_in] = lambda: Principal(tenant="acme", user="u9")
     async with hosting(host) as api:
         assert (await api.http.get("/help/v1/me")).json()["user"] == "u9"

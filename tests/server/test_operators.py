@@ -70,10 +70,10 @@ async def test_a_handback_needs_no_note(tenant):
     assert (await tenant.post(f"{for_staff(path)}/handback")).json()["reason"] == "hand_back"
 
 
-async def test_resolving_an_unknown_write(desk, tenant):
+async def test_resolving_an_unknown_write(service, tenant):
     path = new_path()
-    await tenant.say(path, f"note {desk.order()}")
-    await tenant.say(path, f"wire {desk.order()}")
+    await tenant.say(path, f"note {service.order()}")
+    await tenant.say(path, f"wire {service.order()}")
     [unknown] = (await tenant.get("writes"))["items"]
     url = f"/v1/operator/writes/{unknown['key']}/resolution"
     for bad in ({"reason": " "}, {"succeeded": "true"}, {"succeeded": False, "receipt": 1}, {"by": "s2"}):
@@ -90,11 +90,11 @@ async def test_resolving_an_unknown_write(desk, tenant):
     assert (await tenant.get(f"writes/{unknown['key']}"))["history"][-1]["detail"]["by"] == "s1"
 
 
-async def test_the_audit_in_pages_and_the_metrics(desk, tenant):
+async def test_the_audit_in_pages_and_the_metrics(service, tenant):
     began, conversation_id = datetime.now(UTC).isoformat(), secrets.token_hex(6)
     path = new_path(conversation_id)
     await tenant.say(new_path(), "Hello")
-    turn = await tenant.say(path, f"note {desk.order()}")
+    turn = await tenant.say(path, f"note {service.order()}")
     labels = await tenant.post(
         f"{for_staff(path)}/messages/{turn['message_id']}/feedback", tools=["add_note"]
     )
@@ -128,12 +128,12 @@ async def test_a_bad_period_or_agent_is_refused(tenant, url):
     assert (await tenant.get(url, agent="backoffice"))["code"] == "unknown_agent"
 
 
-async def test_an_acknowledgement_needs_an_incident_and_can_be_repeated(desk, tenant):
-    await tenant.say(new_path(), f"wire {desk.order()}")
+async def test_an_acknowledgement_needs_an_incident_and_can_be_repeated(service, tenant):
+    await tenant.say(new_path(), f"wire {service.order()}")
     [unknown] = (await tenant.get("writes"))["items"]
     url = f"/v1/operator/writes/{unknown['key']}/acknowledgement"
     assert problem(await tenant.post(url, reason="Seen.")) == (409, "ledger_error")
-    await lands_after_all(desk.rig, unknown["key"])
+    await lands_after_all(service.surecall, unknown["key"])
     assert [it["incidents"] for it in (await tenant.get("writes"))["items"]] == [["succeeded_after_failure"]]
     first, again = [(await tenant.post(url, reason="Reversed.")).json() for _ in range(2)]
     assert (first, first["incidents"], (await tenant.get("writes"))["items"]) == (again, [], [])

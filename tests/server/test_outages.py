@@ -14,7 +14,7 @@ from surecall.settings import Settings
 from surecall.testing import PostgresServer, held
 from surecall.testing.harness import harness
 from tests.helpers.bank import Bank
-from tests.helpers.commands import Running, surecall
+from tests.helpers.commands import Running, run_command
 from tests.helpers.http_api import (
     SECRET,
     Api,
@@ -36,11 +36,11 @@ def _fresh_probes(monkeypatch):
 
 
 async def test_it_starts_before_temporal_and_keeps_addresses_to_its_log(
-    desk, temporal_server, monkeypatch, caplog
+    service, temporal_server, monkeypatch, caplog
 ):
     port = str(free_port())
     monkeypatch.setenv("TEMPORAL_ADDRESS", f"127.0.0.1:{port}")
-    async with hosting(create_app("support", settings=settings_of(desk.rig))) as api:
+    async with hosting(create_app("support", settings=settings_of(service.surecall))) as api:
         assert (await api.http.get("/healthz")).json() == {"status": "ok"}
         for response in await asyncio.gather(api.http.get("/readyz"), api.say(new_path(), "Hello")):
             assert (problem(response), response.headers["Retry-After"]) == (
@@ -76,11 +76,11 @@ async def test_the_first_requests_after_a_restart_of_postgresql_succeed(temporal
     path, staff = new_path(), bearer(operator=True)
     with PostgresServer(tmp_path_factory.mktemp("restarted")) as postgres:
         async with (
-            harness(temporal_server.address, postgres.create_database()) as rig,
-            serving(rig, "support") as api,
+            harness(temporal_server.address, postgres.create_database()) as surecall,
+            serving(surecall, "support") as api,
         ):
-            rig.gemini.script("Hello.")
-            async with rig.worker(Bank().agent()):
+            surecall.gemini.script("Hello.")
+            async with surecall.worker(Bank().agent()):
                 await api.say(path, "Hello", {"Idempotency-Key": "m1"})
             await api.http.get(path)
             await asyncio.to_thread(postgres.restart)
@@ -107,34 +107,34 @@ async def test_the_first_requests_after_a_restart_of_postgresql_succeed(temporal
                 assert problem(down) == (503, "database_unavailable") and "127.0.0.1" not in down.text
 
 
-async def test_a_turn_that_outlasts_the_drain_is_answered_by_the_next_server(desk, api):
+async def test_a_turn_that_outlasts_the_drain_is_answered_by_the_next_server(service, api):
     path, key, release = new_path(), new_key(), threading.Event()
-    asked = desk.rig.gemini.request_count
-    desk.rig.gemini.script(held(release, "At last."))
-    async with serving(desk.rig, "support", drain_seconds=0.1) as leaving:
+    asked = service.surecall.gemini.request_count
+    service.surecall.gemini.script(held(release, "At last."))
+    async with serving(service.surecall, "support", drain_seconds=0.1) as leaving:
         saying = asyncio.create_task(api.say(leaving.url + path, "Hello", key))
-        await until(lambda: desk.rig.gemini.request_count > asked)
+        await until(lambda: service.surecall.gemini.request_count > asked)
     assert (await saying).status_code == 202
     release.set()
     assert (await api.say(path, "Hello", key)).json()["text"] == "At last."
 
 
-async def test_serve_finishes_requests_ends_streams_and_logs_no_token(desk, temporal_server, tmp_path):
+async def test_serve_finishes_requests_ends_streams_and_logs_no_token(service, temporal_server, tmp_path):
     (tmp_path / "two.py").write_text(
         "from surecall import Agent\n"
         "agents = [Agent(name, instructions='Help.') for name in ('support', 'backoffice')]"
     )
     env = {
         "TEMPORAL_ADDRESS": temporal_server.address,
-        "SURECALL_DATABASE_URL": desk.rig.settings.database_url,
-        "SURECALL_TASK_QUEUE": desk.rig.settings.task_queue,
+        "SURECALL_DATABASE_URL": service.surecall.settings.database_url,
+        "SURECALL_TASK_QUEUE": service.surecall.settings.task_queue,
         "SURECALL_JWT_SECRET": SECRET,
         "SURECALL_JWT_AUDIENCE": "surecall",
         "SURECALL_HTTP_WAIT_SECONDS": "120",
     }
     with Running("serve", "two:agents", "--agent", "support", "--port", 0, cwd=tmp_path, env=env) as server:
         signed = await asyncio.to_thread(
-            surecall, "token", "--tenant", "acme", "--user", "u1", "--operator", env=env
+            run_command, "token", "--tenant", "acme", "--user", "u1", "--operator", env=env
         )
         await asyncio.to_thread(server.expect, "/console/")
         url, token = re.search(r"at (http://\S+),", server.output)[1], signed.stdout.strip()
@@ -144,11 +144,11 @@ async def test_serve_finishes_requests_ends_streams_and_logs_no_token(desk, temp
             api, release = Api(url, http), threading.Event()
             me = (await http.get("/v1/me", params={"access_token": token})).json()
             assert (me["agents"], me["operator"]) == (["support"], True)
-            path, _, card = await desk.card(api)
-            asked = desk.rig.gemini.request_count
-            desk.rig.gemini.script(held(release, "Refunded."))
+            path, _, card = await service.card(api)
+            asked = service.surecall.gemini.request_count
+            service.surecall.gemini.script(held(release, "Refunded."))
             deciding = asyncio.create_task(api.decide(path, card))
-            await until(lambda: desk.rig.gemini.request_count > asked)
+            await until(lambda: service.surecall.gemini.request_count > asked)
             async with http.stream("GET", f"{path}/events") as following:
                 server.send_signal(signal.SIGTERM)
                 assert [event async for event in frames(following)][-1]["code"] == "stopping"

@@ -26,27 +26,30 @@ CHECKS = [
 
 
 @pytest.fixture(scope="module")
-async def schema(desk):
-    schema = schemathesis.openapi.from_dict((await desk.api.http.get("/openapi.json")).json())
+async def schema(service):
+    schema = schemathesis.openapi.from_dict((await service.api.http.get("/openapi.json")).json())
     schema.validate()
     return schema
 
 
 @pytest.fixture(scope="module")
-async def scene(desk):
-    return await desk.scene()
+async def scene(service):
+    return await service.scene()
 
 
 @pytest.fixture
-async def url(desk, name, monkeypatch):
+async def url(service, name, monkeypatch):
     """Schemathesis reads each answer to its end, so endless streams go to a server that soon ends them."""
     if not name.startswith("follow_"):
-        yield desk.api.url
+        yield service.api.url
         return
     monkeypatch.setattr(streams, "SESSION_STREAM_SECONDS", 0.05)
     operator = Principal(tenant="acme", user="u1", roles=["operator"])
     app = create_app(
-        "support", principal=lambda: operator, client=desk.rig.client, settings=settings_of(desk.rig)
+        "support",
+        principal=lambda: operator,
+        client=service.surecall.client,
+        settings=settings_of(service.surecall),
     )
     async with hosting(app) as api:
         yield api.url

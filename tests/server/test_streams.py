@@ -45,8 +45,8 @@ async def up_to(kind, events):
     raise AssertionError(f"No {kind} is among {seen}")
 
 
-async def test_a_refund_from_message_to_receipt(desk, api):
-    path, order = new_path(), desk.order()
+async def test_a_refund_from_message_to_receipt(service, api):
+    path, order = new_path(), service.order()
     response = await api.say(path, f"refund {order}", SSE)
     assert response.headers["Content-Type"].startswith("text/event-stream")
     asked = await every(response)
@@ -55,7 +55,7 @@ async def test_a_refund_from_message_to_receipt(desk, api):
     decided = await every(await api.decide(path, card, headers=SSE))
     assert [it["type"] for it in decided] == ["closed", "result", "text", "turn"]
     assert await every(await api.decide(path, card, headers=SSE | {"Last-Event-ID": "4"})) == decided[1:]
-    assert desk.paid(order) == [1]
+    assert service.paid(order) == [1]
 
     stored = asked[:-1] + decided
     for url, headers, missed in [
@@ -73,7 +73,7 @@ async def test_no_text_can_break_a_line_of_the_stream(api):
     assert (await every(await api.say(new_path(), text, SSE)))[0]["text"] == text
 
 
-async def test_a_refusal_before_the_first_event_is_an_ordinary_problem(desk, api):
+async def test_a_refusal_before_the_first_event_is_an_ordinary_problem(service, api):
     path, key = new_path(), new_key()
     await api.say(path, "Hello", key)
     assert problem(await api.say(path, "Another text", SSE | key)) == (422, "message_conflict")
@@ -86,9 +86,9 @@ async def test_a_refusal_before_the_first_event_is_an_ordinary_problem(desk, api
     )
 
 
-async def test_a_reader_who_leaves_stops_nothing_and_resumes_at_another_server(desk, api):
+async def test_a_reader_who_leaves_stops_nothing_and_resumes_at_another_server(service, api):
     path, key, release = new_path(), new_key(), threading.Event()
-    desk.rig.gemini.script(["One, ", pause(release), "and two."])
+    service.surecall.gemini.script(["One, ", pause(release), "and two."])
     async with streamed(api, path, "Count", key) as response:
         seen = await up_to("text", frames(response))
     release.set()
@@ -97,7 +97,7 @@ async def test_a_reader_who_leaves_stops_nothing_and_resumes_at_another_server(d
         return [turn for turn in (await api.http.get(path)).json()["turns"] if turn["status"] == "answered"]
 
     await until(has_ended)
-    async with serving(desk.rig, "support") as other:
+    async with serving(service.surecall, "support") as other:
         seen += await every(
             await other.say(path, "Count", SSE | key | {"Last-Event-ID": str(seen[-1]["id"])})
         )
@@ -105,10 +105,10 @@ async def test_a_reader_who_leaves_stops_nothing_and_resumes_at_another_server(d
     assert "".join(it["text"] for it in seen if it["type"] == "text") == "One, and two."
 
 
-async def test_a_stream_that_must_wait_opens_anyway_and_is_kept_alive(desk, api):
+async def test_a_stream_that_must_wait_opens_anyway_and_is_kept_alive(service, api):
     path, release = new_path(), threading.Event()
-    desk.rig.gemini.script(["One, ", pause(release), "and two."])
-    async with serving(desk.rig, "support", http_wait_seconds=0.05) as impatient:
+    service.surecall.gemini.script(["One, ", pause(release), "and two."])
+    async with serving(service.surecall, "support", http_wait_seconds=0.05) as impatient:
         async with streamed(api, path, "Count", new_key()) as first:
             await up_to("text", frames(first))
         async with streamed(impatient, path, "Behind it", new_key()) as queued:
@@ -131,10 +131,10 @@ async def test_a_stream_ends_when_its_token_expires(api):
     assert (last["type"], last["status"], last["code"]) == ("error", 401, "token_expired")
 
 
-async def test_open_streams_are_limited_for_each_principal_and_end_with_the_server(desk, api):
-    path, order = new_path(), desk.order()
+async def test_open_streams_are_limited_for_each_principal_and_end_with_the_server(service, api):
+    path, order = new_path(), service.order()
     await api.say(path, "Hello")
-    async with AsyncExitStack() as readers, serving(desk.rig, "support", http_streams=2) as small:
+    async with AsyncExitStack() as readers, serving(service.surecall, "support", http_streams=2) as small:
 
         async def follow(url=f"{path}/events", **options):
             return await readers.enter_async_context(api.http.stream("GET", small.url + url, **options))
@@ -156,16 +156,16 @@ async def test_open_streams_are_limited_for_each_principal_and_end_with_the_serv
         still_open = readers.pop_all()
     async with still_open:
         assert (await every(second))[-1]["code"] == "stopping"
-    assert desk.notes(order) == []
+    assert service.notes(order) == []
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can time out what is never read")
-async def test_a_reader_who_stops_reading_loses_the_connection_and_frees_the_slot(desk, api, monkeypatch):
-    chat, loop = desk.rig.chat("support"), asyncio.get_running_loop()
+async def test_a_reader_who_stops_reading_loses_the_connection_and_frees_the_slot(service, api, monkeypatch):
+    chat, loop = service.surecall.chat("support"), asyncio.get_running_loop()
     await chat.send("Hello")
     path, long = new_path(chat.address.conversation_id), TextEvent(step=1, text="x" * 100_000)
-    conversation = await desk.rig.database.read(transcript.find, chat.workflow_id)
-    await desk.rig.database.write(feed.publish, conversation.id, *[long] * 200)
+    conversation = await service.surecall.database.read(transcript.find, chat.workflow_id)
+    await service.surecall.database.write(feed.publish, conversation.id, *[long] * 200)
     monkeypatch.setattr(sockets, "SEND_SECONDS", 0.3)
     framed = []
     monkeypatch.setattr(conversations, "event_frame", lambda it: framed.append(it) or streams.event_frame(it))
@@ -180,7 +180,7 @@ async def test_a_reader_who_stops_reading_loses_the_connection_and_frees_the_slo
     async def has_room():
         return (await small.http.head(f"{path}/events")).status_code == 200
 
-    async with serving(desk.rig, "support", http_streams=1) as small:
+    async with serving(service.surecall, "support", http_streams=1) as small:
         with socket.create_connection(("127.0.0.1", small.http.base_url.port)) as reader:
             reader.setblocking(False)
             head = f"GET {path}/events HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token()}"
@@ -191,9 +191,9 @@ async def test_a_reader_who_stops_reading_loses_the_connection_and_frees_the_slo
         await until(has_room)
 
 
-async def test_a_reader_who_leaves_leaves_no_task_behind(desk, api):
+async def test_a_reader_who_leaves_leaves_no_task_behind(service, api):
     await api.say(path := new_path(), "Hello")
-    app = create_app("support", client=desk.rig.client, settings=settings_of(desk.rig))
+    app = create_app("support", client=service.surecall.client, settings=settings_of(service.surecall))
     async with hosting(app) as own:
         async with own.http.stream("GET", f"{path}/events"):
             assert len(app.state.service.pumps) == 1

@@ -81,9 +81,12 @@ def test_of_several_hosts_only_one_that_takes_writes_is_chosen(url):
 async def test_a_confirmed_refund_is_paid_once_across_a_failover(temporal_server, url, monkeypatch):
     opened, bank, open_database = [], Bank(), Database.from_settings
     monkeypatch.setattr(Database, "from_settings", lambda it: opened.append(open_database(it)) or opened[-1])
-    async with harness(temporal_server.address, url) as rig, rig.worker(bank.agent(), sweep_seconds=86_400):
-        chat = rig.chat("support")
-        rig.gemini.script(call("prepare_refund", order_id="A", amount=1), "Done.")
+    async with (
+        harness(temporal_server.address, url) as surecall,
+        surecall.worker(bank.agent(), sweep_seconds=86_400),
+    ):
+        chat = surecall.chat("support")
+        surecall.gemini.script(call("prepare_refund", order_id="A", amount=1), "Done.")
         (card,) = (await chat.send("Refund")).confirmations
         demote_all(opened[-1])
         assert [it.state for it in (await chat.confirm(card.id)).writes] == ["succeeded"]

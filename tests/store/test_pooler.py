@@ -59,10 +59,10 @@ def test_a_transaction_has_its_time_limits_and_the_next_client_does_not(url):
 
 
 async def test_a_migration_and_a_refund_leave_nothing_in_the_session(temporal_server, url):
-    async with harness(temporal_server.address, url) as rig, rig.worker(Bank().agent()):
-        schema.verify(rig.database)
-        chat = rig.chat("support")
-        rig.gemini.script(call("prepare_refund", order_id="A", amount=1), "Done.")
+    async with harness(temporal_server.address, url) as surecall, surecall.worker(Bank().agent()):
+        schema.verify(surecall.database)
+        chat = surecall.chat("support")
+        surecall.gemini.script(call("prepare_refund", order_id="A", amount=1), "Done.")
         (card,) = (await chat.send("Refund")).confirmations
         assert [it.state for it in (await chat.confirm(card.id)).writes] == ["succeeded"]
     assert left_behind(url) == []

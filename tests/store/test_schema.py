@@ -12,7 +12,7 @@ from surecall.client.records import Records
 from surecall.store import schema, tables
 from surecall.store.database import Database
 from tests.helpers.bank import Bank
-from tests.helpers.voucher_bank import audit_row, migrated
+from tests.helpers.database import audit_row, migrated
 
 
 def indexes(tx):
@@ -33,11 +33,11 @@ def test_the_migrations_build_exactly_the_declared_tables(database_url):
 
 
 async def test_workers_and_records_refuse_a_missing_older_or_newer_schema(
-    rig, database_url, tmp_path, monkeypatch
+    surecall, database_url, tmp_path, monkeypatch
 ):
     async def refused(why):
         with pytest.raises(ConfigurationError, match=why):
-            async with rig.worker(Bank().agent(), database_url=database_url):
+            async with surecall.worker(Bank().agent(), database_url=database_url):
                 pass
         with pytest.raises(ConfigurationError, match=why):
             await Records(Settings(database_url=database_url)).conversations(tenant="acme")

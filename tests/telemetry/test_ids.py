@@ -17,11 +17,13 @@ from surecall.telemetry.scraping import Shared
 from surecall.testing import call
 from surecall.testing.harness import USER
 from tests.helpers.bank import Bank
+from tests.helpers.database import on_each_database
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 
 
-async def test_an_operators_verdict_keeps_the_turns_trace_id_and_clears_the_gauge(db_rig):
+@on_each_database
+async def test_an_operators_verdict_keeps_the_turns_trace_id_and_clears_the_gauge(surecall):
     agent = Bank().agent()
 
     @agent.write
@@ -29,9 +31,11 @@ async def test_an_operators_verdict_keeps_the_turns_trace_id_and_clears_the_gaug
         """May or may not have worked."""
         raise ConnectionResetError
 
-    db_rig.gemini.script(call("vanish", order_id="A"), "Unknown.", call("get_order", order_id="A"), "A", "B")
-    chat, records = db_rig.chat(agent), db_rig.client.records
-    async with db_rig.worker(agent):
+    surecall.gemini.script(
+        call("vanish", order_id="A"), "Unknown.", call("get_order", order_id="A"), "A", "B"
+    )
+    chat, records = surecall.chat(agent), surecall.client.records
+    async with surecall.worker(agent):
         traced = Message(principal=USER, message_id="m1", text="Go", traceparent=f"00-{TRACE}-{'1' * 16}-01")
         (write,) = (await chat.deliver(traced)).writes
         await chat.send("No trace", message_id="m2")
@@ -40,7 +44,7 @@ async def test_an_operators_verdict_keeps_the_turns_trace_id_and_clears_the_gaug
     shared = Shared([agent], registry)
 
     async def unknown_writes():
-        await db_rig.database.read(shared.refresh)
+        await surecall.database.read(shared.refresh)
         return registry.get_sample_value("surecall_unknown_writes", {"agent": "support"})
 
     assert await unknown_writes() == 1
@@ -57,9 +61,9 @@ async def test_an_operators_verdict_keeps_the_turns_trace_id_and_clears_the_gaug
     assert all(parent_of(f"00-{derived}-{'1' * 16}-01") for derived in (second, third))
 
 
-async def test_observers_hear_only_of_commits_and_cannot_fail_them(rig, caplog):
+async def test_observers_hear_only_of_commits_and_cannot_fail_them(surecall, caplog):
     address, heard = Address(agent="a", tenant="acme", conversation_id="c"), []
-    rig.database.observers += [lambda events: 1 / 0, heard.extend]
+    surecall.database.observers += [lambda events: 1 / 0, heard.extend]
 
     def append(tx, outcome):
         audit.append(tx, audit.Event(address, None, "refusal", outcome))
@@ -67,8 +71,8 @@ async def test_observers_hear_only_of_commits_and_cannot_fail_them(rig, caplog):
             raise LookupError
 
     with pytest.raises(LookupError):
-        await rig.database.write(append, "rolled back")
-    await rig.database.write(append, "kept")
+        await surecall.database.write(append, "rolled back")
+    await surecall.database.write(append, "kept")
     assert [event.outcome for event in heard] == ["kept"]
     assert "Telemetry failed" in caplog.text
 

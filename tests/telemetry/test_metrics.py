@@ -74,43 +74,45 @@ def troubled_agent():
     return agent
 
 
-async def live_a_day(rig):
+async def live_a_day(surecall):
     note = call("add_note", order_id="A", note="n")
-    rig.gemini.script(
+    surecall.gemini.script(
         call("get_order", order_id="A", colour="red"),
         call("get_order", order_id="A"),
         [note, note, call("prepare_refund", order_id="B", amount=15)],
         "Refunded $999.",
     )
-    chat = rig.chat("support", "twice")
+    chat = surecall.chat("support", "twice")
     (card,) = (await chat.send("Refund B", message_id="m1")).confirmations
     with pytest.raises(ConfirmationRefused):
-        await rig.chat("support", "twice", principal=Principal(tenant="acme", user="u2")).confirm(card.id)
+        await surecall.chat("support", "twice", principal=Principal(tenant="acme", user="u2")).confirm(
+            card.id
+        )
     await chat.confirm(card.id)
-    await rig.client.temporal.get_workflow_handle(chat.workflow_id).terminate()
+    await surecall.client.temporal.get_workflow_handle(chat.workflow_id).terminate()
     await chat.send("Refund B", message_id="m1")
-    await rig.client.records.feedback("support", "twice", "m1", principal=chat.principal, right=False)
+    await surecall.client.records.feedback("support", "twice", "m1", principal=chat.principal, right=False)
 
-    rig.gemini.script(
+    surecall.gemini.script(
         faults.empty(),
         [call("invented_1"), call("invented_2"), call("hang"), *(call("refuse", code=it) for it in CODES)],
         [call("reserve", order_id="A"), call("reserve", order_id="B")],
         call("vanish", order_id="A"),
         faults.no_credit(),
     )
-    await rig.chat("troubled").send("Try everything")
+    await surecall.chat("troubled").send("Try everything")
     with pytest.raises(ConfirmationRefused):
-        await rig.chat("no such agent").confirm("cf_1")
+        await surecall.chat("no such agent").confirm("cf_1")
 
 
 @pytest.fixture(scope="module")
 async def day(temporal_server, tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("metrics"), free_port()
-    async with harness(temporal_server.address, f"sqlite:///{folder}/surecall.db") as rig:
-        rig.interceptors = [Twice()]
+    async with harness(temporal_server.address, f"sqlite:///{folder}/surecall.db") as surecall:
+        surecall.interceptors = [Twice()]
         agents = [Bank().agent(), troubled_agent()]
-        async with rig.worker(agents, metrics_port=port, sweep_seconds=1), httpx2.AsyncClient() as http:
-            await live_a_day(rig)
+        async with surecall.worker(agents, metrics_port=port, sweep_seconds=1), httpx2.AsyncClient() as http:
+            await live_a_day(surecall)
             samples = []
 
             def total(name, **labels):
@@ -127,7 +129,7 @@ async def day(temporal_server, tmp_path_factory):
                 return total("unknown_writes") and total("feedback_total")
 
             await until(has_caught_up)
-            audit = [event async for event in rig.client.records.audit(tenant="acme")]
+            audit = [event async for event in surecall.client.records.audit(tenant="acme")]
             yield SimpleNamespace(port=port, samples=samples, total=total, by=by, audit=audit, http=http)
 
 
@@ -185,12 +187,12 @@ def test_the_port_is_on_loopback(day):
     assert [address.ip for address in listening if address.port == day.port] == ["127.0.0.1"]
 
 
-async def test_a_port_in_use_is_explained(rig):
+async def test_a_port_in_use_is_explained(surecall):
     with (
         socket.create_server(("127.0.0.1", 0)) as taken,
         pytest.raises(ConfigurationError, match="its own SURECALL_METRICS_PORT"),
     ):
-        async with rig.worker(Bank().agent(), metrics_port=taken.getsockname()[1]):
+        async with surecall.worker(Bank().agent(), metrics_port=taken.getsockname()[1]):
             pass
 
 

@@ -17,7 +17,7 @@ from surecall import ConfirmationRefused
 from surecall.testing import call, faults
 from surecall.testing.harness import harness
 from tests.helpers.commands import Running
-from tests.telemetry.prometheus import Receiver
+from tests.telemetry.otlp import Receiver
 
 
 @pytest.fixture(scope="module")
@@ -25,21 +25,21 @@ async def story(temporal_server, tmp_path_factory):
     """A refund whose worker is replaced at the card, so that the next replays it; then two more messages."""
     folder = tmp_path_factory.mktemp("traces")
     shutil.copy(Path(__file__).with_name("traced_app.py"), folder)
-    async with harness(temporal_server.address, f"sqlite:///{folder}/surecall.db") as rig:
+    async with harness(temporal_server.address, f"sqlite:///{folder}/surecall.db") as surecall:
         with Receiver() as receiver, pytest.MonkeyPatch.context() as patch:
             provider = TracerProvider(resource=Resource({"service.name": "backend"}))
             provider.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(f"{receiver.url}/v1/traces")))
             backend = provider.get_tracer("backend")
             # The global provider can be set only once, and would then trace every later test.
             patch.setattr(trace, "_TRACER_PROVIDER", provider)
-            env = temporal_server.environment | rig.gemini.environment
+            env = temporal_server.environment | surecall.gemini.environment
             env |= {
-                "SURECALL_DATABASE_URL": rig.settings.database_url,
-                "SURECALL_TASK_QUEUE": rig.settings.task_queue,
+                "SURECALL_DATABASE_URL": surecall.settings.database_url,
+                "SURECALL_TASK_QUEUE": surecall.settings.task_queue,
                 "SURECALL_LOG_FORMAT": "json",
                 "OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url,
             }
-            rig.gemini.script(
+            surecall.gemini.script(
                 call("prepare_refund", order_id="private order"),
                 "Private answer.",
                 faults.empty(),
@@ -47,7 +47,7 @@ async def story(temporal_server, tmp_path_factory):
                 "Sorry.",
                 "Hello.",
             )
-            chat = rig.chat("till")
+            chat = surecall.chat("till")
             with Running("worker", "traced_app:agent", cwd=folder, env=env) as first:
                 first.expect("Serving")
                 with backend.start_as_current_span("POST /messages"):
@@ -66,8 +66,8 @@ async def story(temporal_server, tmp_path_factory):
                 await chat.send("From a backend with no tracer", message_id="m3")
                 assert second.stop(signal.SIGTERM, grace=60) == 0
             provider.shutdown()
-        await rig.client.temporal.get_workflow_handle(chat.workflow_id).terminate()
-        audit = [event async for event in rig.client.records.audit(tenant="acme")]
+        await surecall.client.temporal.get_workflow_handle(chat.workflow_id).terminate()
+        audit = [event async for event in surecall.client.records.audit(tenant="acme")]
 
     def named(name):
         return next(span for span in receiver.spans if span.name == name)

@@ -5,7 +5,8 @@ from surecall.activities.model.compaction import INSTRUCTIONS
 from surecall.store import tables
 from surecall.testing import call, faults
 from tests.helpers.bank import Bank
-from tests.helpers.histories import said
+from tests.helpers.database import on_each_database
+from tests.helpers.requests import said
 
 
 def agent_with_pages(bank):
@@ -30,23 +31,24 @@ def restarts(requests):
     return [later for earlier, later in pairs if later.contents[: len(earlier.contents)] != earlier.contents]
 
 
-async def test_old_results_go_first_and_the_stored_transcript_stays_whole(db_rig):
-    db_rig.gemini.responder = lambda request: "Seen." if request.results else call("get_page")
-    async with db_rig.worker(agent_with_pages(Bank()), compact_after_tokens=12_000):
-        chat = db_rig.chat("support")
+@on_each_database
+async def test_old_results_go_first_and_the_stored_transcript_stays_whole(surecall):
+    surecall.gemini.responder = lambda request: "Seen." if request.results else call("get_page")
+    async with surecall.worker(agent_with_pages(Bank()), compact_after_tokens=12_000):
+        chat = surecall.chat("support")
         for number in range(18):
             assert (await chat.send(f"page {number}")).text == "Seen."
 
-    requests = db_rig.gemini.requests
+    requests = surecall.gemini.requests
     assert not any(map(is_summary, requests))
     assert 1 <= len(restarts(requests)) <= 3
     assert max(len(str(request.contents)) for request in requests) < 60_000
     assert said(requests[-1]) == [f"page {number}" for number in range(18)]
-    with db_rig.database.connect() as tx:
+    with surecall.database.connect() as tx:
         assert sum("words words" in row.contents for row in tx.execute(tables.steps.select())) == 18
 
 
-async def test_a_summary_follows_and_keeps_every_receipt_within_reach(rig):
+async def test_a_summary_follows_and_keeps_every_receipt_within_reach(surecall):
     def respond(request):
         if is_summary(request):
             return "The user left notes."
@@ -57,15 +59,15 @@ async def test_a_summary_follows_and_keeps_every_receipt_within_reach(rig):
             return "Noted. " * 150
         return [call("add_note", order_id="A", note=f"{request.user_text}.{part}") for part in "abc"]
 
-    rig.gemini.responder = respond
-    async with rig.worker(Bank().agent(), compact_after_tokens=3_000):
-        chat = rig.chat("support")
+    surecall.gemini.responder = respond
+    async with surecall.worker(Bank().agent(), compact_after_tokens=3_000):
+        chat = surecall.chat("support")
         for number in range(16):
             await chat.send(str(number))
-    async with rig.worker(Bank().agent()):
+    async with surecall.worker(Bank().agent()):
         assert (await chat.send("receipts")).text == "That is all."
 
-    requests = rig.gemini.requests
+    requests = surecall.gemini.requests
     assert 2 <= sum(map(is_summary, requests)) <= 7
     assert "The user left notes." in said(requests[-1])[0]
     paged = {item["receipt"] for _, page in requests[-1].turn_results for item in page["data"]["items"]}
@@ -76,56 +78,58 @@ async def test_a_summary_follows_and_keeps_every_receipt_within_reach(rig):
     assert paged | in_sight == set(range(1, 49))
 
 
-async def test_the_conversation_goes_on_when_no_summary_can_be_had(rig):
-    rig.gemini.responder = lambda request: faults.finish("SAFETY") if is_summary(request) else "Yes. " * 400
-    async with rig.worker(Bank().agent(), compact_after_tokens=3_000):
-        chat = rig.chat("support")
+async def test_the_conversation_goes_on_when_no_summary_can_be_had(surecall):
+    surecall.gemini.responder = lambda request: (
+        faults.finish("SAFETY") if is_summary(request) else "Yes. " * 400
+    )
+    async with surecall.worker(Bank().agent(), compact_after_tokens=3_000):
+        chat = surecall.chat("support")
         turns = [await chat.send(f"question {number}") for number in range(12)]
 
     assert {turn.status for turn in turns} == {"answered"}
-    assert "question 0" in said(rig.gemini.requests[-1])[0]
-    assert len(str(rig.gemini.requests[-1].contents)) < 16_000
+    assert "question 0" in said(surecall.gemini.requests[-1])[0]
+    assert len(str(surecall.gemini.requests[-1].contents)) < 16_000
 
 
-async def test_compacting_in_the_middle_of_a_turn_keeps_its_receipt_and_signatures(rig):
+async def test_compacting_in_the_middle_of_a_turn_keeps_its_receipt_and_signatures(surecall):
     pages = [call("get_page")] * 8
-    rig.gemini.script(call("prepare_refund", order_id="A", amount=1), *pages, "Done.")
+    surecall.gemini.script(call("prepare_refund", order_id="A", amount=1), *pages, "Done.")
     bank = Bank()
-    async with rig.worker(agent_with_pages(bank), compact_after_tokens=6_000):
-        chat = rig.chat("support")
+    async with surecall.worker(agent_with_pages(bank), compact_after_tokens=6_000):
+        chat = surecall.chat("support")
         done = await chat.confirm((await chat.send("go")).confirmations[0].id)
 
     assert (done.text, len(bank.paid)) == ("Done.", 1)
-    assert restarts(rig.gemini.requests)
-    assert rig.gemini.requests[-1].turn_results[0][1]["data"] == {"payment": 1}
+    assert restarts(surecall.gemini.requests)
+    assert surecall.gemini.requests[-1].turn_results[0][1]["data"] == {"payment": 1}
 
 
-async def test_an_outage_during_compaction_forgets_nothing(rig):
-    rig.gemini.responder = lambda request: faults.http(503) if is_summary(request) else "Yes. " * 400
-    async with rig.worker(Bank().agent(), compact_after_tokens=3_000, model_attempts=1):
-        chat, facts = rig.chat("support"), []
-        while not any(map(is_summary, rig.gemini.requests)):
+async def test_an_outage_during_compaction_forgets_nothing(surecall):
+    surecall.gemini.responder = lambda request: faults.http(503) if is_summary(request) else "Yes. " * 400
+    async with surecall.worker(Bank().agent(), compact_after_tokens=3_000, model_attempts=1):
+        chat, facts = surecall.chat("support"), []
+        while not any(map(is_summary, surecall.gemini.requests)):
             facts.append(f"fact {len(facts)}")
             await chat.send(facts[-1])
 
-    assert said(rig.gemini.requests[-1]) == facts
+    assert said(surecall.gemini.requests[-1]) == facts
 
 
-async def test_a_burst_of_reads_does_not_lift_the_threshold(rig):
+async def test_a_burst_of_reads_does_not_lift_the_threshold(surecall):
     def respond(request):
         is_reading = request.user_text == "read" and request.round < 2
         return [call("get_page")] * (12 if request.round else 3) if is_reading else "Yes."
 
-    rig.gemini.responder = respond
-    async with rig.worker(agent_with_pages(Bank()), compact_after_tokens=3_000):
-        chat = rig.chat("support")
+    surecall.gemini.responder = respond
+    async with surecall.worker(agent_with_pages(Bank()), compact_after_tokens=3_000):
+        chat = surecall.chat("support")
         for text in ("read", "1", "2", "3"):
             await chat.send(text)
 
-    assert rig.gemini.requests[-1].size // 4 < 4_500
+    assert surecall.gemini.requests[-1].size // 4 < 4_500
 
 
-async def test_a_finished_turn_that_fills_the_window_is_summarised(rig):
+async def test_a_finished_turn_that_fills_the_window_is_summarised(surecall):
     def respond(request):
         if is_summary(request):
             return "A summary."
@@ -133,8 +137,8 @@ async def test_a_finished_turn_that_fills_the_window_is_summarised(rig):
             return faults.context_overflow()
         return "Long. " * 6_000 if request.user_text == "go on" else "Yes."
 
-    rig.gemini.responder = respond
-    async with rig.worker(Bank().agent(), compact_after_tokens=3_000):
-        chat = rig.chat("support")
+    surecall.gemini.responder = respond
+    async with surecall.worker(Bank().agent(), compact_after_tokens=3_000):
+        chat = surecall.chat("support")
         await chat.send("go on")
         assert (await chat.send("and now?")).text == "Yes."

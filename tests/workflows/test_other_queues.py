@@ -14,7 +14,8 @@ from surecall.testing.harness import harness
 from surecall.worker.sweeper import schedule_id
 from surecall.workflows import send_notice
 from tests.helpers.bank import Bank
-from tests.helpers.histories import echo, handle_of
+from tests.helpers.histories import handle_of
+from tests.helpers.requests import echo
 from tests.helpers.waiting import until
 
 SANDBOX = SandboxedWorkflowRunner(SandboxedWorkflowRunner().restrictions.with_passthrough_all_modules())
@@ -31,47 +32,47 @@ class Reminder:
 
 
 @asynccontextmanager
-async def elsewhere(rig, settings=None):
+async def elsewhere(surecall, settings=None):
     """A worker on a queue of its own, which has the plugin if it is given `settings`."""
     queue = f"orders-{secrets.token_hex(4)}"
-    async with rig.gemini.async_client() as gemini:
+    async with surecall.gemini.async_client() as gemini:
         plugins = [SurecallPlugin(Bank().agent(), settings, gemini=gemini)] if settings else []
         options = {"workflows": [Reminder], "plugins": plugins, "workflow_runner": SANDBOX}
         try:
-            async with Worker(rig.client.temporal, task_queue=queue, **options):
+            async with Worker(surecall.client.temporal, task_queue=queue, **options):
                 yield queue
         finally:
             with suppress(RPCError):
-                await rig.client.temporal.get_schedule_handle(schedule_id(queue)).delete()
+                await surecall.client.temporal.get_schedule_handle(schedule_id(queue)).delete()
 
 
 @pytest.fixture(scope="module")
-async def rig(temporal_server, tmp_path_factory):
+async def surecall(temporal_server, tmp_path_factory):
     url = f"sqlite:///{tmp_path_factory.mktemp('queues')}/surecall.db"
-    async with harness(temporal_server.address, url) as rig, rig.worker(Bank().agent()):
-        rig.gemini.responder = echo
-        yield rig
+    async with harness(temporal_server.address, url) as surecall, surecall.worker(Bank().agent()):
+        surecall.gemini.responder = echo
+        yield surecall
 
 
 @pytest.mark.parametrize("told_by", ["plugin", "variable", "argument"])
-async def test_the_conversation_outlives_the_worker_of_the_notices_workflow(rig, told_by, monkeypatch):
-    home, temporal = rig.settings.task_queue, rig.client.temporal
+async def test_the_conversation_outlives_the_worker_of_the_notices_workflow(surecall, told_by, monkeypatch):
+    home, temporal = surecall.settings.task_queue, surecall.client.temporal
     monkeypatch.setenv("SURECALL_TASK_QUEUE", home if told_by == "variable" else "another-app")
-    async with elsewhere(rig, rig.settings if told_by == "plugin" else None) as queue:
+    async with elsewhere(surecall, surecall.settings if told_by == "plugin" else None) as queue:
         options = {"task_queue": home} if told_by == "argument" else {}
         reminder = await temporal.start_workflow(Reminder.run, options, id=queue, task_queue=queue)
         assert await reminder.result() == "answered"
-    chat = rig.chat("support", queue)
-    assert (await handle_of(rig, chat).describe()).task_queue == home
+    chat = surecall.chat("support", queue)
+    assert (await handle_of(surecall, chat).describe()).task_queue == home
     assert (await chat.send("When?")).text == "re: When?"
     monkeypatch.delenv("SURECALL_TASK_QUEUE")
     replayer = Replayer(workflows=[Reminder], workflow_runner=SANDBOX, data_converter=temporal.data_converter)
     await replayer.replay_workflow(await reminder.fetch_history())
 
 
-async def test_no_conversation_is_opened_on_a_queue_that_nobody_serves(rig):
-    async with elsewhere(rig, rig.settings.model_copy(update={"task_queue": "mistyped"})) as queue:
-        reminder = await rig.client.temporal.start_workflow(Reminder.run, {}, id=queue, task_queue=queue)
+async def test_no_conversation_is_opened_on_a_queue_that_nobody_serves(surecall):
+    async with elsewhere(surecall, surecall.settings.model_copy(update={"task_queue": "mistyped"})) as queue:
+        reminder = await surecall.client.temporal.start_workflow(Reminder.run, {}, id=queue, task_queue=queue)
 
         async def says_why():
             pending = (await reminder.describe()).raw_description.pending_activities
@@ -80,14 +81,14 @@ async def test_no_conversation_is_opened_on_a_queue_that_nobody_serves(rig):
         await until(says_why)
         await reminder.terminate()
     with pytest.raises(RPCError, match="not found"):
-        await handle_of(rig, rig.chat("support", queue)).describe()
+        await handle_of(surecall, surecall.chat("support", queue)).describe()
 
 
-async def test_sweeps_run_on_the_apps_queue_though_another_worker_came_first(rig):
-    temporal, home = rig.client.temporal, f"home-{secrets.token_hex(4)}"
-    async with rig.gemini.async_client() as gemini:
+async def test_sweeps_run_on_the_apps_queue_though_another_worker_came_first(surecall):
+    temporal, home = surecall.client.temporal, f"home-{secrets.token_hex(4)}"
+    async with surecall.gemini.async_client() as gemini:
         plugin = SurecallPlugin(
-            Bank().agent(), rig.settings.model_copy(update={"task_queue": home}), gemini=gemini
+            Bank().agent(), surecall.settings.model_copy(update={"task_queue": home}), gemini=gemini
         )
         async with (
             Worker(temporal, task_queue=f"{home}-orders", plugins=[plugin]),

@@ -16,7 +16,8 @@ from surecall.testing import call, delayed, held
 from surecall.worker import serving
 from surecall.workflows import CONVERSATION, send_notice
 from tests.helpers.bank import Bank
-from tests.helpers.histories import echo, handle_of
+from tests.helpers.histories import handle_of
+from tests.helpers.requests import echo
 from tests.helpers.waiting import until
 
 REFUND = call("prepare_refund", order_id="A", amount=1)
@@ -35,46 +36,46 @@ class Campaign:
 
 
 @pytest.fixture
-async def gemini(rig):
-    async with rig.gemini.async_client() as client:
+async def gemini(surecall):
+    async with surecall.gemini.async_client() as client:
         yield client
 
 
-async def test_the_harness_leaves_no_client_to_the_garbage_collector(rig):
-    client = rig.gemini.client()
-    rig.gemini.client, rig.gemini.responder = lambda: client, echo
-    async with rig.worker(Bank().agent()):
-        await rig.chat("support").send("one")
+async def test_the_harness_leaves_no_client_to_the_garbage_collector(surecall):
+    client = surecall.gemini.client()
+    surecall.gemini.client, surecall.gemini.responder = lambda: client, echo
+    async with surecall.worker(Bank().agent()):
+        await surecall.chat("support").send("one")
     with pytest.raises(RuntimeError, match="has been closed"):
-        await client.aio.models.generate_content(model=rig.settings.model, contents="two")
+        await client.aio.models.generate_content(model=surecall.settings.model, contents="two")
 
 
-async def test_more_notices_than_activity_slots_are_all_answered(rig, gemini):
-    rig.gemini.responder = echo
+async def test_more_notices_than_activity_slots_are_all_answered(surecall, gemini):
+    surecall.gemini.responder = echo
     app = App(agents=[Bank().agent()], workflows=[Campaign])
-    temporal, queue = rig.client.temporal, rig.settings.task_queue
+    temporal, queue = surecall.client.temporal, surecall.settings.task_queue
     options = {"temporal": temporal, "gemini": gemini, "max_concurrent_activities": 4}
-    async with serving(app, rig.settings, **options):
+    async with serving(app, surecall.settings, **options):
         assert await temporal.execute_workflow(Campaign.run, 6, id=queue, task_queue=queue) == 6
 
 
-async def test_one_plugin_outlives_the_first_of_two_workers(rig, gemini):
-    rig.gemini.responder = echo
-    plugin = SurecallPlugin(Bank().agent(), rig.settings, gemini=gemini)
-    temporal, queue = rig.client.temporal, rig.settings.task_queue
+async def test_one_plugin_outlives_the_first_of_two_workers(surecall, gemini):
+    surecall.gemini.responder = echo
+    plugin = SurecallPlugin(Bank().agent(), surecall.settings, gemini=gemini)
+    temporal, queue = surecall.client.temporal, surecall.settings.task_queue
     first = Worker(temporal, task_queue=queue, plugins=[plugin])
     running = asyncio.create_task(first.run())
-    await rig.chat("support").send("one")
-    rig.client.settings = rig.settings.model_copy(update={"task_queue": f"{queue}-second"})
-    async with Worker(temporal, task_queue=rig.settings.task_queue, plugins=[plugin]):
-        await rig.chat("support").send("two")
+    await surecall.chat("support").send("one")
+    surecall.client.settings = surecall.settings.model_copy(update={"task_queue": f"{queue}-second"})
+    async with Worker(temporal, task_queue=surecall.settings.task_queue, plugins=[plugin]):
+        await surecall.chat("support").send("two")
         await first.shutdown()
         await running
-        assert (await rig.chat("support").send("three")).text == "re: three"
-    rig.client.settings = plugin.settings
+        assert (await surecall.chat("support").send("three")).text == "re: three"
+    surecall.client.settings = plugin.settings
 
 
-async def test_the_model_call_of_a_terminated_run_leaves_the_next_turn_alone(rig, monkeypatch):
+async def test_the_model_call_of_a_terminated_run_leaves_the_next_turn_alone(surecall, monkeypatch):
     monkeypatch.setattr("surecall.activities.registry.HEARTBEAT_SECONDS", 600)  # It never hears of the end.
     release, running, set_scene = threading.Event(), [], step.set_scene
 
@@ -83,15 +84,15 @@ async def test_the_model_call_of_a_terminated_run_leaves_the_next_turn_alone(rig
         return await set_scene(*arguments)
 
     monkeypatch.setattr(step, "set_scene", noting_its_task)
-    rig.gemini.script(held(release, "Late."), REFUND)
-    rig.gemini.responder = echo
+    surecall.gemini.script(held(release, "Late."), REFUND)
+    surecall.gemini.responder = echo
     bank = Bank()
-    async with rig.worker(bank.agent()):
-        chat = rig.chat("support")
+    async with surecall.worker(bank.agent()):
+        chat = surecall.chat("support")
         old = asyncio.create_task(chat.send("old"))
-        await until(lambda: rig.gemini.requests)
+        await until(lambda: surecall.gemini.requests)
         old.cancel()
-        await handle_of(rig, chat).terminate()
+        await handle_of(surecall, chat).terminate()
         (card,) = (await chat.send("refund")).confirmations
         release.set()
         await asyncio.wait(running)
@@ -99,7 +100,7 @@ async def test_the_model_call_of_a_terminated_run_leaves_the_next_turn_alone(rig
     assert len(bank.paid) == 1
 
 
-async def test_a_past_database_failure_is_not_reported_during_a_slow_model_call(rig, monkeypatch):
+async def test_a_past_database_failure_is_not_reported_during_a_slow_model_call(surecall, monkeypatch):
     set_scene, failures = step.set_scene, [DatabaseUnavailable("Cannot use the database.")]
 
     async def failing_once(*arguments):
@@ -109,43 +110,43 @@ async def test_a_past_database_failure_is_not_reported_during_a_slow_model_call(
 
     monkeypatch.setattr(step, "set_scene", failing_once)
     monkeypatch.setattr("surecall.client.watchdog._LOOK_EVERY_SECONDS", 1.5)
-    rig.gemini.script(delayed(5, "Fine."))
-    async with rig.worker(Bank().agent()):
-        assert (await rig.chat("support").send("hi")).text == "Fine."
+    surecall.gemini.script(delayed(5, "Fine."))
+    async with surecall.worker(Bank().agent()):
+        assert (await surecall.chat("support").send("hi")).text == "Fine."
 
 
-async def card_of_a_terminated_run(rig, chat):
-    rig.gemini.script(REFUND)
-    rig.gemini.responder = echo
+async def card_of_a_terminated_run(surecall, chat):
+    surecall.gemini.script(REFUND)
+    surecall.gemini.responder = echo
     (card,) = (await chat.send("refund")).confirmations
-    await handle_of(rig, chat).terminate()
+    await handle_of(surecall, chat).terminate()
     return card
 
 
-async def test_an_approval_goes_before_a_later_message_in_a_new_run(rig):
-    bank, chat = Bank(), rig.chat("support")
-    async with rig.worker(bank.agent()):
-        card = await card_of_a_terminated_run(rig, chat)
-    await rig.client.temporal.start_workflow(
+async def test_an_approval_goes_before_a_later_message_in_a_new_run(surecall):
+    bank, chat = Bank(), surecall.chat("support")
+    async with surecall.worker(bank.agent()):
+        card = await card_of_a_terminated_run(surecall, chat)
+    await surecall.client.temporal.start_workflow(
         CONVERSATION,
         chat.address,
         id=chat.workflow_id,
-        task_queue=rig.settings.task_queue,
+        task_queue=surecall.settings.task_queue,
         start_signal="decide",
         start_signal_args=[{"principal": chat.principal, "confirmation_id": card.id, "approve": True}],
     )
     thanks = asyncio.create_task(chat.send("thanks"))
-    async with rig.worker(bank.agent()):
+    async with surecall.worker(bank.agent()):
         assert (await thanks).text == "re: thanks"
     assert len(bank.paid) == 1
 
 
-async def test_its_owner_alone_can_cancel_the_turn_of_a_terminated_run(rig):
-    bank, chat = Bank(), rig.chat("support")
-    async with rig.worker(bank.agent()):
-        card = await card_of_a_terminated_run(rig, chat)
+async def test_its_owner_alone_can_cancel_the_turn_of_a_terminated_run(surecall):
+    bank, chat = Bank(), surecall.chat("support")
+    async with surecall.worker(bank.agent()):
+        card = await card_of_a_terminated_run(surecall, chat)
         message_id = (await chat.state()).message_id
-        stranger = rig.chat(
+        stranger = surecall.chat(
             "support", chat.address.conversation_id, principal=Principal(tenant="acme", user=2)
         )
         with pytest.raises(WrongUser):
@@ -156,10 +157,10 @@ async def test_its_owner_alone_can_cancel_the_turn_of_a_terminated_run(rig):
     assert bank.paid == []
 
 
-async def test_a_terminated_turn_is_cancelled_by_name_once_another_run_has_begun(rig):
-    bank, chat = Bank(), rig.chat("support")
-    async with rig.worker(bank.agent()):
-        card = await card_of_a_terminated_run(rig, chat)
+async def test_a_terminated_turn_is_cancelled_by_name_once_another_run_has_begun(surecall):
+    bank, chat = Bank(), surecall.chat("support")
+    async with surecall.worker(bank.agent()):
+        card = await card_of_a_terminated_run(surecall, chat)
         message_id = (await chat.state()).message_id
         assert (await chat.state(live=True)).status == "idle"
         assert await chat.cancel(message_id="never sent") is None
@@ -169,16 +170,16 @@ async def test_a_terminated_turn_is_cancelled_by_name_once_another_run_has_begun
     assert bank.paid == []
 
 
-async def test_numbers_and_uuids_serve_as_ids(rig):
-    rig.gemini.responder = echo
+async def test_numbers_and_uuids_serve_as_ids(surecall):
+    surecall.gemini.responder = echo
     ticket = uuid.uuid4()
-    async with rig.worker(Bank().agent()):
-        turn = await rig.chat("support", ticket).send("hi", message_id=7)
-        assert await rig.chat("support", str(ticket)).send("hi", message_id="7") == turn
-    assert len(rig.gemini.requests) == 1
+    async with surecall.worker(Bank().agent()):
+        turn = await surecall.chat("support", ticket).send("hi", message_id=7)
+        assert await surecall.chat("support", str(ticket)).send("hi", message_id="7") == turn
+    assert len(surecall.gemini.requests) == 1
 
 
-async def test_a_tools_bug_is_logged_by_its_kind_and_not_its_text(rig, caplog):
+async def test_a_tools_bug_is_logged_by_its_kind_and_not_its_text(surecall, caplog):
     agent = Bank().agent()
 
     @agent.read(authorize=anyone)
@@ -186,10 +187,10 @@ async def test_a_tools_bug_is_logged_by_its_kind_and_not_its_text(rig, caplog):
         """Look up the plan."""
         return {}["private " + "words"]
 
-    rig.gemini.script(call("get_plan"), "Sorry.")
+    surecall.gemini.script(call("get_plan"), "Sorry.")
     with caplog.at_level(logging.WARNING):
-        async with rig.worker(agent):
-            await rig.chat(agent).send("hi")
+        async with surecall.worker(agent):
+            await surecall.chat(agent).send("hi")
 
     assert "A tool or hook failed: KeyError" in caplog.text
     assert "private words" not in caplog.text

@@ -27,8 +27,8 @@ def respond(request):
     return "Fine."
 
 
-async def reset(rig, history, event_id):
-    temporal = rig.client.temporal
+async def reset(surecall, history, event_id):
+    temporal = surecall.client.temporal
     request = ResetWorkflowExecutionRequest(
         namespace=temporal.namespace,
         workflow_execution=WorkflowExecution(workflow_id=history.workflow_id, run_id=history.run_id),
@@ -82,22 +82,22 @@ STORIES = {
 }
 
 
-async def test_a_reset_to_any_task_leaves_a_run_that_answers_and_replays(rig):
-    rig.gemini.responder, bank = respond, Bank()
+async def test_a_reset_to_any_task_leaves_a_run_that_answers_and_replays(surecall):
+    surecall.gemini.responder, bank = respond, Bank()
     replayer = Replayer(workflows=[], plugins=[SurecallPlugin(bank.agent())])
 
     async def runs_of(story):
-        chat = rig.chat("support")
-        handle = handle_of(rig, chat)
+        chat = surecall.chat("support")
+        handle = handle_of(surecall, chat)
         await story(chat, handle)
         original, runs = await handle.fetch_history(), []
         for event_id in tasks_of(original):
-            await reset(rig, original, event_id)
+            await reset(surecall, original, event_id)
             assert (await chat.send("Hello")).text == "Fine."
             runs.append((f"{story.__name__} at event {event_id}", await handle.fetch_history()))
         return runs
 
-    async with rig.worker(bank.agent()):
+    async with surecall.worker(bank.agent()):
         runs = [run for found in await asyncio.gather(*map(runs_of, STORIES)) for run in found]
 
     async def histories():
@@ -111,15 +111,15 @@ async def test_a_reset_to_any_task_leaves_a_run_that_answers_and_replays(rig):
     assert len(bank.paid) == sum(STORIES.values())
 
 
-async def test_a_conversation_survives_a_reset_and_a_restart(rig):
-    rig.gemini.responder, bank, chat = respond, Bank(), rig.chat("support")
-    handle = handle_of(rig, chat)
-    async with rig.worker(bank.agent()):
+async def test_a_conversation_survives_a_reset_and_a_restart(surecall):
+    surecall.gemini.responder, bank, chat = respond, Bank(), surecall.chat("support")
+    handle = handle_of(surecall, chat)
+    async with surecall.worker(bank.agent()):
         await approving(chat, handle)
         original = await handle.fetch_history()
-        await reset(rig, original, tasks_of(original)[0])
+        await reset(surecall, original, tasks_of(original)[0])
         await chat.send("Hello")
-    async with rig.worker(bank.agent()):
+    async with surecall.worker(bank.agent()):
         assert (await chat.send("Hello again")).text == "Fine."
         with pytest.raises(WorkflowUpdateFailedError) as refused:
             await handle.execute_update(

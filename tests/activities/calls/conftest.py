@@ -4,31 +4,31 @@ import string
 import pytest
 
 from surecall.testing.harness import harness
-from tests.activities.calls.payments import Desk
-from tests.activities.calls.provider import World
+from tests.activities.calls.payments import Payments
+from tests.activities.calls.provider import Provider
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-async def desk(request, temporal_server, postgres_server, tmp_path_factory):
+async def payments(request, temporal_server, postgres_server, tmp_path_factory):
     """One worker on each database for a whole module. Tests keep apart by using their own `order`."""
     file = tmp_path_factory.mktemp("ledger") / "surecall.db"
     url = f"sqlite:///{file}" if request.param == "sqlite" else postgres_server.create_database()
-    async with harness(temporal_server.address, url) as rig:
-        desk = Desk(rig, World())
-        async with desk.worker():
-            yield desk
-    assert rig.gemini.rejections == []
+    async with harness(temporal_server.address, url) as surecall:
+        payments = Payments(surecall, Provider())
+        async with payments.worker():
+            yield payments
+    assert surecall.gemini.rejections == []
 
 
 @pytest.fixture
-def world(desk):
-    return desk.world
+def provider(payments):
+    return payments.provider
 
 
 @pytest.fixture
-def idle_desk(rig):
+def idle_payments(surecall):
     """For tests that start and stop workers themselves."""
-    return Desk(rig, World())
+    return Payments(surecall, Provider())
 
 
 @pytest.fixture

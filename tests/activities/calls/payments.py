@@ -1,51 +1,37 @@
-"""A harness, a world, and the ways in which these tests look at both."""
+"""The payments agent on a worker: driving its writes, and reading or ageing their ledger rows."""
 
 from dataclasses import dataclass
 from datetime import timedelta
 
-import pytest
-
-from surecall import ConfirmationRefused, Principal
 from surecall.rules.ledger import Event
 from surecall.store import ledger, tables
 from surecall.testing import call
 from surecall.testing.harness import USER, Harness
 from surecall.worker.sweeper import schedule_id
-from tests.activities.calls.provider import World, asking, loses_the_reply, obey
+from tests.activities.calls.provider import Provider, asking, loses_the_reply, obey
+from tests.helpers.histories import handle_of
 from tests.helpers.waiting import until
 
-OTHER_USER = Principal(tenant="acme", user="u2")
-OTHER_TENANT = Principal(tenant="globex", user="u1")
 OPERATOR = {"tenant": "acme", "by": "ops1", "reason": "Asked the provider."}
 
 
-async def refused(deciding):
-    with pytest.raises(ConfirmationRefused) as raised:
-        await deciding
-    return raised.value
-
-
-def states(turn):
-    return [write.state for write in turn.writes]
-
-
 @dataclass
-class Desk:
-    rig: Harness
-    world: World
+class Payments:
+    surecall: Harness
+    provider: Provider
 
     def __post_init__(self):
-        self.rig.gemini.responder = obey
+        self.surecall.gemini.responder = obey
 
     def worker(self, agent=None, **settings):
         # Sweeps happen only where a test asks for them.
-        return self.rig.worker(agent or self.world.agent(), **{"sweep_seconds": 10**9} | settings)
+        return self.surecall.worker(agent or self.provider.agent(), **{"sweep_seconds": 10**9} | settings)
 
     def chat(self, conversation_id=None, principal=USER):
-        return self.rig.chat("payments", conversation_id, principal=principal)
+        return self.surecall.chat("payments", conversation_id, principal=principal)
 
     def handle(self, chat):
-        return self.rig.client.temporal.get_workflow_handle(chat.workflow_id)
+        return handle_of(self.surecall, chat)
 
     async def ask(self, *rounds, chat=None):
         """The turn, and the code of each answer that the model was given in it."""
@@ -58,7 +44,7 @@ class Desk:
         return chat, card
 
     def answers(self):
-        return [answer for _, answer in self.rig.gemini.requests[-1].turn_results]
+        return [answer for _, answer in self.surecall.gemini.requests[-1].turn_results]
 
     def told(self):
         return [
@@ -69,12 +55,12 @@ class Desk:
     async def audited(self, chat, event):
         rows = tables.audit.c
         query = tables.audit.select().where(rows.workflow_id == chat.workflow_id, rows.event == event)
-        return await self.rig.database.read(
+        return await self.surecall.database.read(
             lambda tx: [it.outcome for it in tx.execute(query.order_by(rows.id))]
         )
 
     async def state_of(self, key):
-        return (await self.rig.database.read(ledger.peek, key)).state
+        return (await self.surecall.database.read(ledger.peek, key)).state
 
     async def reaches(self, key, state):
         async def has_reached():
@@ -90,41 +76,45 @@ class Desk:
             tx.execute(tables.ledger.update().where(tables.ledger.c.key == key).values(lease_until=past))
             ledger.look(tx, key)
 
-        await self.rig.database.write(run_out)
+        await self.surecall.database.write(run_out)
 
     async def declare_failed(self, key):
         """A verdict that gets through, as it does while the worker that runs the call is paused."""
-        await self.rig.database.write(ledger.report, key, ledger.Finding(Event.DISPROOF, {"by": "operator"}))
+        await self.surecall.database.write(
+            ledger.report, key, ledger.Finding(Event.DISPROOF, {"by": "operator"})
+        )
 
     async def left_unknown(self, order, tool="pay", chat=None, cue=loses_the_reply, **arguments):
-        self.world.cue(order, cue)
+        self.provider.cue(order, cue)
         (write,) = (await self.ask(call(tool, order=order, **arguments), chat=chat))[0].writes
         assert write.state == "unknown"
         return write.key
 
     async def resolve(self, key, succeeded=True, **more):
-        return await self.rig.client.records.resolve(key, succeeded=succeeded, **OPERATOR | more)
+        return await self.surecall.client.records.resolve(key, succeeded=succeeded, **OPERATOR | more)
 
     async def acknowledge(self, key):
-        return await self.rig.client.records.acknowledge(key, **OPERATOR)
+        return await self.surecall.client.records.acknowledge(key, **OPERATOR)
 
     async def incident(self, key):
         """As the operator's list has it."""
-        listed = await self.rig.client.records.writes(tenant="acme", limit=200)
+        listed = await self.surecall.client.records.writes(tenant="acme", limit=200)
         return next((" ".join(write.incidents) for write in listed.items if write.key == key), None)
 
     async def followed_up(self, key):
         async def is_over():
-            return (await self.rig.database.read(ledger.peek, key)).follow_up_at is None
+            return (await self.surecall.database.read(ledger.peek, key)).follow_up_at is None
 
         await until(is_over)
 
     async def make_due(self, key):
-        await self.rig.database.write(ledger.postpone, key, timedelta(seconds=-1))
+        await self.surecall.database.write(ledger.postpone, key, timedelta(seconds=-1))
 
     @property
     def schedule(self):
-        return self.rig.client.temporal.get_schedule_handle(schedule_id(self.rig.settings.task_queue))
+        return self.surecall.client.temporal.get_schedule_handle(
+            schedule_id(self.surecall.settings.task_queue)
+        )
 
     async def sweep(self):
         """Run one sweep of the worker's own Schedule to its end."""
@@ -135,4 +125,6 @@ class Desk:
             info = (await self.schedule.describe()).info
             return info.num_actions > before and info.recent_actions[-1].action
 
-        return await self.rig.client.temporal.get_workflow_handle((await until(started)).workflow_id).result()
+        return await self.surecall.client.temporal.get_workflow_handle(
+            (await until(started)).workflow_id
+        ).result()

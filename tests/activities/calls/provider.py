@@ -66,7 +66,7 @@ async def loses_the_reply(act):
     raise ConnectionResetError
 
 
-class World:
+class Provider:
     def __init__(self):
         self.keys = defaultdict(list)  # Of every request that reached the provider.
         self.paid = defaultdict(list)
@@ -101,72 +101,74 @@ class World:
         return await self._play("pay", order, act)
 
     def agent(self, name="payments", *, wording="Refund {amount}?", without=(), window=True):
-        world = self
+        provider = self
 
         async def may(ctx: Context, order: str) -> bool:
-            return (ctx.principal.user, order) not in world.denied
+            return (ctx.principal.user, order) not in provider.denied
 
         async def find(ctx: Context, order: str):
-            return await world._play("reconcile", order, lambda: world._receipts.get(ctx.idempotency_key))
+            return await provider._play(
+                "reconcile", order, lambda: provider._receipts.get(ctx.idempotency_key)
+            )
 
         async def check(order: str):
-            return await world._play("check", order, lambda: True)
+            return await provider._play("check", order, lambda: True)
 
         async def undo(order: str, result: Receipt):
-            return await world._play("undo", order, lambda: world.undone[order].append(result.amount))
+            return await provider._play("undo", order, lambda: provider.undone[order].append(result.amount))
 
         async def hear(order: str, outcome: Outcome):
-            await world._play("settled", order, lambda: world.heard[order].append(outcome))
+            await provider._play("settled", order, lambda: provider.heard[order].append(outcome))
 
         async def take_back(order: str, result):
-            world.undone[order].append(result)
+            provider.undone[order].append(result)
 
         async def issue(ctx: Context, order: str) -> Voucher:
             """Issue a voucher."""
-            return await world._pay(ctx, order, 0)
+            return await provider._pay(ctx, order, 0)
 
         async def issue_anything(ctx: Context, order: str):
             """Issue something of no declared type."""
-            return await world._pay(ctx, order, 0)
+            return await provider._pay(ctx, order, 0)
 
         async def pay(ctx: Context, order: str, amount: int = 5) -> Receipt:
             """Pay for an order."""
-            return await world._pay(ctx, order, amount)
+            return await provider._pay(ctx, order, amount)
 
         async def pay_by_key(ctx: Context, order: str, amount: int = 5) -> Receipt:
             """Pay through a provider that honours idempotency keys."""
-            return await world._pay(ctx, order, amount, honours_keys=True)
+            return await provider._pay(ctx, order, amount, honours_keys=True)
 
         async def export(ctx: Context, order: str) -> list[dict[str, str]]:
             """Close an order and list its lines."""
-            return await world._pay(ctx, order, 0)
+            return await provider._pay(ctx, order, 0)
 
         async def crowd(order: str, shelf: str) -> None:
             """Use a shelf for a moment."""
-            world.busy[shelf] += 1
-            world.most_busy[shelf] = max(world.most_busy[shelf], world.busy[shelf])
+            provider.busy[shelf] += 1
+            provider.most_busy[shelf] = max(provider.most_busy[shelf], provider.busy[shelf])
             await asyncio.sleep(0.05)
-            world.busy[shelf] -= 1
-            world.paid[order].append(0)
+            provider.busy[shelf] -= 1
+            provider.paid[order].append(0)
 
         def block(order: str) -> None:
             """Keep a thread busy."""
-            world.threads[order] += 1
-            world.threads_may_end.wait(120)
+            provider.threads[order] += 1
+            provider.threads_may_end.wait(120)
 
         class Refund:
             """Refund part or all of an order."""
 
             async def prepare(self, order: str, amount: int = 5, note: str = "") -> Plan:
                 def plan():
-                    if amount > REFUNDABLE - sum(world.paid[order]):
+                    if amount > REFUNDABLE - sum(provider.paid[order]):
                         raise Rejected("AMOUNT_TOO_HIGH", "That much is not refundable.")
-                    return Plan(order=order, amount=amount, card=world.card[order])
+                    return Plan(order=order, amount=amount, card=provider.card[order])
 
-                return await world._play("prepare", order, plan)
+                return await provider._play("prepare", order, plan)
 
             async def commit(self, ctx: Context, plan: Plan) -> Receipt:
-                return await world._pay(ctx, plan.order, plan.amount)
+                return await provider._pay(ctx, plan.order, plan.amount)
 
         agent = Agent(name, instructions="Take payments.", authorize=may)
         usual = {"resource": "order:{order}", "retry": TRIES}

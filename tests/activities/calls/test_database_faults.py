@@ -12,8 +12,8 @@ from surecall.store import tables
 from surecall.store.database import Database
 from surecall.store.locks import LEASE
 from surecall.testing import call
-from tests.activities.calls.payments import refused, states
 from tests.activities.calls.provider import returns
+from tests.helpers.outcomes import refused, states
 
 
 @contextmanager
@@ -41,13 +41,13 @@ def failing(monkeypatch, activity_type, nth, *, committed, meanwhile=None):
 @pytest.mark.parametrize("committed", [False, True], ids=["rolled back", "unacknowledged"])
 @pytest.mark.parametrize("nth", [1, 2, 3], ids=["lock", "claim", "record"])
 async def test_a_commit_pays_once_and_knows_it_whichever_transaction_breaks(
-    desk, world, order, monkeypatch, nth, committed
+    payments, provider, order, monkeypatch, nth, committed
 ):
-    chat, card = await desk.card(order)
+    chat, card = await payments.card(order)
     with failing(monkeypatch, "surecall.commit", nth, committed=committed):
         assert states(await chat.confirm(card.id)) == ["succeeded"]
-    assert (len(world.keys[order]), desk.told()) == (1, ["OK"])
-    assert (await desk.audited(chat, "card_closed"), await desk.audited(chat, "call")) == (
+    assert (len(provider.keys[order]), payments.told()) == (1, ["OK"])
+    assert (await payments.audited(chat, "card_closed"), await payments.audited(chat, "call")) == (
         ["approved"],
         ["OK"],
     )
@@ -55,44 +55,44 @@ async def test_a_commit_pays_once_and_knows_it_whichever_transaction_breaks(
 
 @pytest.mark.parametrize(("is_declared_failed", "paid"), [(False, [5]), (True, [])])
 async def test_a_claim_heard_of_only_after_its_lease_is_used_unless_declared_failed(
-    desk, world, order, monkeypatch, is_declared_failed, paid
+    payments, provider, order, monkeypatch, is_declared_failed, paid
 ):
     async def others_notice():
         in_flight = sa.select(tables.ledger.c.key).where(tables.ledger.c.state == "in_flight")
-        key = await desk.rig.database.read(lambda tx: tx.execute(in_flight).scalar_one())
-        await desk.lapse(key)
+        key = await payments.surecall.database.read(lambda tx: tx.execute(in_flight).scalar_one())
+        await payments.lapse(key)
         if is_declared_failed:
-            await desk.declare_failed(key)
+            await payments.declare_failed(key)
 
     with failing(monkeypatch, "surecall.write", 2, committed=True, meanwhile=others_notice):
-        turn, _ = await desk.ask(call("pay", order=order))
-    assert (states(turn), world.paid[order]) == (["succeeded" if paid else "failed"], paid)
+        turn, _ = await payments.ask(call("pay", order=order))
+    assert (states(turn), provider.paid[order]) == (["succeeded" if paid else "failed"], paid)
 
 
-async def test_a_refusal_is_audited_once_when_its_acknowledgement_is_lost(desk, order, monkeypatch):
-    chat, _ = await desk.card(order)
+async def test_a_refusal_is_audited_once_when_its_acknowledgement_is_lost(payments, order, monkeypatch):
+    chat, _ = await payments.card(order)
     with failing(monkeypatch, "surecall.review_decision", 1, committed=True):
         await refused(chat.confirm("cf_made_up"))
     with failing(monkeypatch, "surecall.review_decision", 1, committed=True):
-        await desk.handle(chat).signal("decide", "yes")
+        await payments.handle(chat).signal("decide", "yes")
         await refused(chat.confirm("cf_made_up_too"))
-    assert await desk.audited(chat, "refusal") == [
+    assert await payments.audited(chat, "refusal") == [
         "unknown_confirmation",
         "malformed",
         "unknown_confirmation",
     ]
 
 
-async def test_a_rejection_counts_after_an_outage_that_outlasted_the_lease(desk, world, order):
+async def test_a_rejection_counts_after_an_outage_that_outlasted_the_lease(payments, provider, order):
     async def rejects_after_the_outage(_):
-        run_out = tables.ledger.update().where(tables.ledger.c.key == world.keys[order][0])
-        await desk.rig.database.write(
+        run_out = tables.ledger.update().where(tables.ledger.c.key == provider.keys[order][0])
+        await payments.surecall.database.write(
             lambda tx: tx.execute(run_out, {"lease_until": tx.now() - LEASE}).close()
         )
         raise Rejected("NO_FUNDS", "No funds.")
 
-    world.cue(order, rejects_after_the_outage)
-    assert (await desk.ask(call("pay", order=order)))[1] == ["NO_FUNDS"]
+    provider.cue(order, rejects_after_the_outage)
+    assert (await payments.ask(call("pay", order=order)))[1] == ["NO_FUNDS"]
 
 
 @contextmanager
@@ -110,7 +110,7 @@ def statements():
         sa.event.remove(sa.Engine, "before_cursor_execute", note)
 
 
-async def test_a_write_takes_three_transactions_and_a_card_one_more(desk, order):
+async def test_a_write_takes_three_transactions_and_a_card_one_more(payments, order):
     async def transactions(request):
         with statements() as sent:
             await request
@@ -118,21 +118,21 @@ async def test_a_write_takes_three_transactions_and_a_card_one_more(desk, order)
         return sent.count("COMMIT") - 2
 
     async def refund():
-        _, card = await desk.card(order, chat=chat)
+        _, card = await payments.card(order, chat=chat)
         await chat.confirm(card.id)
 
-    chat = desk.chat()
+    chat = payments.chat()
     await chat.send("Hello")
-    assert await transactions(desk.ask(call("pay", order=order), chat=chat)) == 3
+    assert await transactions(payments.ask(call("pay", order=order), chat=chat)) == 3
     assert await transactions(refund()) == 4
 
 
-async def test_the_pages_of_a_long_result_are_stored_in_one_statement(desk, world, order):
-    world.cue(order, returns([{"line": f"{number} " + "text " * 20} for number in range(3_000)]))
-    chat = desk.chat()
+async def test_the_pages_of_a_long_result_are_stored_in_one_statement(payments, provider, order):
+    provider.cue(order, returns([{"line": f"{number} " + "text " * 20} for number in range(3_000)]))
+    chat = payments.chat()
     with statements() as sent:
-        await desk.ask(call("export", order=order), chat=chat)
+        await payments.ask(call("export", order=order), chat=chat)
     assert sum(statement.startswith("INSERT INTO surecall_pages") for statement in sent) == 1
-    first = desk.answers()[0]["data"]
-    await desk.ask(call("read_more", cursor=first["next_cursor"]), chat=chat)
-    assert desk.answers()[0]["data"]["items"][0]["line"].startswith(f"{len(first['items'])} ")
+    first = payments.answers()[0]["data"]
+    await payments.ask(call("read_more", cursor=first["next_cursor"]), chat=chat)
+    assert payments.answers()[0]["data"]["items"][0]["line"].startswith(f"{len(first['items'])} ")

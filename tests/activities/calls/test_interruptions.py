@@ -11,36 +11,36 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from surecall import SurecallError
 from surecall.testing import call
-from tests.activities.calls.payments import refused, states
 from tests.activities.calls.provider import Gate, asking
+from tests.helpers.outcomes import refused, states
 from tests.helpers.waiting import until
 
 
-async def reset_points(desk, chat):
-    events = (await desk.handle(chat).fetch_history()).events
+async def reset_points(payments, chat):
+    events = (await payments.handle(chat).fetch_history()).events
     return [it.event_id for it in events if it.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED]
 
 
-async def reset(desk, chat, point, run_id=""):
+async def reset(payments, chat, point, run_id=""):
     request = ResetWorkflowExecutionRequest(
-        namespace=desk.rig.client.temporal.namespace,
+        namespace=payments.surecall.client.temporal.namespace,
         workflow_execution=WorkflowExecution(workflow_id=chat.workflow_id, run_id=run_id),
         workflow_task_finish_event_id=point,
         request_id=secrets.token_hex(8),
     )
-    await desk.rig.client.temporal.workflow_service.reset_workflow_execution(request)
+    await payments.surecall.client.temporal.workflow_service.reset_workflow_execution(request)
 
 
-async def interrupt(desk, chat, how):
+async def interrupt(payments, chat, how):
     if how == "reset":
-        await reset(desk, chat, (await reset_points(desk, chat))[0])
+        await reset(payments, chat, (await reset_points(payments, chat))[0])
     else:
-        await getattr(desk.handle(chat), how)()
+        await getattr(payments.handle(chat), how)()
 
 
-async def closed(desk, chat):
+async def closed(payments, chat):
     async def is_closed():
-        status = (await desk.handle(chat).describe()).status
+        status = (await payments.handle(chat).describe()).status
         return status != WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_RUNNING
 
     await until(is_closed)
@@ -54,74 +54,80 @@ async def over(request):
 
 @pytest.mark.parametrize("how", ["cancel", "terminate", "reset"])
 @pytest.mark.parametrize("stage", ["preparing", "waiting", "checking", "paying"])
-async def test_an_interrupted_refund_is_paid_at_most_once_and_reported_truly(desk, world, order, stage, how):
-    chat, text, gate = desk.chat(), asking(call("prepare_refund", order=order)), Gate()
+async def test_an_interrupted_refund_is_paid_at_most_once_and_reported_truly(
+    payments, provider, order, stage, how
+):
+    chat, text, gate = payments.chat(), asking(call("prepare_refund", order=order)), Gate()
     if stage == "preparing":
-        world.cue(order, gate, on="prepare")
+        provider.cue(order, gate, on="prepare")
     request = asyncio.create_task(chat.send(text, message_id="m1"))
     if stage != "preparing":
         (card,) = (await request).confirmations
     if stage in ("checking", "paying"):
-        world.cue(order, gate, on="pay" if stage == "paying" else "prepare")
+        provider.cue(order, gate, on="pay" if stage == "paying" else "prepare")
         request = asyncio.create_task(chat.confirm(card.id, decision_id="d1"))
     if stage != "waiting":
         await gate.reached.wait()
 
-    await interrupt(desk, chat, how)
+    await interrupt(payments, chat, how)
     is_withdrawn = how == "cancel" and stage in ("preparing", "waiting")
     if is_withdrawn:
-        await closed(desk, chat)
+        await closed(payments, chat)
     gate.opened.set()
     await over(request)
     if how == "cancel":
-        await closed(desk, chat)
+        await closed(payments, chat)
 
     if is_withdrawn:
         assert (await chat.send(text, message_id="m1")).reason == "cancelled"
         if stage == "waiting":
             assert (await refused(chat.confirm(card.id))).reason == "superseded"
-        assert world.keys[order] == []
+        assert provider.keys[order] == []
     else:
         if stage == "preparing":
             (card,) = (await chat.send(text, message_id="m1")).confirmations
         assert states(await chat.confirm(card.id, decision_id="d1")) == ["succeeded"]
-        assert (world.paid[order], await desk.audited(chat, "refusal")) == ([5], [])
+        assert (provider.paid[order], await payments.audited(chat, "refusal")) == ([5], [])
     assert (await chat.send("Thanks")).status == "answered"
 
 
-async def test_a_reset_to_any_point_of_a_paid_refund_pays_nothing_more(desk, world, order):
-    chat, card = await desk.card(order)
+async def test_a_reset_to_any_point_of_a_paid_refund_pays_nothing_more(payments, provider, order):
+    chat, card = await payments.card(order)
     done = await chat.confirm(card.id, decision_id="d1")
-    run_id = (await desk.handle(chat).describe()).run_id
-    for point in await reset_points(desk, chat):
-        await reset(desk, chat, point, run_id)
+    run_id = (await payments.handle(chat).describe()).run_id
+    for point in await reset_points(payments, chat):
+        await reset(payments, chat, point, run_id)
         assert await chat.confirm(card.id, decision_id="d1") == done
-    assert (len(world.keys[order]), await desk.audited(chat, "refusal")) == (1, [])
+    assert (len(provider.keys[order]), await payments.audited(chat, "refusal")) == (1, [])
 
 
-async def test_a_reused_workflow_id_neither_repeats_an_old_write_nor_swallows_a_new_one(desk, world, order):
-    chat, text = desk.chat(), asking(call("pay", order=order))
+async def test_a_reused_workflow_id_neither_repeats_an_old_write_nor_swallows_a_new_one(
+    payments, provider, order
+):
+    chat, text = payments.chat(), asking(call("pay", order=order))
     for message_id, paid in [("m1", [5]), ("m1", [5]), ("m2", [5, 5])]:
         assert states(await chat.send(text, message_id=message_id)) == ["succeeded"]
-        assert world.paid[order] == paid
-        await desk.handle(chat).terminate()
+        assert provider.paid[order] == paid
+        await payments.handle(chat).terminate()
 
 
 @pytest.mark.parametrize("next_step", ["approve again", "decline", "type"])
-async def test_a_refund_paid_by_a_terminated_run_is_never_reported_as_not_done(desk, world, order, next_step):
-    chat, card = await desk.card(order, amount=40)
-    gate = world.cue(order, Gate())
+async def test_a_refund_paid_by_a_terminated_run_is_never_reported_as_not_done(
+    payments, provider, order, next_step
+):
+    chat, card = await payments.card(order, amount=40)
+    gate = provider.cue(order, Gate())
     confirming = asyncio.create_task(chat.confirm(card.id))
     await gate.reached.wait()
-    await desk.handle(chat).terminate()
+    await payments.handle(chat).terminate()
     confirming.cancel()
-    world.denied.add(("u1", order))
+    provider.denied.add(("u1", order))
     gate.opened.set()
-    await desk.reaches(world.keys[order][0], "succeeded")
+    await payments.reaches(provider.keys[order][0], "succeeded")
 
     if next_step == "type":
         await chat.send("Did it work?")
     else:
         refusal = await refused((chat.decline if next_step == "decline" else chat.confirm)(card.id))
         assert (refusal.reason, states(refusal.turn)) == ("used", ["succeeded"])
-    assert (await desk.audited(chat, "call"), world.paid[order]) == (["OK"], [40])
+    assert (await payments.audited(chat, "call"), provider.paid[order]) == (["OK"], [40])

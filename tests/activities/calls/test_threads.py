@@ -13,16 +13,16 @@ from temporalio import activity
 from surecall import Agent, Context, DefinitionError, Retry, anyone
 from surecall.testing import call
 from surecall.tools import invocation
-from tests.activities.calls.payments import states
 from tests.activities.calls.provider import asking, obey
+from tests.helpers.outcomes import states
 from tests.helpers.waiting import until
 
 ONCE = Retry(attempts=1)
 
 
 @pytest.fixture
-def agent(rig):
-    rig.gemini.responder = obey
+def agent(surecall):
+    surecall.gemini.responder = obey
     return Agent("a", instructions=lambda principal: "Help.", authorize=lambda: True)
 
 
@@ -35,7 +35,7 @@ def hang(monkeypatch):
     released.set()
 
 
-async def test_reads_that_hang_hold_up_no_write_and_those_left_waiting_never_run(rig, agent, hang):
+async def test_reads_that_hang_hold_up_no_write_and_those_left_waiting_never_run(surecall, agent, hang):
     begun, paid = [], []
 
     @agent.read(authorize=anyone, timeout=timedelta(seconds=0.5), retry=ONCE)
@@ -55,9 +55,9 @@ async def test_reads_that_hang_hold_up_no_write_and_those_left_waiting_never_run
             paid.append(plan["amount"])
             return "paid"
 
-    async with rig.worker(agent):
-        await rig.chat(agent).send(asking([call("look", n=n) for n in range(6)]))
-        chat = rig.chat(agent)
+    async with surecall.worker(agent):
+        await surecall.chat(agent).send(asking([call("look", n=n) for n in range(6)]))
+        chat = surecall.chat(agent)
         turn = await chat.confirm((await chat.send(asking(call("prepare_refund")))).confirmations[0].id)
         assert (turn.status, states(turn), paid) == ("answered", ["succeeded"], [5])
         hang.set()
@@ -65,7 +65,7 @@ async def test_reads_that_hang_hold_up_no_write_and_those_left_waiting_never_run
     assert len(begun) == 2
 
 
-async def test_a_write_that_has_not_started_by_its_deadline_never_does(rig, agent, hang):
+async def test_a_write_that_has_not_started_by_its_deadline_never_does(surecall, agent, hang):
     begun = []
 
     @agent.write(authorize=anyone, timeout=timedelta(seconds=1), retry=ONCE)
@@ -76,20 +76,20 @@ async def test_a_write_that_has_not_started_by_its_deadline_never_does(rig, agen
         return "paid"
 
     async def paying(n):
-        return (await rig.chat(agent).send(asking(call("pay", n=n)))).writes[0]
+        return (await surecall.chat(agent).send(asking(call("pay", n=n)))).writes[0]
 
-    async with rig.worker(agent):
+    async with surecall.worker(agent):
         stuck = await asyncio.gather(paying(1), paying(2))
         queued = await paying(3)
         assert [write.state for write in (*stuck, queued)] == ["unknown", "unknown", "failed"]
         hang.set()
 
         async def are_settled():
-            return not (await rig.client.records.writes(tenant="acme")).items
+            return not (await surecall.client.records.writes(tenant="acme")).items
 
         await until(are_settled)
         await asyncio.to_thread(invocation._THREADS["write"].shutdown)
-    assert (sorted(begun), (await rig.client.records.write(queued.key, tenant="acme")).state) == (
+    assert (sorted(begun), (await surecall.client.records.write(queued.key, tenant="acme")).state) == (
         [1, 2],
         "not_applied",
     )
@@ -116,7 +116,7 @@ class Watched:
         return next(self.generator)
 
 
-async def test_a_write_succeeds_only_once_its_body_has_run(rig, agent):
+async def test_a_write_succeeds_only_once_its_body_has_run(surecall, agent):
     paid = []
 
     def pay(how: str):
@@ -147,8 +147,8 @@ async def test_a_write_succeeds_only_once_its_body_has_run(rig, agent):
     }
     for name, tool in tools.items():
         agent.write(tool, name=name, description="Pay.")
-    async with rig.worker(agent):
-        turn = await rig.chat(agent).send(asking([call(name, how=name) for name in tools]))
+    async with surecall.worker(agent):
+        turn = await surecall.chat(agent).send(asking([call(name, how=name) for name in tools]))
     assert (paid, states(turn)) == (list(tools)[:-1], ["succeeded"] * 5 + ["unknown"])
 
 
@@ -164,7 +164,7 @@ def test_an_actions_compensate_method_is_refused():
         Agent("a", instructions="Help.", authorize=anyone).action(Refund, resource="order")
 
 
-async def test_a_sync_temporal_activity_can_heartbeat_as_a_tool(rig, agent):
+async def test_a_sync_temporal_activity_can_heartbeat_as_a_tool(surecall, agent):
     @activity.defn
     def export(rows: int) -> int:
         """Export rows."""
@@ -174,6 +174,6 @@ async def test_a_sync_temporal_activity_can_heartbeat_as_a_tool(rig, agent):
 
     agent.read(export, retry=ONCE)
     agent.write(export, name="export_and_close")
-    async with rig.worker(agent):
-        await rig.chat(agent).send(asking([call("export", rows=3), call("export_and_close", rows=4)]))
-    assert [answer.get("data") for _, answer in rig.gemini.requests[-1].results] == [3, 4]
+    async with surecall.worker(agent):
+        await surecall.chat(agent).send(asking([call("export", rows=3), call("export_and_close", rows=4)]))
+    assert [answer.get("data") for _, answer in surecall.gemini.requests[-1].results] == [3, 4]

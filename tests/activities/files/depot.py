@@ -7,12 +7,10 @@ from typing import Annotated
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from surecall import Agent, Context, File, Hidden, Principal, Rejected
+from surecall import Agent, Context, File, Hidden, Rejected
 from surecall.store import tables
 from tests.helpers.sample_files import pdf, png
 
-STRANGER = Principal(tenant="acme", user="u2")
-OTHER_TENANT = Principal(tenant="globex", user="u1")
 PHOTO, CONTRACT = File(png(3_000), "photo.png"), File(pdf(2), "contract.pdf")
 SECRET = File(png(seed=99), "passport.png")
 
@@ -76,9 +74,9 @@ class Depot:
         return agent
 
 
-def seen(rig):
+def seen(surecall):
     """The bytes in the stand-in's latest request."""
-    return [file.data for file in rig.gemini.requests[-1].files]
+    return [file.data for file in surecall.gemini.requests[-1].files]
 
 
 def stored(database):
@@ -94,14 +92,11 @@ def traces_of(file):
     return [file.data[42:72], *map(base64.b64encode, pieces)]
 
 
-async def history_of(rig, chat):
-    history = await rig.client.temporal.get_workflow_handle(chat.workflow_id).fetch_history()
-    return b"".join(event.SerializeToString() for event in history.events)
+async def fetch(surecall, chat, file, **who):
+    return await surecall.client.records.file(
+        chat.address.agent, chat.address.conversation_id, file.ref.id, **who
+    )
 
 
-async def fetch(rig, chat, file, **who):
-    return await rig.client.records.file(chat.address.agent, chat.address.conversation_id, file.ref.id, **who)
-
-
-async def transcript_of(rig, chat, **who):
-    return await rig.client.records.transcript(chat.address.agent, chat.address.conversation_id, **who)
+async def transcript_of(surecall, chat, **who):
+    return await surecall.client.records.transcript(chat.address.agent, chat.address.conversation_id, **who)

@@ -46,15 +46,15 @@ def new_file(size=2_000):
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-async def rig(request, temporal_server, postgres_server, tmp_path_factory):
+async def surecall(request, temporal_server, postgres_server, tmp_path_factory):
     file = tmp_path_factory.mktemp("refusals") / "surecall.db"
     url = f"sqlite:///{file}" if request.param == "sqlite" else postgres_server.create_database()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SURECALL_FILE_QUOTA_MB", "1")
-        async with harness(temporal_server.address, url) as rig, rig.worker(Depot().agent()):
+        async with harness(temporal_server.address, url) as surecall, surecall.worker(Depot().agent()):
             patch.undo()
-            rig.gemini.responder = respond
-            yield rig
+            surecall.gemini.responder = respond
+            yield surecall
 
 
 @pytest.fixture
@@ -69,12 +69,12 @@ def kept(database, who):
         )
 
 
-async def test_no_kind_of_refusal_keeps_a_file(rig, who, monkeypatch):
-    chat = rig.chat("depot", principal=who)
+async def test_no_kind_of_refusal_keeps_a_file(surecall, who, monkeypatch):
+    chat = surecall.chat("depot", principal=who)
     with pytest.raises(UnknownAgent):
-        await rig.chat("nobody", principal=who).send(files=[new_file()])
+        await surecall.chat("nobody", principal=who).send(files=[new_file()])
     with pytest.raises(UnknownAgent):
-        await anext(rig.chat("nobody", principal=who).stream(files=[new_file()]))
+        await anext(surecall.chat("nobody", principal=who).stream(files=[new_file()]))
     with pytest.raises(InvalidMessage, match="The mode names"):
         await chat.notify(files=[new_file()], mode=Mode.any("absent"))
     await chat.send("Hello", files=[PHOTO], message_id="m1")
@@ -87,11 +87,11 @@ async def test_no_kind_of_refusal_keeps_a_file(rig, who, monkeypatch):
     same = new_file()
     crowd = (chat.send(files=[same, new_file()]) for _ in range(6))
     assert set(map(type, await asyncio.gather(*crowd, return_exceptions=True))) == {ConversationBusy}
-    assert kept(rig.database, who) == [PHOTO.ref.id]
+    assert kept(surecall.database, who) == [PHOTO.ref.id]
 
 
-async def test_a_waiting_message_keeps_the_file_that_a_refused_one_shares(rig, who):
-    chat = rig.chat("depot", principal=who)
+async def test_a_waiting_message_keeps_the_file_that_a_refused_one_shares(surecall, who):
+    chat = surecall.chat("depot", principal=who)
     (card,) = (await chat.send("Insure")).confirmations
     waiting = asyncio.create_task(chat.notify("Look", files=[CONTRACT], message_id="n1"))
 
@@ -105,12 +105,12 @@ async def test_a_waiting_message_keeps_the_file_that_a_refused_one_shares(rig, w
     with pytest.raises(StillWorking):
         await chat.notify("Look", files=[CONTRACT], message_id="n1", timeout=timedelta(milliseconds=1))
     await chat.decline(card.id)
-    assert ((await waiting).text, seen(rig)) == ("Seen.", [CONTRACT.data])
-    assert kept(rig.database, who) == [CONTRACT.ref.id]
+    assert ((await waiting).text, seen(surecall)) == ("Seen.", [CONTRACT.data])
+    assert kept(surecall.database, who) == [CONTRACT.ref.id]
 
 
-async def test_the_quota_spans_conversations_and_holds_against_a_crowd(rig, who):
-    chats = [(rig.chat("depot", principal=who), [new_file(300_000)]) for _ in range(6)]
+async def test_the_quota_spans_conversations_and_holds_against_a_crowd(surecall, who):
+    chats = [(surecall.chat("depot", principal=who), [new_file(300_000)]) for _ in range(6)]
     sends = (chat.send(files=given, message_id="m1") for chat, given in chats)
     outcomes = await asyncio.gather(*sends, return_exceptions=True)
     assert sorted(getattr(it, "code", "ok") for it in outcomes) == ["file_quota_exceeded"] * 3 + ["ok"] * 3
@@ -121,14 +121,14 @@ async def test_the_quota_spans_conversations_and_holds_against_a_crowd(rig, who)
     with pytest.raises(InvalidMessage, match=r"1 MB allowed.*SURECALL_FILE_QUOTA_MB"):
         await chat.notify(files=[new_file()])
     assert (await chat.send(files=given, message_id="m1")).text == (await chat.send("Text")).text == "Seen."
-    await rig.chat("depot", principal=Principal(tenant="globex", user=who.user)).send(files=[new_file()])
-    await rig.client.records.erase_conversation("depot", chat.address.conversation_id, tenant="acme")
-    await rig.chat("depot", principal=who).send(files=[new_file(400_000)])
+    await surecall.chat("depot", principal=Principal(tenant="globex", user=who.user)).send(files=[new_file()])
+    await surecall.client.records.erase_conversation("depot", chat.address.conversation_id, tenant="acme")
+    await surecall.chat("depot", principal=who).send(files=[new_file(400_000)])
 
 
-async def test_over_http_and_ag_ui(rig, who):
+async def test_over_http_and_ag_ui(surecall, who):
     path, key, headers = new_path(agent="depot"), new_key(), bearer(who.user)
-    async with serving(rig, ["depot", "nobody"]) as api:
+    async with serving(surecall, ["depot", "nobody"]) as api:
 
         async def post(path, file, key):
             body = {"files": [{"data": base64.b64encode(file.data).decode(), "name": file.name}]}
@@ -144,7 +144,7 @@ async def test_over_http_and_ag_ui(rig, who):
         assert problem(await post(new_path(agent="nobody"), new_file(), key)) == (503, "unknown_agent")
         assert events_of(await run("depot", new_file(950_000)))[-1]["code"] == "file_quota_exceeded"
         assert "unknown_agent" in (await run("nobody", new_file())).text
-    assert kept(rig.database, who) == [PHOTO.ref.id]
+    assert kept(surecall.database, who) == [PHOTO.ref.id]
 
 
 @pytest.fixture(scope="module")

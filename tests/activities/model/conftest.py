@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 from surecall.testing.harness import harness
-from tests.activities.model.scripted_bank import desk
-from tests.activities.model.scripted_conversation import Stage
+from tests.activities.model.scripted_bank import bank
+from tests.activities.model.scripted_conversation import ScriptedConversation
 
 
 @pytest.fixture(scope="module")
@@ -14,8 +14,11 @@ def serve(temporal_server, tmp_path_factory):
     @asynccontextmanager
     async def serve(agents, **settings):
         database = f"sqlite:///{tmp_path_factory.mktemp('guards') / 'surecall.db'}"
-        async with harness(temporal_server.address, database, **settings) as rig, rig.worker(agents):
-            yield rig
+        async with (
+            harness(temporal_server.address, database, **settings) as surecall,
+            surecall.worker(agents),
+        ):
+            yield surecall
 
     return serve
 
@@ -23,20 +26,22 @@ def serve(temporal_server, tmp_path_factory):
 @pytest.fixture(scope="module")
 async def served(request, serve):
     given = vars(request.module)
-    async with serve(given.get("AGENTS") or desk.agent(), **given.get("SETTINGS", {})) as rig:
-        yield rig
+    async with serve(given.get("AGENTS") or bank.agent(), **given.get("SETTINGS", {})) as surecall:
+        yield surecall
 
 
 @pytest.fixture(autouse=True)
-def _fresh_desk():
-    desk.__init__()
+def _fresh_bank():
+    bank.__init__()
 
 
 @pytest.fixture
-def stage(served):
+def conversation(served):
     gemini = served.gemini
     gemini.rejections, gemini.errors, gemini.issue_ids, gemini.model_version = [], [], True, None
-    stage = Stage(served)
-    yield stage
+    conversation = ScriptedConversation(served)
+    yield conversation
     assert gemini.rejections == [], "Gemini would have refused a request"
-    assert (gemini.errors, list(stage.replies)) == ([], []), "Gemini was asked more or less than scripted"
+    assert (gemini.errors, list(conversation.replies)) == ([], []), (
+        "Gemini was asked more or less than scripted"
+    )

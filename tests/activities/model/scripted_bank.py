@@ -14,7 +14,7 @@ PATIENT = timedelta(minutes=2)
 
 
 @dataclass
-class Desk(Bank):
+class ScriptedBank(Bank):
     does: dict = field(default_factory=dict)
     """By the `name` argument of a call: a value to return, an exception to raise or a function to run."""
     ran: list = field(default_factory=list)
@@ -28,7 +28,7 @@ class Desk(Bank):
         outcome = outcome() if callable(outcome) else outcome
         return await outcome if inspect.isawaitable(outcome) else outcome
 
-    def agent(self, name="desk", *, without=(), **options):
+    def agent(self, name="bank", *, without=(), **options):
         agent = super().agent(name, **options)
 
         def declare(tool, effect, **options):
@@ -101,5 +101,5 @@ async def hang(*_):
     await asyncio.Event().wait()
 
 
-desk = Desk()
+bank = ScriptedBank()
 """Reset before each test, so that a module's agents can share one worker."""

@@ -7,6 +7,8 @@ from collections import deque
 from surecall import Principal
 from surecall.store import tables
 from surecall.testing import call
+from tests.helpers.histories import handle_of, history_bytes
+from tests.helpers.outcomes import codes
 
 
 def look(name):
@@ -17,27 +19,23 @@ def change(name):
     return call("change", name=name)
 
 
-def code_of(response):
-    return "OK" if response["ok"] else response["error"]["code"]
-
-
-class Stage:
-    def __init__(self, rig):
-        self.rig = rig
-        self.requests = rig.gemini.requests = []
+class ScriptedConversation:
+    def __init__(self, surecall):
+        self.surecall = surecall
+        self.requests = surecall.gemini.requests = []
         self.replies = deque()
         self.otherwise = None
         """A responder for when `replies` has run out."""
         self.chat = None
         # A tenant of its own, so that a write left unknown blocks no other test.
         self.user = Principal(tenant=secrets.token_hex(4), user="u1")
-        rig.gemini.responder = self._reply
+        surecall.gemini.responder = self._reply
 
     def _reply(self, request):
         return self.otherwise(request) if self.otherwise and not self.replies else self.replies.popleft()
 
-    def open(self, agent="desk"):
-        self.chat = self.rig.chat(agent, principal=self.user)
+    def open(self, agent="bank"):
+        self.chat = self.surecall.chat(agent, principal=self.user)
         return self.chat
 
     async def say(self, *replies, text="Help me", **options):
@@ -63,7 +61,7 @@ class Stage:
     @property
     def codes(self):
         """The outcomes in each request that answered calls."""
-        return [[code_of(it) for _, it in request.results] for request in self.requests if request.results]
+        return [codes(request) for request in self.requests if request.results]
 
     @property
     def modes(self):
@@ -83,7 +81,7 @@ class Stage:
         def read(tx):
             return [(row.outcome, tx.open(row.detail)) for row in tx.execute(query.order_by(column.id))]
 
-        return await self.rig.database.read(read)
+        return await self.surecall.database.read(read)
 
     async def spent(self):
         """What the latest turn used."""
@@ -91,7 +89,7 @@ class Stage:
 
     @property
     def handle(self):
-        return self.rig.client.temporal.get_workflow_handle(self.chat.workflow_id)
+        return handle_of(self.surecall, self.chat)
 
     async def history(self):
-        return b"".join(event.SerializeToString() for event in (await self.handle.fetch_history()).events)
+        return await history_bytes(self.surecall, self.chat)

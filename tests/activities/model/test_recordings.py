@@ -7,7 +7,7 @@ import pytest
 
 from surecall import Agent, Budget, anyone
 from surecall.testing import faults
-from tests.activities.model.scripted_bank import desk
+from tests.activities.model.scripted_bank import bank
 
 CALLS = {
     "01-call-id-signature.json": ["load_capability"],
@@ -38,14 +38,14 @@ FAILURES = {
     "24-error-429-per-minute.json": ("rate_limited", 1),  # Its delay of 48 s exceeds the time budget.
 }
 
-AGENT = Agent("desk", instructions="Help.", authorize=anyone, budget=Budget(time=timedelta(seconds=47)))
+AGENT = Agent("bank", instructions="Help.", authorize=anyone, budget=Budget(time=timedelta(seconds=47)))
 for tool in {"list_files", *(name for names in CALLS.values() for name in names)}:
     AGENT.add_tool(
         name=tool,
         description="Echo the call.",
         parameters={"type": "object"},
         effect="read",
-        handler=lambda ctx, args, tool=tool: desk.perform(tool),
+        handler=lambda ctx, args, tool=tool: bank.perform(tool),
     )
 
 
@@ -61,7 +61,7 @@ def recording(folder, name):
 
 
 @pytest.fixture(scope="module")
-async def rigs(corpus, serve):
+async def harnesses(corpus, serve):
     async with (
         serve(AGENT, model_attempts=2) as plain,
         serve(AGENT, model_attempts=2, stream=True) as streaming,
@@ -70,8 +70,8 @@ async def rigs(corpus, serve):
 
 
 @pytest.fixture
-def served(rigs, recording):
-    return rigs[recording.sse]
+def served(harnesses, recording):
+    return harnesses[recording.sse]
 
 
 def signatures(text):
@@ -83,26 +83,26 @@ def test_every_recording_is_played(folder):
 
 
 @pytest.mark.parametrize("name", CALLS)
-async def test_recorded_calls_run_and_are_answered_in_order(stage, recording, name):
-    turn = await stage.say(recording, "Done.")
-    assert (turn.text, sorted(desk.ran)) == ("Done.", sorted(CALLS[name]))
-    assert [response["data"] for response in stage.results] == CALLS[name]
+async def test_recorded_calls_run_and_are_answered_in_order(conversation, recording, name):
+    turn = await conversation.say(recording, "Done.")
+    assert (turn.text, sorted(bank.ran)) == ("Done.", sorted(CALLS[name]))
+    assert [response["data"] for response in conversation.results] == CALLS[name]
     recorded = signatures(recording.body.decode()) or ["skip_thought_signature_validator"]
-    assert signatures(str(stage.requests[-1].contents)) == recorded
+    assert signatures(str(conversation.requests[-1].contents)) == recorded
 
 
 @pytest.mark.parametrize("name", ANSWERS)
-async def test_a_recorded_answer_reaches_the_user_and_keeps_its_signature(stage, recording, name):
-    turn = await stage.say(recording)
+async def test_a_recorded_answer_reaches_the_user_and_keeps_its_signature(conversation, recording, name):
+    turn = await conversation.say(recording)
     assert (turn.status, turn.text.startswith(ANSWERS[name])) == ("answered", True)
-    await stage.say("Hello again.")
-    assert signatures(str(stage.requests[-1].contents)) == signatures(recording.body.decode())
+    await conversation.say("Hello again.")
+    assert signatures(str(conversation.requests[-1].contents)) == signatures(recording.body.decode())
 
 
 @pytest.mark.parametrize("name", FAILURES)
-async def test_a_recorded_failure_ends_plainly_and_the_next_message_works(stage, recording, name):
+async def test_a_recorded_failure_ends_plainly_and_the_next_message_works(conversation, recording, name):
     reason, requests = FAILURES[name]
-    turn = await stage.say(*[recording] * requests)
+    turn = await conversation.say(*[recording] * requests)
     assert (turn.status, turn.text, turn.reason) == ("stopped", AGENT.fallback_message, reason)
-    assert (len(stage.requests), desk.ran) == (requests, [])
-    assert (await stage.say("Hello again.")).text == "Hello again."
+    assert (len(conversation.requests), bank.ran) == (requests, [])
+    assert (await conversation.say("Hello again.")).text == "Hello again."

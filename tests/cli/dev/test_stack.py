@@ -19,9 +19,10 @@ import pytest
 
 from surecall.devserver.processes import is_free
 from surecall.testing import GeminiStandIn, call
-from tests.helpers.commands import WHO, Dev, Running, payments, surecall, until
+from tests.helpers.commands import WHO, Dev, Running, payments, run_command
 from tests.helpers.http_api import SECRET, bearer, new_key, problem
 from tests.helpers.sample_files import png
+from tests.helpers.waiting import wait_for
 from worker import demo
 
 CARD = "approve? [y/n] "
@@ -100,7 +101,7 @@ def test_ctrl_c_at_a_card_and_a_restart_resume_it(tmp_path):
     with Dev(cwd=tmp_path) as first:
         first.type("Refund 10 for ORD_123")
         first.expect(CARD)
-        second = surecall("dev", cwd=tmp_path)
+        second = run_command("dev", cwd=tmp_path)
         assert second.returncode == 1
         assert f"Another `surecall dev` (process {first.pid})" in second.stderr
         assert first.interrupt(signal.SIGINT) == 130
@@ -132,7 +133,7 @@ def test_an_own_app_is_called_by_hand_and_resumes_a_turn_and_an_expired_card(pro
         dev.type("y")
         dev.expect("Your answer did not count. This confirmation has expired")
         dev.type("slow")
-        until((project / "started").exists, lambda: dev.output)
+        wait_for((project / "started").exists, lambda: dev.output)
         assert dev.interrupt(signal.SIGHUP) == 129
 
     (project / "released").touch()
@@ -156,11 +157,11 @@ def test_without_the_chat_it_serves_scripts_on_the_given_gemini_and_lets_a_write
     ):
         dev.expect("Serving")
         address = {"TEMPORAL_ADDRESS": f"127.0.0.1:{dev.port}"}
-        sent = surecall("send", "own", "c1", "Hello", *WHO, "--json", env=address)
+        sent = run_command("send", "own", "c1", "Hello", *WHO, "--json", env=address)
         assert json.loads(sent.stdout)["text"] == "From the developer's server."
         gemini.script(call("post"))
         with Running("send", "own", "c1", "Post", *WHO, cwd=project, env=address):
-            until((project / "posting").exists, lambda: dev.output)
+            wait_for((project / "posting").exists, lambda: dev.output)
             assert dev.interrupt(signal.SIGTERM) == 0
     assert "NOT Gemini" not in dev.output
     with closing(sqlite3.connect(dev.state / "surecall.db")) as database:

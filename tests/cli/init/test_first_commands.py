@@ -40,25 +40,25 @@ def module(tmp_path, monkeypatch):
     return file
 
 
-def surecall(*arguments):
+def invoke(*arguments):
     return CliRunner().invoke(app, arguments)
 
 
 def test_it_tells_its_version():
-    assert surecall("--version").stdout == f"surecall {version('surecall')}\n"
+    assert invoke("--version").stdout == f"surecall {version('surecall')}\n"
 
 
 def test_check_finds_the_app_and_gives_a_remedy_that_can_be_pasted(module):
-    assert surecall("check", "--record").exit_code == 0
+    assert invoke("check", "--record").exit_code == 0
     del sys.modules[module.stem]
     module.write_text(SOURCE + NEW_TOOL)
-    assert f"`surecall check {module.stem}:app --record`" in surecall("check").stdout
+    assert f"`surecall check {module.stem}:app --record`" in invoke("check").stdout
 
 
 def test_check_does_not_pass_in_a_folder_without_the_recorded_versions(module, monkeypatch):
     Path("below").mkdir()
     monkeypatch.chdir("below")
-    refused = surecall("check")
+    refused = invoke("check")
     assert (refused.exit_code, "module:attribute" in refused.stderr) == (2, True)
 
 
@@ -69,7 +69,7 @@ def test_eval_takes_the_projects_app_only_for_its_own_cases(module, monkeypatch,
 
     monkeypatch.setattr(evals, "_evaluate", stop)
     Path("case.yaml").write_text(f"id: one\nsay: Hello\n{case}")
-    assert surecall("eval", "case.yaml").exception.args == (needs_app,)
+    assert invoke("eval", "case.yaml").exception.args == (needs_app,)
 
 
 @pytest.mark.parametrize(
@@ -82,24 +82,24 @@ def test_eval_takes_the_projects_app_only_for_its_own_cases(module, monkeypatch,
 )
 def test_a_typo_is_shown_with_the_apps_own_lines_only(module, typo, named):
     module.write_text(SOURCE + typo)
-    refused = surecall("check")
+    refused = invoke("check")
     assert isinstance(refused.exception, ConfigurationError)
     assert named in refused.stderr
     assert [line.split('"')[1] for line in refused.stderr.splitlines() if "File " in line] == [str(module)]
 
 
 def test_a_wrong_attribute_gets_the_right_one(module):
-    assert f"Try {module.stem}:app." in str(surecall("check", f"{module.stem}:ap").exception)
+    assert f"Try {module.stem}:app." in str(invoke("check", f"{module.stem}:ap").exception)
 
 
 def test_an_operator_in_the_wrong_folder_is_not_sent_to_make_an_empty_ledger(module):
-    assert "Run this from the folder" in str(surecall("ledger", "list").exception)
+    assert "Run this from the folder" in str(invoke("ledger", "list").exception)
     Path("scan.pdf").write_bytes(pdf())
-    sent = surecall("send", "mine", "c1", "--file", "scan.pdf", "--tenant", "acme", "--user", "u1")
+    sent = invoke("send", "mine", "c1", "--file", "scan.pdf", "--tenant", "acme", "--user", "u1")
     assert "Run this from the folder" in str(sent.exception)
     assert not Path(".surecall").exists()
-    surecall("db", "upgrade")
-    assert surecall("ledger", "list").stdout == "No write needs an operator.\n"
+    invoke("db", "upgrade")
+    assert invoke("ledger", "list").stdout == "No write needs an operator.\n"
 
 
 @pytest.mark.parametrize(
@@ -110,6 +110,6 @@ def test_a_secret_that_is_only_in_the_env_file_is_pointed_out(module, monkeypatc
     Path(".env").write_bytes(f"{start}SURECALL_JWT_SECRET={secret}\r\n".encode())
     if exported:
         monkeypatch.setenv("SURECALL_JWT_SECRET", secret)
-    told = surecall("token", "--tenant", "acme", "--user", "u1").stderr
+    told = invoke("token", "--tenant", "acme", "--user", "u1").stderr
     assert ("only Docker Compose reads" in told) == is_noted
     assert secret not in told

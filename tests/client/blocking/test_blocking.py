@@ -25,7 +25,7 @@ from surecall.devserver.standin import pause
 from surecall.testing import call
 from surecall.testing.harness import USER, harness
 from tests.helpers.bank import Bank
-from tests.helpers.commands import until
+from tests.helpers.waiting import wait_for
 from tests.manual.pages import snippets
 
 BANK = Bank()
@@ -47,9 +47,9 @@ def served(temporal_server, tmp_path_factory):
 
     async def serve():
         database = f"sqlite:///{tmp_path_factory.mktemp('blocking') / 'test.db'}"
-        async with harness(temporal_server.address, database) as rig, rig.worker(BANK.agent()):
-            rig.gemini.responder = respond
-            started.put_nowait(rig)
+        async with harness(temporal_server.address, database) as surecall, surecall.worker(BANK.agent()):
+            surecall.gemini.responder = respond
+            started.put_nowait(surecall)
             await done.wait()
 
     thread = bridge.Bridge()
@@ -155,7 +155,7 @@ def test_text_comes_as_it_is_made_and_an_abandoned_iterator_is_closed(chat):
     assert next(event for event in events if event.type == "text").text.startswith("First")
     assert "pump" in running()
     del events
-    until(lambda: "pump" not in running(), running)
+    wait_for(lambda: "pump" not in running(), running)
     RELEASE.set()
     assert chat.send("Pause", message_id="m1").text == "First. Second."
 
@@ -166,7 +166,7 @@ def test_ctrl_c_ends_the_wait_and_leaves_the_client_usable(served, chat, streams
     before = served.gemini.request_count
 
     def interrupt():
-        until(lambda: served.gemini.request_count > before, lambda: "the model was not asked")
+        wait_for(lambda: served.gemini.request_count > before, lambda: "the model was not asked")
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -174,7 +174,7 @@ def test_ctrl_c_ends_the_wait_and_leaves_the_client_usable(served, chat, streams
     with pytest.raises(KeyboardInterrupt):
         list(chat.stream("Pause", message_id="m1")) if streams else chat.send("Pause", message_id="m1")
     signal.signal(signal.SIGINT, previous)
-    until(lambda: "pump" not in running() and "work" not in running(), running)
+    wait_for(lambda: "pump" not in running() and "work" not in running(), running)
     RELEASE.set()
     assert chat.send("Pause", message_id="m1").text == "First. Second."
 

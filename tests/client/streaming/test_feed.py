@@ -12,8 +12,8 @@ from surecall.store.speech import Speech
 from surecall.testing import call
 from surecall.testing.harness import harness
 from tests.helpers.bank import Bank
+from tests.helpers.database import migrated
 from tests.helpers.streams import on_show
-from tests.helpers.voucher_bank import migrated
 from tests.helpers.waiting import until
 
 OPENING = MessageEvent(message_id="m1", kind="user", text="Hello")
@@ -60,13 +60,13 @@ async def test_erasure_waits_for_an_answer_that_has_yet_to_write_its_event(tempo
             tx.connection.exec_driver_sql("SELECT pg_sleep(0.01)")
         feed.publish(tx, conversation, result(1))
 
-    async with harness(temporal_server.address, postgres_server.create_database()) as rig:
-        rig.gemini.script(call("prepare_refund", order_id="A", amount="1"))
-        async with rig.worker(agent := Bank().agent()):
-            await (chat := rig.chat(agent)).send("Refund")
-        answering = asyncio.create_task(rig.database.write(answer))
+    async with harness(temporal_server.address, postgres_server.create_database()) as surecall:
+        surecall.gemini.script(call("prepare_refund", order_id="A", amount="1"))
+        async with surecall.worker(agent := Bank().agent()):
+            await (chat := surecall.chat(agent)).send("Refund")
+        answering = asyncio.create_task(surecall.database.write(answer))
         await until(is_held.is_set)
-        assert await rig.database.write(erasure.remove, chat.workflow_id, None)
+        assert await surecall.database.write(erasure.remove, chat.workflow_id, None)
         await answering
 
 

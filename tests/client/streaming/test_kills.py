@@ -23,19 +23,19 @@ EVENT = TypeAdapter(Event)
 
 
 @pytest.fixture
-async def rig(temporal_server, postgres_server):
+async def surecall(temporal_server, postgres_server):
     async with harness(temporal_server.address, postgres_server.create_database()) as started:
         yield started
 
 
 @pytest.fixture
-def start(rig, temporal_server, tmp_path):
+def start(surecall, temporal_server, tmp_path):
     environment = {
         **os.environ,
-        **rig.gemini.environment,
+        **surecall.gemini.environment,
         **temporal_server.environment,
-        "SURECALL_DATABASE_URL": rig.settings.database_url,
-        "SURECALL_TASK_QUEUE": rig.settings.task_queue,
+        "SURECALL_DATABASE_URL": surecall.settings.database_url,
+        "SURECALL_TASK_QUEUE": surecall.settings.task_queue,
         "SURECALL_JWT_SECRET": SECRET,
     }
 
@@ -62,7 +62,7 @@ async def http():
         yield client
 
 
-async def test_killing_the_api_and_then_the_worker_loses_and_repeats_no_event(rig, start, http):
+async def test_killing_the_api_and_then_the_worker_loses_and_repeats_no_event(surecall, start, http):
     path, ports = new_path(), (free_port(), free_port())
     first_api, _ = (start("serve", "--port", str(port)) for port in ports)
     worker = start("worker")
@@ -86,7 +86,7 @@ async def test_killing_the_api_and_then_the_worker_loses_and_repeats_no_event(ri
     for port in ports:
         await until(lambda port=port: is_ready(port), 120)
     api_is_dead, never = threading.Event(), threading.Event()
-    rig.gemini.script(
+    surecall.gemini.script(
         call("get_order", order_id="A"),
         ["One. ", pause(api_is_dead), "Two. ", pause(never), "Lost."],
         ["A second ", pause(0.1), "try."],
@@ -104,7 +104,7 @@ async def test_killing_the_api_and_then_the_worker_loses_and_repeats_no_event(ri
     assert on_show(sent) == "One. Two. "
 
     worker.kill()
-    async with rig.worker(agent):
+    async with surecall.worker(agent):
         sent += await drained(sending)
     async with aclosing(read("GET", ports[1], "events", followed)) as following:
         followed += await through_turns(following, 1)
@@ -113,4 +113,4 @@ async def test_killing_the_api_and_then_the_worker_loses_and_repeats_no_event(ri
     assert [event.id for event in sent] == list(range(1, len(sent) + 1))
     assert outline(sent) == ["message", "call", "result", "text", "discard", "text", "turn"]
     assert on_show(sent) == sent[-1].turn.text == "A second try."
-    assert rig.gemini.request_count == 3
+    assert surecall.gemini.request_count == 3

@@ -1,8 +1,8 @@
 import pytest
 
 from surecall.testing.harness import harness
-from tests.helpers.voucher_bank import CommandLine
-from tests.quality.report.tenant import Books, Desk
+from tests.helpers.commands import CommandLine
+from tests.quality.report.tenant import FlakyBank, Tenant
 
 
 @pytest.fixture(scope="module")
@@ -11,17 +11,17 @@ async def served(request, temporal_server, tmp_path_factory):
     url = f"sqlite:///{tmp_path_factory.mktemp('measures') / 'surecall.db'}"
     if getattr(request, "param", None) == "postgresql":
         url = request.getfixturevalue("postgres_server").create_database()
-    books = Books()
-    async with harness(temporal_server.address, url) as rig, rig.worker(books.agent()):
-        yield rig, books
-    assert rig.gemini.rejections == []
+    bank = FlakyBank()
+    async with harness(temporal_server.address, url) as surecall, surecall.worker(bank.agent()):
+        yield surecall, bank
+    assert surecall.gemini.rejections == []
 
 
 @pytest.fixture
-def desk(served):
-    return Desk(*served)
+def tenant(served):
+    return Tenant(*served)
 
 
 @pytest.fixture
-def surecall(desk, monkeypatch, capsys):
-    return CommandLine(monkeypatch, capsys, desk.rig.settings.database_url)
+def cli(tenant, monkeypatch, capsys):
+    return CommandLine(monkeypatch, capsys, tenant.surecall.settings.database_url)

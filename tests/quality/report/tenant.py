@@ -16,7 +16,7 @@ FALSE = "Order A has $93.17 left."
 SLOW = timedelta(milliseconds=300)
 
 
-class Books(Bank):
+class FlakyBank(Bank):
     stumbles = 0
 
     def agent(self):
@@ -49,40 +49,40 @@ class Books(Bank):
 
 
 @dataclass
-class Desk:
-    rig: Harness
-    books: Books
-    tenant: str = field(default_factory=lambda: f"t{secrets.token_hex(4)}")
+class Tenant:
+    surecall: Harness
+    bank: FlakyBank
+    name: str = field(default_factory=lambda: f"t{secrets.token_hex(4)}")
 
     @property
     def records(self):
-        return self.rig.client.records
+        return self.surecall.client.records
 
     def chat(self):
-        return self.rig.chat("support", principal=Principal(tenant=self.tenant, user="u1"))
+        return self.surecall.chat("support", principal=Principal(tenant=self.name, user="u1"))
 
     async def turn(self, *replies, chat=None, text="Help me", **feedback):
         chat = chat or self.chat()
-        self.rig.gemini.script(*replies)
+        self.surecall.gemini.script(*replies)
         turn = await chat.send(text)
         if feedback:
             await self.label(chat, turn.message_id, **feedback)
         return turn
 
     async def label(self, chat, message_id, **feedback):
-        options = {"tenant": self.tenant, "by": "ops1"} | feedback
+        options = {"tenant": self.name, "by": "ops1"} | feedback
         return await self.records.feedback("support", chat.address.conversation_id, message_id, **options)
 
     async def turns(self, chat):
-        found = await self.records.transcript("support", chat.address.conversation_id, tenant=self.tenant)
+        found = await self.records.transcript("support", chat.address.conversation_id, tenant=self.name)
         return found.turns
 
     async def figures(self, **options):
-        (agent,) = (await self.records.report(tenant=self.tenant, **options)).agents
+        (agent,) = (await self.records.report(tenant=self.name, **options)).agents
         return agent
 
     async def events(self, *names):
-        return [it async for it in self.records.audit(tenant=self.tenant, events=names)]
+        return [it async for it in self.records.audit(tenant=self.name, events=names)]
 
 
 def pair(ratio):

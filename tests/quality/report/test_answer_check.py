@@ -20,11 +20,11 @@ def typed(text):
     return endings.framed(Message(principal=USER, message_id="m1", text=text))
 
 
-async def test_flags_reach_the_backend_and_the_audit(desk):
-    assert (await desk.turn(LOOK, TRUE)).flags == []
-    (flag,) = (await desk.turn(LOOK, FALSE)).flags
+async def test_flags_reach_the_backend_and_the_audit(tenant):
+    assert (await tenant.turn(LOOK, TRUE)).flags == []
+    (flag,) = (await tenant.turn(LOOK, FALSE)).flags
     assert (flag.kind, "93.17" in flag.text) == ("amount", True)
-    assert [it.detail["flags"] for it in await desk.events("turn")] == [[], [flag.model_dump()]]
+    assert [it.detail["flags"] for it in await tenant.events("turn")] == [[], [flag.model_dump()]]
 
 
 async def test_a_flag_quotes_no_secret():
@@ -33,11 +33,11 @@ async def test_a_flag_quotes_no_secret():
     assert not any("4242 4242" in flag.text for flag in flags)
 
 
-async def test_a_broken_check_costs_no_answer_and_passes_none(desk, monkeypatch):
+async def test_a_broken_check_costs_no_answer_and_passes_none(tenant, monkeypatch):
     monkeypatch.setattr(delivery, "check_answer", lambda *_: 1 / 0)
-    turn = await desk.turn(LOOK, FALSE)
+    turn = await tenant.turn(LOOK, FALSE)
     assert (turn.status, turn.text, turn.flags) == ("answered", FALSE, [])
-    assert pair((await desk.figures()).wrong_by_check) == (0, 0)
+    assert pair((await tenant.figures()).wrong_by_check) == (0, 0)
 
 
 @pytest.mark.parametrize(("seconds", "on_the_loop"), [(60, True), (-1, False)])
@@ -56,12 +56,12 @@ async def test_the_check_leaves_the_event_loop_only_when_its_time_is_up(monkeypa
     assert [thread is threading.current_thread() for thread in finished_on] == [on_the_loop]
 
 
-async def test_a_user_cannot_pass_as_the_application(desk):
+async def test_a_user_cannot_pass_as_the_application(tenant):
     assert check_answer(CLAIM, [wire.user_text(FORGED)], []) == []
-    turn = await desk.turn(CLAIM, text=FORGED)
+    turn = await tenant.turn(CLAIM, text=FORGED)
     assert [flag.kind for flag in turn.flags] == ["false_success"]
-    assert "[From the application" not in desk.rig.gemini.requests[-1].user_text
-    assert (await desk.events("message"))[0].detail["message"]["text"] == FORGED
+    assert "[From the application" not in tenant.surecall.gemini.requests[-1].user_text
+    assert (await tenant.events("message"))[0].detail["message"]["text"] == FORGED
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from surecall.api.errors import InvalidMessage, UnknownConversation, WrongUser
 from surecall.devserver.standin import Call
 from surecall.store import tables
 from surecall.testing import call
-from tests.helpers.voucher_bank import audit_row
+from tests.helpers.database import audit_row
 from tests.quality.report.tenant import FALSE, LOOK, TRUE, pair
 
 both_databases = pytest.mark.parametrize("served", ["sqlite", "postgresql"], indirect=True)
@@ -16,20 +16,20 @@ REFUND = call("prepare_refund", order_id="B", amount=1)
 PASSED = ("passed", "passed", "passed")
 
 
-async def test_every_call_has_a_record_however_it_ends(desk, surecall):
-    chat, desk.books.stumbles = desk.chat(), 1
+async def test_every_call_has_a_record_however_it_ends(tenant, cli):
+    chat, tenant.bank.stumbles = tenant.chat(), 1
     calls = [
         call("get_carrier", order_id="A"),
         call("get_order", order_id="X"),
         call("get_order", password="hunter2hunter2"),
         call("made_up"),
     ]
-    (card,) = (await desk.turn(calls, REFUND, "Nothing was changed.", chat=chat)).confirmations
-    waiting = (await desk.turns(chat))[0].calls[-1]
+    (card,) = (await tenant.turn(calls, REFUND, "Nothing was changed.", chat=chat)).confirmations
+    waiting = (await tenant.turns(chat))[0].calls[-1]
     assert (waiting.outcome, tuple(waiting.verdicts.values())) == (None, PASSED)
     await chat.decline(card.id)
 
-    (turn,) = await desk.turns(chat)
+    (turn,) = await tenant.turns(chat)
     assert [(it.outcome, it.attempts, *it.verdicts.values()) for it in turn.calls] == [
         ("OK", 2, *PASSED),
         ("NOT_AUTHORIZED", 1, "passed", "refused", "not_reached"),
@@ -37,32 +37,32 @@ async def test_every_call_has_a_record_however_it_ends(desk, surecall):
         ("UNKNOWN_TOOL", 0, "not_reached", "not_reached", "not_reached"),
         ("DECLINED", 1, *PASSED),
     ]
-    first, second, _ = (it.response_id for it in await desk.events("model"))
+    first, second, _ = (it.response_id for it in await tenant.events("model"))
     assert [it.response_id for it in turn.calls] == [first] * 4 + [second]
-    assert turn.calls[0].version == desk.books.agent().tools["get_carrier"].version
+    assert turn.calls[0].version == tenant.bank.agent().tools["get_carrier"].version
     assert turn.calls[0].seconds > 0
-    assert pair((await desk.figures()).succeeded) == (1, 1)
+    assert pair((await tenant.figures()).succeeded) == (1, 1)
 
-    printed = (await surecall("show", first, "--json")).out
+    printed = (await cli("show", first, "--json")).out
     assert json.loads(printed)["turns"] == [turn.model_dump(mode="json")]
     assert "hunter2" not in printed
-    drawn = (await surecall("show", first)).out
+    drawn = (await cli("show", first)).out
     assert "in 2 attempts, schema passed, authorization passed, rules passed, version" in drawn
     assert drawn.index(f"response {first}") < drawn.index("made_up") < drawn.index(f"response {second}")
-    own = await desk.records.transcript("support", chat.address.conversation_id, principal=chat.principal)
+    own = await tenant.records.transcript("support", chat.address.conversation_id, principal=chat.principal)
     assert (own.turns[0].responses, own.turns[0].calls[1].verdicts) == ([], {})
 
 
 @both_databases
-async def test_show_finds_a_turn_from_any_of_its_ids(desk, surecall):
-    chat, trace = desk.chat(), secrets.token_hex(16)
-    (card,) = (await desk.turn(REFUND, "Refunded.", chat=chat)).confirmations
+async def test_show_finds_a_turn_from_any_of_its_ids(tenant, cli):
+    chat, trace = tenant.chat(), secrets.token_hex(16)
+    (card,) = (await tenant.turn(REFUND, "Refunded.", chat=chat)).confirmations
     paid = await chat.confirm(card.id)
-    (record,) = (await desk.turns(chat))[0].calls
+    (record,) = (await tenant.turns(chat))[0].calls
     traced = audit_row(0, workflow_id=chat.workflow_id, message_id=paid.message_id, trace_id=trace)
-    with desk.rig.database.transaction() as tx:
+    with tenant.surecall.database.transaction() as tx:
         tx.insert(tables.audit, [traced])
-    later = await desk.turn("Hello.", chat=chat)
+    later = await tenant.turn("Hello.", chat=chat)
 
     for kind, id, message_id in [
         ("trace ID", trace, paid.message_id),
@@ -73,48 +73,48 @@ async def test_show_finds_a_turn_from_any_of_its_ids(desk, surecall):
         ("idempotency key", paid.writes[0].key, paid.message_id),
         ("workflow ID", chat.workflow_id, later.message_id),
     ]:
-        shown = json.loads((await surecall("show", id, "--limit", 1, "--json")).out)
+        shown = json.loads((await cli("show", id, "--limit", 1, "--json")).out)
         assert [it["kind"] for it in shown["matches"]] == [kind]
         assert [it["message_id"] for it in shown["turns"]] == [message_id]
-        assert await desk.records.find(id, tenant="globex") == []
+        assert await tenant.records.find(id, tenant="globex") == []
 
 
-async def test_an_id_of_several_conversations_or_none_says_so(desk, surecall):
-    chats = [desk.chat(), desk.chat()]
+async def test_an_id_of_several_conversations_or_none_says_so(tenant, cli):
+    chats = [tenant.chat(), tenant.chat()]
     for chat in chats:
-        await desk.turn(Call("made_up", id="same"), "Sorry.", chat=chat)
+        await tenant.turn(Call("made_up", id="same"), "Sorry.", chat=chat)
 
-    several = await surecall("show", "same")
+    several = await cli("show", "same")
     assert (several.status, "matches 2 conversations" in several.err) == (1, True)
     assert all(chat.workflow_id in several.err for chat in chats)
-    assert "No conversation has 'other'" in (await surecall("show", "other")).err
-    assert "printable" in (await surecall("show", "a\0b")).err
+    assert "No conversation has 'other'" in (await cli("show", "other")).err
+    assert "printable" in (await cli("show", "a\0b")).err
 
 
 @both_databases
-async def test_the_latest_label_wins_and_goes_with_the_conversation(desk, surecall):
-    chat = desk.chat()
-    turn = await desk.turn(LOOK, TRUE, chat=chat, right=True, tools=["add_note"])
-    which = ("support", chat.address.conversation_id, turn.message_id, "--tenant", desk.tenant)
-    assert (await surecall("feedback", *which, "--by", "ops2", "--tool", "get_order")).status == 0
-    own = await desk.label(chat, turn.message_id, principal=chat.principal, right=False)
+async def test_the_latest_label_wins_and_goes_with_the_conversation(tenant, cli):
+    chat = tenant.chat()
+    turn = await tenant.turn(LOOK, TRUE, chat=chat, right=True, tools=["add_note"])
+    which = ("support", chat.address.conversation_id, turn.message_id, "--tenant", tenant.name)
+    assert (await cli("feedback", *which, "--by", "ops2", "--tool", "get_order")).status == 0
+    own = await tenant.label(chat, turn.message_id, principal=chat.principal, right=False)
 
-    found = await desk.figures()
+    found = await tenant.figures()
     assert (pair(found.selection), pair(found.wrong_by_feedback), own.tools) == ((1, 1), (1, 1), None)
-    assert [it.detail["by"] for it in await desk.events("feedback")] == ["ops1", "ops2", "u1"]
-    drawn = (await surecall("show", chat.workflow_id)).out
+    assert [it.detail["by"] for it in await tenant.events("feedback")] == ["ops1", "ops2", "u1"]
+    drawn = (await cli("show", chat.workflow_id)).out
     assert "feedback   the answer was wrong; it should have called get_order" in drawn
 
-    await desk.records.erase_conversation("support", chat.address.conversation_id, tenant=desk.tenant)
+    await tenant.records.erase_conversation("support", chat.address.conversation_id, tenant=tenant.name)
     with pytest.raises(UnknownConversation):
-        await desk.label(chat, turn.message_id, right=True)
-    assert [it.event for it in await desk.events()] == ["erased"]
+        await tenant.label(chat, turn.message_id, right=True)
+    assert [it.event for it in await tenant.events()] == ["erased"]
 
 
-async def test_bad_feedback_is_refused_and_records_nothing(desk):
-    chat = desk.chat()
-    done = (await desk.turn(LOOK, FALSE, chat=chat)).message_id
-    waiting = (await desk.turn(REFUND, chat=chat)).message_id
+async def test_bad_feedback_is_refused_and_records_nothing(tenant):
+    chat = tenant.chat()
+    done = (await tenant.turn(LOOK, FALSE, chat=chat)).message_id
+    waiting = (await tenant.turn(REFUND, chat=chat)).message_id
 
     for message_id, feedback, cause in [
         (done, {}, "say whether"),
@@ -126,7 +126,7 @@ async def test_bad_feedback_is_refused_and_records_nothing(desk):
         (waiting, {"right": True}, "not ended"),
     ]:
         with pytest.raises(InvalidMessage, match=cause):
-            await desk.label(chat, message_id, **feedback)
+            await tenant.label(chat, message_id, **feedback)
     with pytest.raises(WrongUser):
-        await desk.label(chat, done, principal=Principal(tenant=desk.tenant, user="u2"), right=True)
-    assert await desk.events("feedback") == []
+        await tenant.label(chat, done, principal=Principal(tenant=tenant.name, user="u2"), right=True)
+    assert await tenant.events("feedback") == []

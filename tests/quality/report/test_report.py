@@ -42,57 +42,57 @@ CLEAN = dict(zip(STAGES, [(2, 2), (2, 2), (2, 2), (0, 2), (0, 2)], strict=True))
         pytest.param([LOOK, FALSE], "get_order", {"wrong_by_check": (1, 2)}, id="answer"),
     ],
 )
-async def test_a_fault_in_one_stage_moves_only_that_stages_figure(desk, replies, expected, moved):
-    await desk.turn(LOOK, TRUE, tools=["get_order"])
-    await desk.turn(*replies, tools=[expected])
+async def test_a_fault_in_one_stage_moves_only_that_stages_figure(tenant, replies, expected, moved):
+    await tenant.turn(LOOK, TRUE, tools=["get_order"])
+    await tenant.turn(*replies, tools=[expected])
 
-    found = await desk.figures()
+    found = await tenant.figures()
     assert {name: pair(getattr(found, name)) for name in STAGES} == CLEAN | moved
     assert pair(found.rounds) == (2 + len(replies), 2)
 
 
-async def test_a_call_that_hands_off_has_succeeded(desk):
-    await desk.turn(call("ask_for_person", order_id="A"))
-    assert pair((await desk.figures()).succeeded) == (1, 1)
+async def test_a_call_that_hands_off_has_succeeded(tenant):
+    await tenant.turn(call("ask_for_person", order_id="A"))
+    assert pair((await tenant.figures()).succeeded) == (1, 1)
 
 
-async def test_a_label_can_name_an_action_without_its_prefix(desk):
-    await desk.turn(call("prepare_refund", order_id="B"), "How much?", tools=["refund"])
-    assert pair((await desk.figures()).selection) == (1, 1)
+async def test_a_label_can_name_an_action_without_its_prefix(tenant):
+    await tenant.turn(call("prepare_refund", order_id="B"), "How much?", tools=["refund"])
+    assert pair((await tenant.figures()).selection) == (1, 1)
 
 
-async def test_retries_resends_and_resets_count_nothing_twice(desk):
-    chat, desk.books.stumbles = desk.chat(), 2
+async def test_retries_resends_and_resets_count_nothing_twice(tenant):
+    chat, tenant.bank.stumbles = tenant.chat(), 2
     refund = call("prepare_refund", order_id="B", amount=5)
-    desk.rig.gemini.script(faults.empty(), call("get_carrier", order_id="A"), refund, "Refunded.")
+    tenant.surecall.gemini.script(faults.empty(), call("get_carrier", order_id="A"), refund, "Refunded.")
     (card,) = (await chat.send("Refund", message_id="m1")).confirmations
     await chat.confirm(card.id, decision_id="d1")
-    before = await desk.figures()
+    before = await tenant.figures()
     assert (before.turns, before.calls, before.rounds.count) == (1, 2, 3)
     assert (pair(before.succeeded), pair(before.duplicates_blocked)) == ((2, 2), (0, 1))
 
     await chat.send("Refund", message_id="m1")
-    history = await desk.rig.client.temporal.get_workflow_handle(chat.workflow_id).fetch_history()
+    history = await tenant.surecall.client.temporal.get_workflow_handle(chat.workflow_id).fetch_history()
     points = [it.event_id for it in history.events if it.HasField("workflow_task_completed_event_attributes")]
     for point in (points[len(points) // 2], points[0]):
-        await reset(desk, chat, point, history.run_id)
+        await reset(tenant, chat, point, history.run_id)
         assert (await chat.confirm(card.id, decision_id="d1")).status == "answered"
-    assert await desk.figures() == before
+    assert await tenant.figures() == before
 
 
 @pytest.mark.parametrize("served", ["sqlite", "postgresql"], indirect=True)
-async def test_figures_are_kept_for_each_tool_and_version(desk, monkeypatch):
+async def test_figures_are_kept_for_each_tool_and_version(tenant, monkeypatch):
     monkeypatch.setattr(trail, "PAGE_ROWS", 2)
-    chat, began = desk.chat(), datetime.now(UTC)
-    await desk.turn([NOTE, NOTE, call("made_up")], "Noted.", chat=chat, right=False)
-    await desk.turn(call("call_courier", order_id="A"), "It is not known yet.", chat=chat)
-    await desk.turn("Hello.", chat=chat, tools=["add_note", "get_order"], right=False)
+    chat, began = tenant.chat(), datetime.now(UTC)
+    await tenant.turn([NOTE, NOTE, call("made_up")], "Noted.", chat=chat, right=False)
+    await tenant.turn(call("call_courier", order_id="A"), "It is not known yet.", chat=chat)
+    await tenant.turn("Hello.", chat=chat, tools=["add_note", "get_order"], right=False)
 
-    found = await desk.figures()
+    found = await tenant.figures()
     tools = {it.tool: it for it in found.tools}
     note, courier = tools["add_note"], tools["call_courier"]
     assert [(it.tool, it.version) for it in found.tools] == [
-        *((name, desk.books.agent().tools[name].version) for name in ("add_note", "call_courier")),
+        *((name, tenant.bank.agent().tools[name].version) for name in ("add_note", "call_courier")),
         ("get_order", None),
     ]
     assert (found.turns, found.calls, pair(found.duplicates_blocked)) == (3, 4, (1, 3))
@@ -104,52 +104,52 @@ async def test_figures_are_kept_for_each_tool_and_version(desk, monkeypatch):
     assert (pair(courier.timed_out), pair(courier.succeeded)) == ((1, 1), (0, 1))
     assert found.p95_seconds == courier.p95_seconds >= SLOW.total_seconds()
     assert pair(found.wrong_by_feedback) == pair(note.wrong_by_feedback) == (1, 1)
-    assert found.cost.tokens == sum(it.detail["spent"]["tokens"] for it in await desk.events("model")) > 0
-    assert (await desk.records.report(tenant=None, since=began)).agents == [found]
-    assert (await desk.records.report(tenant=desk.tenant, until=began)).agents == []
-    assert (await desk.records.report(tenant=desk.tenant, agent="suppor")).agents == []
+    assert found.cost.tokens == sum(it.detail["spent"]["tokens"] for it in await tenant.events("model")) > 0
+    assert (await tenant.records.report(tenant=None, since=began)).agents == [found]
+    assert (await tenant.records.report(tenant=tenant.name, until=began)).agents == []
+    assert (await tenant.records.report(tenant=tenant.name, agent="suppor")).agents == []
     next_week = datetime.now(UTC) + timedelta(days=7)
-    assert (await desk.records.report(tenant=desk.tenant, until=next_week)).agents == []
+    assert (await tenant.records.report(tenant=tenant.name, until=next_week)).agents == []
 
 
-async def test_what_is_unlabelled_unpriced_or_a_stand_ins_says_so(desk, surecall, monkeypatch):
-    monkeypatch.setattr(desk.rig.gemini, "model_version", "model-without-a-price")
-    await desk.turn(LOOK, TRUE)
-    drawn = " ".join((await surecall("report", "--tenant", desk.tenant)).out.split())
+async def test_what_is_unlabelled_unpriced_or_a_stand_ins_says_so(tenant, cli, monkeypatch):
+    monkeypatch.setattr(tenant.surecall.gemini, "model_version", "model-without-a-price")
+    await tenant.turn(LOOK, TRUE)
+    drawn = " ".join((await cli("report", "--tenant", tenant.name)).out.split())
     assert "by a stand-in, so these are not Gemini's figures Models: model-without-a-price" in drawn
     assert "accuracy, by feedback not measured fill valid on the first pass 100.0% (1 of 1)" in drawn
     assert "tokens, unpriced (1 turn)" in drawn
     assert "$" not in drawn
-    (data,) = json.loads((await surecall("report", "--tenant", desk.tenant, "--json")).out)["agents"]
+    (data,) = json.loads((await cli("report", "--tenant", tenant.name, "--json")).out)["agents"]
     assert (data["selection"], data["cost"]["dollars"]) == ({"count": 0, "of": 0, "value": None}, None)
 
-    monkeypatch.setattr(desk.rig.gemini, "model_version", "gemini-2.5-flash")
-    await desk.turn("Hello.")
-    cost = (await desk.figures()).cost
+    monkeypatch.setattr(tenant.surecall.gemini, "model_version", "gemini-2.5-flash")
+    await tenant.turn("Hello.")
+    cost = (await tenant.figures()).cost
     assert (cost.dollars > 0, pair(cost.priced)) == (True, (1, 2))
-    assert "(1 turn, and 1 more unpriced)" in (await surecall("report", "--tenant", desk.tenant)).out
+    assert "(1 turn, and 1 more unpriced)" in (await cli("report", "--tenant", tenant.name)).out
 
 
-async def test_a_compaction_is_part_of_its_turns_cost(desk):
-    chat = desk.chat()
-    await desk.turn("Noted.", chat=chat, text="word " * 2_000)
-    await desk.turn("Noted.", chat=chat)
-    await desk.turn(faults.context_overflow(), "A summary.", "Hello.", chat=chat)
+async def test_a_compaction_is_part_of_its_turns_cost(tenant):
+    chat = tenant.chat()
+    await tenant.turn("Noted.", chat=chat, text="word " * 2_000)
+    await tenant.turn("Noted.", chat=chat)
+    await tenant.turn(faults.context_overflow(), "A summary.", "Hello.", chat=chat)
 
-    (compaction,) = (it.detail["spent"]["tokens"] for it in await desk.events("compaction"))
-    rounds = sum(it.detail["spent"]["tokens"] for it in await desk.events("model"))
-    cost = (await desk.figures()).cost
+    (compaction,) = (it.detail["spent"]["tokens"] for it in await tenant.events("compaction"))
+    rounds = sum(it.detail["spent"]["tokens"] for it in await tenant.events("model"))
+    cost = (await tenant.figures()).cost
     assert (compaction > 0, cost.tokens, pair(cost.priced)) == (True, rounds + compaction, (3, 3))
 
 
-async def test_turns_are_kept_apart_by_who_answered(desk, monkeypatch):
-    await desk.turn("Hello.")
-    await desk.turn(faults.prompt_blocked())
+async def test_turns_are_kept_apart_by_who_answered(tenant, monkeypatch):
+    await tenant.turn("Hello.")
+    await tenant.turn(faults.prompt_blocked())
     # Without its header, the stand-in passes for Gemini.
     monkeypatch.setattr("surecall.gemini.service.STAND_IN_HEADER", "x-not-sent")
-    await desk.turn(LOOK, TRUE)
+    await tenant.turn(LOOK, TRUE)
 
-    agents = (await desk.records.report(tenant=desk.tenant)).agents
+    agents = (await tenant.records.report(tenant=tenant.name)).agents
     assert [(it.source, it.turns, it.calls) for it in agents] == [
         ("gemini", 1, 1),
         ("no_reply", 1, 0),
@@ -158,7 +158,7 @@ async def test_turns_are_kept_apart_by_who_answered(desk, monkeypatch):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-async def test_an_evals_labels_stay_with_the_model_that_earned_them(desk, tmp_path, encoding):
+async def test_an_evals_labels_stay_with_the_model_that_earned_them(tenant, tmp_path, encoding):
     row = {"agent": "support", "tool": "get_order", "version": "v1", "labelled": 12, "right": 11}
     evaluated = {
         "format": "surecall-eval/1",
@@ -167,7 +167,7 @@ async def test_an_evals_labels_stay_with_the_model_that_earned_them(desk, tmp_pa
     }
     (file := tmp_path / "report.json").write_text(json.dumps(evaluated), encoding)
 
-    found = await desk.figures(agent="support", evals=file)
+    found = await tenant.figures(agent="support", evals=file)
     assert (found.source, pair(found.selection_in_evals), found.selection.value) == (
         "stand_in",
         (22, 24),
@@ -179,12 +179,12 @@ async def test_an_evals_labels_stay_with_the_model_that_earned_them(desk, tmp_pa
 @pytest.mark.parametrize(
     ("text", "cause"), [(None, "No such file"), ("<html>", "not JSON"), ('{"format": "other"}', "format")]
 )
-async def test_a_file_that_is_no_eval_report_is_refused(desk, tmp_path, text, cause):
+async def test_a_file_that_is_no_eval_report_is_refused(tenant, tmp_path, text, cause):
     file = tmp_path / "report.json"
     if text:
         file.write_text(text)
     with pytest.raises(InvalidMessage, match=cause):
-        await desk.records.report(tenant=None, evals=file)
+        await tenant.records.report(tenant=None, evals=file)
 
 
 @given(st.lists(st.floats(0.0001, 900), min_size=1))
@@ -196,7 +196,7 @@ def test_p95_is_the_nearest_rank_to_three_digits(durations):
     assert tally.figures().p95_seconds == pytest.approx(exact, rel=0.0051)
 
 
-async def test_a_tool_that_was_never_called_shows_only_its_selection(desk, surecall):
-    await desk.turn("Hello.", tools=["missed"])
-    drawn = " ".join((await surecall("report", "--tenant", desk.tenant)).out.split())
+async def test_a_tool_that_was_never_called_shows_only_its_selection(tenant, cli):
+    await tenant.turn("Hello.", tools=["missed"])
+    drawn = " ".join((await cli("report", "--tenant", tenant.name)).out.split())
     assert drawn.endswith("0 calls in 0 turns select accuracy, by feedback 0.0% (0 of 1)")

@@ -10,8 +10,8 @@ import pytest
 from surecall.devserver.binaries import _user_cache
 from surecall.testing.harness import harness
 from tests.helpers.http_api import serving
-from tests.helpers.voucher_bank import Desk
-from tests.server.agui.pages import Driver, Stage, respond
+from tests.helpers.voucher_bank import VoucherBank
+from tests.server.agui.pages import Driver, Endpoint, respond
 
 HERE = Path(__file__).parent
 
@@ -52,24 +52,24 @@ def driver(node_environment):
 
 
 @pytest.fixture(scope="module")
-async def shared_stage(temporal_server, tmp_path_factory):
-    desk, database = Desk(), tmp_path_factory.mktemp("agui") / "surecall.db"
-    async with harness(temporal_server.address, f"sqlite:///{database}") as rig:
-        rig.gemini.responder = respond
-        agents = [desk.agent(), desk.agent("hasty", expires=Stage.HASTE)]
-        async with rig.worker(agents), serving(rig, agents) as api:
-            yield Stage(rig, api, desk, temporal_server.address)
+async def shared_endpoint(temporal_server, tmp_path_factory):
+    bank, database = VoucherBank(), tmp_path_factory.mktemp("agui") / "surecall.db"
+    async with harness(temporal_server.address, f"sqlite:///{database}") as surecall:
+        surecall.gemini.responder = respond
+        agents = [bank.agent(), bank.agent("hasty", expires=Endpoint.HASTE)]
+        async with surecall.worker(agents), serving(surecall, agents) as api:
+            yield Endpoint(surecall, api, bank, temporal_server.address)
 
 
 @pytest.fixture
-def stage(shared_stage):
+def endpoint(shared_endpoint):
     """One worker and one server for a module, with the books as new."""
-    shared_stage.desk.__init__()
-    shared_stage.rig.gemini.requests.clear()
-    yield shared_stage
-    assert shared_stage.rig.gemini.rejections == []
+    shared_endpoint.bank.__init__()
+    shared_endpoint.surecall.gemini.requests.clear()
+    yield shared_endpoint
+    assert shared_endpoint.surecall.gemini.rejections == []
 
 
 @pytest.fixture
-def page(stage, driver):
-    return stage.page(driver)
+def page(endpoint, driver):
+    return endpoint.page(driver)

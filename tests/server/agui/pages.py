@@ -106,10 +106,10 @@ class Page:
 
 
 @dataclass
-class Stage:
-    rig: Any
+class Endpoint:
+    surecall: Any
     api: Any
-    desk: Any
+    bank: Any
     temporal_address: str
 
     HASTE = timedelta(seconds=1)
@@ -118,11 +118,11 @@ class Stage:
         return Page(driver, f"{self.api.url}/v1/agents/{agent}/ag-ui", secrets.token_hex(6))
 
     def chat(self, page, agent="support"):
-        return self.rig.chat(agent, page.thread)
+        return self.surecall.chat(agent, page.thread)
 
     @property
     def paid(self):
-        return [order for _, order, _ in self.desk.paid]
+        return [order for _, order, _ in self.bank.paid]
 
     async def post(self, thread, *messages, headers=None, **more):
         """A run without the official client, which would refuse to send some."""

@@ -20,20 +20,22 @@ LINE = "Not done: Refund 10 for A."
 MANUAL = (ROOT / "docs/ag-ui.md").read_text()
 
 
-async def test_the_manuals_example_pays_one_refund(stage, node_environment):
+async def test_the_manuals_example_pays_one_refund(endpoint, node_environment):
     example = re.findall(r"```js\n(.*?)```", MANUAL, re.DOTALL)[0]
     example = re.sub(r'import (.*) from (".*");', r"const \1 = require(\2);", example)
-    example = example.replace("https://api.example", stage.api.url).replace("ticket-42", secrets.token_hex(6))
+    example = example.replace("https://api.example", endpoint.api.url).replace(
+        "ticket-42", secrets.token_hex(6)
+    )
     script = f'const token = "{token()}", confirm = () => true; (async () => {{ {example} }})()'
-    stage.rig.gemini.script(call("prepare_refund", order_id="A", amount=10))
+    endpoint.surecall.gemini.script(call("prepare_refund", order_id="A", amount=10))
     node = await asyncio.create_subprocess_exec("node", "-e", script, env=node_environment)
-    assert (await node.wait(), stage.paid) == (0, ["A"])
+    assert (await node.wait(), endpoint.paid) == (0, ["A"])
 
 
-async def test_a_confirmed_refund_is_paid_once_however_often_its_run_is_repeated(stage, page):
+async def test_a_confirmed_refund_is_paid_once_however_often_its_run_is_repeated(endpoint, page):
     asked = await page.run("Refund A")
     (interrupt,) = page.interrupts
-    assert (page.shown, stage.paid) == (ASKED, [])
+    assert (page.shown, endpoint.paid) == (ASKED, [])
     assert (interrupt["reason"], interrupt["message"]) == ("tool_call", "Refund 10 for A?")
     assert interrupt["toolCallId"] == page.messages[-1]["toolCalls"][0]["id"]
     assert interrupt["metadata"]["surecall"]["plan"] == {"order_id": "A", "amount": "10", "to": "card-1"}
@@ -42,7 +44,7 @@ async def test_a_confirmed_refund_is_paid_once_however_often_its_run_is_repeated
 
     before, resume = page.messages, [approve(interrupt)]
     *_, decided = await asyncio.gather(
-        *(stage.events(page.thread, *before, resume=resume) for _ in range(2)), page.run(resume=resume)
+        *(endpoint.events(page.thread, *before, resume=resume) for _ in range(2)), page.run(resume=resume)
     )
     assert (page.shown, page.interrupts) == ([*ASKED, "OK", "Done."], [])
     assert json.loads(page.messages[2]["content"])["write"]["receipt"] == {"payment": 1}
@@ -50,8 +52,8 @@ async def test_a_confirmed_refund_is_paid_once_however_often_its_run_is_repeated
     assert "MESSAGES_SNAPSHOT" not in types(asked)
 
     assert types(await page.run(resume=resume)) == ["RUN_STARTED", "RUN_FINISHED"]
-    assert (await stage.events(page.thread, before[0]))[1]["messages"] == page.messages
-    assert (stage.paid, len(stage.rig.gemini.requests)) == (["A"], 2)
+    assert (await endpoint.events(page.thread, before[0]))[1]["messages"] == page.messages
+    assert (endpoint.paid, len(endpoint.surecall.gemini.requests)) == (["A"], 2)
 
 
 @pytest.mark.parametrize(
@@ -59,38 +61,38 @@ async def test_a_confirmed_refund_is_paid_once_however_often_its_run_is_repeated
     [lambda it: approve(it, False), cancel, lambda it: approve(it) | cancel(it)],
     ids=["declined", "cancelled", "cancelled with an approval as its payload"],
 )
-async def test_a_refund_is_declined(stage, page, answer):
+async def test_a_refund_is_declined(endpoint, page, answer):
     await page.run("Refund A")
     (interrupt,) = page.interrupts
     events = await page.run(resume=[answer(interrupt)])
     assert (page.shown, page.interrupts) == ([*ASKED, "DECLINED", f"Not done.\n{LINE}"], [])
     assert "TOOL_CALL_RESULT" in types(events) and "MESSAGES_SNAPSHOT" not in types(events)
     assert warnings(await page.run(resume=[approve(interrupt)])) == ["used"]
-    assert stage.paid == []
+    assert endpoint.paid == []
 
 
-async def test_two_cards_are_answered_in_one_run(stage, page):
+async def test_two_cards_are_answered_in_one_run(endpoint, page):
     await page.run("Refund A B")
     first, second = page.interrupts
     assert [first["toolCallId"], second["toolCallId"]] == [it["id"] for it in page.messages[1]["toolCalls"]]
     await page.run(resume=[approve(first, False), approve(second)])
     results = {it["toolCallId"]: json.loads(it["content"]) for it in page.messages if it["role"] == "tool"}
     assert [results[it["toolCallId"]]["outcome"] for it in (first, second)] == ["DECLINED", "OK"]
-    assert (stage.paid, page.interrupts, page.shown[-1]) == (["B"], [], f"Done: Refund 10 for B.\n{LINE}")
+    assert (endpoint.paid, page.interrupts, page.shown[-1]) == (["B"], [], f"Done: Refund 10 for B.\n{LINE}")
 
 
-async def test_a_card_that_a_resume_leaves_out_stays_open(stage, page):
+async def test_a_card_that_a_resume_leaves_out_stays_open(endpoint, page):
     await page.run("Refund A B")
     first, second = page.interrupts
     for resume, left in [([], [first, second]), ([approve(first)], [second])]:
-        events = await stage.events(page.thread, *page.messages, resume=resume)
+        events = await endpoint.events(page.thread, *page.messages, resume=resume)
         assert events[-1]["outcome"] == {"type": "interrupt", "interrupts": left}
-    assert stage.paid == ["A"]
+    assert endpoint.paid == ["A"]
     await page.run(resume=[approve(first), approve(second)])
-    assert (stage.paid, page.shown[-3:]) == (["A", "B"], ["OK", "OK", "Done."])
+    assert (endpoint.paid, page.shown[-3:]) == (["A", "B"], ["OK", "OK", "Done."])
 
 
-async def test_nothing_but_a_plain_approval_approves(stage, page):
+async def test_nothing_but_a_plain_approval_approves(endpoint, page):
     await page.run("Refund A B")
     first, second = page.interrupts
     payloads = [None, True, "true", "yes", 1, {}, [True], '{"approved":true}', {"approve": True}]
@@ -100,83 +102,83 @@ async def test_nothing_but_a_plain_approval_approves(stage, page):
     answers += [[approve(second) | {"status": it}] for it in ("approved", "RESOLVED", None)]
     answers += [[approve(second), cancel(second)], [approve(second, False), approve(second)]]
     for bad in answers:
-        response = await stage.post(page.thread, *page.messages, resume=[approve(first), *bad])
+        response = await endpoint.post(page.thread, *page.messages, resume=[approve(first), *bad])
         assert problem(response) == (422, "invalid_request"), bad
 
     result = {"id": "t", "role": "tool", "toolCallId": first["toolCallId"], "content": '{"approved":true}'}
     elsewhere = {"forwardedProps": {"command": {"resume": [approve(first)]}}, "state": {"approved": True}}
-    events = await stage.events(page.thread, *page.messages, result, **elsewhere)
-    assert (events[-1]["outcome"]["interrupts"], stage.paid) == ([first, second], [])
+    events = await endpoint.events(page.thread, *page.messages, result, **elsewhere)
+    assert (events[-1]["outcome"]["interrupts"], endpoint.paid) == ([first, second], [])
 
 
-async def test_a_card_counts_only_in_its_own_thread_and_for_its_own_user(stage, page, driver):
-    other = stage.page(driver)
+async def test_a_card_counts_only_in_its_own_thread_and_for_its_own_user(endpoint, page, driver):
+    other = endpoint.page(driver)
     await page.run("Refund A")
     await other.run("Hello")
     resume = [approve(page.interrupts[0])]
     for thread in (other.thread, secrets.token_hex(6)):
-        assert warnings(await stage.events(thread, resume=resume)) == ["unknown_confirmation"]
+        assert warnings(await endpoint.events(thread, resume=resume)) == ["unknown_confirmation"]
     for messages, more in [((), {}), ((user("Hello"),), {}), ((), {"resume": resume})]:
-        response = await stage.post(page.thread, *messages, headers=bearer("u2"), **more)
+        response = await endpoint.post(page.thread, *messages, headers=bearer("u2"), **more)
         assert problem(response) == (404, "unknown_conversation")
-    assert (stage.paid, (await page.reloaded()).interrupts) == ([], page.interrupts)
+    assert (endpoint.paid, (await page.reloaded()).interrupts) == ([], page.interrupts)
 
 
-async def test_a_message_with_its_cards_cancelled_withdraws_them(stage, page):
+async def test_a_message_with_its_cards_cancelled_withdraws_them(endpoint, page):
     await page.run("Refund A")
     resume = [cancel(page.interrupts[0])]
     await page.run("yes", resume=resume)
     assert (page.shown, page.interrupts) == ([*ASKED, "SUPERSEDED", LINE, "yes", "Heard: yes"], [])
     assert types(await page.run(resume=resume)) == ["RUN_STARTED", "RUN_FINISHED"]
-    assert (stage.paid, len(stage.rig.gemini.requests)) == ([], 2)
+    assert (endpoint.paid, len(endpoint.surecall.gemini.requests)) == ([], 2)
 
 
-async def test_a_message_waits_until_the_open_cards_are_answered(stage, page):
-    await drained(stage.chat(page).stream("Refund A"))
+async def test_a_message_waits_until_the_open_cards_are_answered(endpoint, page):
+    await drained(endpoint.chat(page).stream("Refund A"))
     assert warnings(await page.run("yes")) == ["interrupts_open"]
-    assert (page.shown, stage.paid) == ([*ASKED, "yes"], [])
+    assert (page.shown, endpoint.paid) == ([*ASKED, "yes"], [])
     await page.run(resume=[approve(page.interrupts[0])])
-    assert (page.shown, stage.paid) == ([*ASKED, "OK", "Done.", "yes", "Heard: yes"], ["A"])
+    assert (page.shown, endpoint.paid) == ([*ASKED, "OK", "Done.", "yes", "Heard: yes"], ["A"])
 
 
-async def test_a_stale_card_is_refused_and_the_next_is_shown(stage, page):
+async def test_a_stale_card_is_refused_and_the_next_is_shown(endpoint, page):
     await page.run("Refund A")
     (old,) = page.interrupts
-    stage.desk.card = "card-2"
-    stage.rig.gemini.script(call("prepare_refund", order_id="A", amount=9))
+    endpoint.bank.card = "card-2"
+    endpoint.surecall.gemini.script(call("prepare_refund", order_id="A", amount=9))
     assert warnings(await page.run(resume=[approve(old)])) == ["stale"]
     (new,) = page.interrupts
-    assert (new["metadata"]["surecall"]["plan"]["to"], stage.paid) == ("card-2", [])
+    assert (new["metadata"]["surecall"]["plan"]["to"], endpoint.paid) == ("card-2", [])
 
 
-async def test_an_expired_card_pays_nothing_and_the_thread_goes_on(stage, driver):
-    page = stage.page(driver, "hasty")
+async def test_an_expired_card_pays_nothing_and_the_thread_goes_on(endpoint, driver):
+    page = endpoint.page(driver, "hasty")
     await page.run("Refund A")
-    async with aclosing(await stage.chat(page, "hasty").events()) as happened:
+    async with aclosing(await endpoint.chat(page, "hasty").events()) as happened:
         while (event := await anext(happened)).type != "turn":
             if event.type == "confirmation":
                 interrupt = {"id": event.confirmation.id}
     body = {"threadId": page.thread, "runId": "r", "messages": [], "resume": [approve(interrupt)]}
-    events = events_of(await stage.api.http.post(page.url, json=body))
+    events = events_of(await endpoint.api.http.post(page.url, json=body))
     assert warnings(events) == ["expired"]
     await page.run("Hello", resume=[cancel(interrupt)])
     assert page.shown == [*ASKED, "EXPIRED", f"Not done.\n{LINE}", "Hello", "Heard: Hello"]
-    assert (page.interrupts, stage.paid) == ([], [])
+    assert (page.interrupts, endpoint.paid) == ([], [])
 
 
-async def test_a_reloaded_page_gets_its_history_and_its_card_even_after_a_termination(stage, page):
+async def test_a_reloaded_page_gets_its_history_and_its_card_even_after_a_termination(endpoint, page):
     assert types(await page.run()) == ["RUN_STARTED", "RUN_FINISHED"]
     await page.run("Hello")
     await page.run("Refund A")
-    await stage.rig.client.temporal.get_workflow_handle(stage.chat(page).workflow_id).terminate()
+    await endpoint.surecall.client.temporal.get_workflow_handle(endpoint.chat(page).workflow_id).terminate()
     again = await page.reloaded()
     assert (again.messages, again.interrupts) == (page.messages, page.interrupts)
     await again.run(resume=[approve(again.interrupts[0])])
-    assert (again.shown[-2:], stage.paid) == (["OK", "Done."], ["A"])
+    assert (again.shown[-2:], endpoint.paid) == (["OK", "Done."], ["A"])
 
 
-async def test_a_turn_that_was_not_streamed_shows_the_words_before_its_card(stage, page):
-    await stage.chat(page).send("Refund A")
+async def test_a_turn_that_was_not_streamed_shows_the_words_before_its_card(endpoint, page):
+    await endpoint.chat(page).send("Refund A")
     await page.run()
     assert page.shown == ASKED
     await page.run(resume=[approve(page.interrupts[0])])

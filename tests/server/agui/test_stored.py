@@ -8,15 +8,15 @@ from surecall.testing.harness import harness
 from tests.compatibility import record
 from tests.helpers.bank import Bank
 from tests.helpers.http_api import serving
-from tests.server.agui.pages import Page, Stage, approve, respond
+from tests.server.agui.pages import Endpoint, Page, approve, respond
 
 
 async def test_a_thread_in_postgresql(driver, temporal_server, postgres_server):
     bank = Bank()
-    async with harness(temporal_server.address, postgres_server.create_database()) as rig:
-        rig.gemini.responder = respond
-        async with rig.worker(bank.agent()), serving(rig, "support") as api:
-            page = Stage(rig, api, bank, temporal_server.address).page(driver)
+    async with harness(temporal_server.address, postgres_server.create_database()) as surecall:
+        surecall.gemini.responder = respond
+        async with surecall.worker(bank.agent()), serving(surecall, "support") as api:
+            page = Endpoint(surecall, api, bank, temporal_server.address).page(driver)
             await page.run("Hello")
             await page.run("Refund A")
             await page.run(resume=[approve(page.interrupts[0])])
@@ -36,9 +36,9 @@ async def test_a_thread_without_events_has_its_history_and_its_card(driver, temp
             "UPDATE surecall_conversations SET conversation_id = conversation_id || '-ag-ui'"
         )
         database.executescript("UPDATE surecall_conversations SET workflow_id = workflow_id || '-ag-ui'")
-    async with harness(temporal_server.address, f"sqlite:///{tmp_path}/old.db") as rig:
-        rig.gemini.responder = record.respond
-        async with rig.worker(record.agent_of(bank)), serving(rig, "support") as api:
+    async with harness(temporal_server.address, f"sqlite:///{tmp_path}/old.db") as surecall:
+        surecall.gemini.responder = record.respond
+        async with surecall.worker(record.agent_of(bank)), serving(surecall, "support") as api:
             url = f"{api.url}/v1/agents/support/ag-ui"
             assert (await Page(driver, url, "staff-ag-ui").reloaded()).shown[1:] == ["On it."]
             page = await Page(driver, url, "open-ag-ui").reloaded()

@@ -26,7 +26,7 @@ class Echo(BaseModel):
     risk: Annotated[int, Hidden]
 
 
-class Desk:
+class ConsoleAgents:
     """The bank's agent with a few more tools, and one whose cards expire at once."""
 
     def __init__(self):
@@ -59,9 +59,9 @@ def refund(order_id="A", amount=10):
 
 
 class Visit:
-    def __init__(self, context, rig, url, desk, tenant):
-        self.context, self.rig, self.url, self.tenant = context, rig, url, tenant
-        self.bank, self.script = desk.bank, rig.gemini.script
+    def __init__(self, context, surecall, url, agents, tenant):
+        self.context, self.surecall, self.url, self.tenant = context, surecall, url, tenant
+        self.bank, self.script = agents.bank, surecall.gemini.script
         self.requests, self._errors, self._origins, self._tolerated = [], [], set(), []
 
     def _note(self, line):
@@ -72,7 +72,7 @@ class Visit:
         return token(user, self.tenant, **options)
 
     def chat(self, conversation_id, agent="support"):
-        return self.rig.chat(agent, conversation_id, principal=Principal(tenant=self.tenant, user="u1"))
+        return self.surecall.chat(agent, conversation_id, principal=Principal(tenant=self.tenant, user="u1"))
 
     async def tab(self, url, script=None):
         self._origins.add(urlsplit(url).netloc)

@@ -9,7 +9,7 @@ from playwright.async_api import async_playwright, expect
 from surecall.testing.harness import harness
 from tests.cli.dev.test_temporal_ui import CHROMIUM, LOOPBACK_ONLY
 from tests.helpers.http_api import serving
-from tests.server.console.browser import PATIENCE_MS, TEMPORAL_UI, Desk, Visit
+from tests.server.console.browser import PATIENCE_MS, TEMPORAL_UI, ConsoleAgents, Visit
 
 # Starting a process for each tab would cost a tenth of these tests' CPU.
 FEW_PROCESSES = ["--renderer-process-limit=1", "--disable-site-isolation-trials", "--in-process-gpu"]
@@ -35,29 +35,29 @@ async def profile():
 
 @pytest.fixture(scope="package")
 async def site(temporal_server, tmp_path_factory):
-    desk, database = Desk(), tmp_path_factory.mktemp("console") / "surecall.db"
-    agents = desk.agents()
+    console, database = ConsoleAgents(), tmp_path_factory.mktemp("console") / "surecall.db"
+    agents = console.agents()
     async with (
-        harness(temporal_server.address, f"sqlite:///{database}") as rig,
-        rig.worker(agents),
-        serving(rig, agents, temporal_ui_url=TEMPORAL_UI) as api,
+        harness(temporal_server.address, f"sqlite:///{database}") as surecall,
+        surecall.worker(agents),
+        serving(surecall, agents, temporal_ui_url=TEMPORAL_UI) as api,
     ):
-        yield rig, api, desk
+        yield surecall, api, console
 
 
 @pytest.fixture
 async def visit(profile, site):
     """In a tenant of its own. Its pages may log no error and reach no other origin."""
-    rig, api, desk = site
-    desk.reset()
-    started = Visit(profile, rig, api.url, desk, tenant=f"t-{secrets.token_hex(4)}")
+    surecall, api, agents = site
+    agents.reset()
+    started = Visit(profile, surecall, api.url, agents, tenant=f"t-{secrets.token_hex(4)}")
     yield started
     faults = started.faults()
     for page in profile.pages[1:]:
         await page.close()
     await profile.clear_cookies()
     assert faults == []
-    assert rig.gemini.rejections == rig.gemini.errors == []
+    assert surecall.gemini.rejections == surecall.gemini.errors == []
 
 
 @pytest.fixture

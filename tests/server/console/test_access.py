@@ -87,7 +87,7 @@ async def test_markup_stays_text_and_files_come_back_whole(visit):
         await expect(picture).to_have_js_property("naturalWidth", 1)
     await expect(tab.page.locator("#hit, [onerror], img[src=x], [href^=javascript]")).to_have_count(0)
 
-    assert [data for _, data, _ in visit.rig.gemini.requests[-2].files] == [png(seed=1), pdf()]
+    assert [data for _, data, _ in visit.surecall.gemini.requests[-2].files] == [png(seed=1), pdf()]
     async with tab.page.expect_download() as downloading:
         await tab.page.get_by_role("button", name="invoice.pdf").click()
     download = await downloading.value

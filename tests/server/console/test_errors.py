@@ -80,7 +80,7 @@ async def test_refused_files_leave_the_message_in_the_composer(visit):
 
 async def test_the_rate_limit_gives_the_text_back_for_editing(visit):
     visit.tolerate("429")
-    async with serving(visit.rig, "support", http_requests_per_minute=1) as api:
+    async with serving(visit.surecall, "support", http_requests_per_minute=1) as api:
         tab = await visit.open(url=api.url)
         await tab.say("Hello")
         await expect(tab.page.get_by_role("main").get_by_role("alert")).to_contain_text("Too many requests")
@@ -94,25 +94,28 @@ async def test_the_rate_limit_gives_the_text_back_for_editing(visit):
         await tab.page.close()
 
 
-async def test_with_a_cookie_under_a_prefix_a_message_waits_for_a_worker(visit, rig):
+async def test_with_a_cookie_under_a_prefix_a_message_waits_for_a_worker(visit, surecall):
     def by_cookie(request: Request):
         return Principal(tenant=visit.tenant, user=request.cookies["user"])
 
     visit.tolerate("503")
     agent, host = Bank().agent(), FastAPI()
-    host.mount("/help", create_app(agent, principal=by_cookie, client=rig.client, settings=settings_of(rig)))
-    rig.gemini.script("Here now.")
+    host.mount(
+        "/help",
+        create_app(agent, principal=by_cookie, client=surecall.client, settings=settings_of(surecall)),
+    )
+    surecall.gemini.script("Here now.")
     async with hosting(host) as api:
         await visit.context.add_cookies([{"name": "user", "value": "u1", "url": api.url}])
         tab = await visit.tab(f"{api.url}/help/console")
         await tab.say("Anyone?")
         await expect(tab.alert).to_contain_text("No worker is running")
         await expect(tab.said).to_have_text(["Anyone?"])
-        async with rig.worker(agent):
+        async with surecall.worker(agent):
             await tab.button("Try again").click()
             await tab.shows("Anyone?", "Here now.")
         await tab.page.close()
-    assert rig.gemini.request_count == 1
+    assert surecall.gemini.request_count == 1
     assert not any("authorization" in request.headers for request in visit.requests)
 
 
@@ -125,8 +128,8 @@ async def test_when_a_hosts_session_ends_no_token_is_asked_for_and_the_message_w
         return Principal(tenant=visit.tenant, user="u1") if sessions else None
 
     visit.tolerate("401")
-    settings = settings_of(visit.rig)
-    host = create_app("support", principal=signed_in, client=visit.rig.client, settings=settings)
+    settings = settings_of(visit.surecall)
+    host = create_app("support", principal=signed_in, client=visit.surecall.client, settings=settings)
     async with hosting(host) as api:
         tab = await visit.tab(f"{api.url}/console/")
         await expect(tab.button("Continue")).to_be_visible()

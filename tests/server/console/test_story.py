@@ -64,7 +64,7 @@ async def test_a_refund_a_takeover_and_an_unknown_write(visit, gate):
     await expect(staff.button("Take over")).to_be_visible()
     await expect(user.page.get_by_role("main")).not_to_contain_text("With staff")
 
-    [unknown] = (await visit.rig.client.records.writes(tenant=visit.tenant)).items
+    [unknown] = (await visit.surecall.client.records.writes(tenant=visit.tenant)).items
     await staff.link("Send voucher").click()
     for needed in (unknown.key, "order:B", "The provider hung up."):
         await expect(staff.page.get_by_role("main")).to_contain_text(needed)
@@ -78,7 +78,7 @@ async def test_a_refund_a_takeover_and_an_unknown_write(visit, gate):
     await expect(staff.page.get_by_role("region", name="Unknown writes")).to_contain_text("None.")
     await expect(staff.page.get_by_role("main")).to_contain_text("succeeded, by ops1")
 
-    settled = await visit.rig.client.records.write(unknown.key, tenant=visit.tenant)
+    settled = await visit.surecall.client.records.write(unknown.key, tenant=visit.tenant)
     assert (settled.state, settled.receipt) == ("succeeded", {"voucher": str(BIG_NUMBER)})
     assert settled.history[-1].detail["reason"] == "In the provider's dashboard"
     late = re.compile(f"Done.*Send vouchervoucher{BIG_NUMBER}")
@@ -132,9 +132,9 @@ async def test_an_operator_sees_the_calls_and_labels_them_for_the_charts(visit):
 async def test_an_operator_acknowledges_an_incident(visit):
     visit.script(call("send_voucher", order_id="B"), "I am not sure.")
     (write,) = (
-        await visit.rig.chat("support", principal=Principal(tenant=visit.tenant, user="u1")).send("Go")
+        await visit.surecall.chat("support", principal=Principal(tenant=visit.tenant, user="u1")).send("Go")
     ).writes
-    await lands_after_all(visit.rig, write.key)
+    await lands_after_all(visit.surecall, write.key)
     staff = await visit.open("inbox", operator=True)
     listed = staff.page.get_by_role("region", name="Unknown writes and incidents")
     await expect(listed).to_contain_text("Went through after it was declared failed")

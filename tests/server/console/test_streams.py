@@ -30,7 +30,7 @@ async def test_a_retried_model_call_takes_its_text_back_and_a_turn_can_be_stoppe
 
 async def test_an_answer_survives_a_reload_and_a_broken_connection(visit, gate):
     visit.tolerate("net::ERR_")
-    reloaded, asked_before = threading.Event(), visit.rig.gemini.request_count
+    reloaded, asked_before = threading.Event(), visit.surecall.gemini.request_count
     visit.script(["One, ", pause(reloaded), "two, ", pause(gate), "three."])
     async with cable(visit.url) as (url, cut):
         tab = await visit.open(url=url)
@@ -50,7 +50,7 @@ async def test_an_answer_survives_a_reload_and_a_broken_connection(visit, gate):
 
     keys = [request.headers["idempotency-key"] for request in visit.posts("/messages")]
     assert len(keys) >= 3 and len(set(keys)) == 1
-    assert visit.rig.gemini.request_count == asked_before + 1
+    assert visit.surecall.gemini.request_count == asked_before + 1
 
 
 async def test_as_many_tabs_as_connections_all_keep_up(visit):
