@@ -1,4 +1,4 @@
-# Prometheus alert rules for Surecall. docs/telemetry.md explains the metrics.
+# Prometheus alert rules for Surecall. docs/how-to/monitoring.md explains the metrics.
 groups:
   - name: surecall
     rules:

@@ -114,7 +114,7 @@ def test_every_setting_can_be_given_in_the_env_file(deployment):
 
 
 def test_the_worker_gets_each_variable_that_the_manual_names_for_gemini(deployment):
-    named = set(re.findall(r"`((?:GOOGLE|GEMINI)_[A-Z_]+)", (ROOT / "docs/gemini.md").read_text()))
+    named = set(re.findall(r"`((?:GOOGLE|GEMINI)_[A-Z_]+)", (ROOT / "docs/reference/gemini.md").read_text()))
     named = named - {"GOOGLE_APPLICATION_CREDENTIALS"} | {
         "GOOGLE_GENAI_USE_ENTERPRISE"
     }  # That is a host's path.

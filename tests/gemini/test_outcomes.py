@@ -223,7 +223,7 @@ def test_any_parts_give_a_storable_reply_or_a_failure(parts):
 
 
 def test_the_manual_agrees_with_the_table():
-    manual = (ROOT / "docs/gemini.md").read_text()
+    manual = (ROOT / "docs/reference/gemini.md").read_text()
     word = {True: "yes", False: "no"}
     for code, outcome in OUTCOMES.items():
         assert f"| `{code}` | {word[outcome.retryable]} | {word[outcome.other_model_may_help]} |" in manual

@@ -9,7 +9,7 @@ import pytest
 from surecall.api.messages import Address
 from surecall.devserver.binaries import temporal_binary
 from tests.cli.conftest import shared_bytecode  # noqa: F401
-from tests.manual.running import Manual, must_run
+from tests.manual.running import Manual, promised_by
 from worker import demo
 from worker.app import app
 
@@ -22,23 +22,22 @@ def manual(request, tmp_path, monkeypatch):
     for folder in (temporal_binary().parent, Path(sys.executable).parent):
         monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
     yield (manual := Manual(tmp_path))
-    promised = {it for place in request.function.promised for it in must_run(*place)}
-    assert promised - manual.ran == set(), "the test did not run these blocks"
+    assert set(promised_by(request.function)) - manual.ran == set(), "the test did not run these blocks"
 
 
 @pytest.fixture
-def deployed(rig, temporal_server, monkeypatch):
-    """The rig, with the environment pointing at it as a reader's would."""
+def deployed(surecall, temporal_server, monkeypatch):
+    """The `surecall` fixture, with the environment pointing at it as a reader's would."""
     environment = temporal_server.environment | {
-        "SURECALL_TASK_QUEUE": rig.settings.task_queue,
-        "SURECALL_DATABASE_URL": rig.settings.database_url,
+        "SURECALL_TASK_QUEUE": surecall.settings.task_queue,
+        "SURECALL_DATABASE_URL": surecall.settings.database_url,
     }
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
-    rig.named |= {
+    surecall.named |= {
         Address(agent="support", tenant="acme", conversation_id=it).workflow_id for it in CONVERSATIONS
     }
-    return rig
+    return surecall
 
 
 @pytest.fixture

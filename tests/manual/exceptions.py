@@ -15,9 +15,9 @@ NOT_RUN = {
 
 # The test file that runs a page's blocks of one language, and how many blocks it runs.
 RUN_ELSEWHERE = {
-    ("blocking.md", "python"): ("tests/client/blocking/test_blocking.py", 1),
+    ("backend.md", "python"): ("tests/client/blocking/test_blocking.py", 1),
     ("mcp.md", "python"): ("tests/mcp/test_declaring.py", 1),
-    ("modes.md", "python"): ("tests/activities/model/test_recipes.py", 4),
+    ("steering.md", "python"): ("tests/activities/model/test_recipes.py", 4),
     ("plain-temporal.md", "sh"): ("tests/cli/dev/test_plain_temporal.py", 6),
     ("testing.md", "python"): ("tests/testing/test_plugin.py", 5),
     ("tools.md", "python"): ("tests/tools/test_declarations.py", 2),

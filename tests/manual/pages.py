@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tests.helpers.paths import ROOT
 
 PAGES = {
-    page.name: page for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")))
+    page.name: page for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*/*.md")))
 }
 
 
@@ -28,7 +28,3 @@ def block(page, phrase):
     found = [it for it in blocks(page) if phrase in it.text]
     assert len(found) == 1, f"{len(found)} blocks of {page} hold {phrase!r}"
     return found[0]
-
-
-def snippets(page):
-    return [it.text for it in blocks(page) if it.language == "python"]

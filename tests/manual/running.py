@@ -18,14 +18,27 @@ from tests.manual.exceptions import NOT_RUN
 from tests.manual.pages import block, blocks
 
 
-def runs(**pages_by_language):
-    """Promise that a test runs every block of these pages in that language. The `manual` fixture checks."""
+def runs(**places_by_language):
+    """Promise that a test runs these blocks. The `manual` fixture checks.
+
+    A place is a page, for all its blocks in that language, or a page with phrases that each pick one block.
+    """
 
     def promising(test):
-        test.promised = {(page, language) for language, pages in pages_by_language.items() for page in pages}
+        test.promised = places_by_language
         return test
 
     return promising
+
+
+def promised_by(test):
+    for language, places in getattr(test, "promised", {}).items():
+        for place in places:
+            if isinstance(place, str):
+                yield from must_run(place, language)
+            else:
+                page, *phrases = place
+                yield from (block(page, phrase) for phrase in phrases)
 
 
 def must_run(page, language):

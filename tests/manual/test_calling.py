@@ -17,29 +17,29 @@ def payments(orders):
     return [(payment.order_id, payment.amount) for payment in orders.paid]
 
 
-@runs(python=["README.md", "confirmations.md", "streaming.md", "measures.md"])
+@runs(python=["README.md", ("writes.md", "chat.confirm"), ("backend.md", "stream_decision"), "monitoring.md"])
 async def test_each_example_pays_one_refund(manual, deployed, agent, orders, capsys):
     deployed.gemini.script(*[REFUND, "Refunded."] * 3)
     async with deployed.worker(agent):
         turn = (await manual.python("README.md", "await connect()"))["turn"]
         assert (turn.status, payments(orders)) == ("answered", [("ORD_123", 10)])
 
-        decided = await manual.python("confirmations.md", "chat.confirm", chat=deployed.chat(agent))
+        decided = await manual.python("writes.md", "chat.confirm", chat=deployed.chat(agent))
         assert (decided["turn"].writes[0].state, len(orders.paid)) == ("succeeded", 2)
 
-        streamed = await manual.python("streaming.md", "stream_decision")
+        streamed = await manual.python("backend.md", "stream_decision")
         await streamed["client"].aclose()
         assert (streamed["shown"], streamed["event"].type, len(orders.paid)) == ("Refunded.", "turn", 3)
 
     client = deployed.client
-    await manual.python("measures.md", "records.feedback", client=client, turn=turn, user=USER)
+    await manual.python("monitoring.md", "records.feedback", client=client, turn=turn, user=USER)
     [labelled] = (await client.records.transcript("support", "ticket-42", tenant="acme")).turns
     assert (labelled.labels.right, labelled.labels.tools) == (False, [])
-    report = (await manual.python("measures.md", "records.report", client=client))["report"]
+    report = (await manual.python("monitoring.md", "records.report", client=client))["report"]
     assert [(part.source, part.turns) for part in report.agents] == [("stand_in", 3)]
 
 
-@runs(python=["backend.md"])
+@runs(python=[("backend.md", "SurecallPlugin", "ConfirmationRefused", "# reminder.py")])
 async def test_a_backend_a_workflow_and_a_worker_of_ones_own(
     manual, deployed, agent, orders, temporal_server, monkeypatch, capsys
 ):
@@ -51,7 +51,7 @@ async def test_a_backend_a_workflow_and_a_worker_of_ones_own(
     replacing = {"localhost:7233": temporal_server.address, '"surecall"': repr(queue)}
     worker = asyncio.create_task(manual.python("backend.md", "SurecallPlugin", replacing, agent=agent))
     try:
-        await manual.python("backend.md", "await connect()")
+        await manual.python("backend.md", "ConfirmationRefused")
     finally:
         worker.cancel()
         [ended] = await asyncio.gather(worker, return_exceptions=True)
@@ -68,11 +68,11 @@ async def test_a_backend_a_workflow_and_a_worker_of_ones_own(
     assert said == "Sorry that it is late."
 
 
-@runs(python=["files.md"])
+@runs(python=[("results.md", "class Delivery", "from_path", "records.file")])
 async def test_files_reach_the_model_and_come_back(manual, deployed, agent):
     photo, signature, invoice = png(seed=1), png(seed=2), pdf()
     (manual.folder / "invoice.pdf").write_bytes(invoice)
-    names = await manual.python("files.md", "class Delivery")
+    names = await manual.python("results.md", "class Delivery")
     Delivery, File = names["Delivery"], names["File"]
 
     @agent.read(authorize=lambda: True)
@@ -82,14 +82,14 @@ async def test_files_reach_the_model_and_come_back(manual, deployed, agent):
 
     deployed.gemini.script("I see.", call("get_delivery"), "Thank you.")
     async with deployed.worker(agent):
-        await manual.python("files.md", "from_path", chat=deployed.chat(agent, "ticket-42"), upload=photo)
+        await manual.python("results.md", "from_path", chat=deployed.chat(agent, "ticket-42"), upload=photo)
     shown = [(file.data, file.tool) for file in deployed.gemini.requests[-1].files]
     assert shown == [(photo, None), (invoice, None), (photo, "get_delivery")]
 
     transcript = await deployed.client.records.transcript("support", "ticket-42", principal=USER)
     [sent] = transcript.turns[0].entries[0].files
     read = await manual.python(
-        "files.md", "records.file", client=deployed.client, file_id=sent.id, principal=USER
+        "results.md", "records.file", client=deployed.client, file_id=sent.id, principal=USER
     )
     assert (read["file"].data, read["file"].name) == (photo, "parcel.jpg")
 

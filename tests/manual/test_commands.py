@@ -23,16 +23,16 @@ def get_customer(customer_id: str) -> str:
 '''
 
 
-@runs(sh=["check.md"])
+@runs(sh=["testing.md"])
 async def test_both_findings_are_waived_and_still_printed(manual, monkeypatch):
     monkeypatch.syspath_prepend(manual.folder)
     (manual.folder / "backoffice.py").write_text(BACK_OFFICE)
-    printed = await manual.surecall("check.md", "--ignore")
+    printed = await manual.surecall("testing.md", "--ignore")
     assert "Waived support: missing-limit" in printed
     assert "Waived support/get_customer: identity-parameter" in printed
 
 
-@runs(sh=["audit.md", "measures.md"])
+@runs(sh=["audit.md", ("monitoring.md", "surecall feedback", "surecall report")])
 async def test_an_operator_resolves_measures_exports_and_erases(manual, deployed, agent, orders):
     async def time_out(order_id, amount, key):
         raise TimeoutError
@@ -60,9 +60,9 @@ async def test_an_operator_resolves_measures_exports_and_erases(manual, deployed
         {"2027-01-01": today - timedelta(days=1)},
         {"--until 2027-02-01": f"--until {today + timedelta(days=2)}"},
     )
-    await manual.surecall("measures.md", "surecall feedback", {"MESSAGE_ID": "m1"})
+    await manual.surecall("monitoring.md", "surecall feedback", {"MESSAGE_ID": "m1"})
     (manual.folder / "report.json").write_text(json.dumps(EVAL_REPORT))
-    report = await manual.surecall("measures.md", "surecall report", since)
+    report = await manual.surecall("monitoring.md", "surecall report", since)
     assert "50.0% (1 of 2)" in report
     assert "42.9% (3 of 7)" in report
 

@@ -9,10 +9,10 @@ from tests.helpers.waiting import until
 from tests.manual.running import runs
 
 
-@runs(python=["guards.md", "handoff.md"])
-async def test_a_budget_ends_a_loop_and_a_policy_hands_off(manual, rig):
-    limited = (await manual.python("guards.md", "Budget("))["agent"]
-    impatient = (await manual.python("handoff.md", "hand_off_when"))["agent"]
+@runs(python=[("steering.md", "Budget(", "hand_off_when")])
+async def test_a_budget_ends_a_loop_and_a_policy_hands_off(manual, surecall):
+    limited = (await manual.python("steering.md", "Budget("))["agent"]
+    impatient = (await manual.python("steering.md", "hand_off_when"))["agent"]
     impatient.name = "impatient"
 
     @limited.read(authorize=anyone)
@@ -20,20 +20,20 @@ async def test_a_budget_ends_a_loop_and_a_policy_hands_off(manual, rig):
         """Look again."""
         return "nothing"
 
-    async with rig.worker([limited, impatient]):
-        rig.gemini.script(faults.prompt_blocked(), faults.prompt_blocked())
-        chat = rig.chat(impatient)
+    async with surecall.worker([limited, impatient]):
+        surecall.gemini.script(faults.prompt_blocked(), faults.prompt_blocked())
+        chat = surecall.chat(impatient)
         first, second = await chat.send("One"), await chat.send("Two")
         assert (first.status, second.status) == ("stopped", "handed_off")
         assert "A colleague will take over." in second.text
 
-        rig.gemini.responder = lambda request: "I give up." if request.mode == "NONE" else call("look")
-        assert (await rig.chat(limited).send("Find it")).reason == "rounds_budget"
-    assert rig.gemini.request_count == 2 + 20
+        surecall.gemini.responder = lambda request: "I give up." if request.mode == "NONE" else call("look")
+        assert (await surecall.chat(limited).send("Find it")).reason == "rounds_budget"
+    assert surecall.gemini.request_count == 2 + 20
 
 
-@runs(python=["results.md"])
-async def test_markers_show_the_model_what_their_comments_say(manual, rig):
+@runs(python=[("results.md", "class Payment", "class Customer", "class Quote")])
+async def test_markers_show_the_model_what_their_comments_say(manual, surecall):
     Payment = (await manual.python("results.md", "class Payment"))["Payment"]
     payments = [Payment(order_id=f"ORD_{n}", amount="19.90", currency="EUR") for n in range(120)]
     assert Shaper(list[Payment]).shape(payments, "seed").data["aggregate"] == {
@@ -54,10 +54,10 @@ async def test_markers_show_the_model_what_their_comments_say(manual, rig):
         """Give one token with its marker, and one without."""
         return Quote(quote_token="q7Zx91Lm"), {"quote_token": "q7Zx91Lm"}
 
-    rig.gemini.script([call("get_customer"), call("get_quotes")], "Done.")
-    async with rig.worker(agent):
-        await rig.chat(agent).send("Hi")
-    assert [result["data"] for _, result in rig.gemini.requests[-1].results] == [
+    surecall.gemini.script([call("get_customer"), call("get_quotes")], "Done.")
+    async with surecall.worker(agent):
+        await surecall.chat(agent).send("Hi")
+    assert [result["data"] for _, result in surecall.gemini.requests[-1].results] == [
         {"customer_id": "c1", "email": "u***@example.com", "iban": "****3000"},
         [{"quote_token": "q7Zx91Lm"}, {"quote_token": "[redacted]"}],
     ]
@@ -68,9 +68,9 @@ async def test_the_stand_in_answers_the_sdk(manual):
     assert (await manual.python("gemini.md", "GeminiStandIn"))["gemini"].request_count == 1
 
 
-@runs(python=["idempotency.md"])
-async def test_on_settled_brings_the_applications_records_up_to_date(manual, rig):
-    hook, cancelled = (await manual.python("idempotency.md", "on_settled"))["on_settled"], []
+@runs(python=[("writes.md", "on_settled")])
+async def test_on_settled_brings_the_applications_records_up_to_date(manual, surecall):
+    hook, cancelled = (await manual.python("writes.md", "on_settled"))["on_settled"], []
     agent = Agent("support", instructions="Help.", authorize=anyone)
 
     async def mark_cancelled(order_id):
@@ -83,8 +83,8 @@ async def test_on_settled_brings_the_applications_records_up_to_date(manual, rig
         """Cancel an order."""
         raise ConnectionResetError
 
-    rig.gemini.script(call("cancel", order_id="A"), "I am not sure.")
-    async with rig.worker(agent):
-        (write,) = (await rig.chat(agent).send("Cancel A")).writes
-        await rig.client.records.resolve(write.key, tenant="acme", succeeded=True, by="ops1", reason="Seen")
+    surecall.gemini.script(call("cancel", order_id="A"), "I am not sure.")
+    async with surecall.worker(agent):
+        (write,) = (await surecall.chat(agent).send("Cancel A")).writes
+        await surecall.client.records.resolve(write.key, tenant="acme", succeeded=True, by="ops1", reason="Seen")
         assert await until(lambda: cancelled) == ["A"]

@@ -1,6 +1,7 @@
 """Nothing in the manual is unrun, unlinked or left out."""
 
 import re
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from surecall import Settings
 from surecall.cli import app
 from tests.manual.exceptions import RUN_ELSEWHERE
 from tests.manual.pages import PAGES, ROOT, blocks
-from tests.manual.running import must_run
+from tests.manual.running import must_run, promised_by
 
 NOT_FOR_THIS_TEST = {"js", "json", "mermaid", "text", "yaml"}
 
@@ -21,21 +22,29 @@ def read(page):
     return PAGES[page].read_text(encoding="utf-8")
 
 
-def test_every_block_is_run_or_excused():
+@cache
+def run_here():
     modules = [import_module(f"tests.manual.{file.stem}") for file in Path(__file__).parent.glob("test_*.py")]
     tests = [it for module in modules for name, it in vars(module).items() if name.startswith("test_")]
-    covered = {place for test in tests for place in getattr(test, "promised", ())} | RUN_ELSEWHERE.keys()
+    return {it for test in tests for it in promised_by(test)}
+
+
+def not_run_here(page, language):
+    return must_run(page, language) - run_here()
+
+
+def test_every_block_is_run_or_excused():
     places = {
         (page, it.language) for page in PAGES for it in blocks(page) if it.language not in NOT_FOR_THIS_TEST
     }
-    assert {it for place in places - covered for it in must_run(*place)} == set()
+    assert {it for place in places - RUN_ELSEWHERE.keys() for it in not_run_here(*place)} == set()
 
 
 @pytest.mark.parametrize(("page", "language"), RUN_ELSEWHERE)
 def test_a_page_has_only_the_blocks_that_another_test_runs(page, language):
     file, count = RUN_ELSEWHERE[page, language]
     assert page in (ROOT / file).read_text(encoding="utf-8")
-    assert len(must_run(page, language)) == count
+    assert len(not_run_here(page, language)) == count
 
 
 @pytest.mark.parametrize("page", PAGES)

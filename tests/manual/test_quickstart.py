@@ -11,12 +11,12 @@ PAGE = "quickstart.md"
 
 
 @pytest.mark.timeout(600)  # It starts seven programs, one after another.
-@runs(sh=[PAGE, "evals.md"], python=[PAGE, "shop.md"])
+@runs(sh=[(PAGE, "surecall init", "--record", "surecall dev"), "evals.md"], python=[PAGE])
 async def test_from_init_to_a_backends_call(manual, temporal_server):
     await manual.sh(PAGE, "surecall init")
     manual.save(PAGE, "activities/support.py")
     manual.save(PAGE, "tests/test_late_credit.py")
-    manual.save("shop.md", "tests/test_lost_reply.py")
+    manual.save(PAGE, "tests/test_lost_reply.py")
     own_plugins = "--disable-plugin-autoload -p surecall -p asyncio"  # A reader has no others.
     manual.variables["PYTEST_ADDOPTS"] = (
         f"{own_plugins} --surecall-temporal-address={temporal_server.address}"

@@ -31,9 +31,9 @@ async def test_curl_pays_one_refund_and_streams_an_answer(manual, shop, monkeypa
     assert list(dict.fromkeys(events)) == ["message", "call", "result", "text", "turn"]
 
 
-@runs(sh=["encryption.md", "cli.md"])
+@runs(sh=[("deploy.md", "keys new"), "cli.md"])
 async def test_scripts_pay_a_refund_whose_history_only_the_codec_reads(manual, deployed, monkeypatch):
-    await manual.sh("encryption.md", "keys new")
+    await manual.sh("deploy.md", "keys new")
     monkeypatch.setenv("SURECALL_ENCRYPTION_KEYS", manual.variables["SURECALL_ENCRYPTION_KEYS"])
     deployed.gemini.responder = demo.respond
     with demo.services(manual.folder):
@@ -50,20 +50,20 @@ async def test_scripts_pay_a_refund_whose_history_only_the_codec_reads(manual, d
     )
 
 
-@runs(sh=["shop.md", "database.md"])
+@runs(sh=[("quickstart.md", "-m worker", "LateDelivery"), ("deploy.md", "db upgrade")])
 async def test_the_shops_parts_follow_up_a_late_order(manual, deployed, monkeypatch):
     monkeypatch.setenv("SURECALL_DATABASE_URL", f"sqlite:///{manual.folder / 'new.db'}")
-    assert "Created the tables" in await manual.surecall("database.md", "db upgrade")
+    assert "Created the tables" in await manual.surecall("deploy.md", "db upgrade")
 
     deployed.gemini.responder, port = demo.respond, free_port()
     manual.variables |= deployed.gemini.environment
     manual.variables |= {"PYTHONPATH": str(ROOT), "SHOP_GATEWAY_URL": f"http://{LOOPBACK}:{port}"}
     queue = {"--task-queue surecall": f"--task-queue {deployed.settings.task_queue}"}
-    async with manual.serving("shop.md", "-m worker", {" &": f" --port {port} &"}, ready="Serving on"):
-        assert "and is late" in await manual.sh("shop.md", "LateDelivery", queue)
+    async with manual.serving("quickstart.md", "-m worker", {" &": f" --port {port} &"}, ready="Serving on"):
+        assert "and is late" in await manual.sh("quickstart.md", "LateDelivery", queue)
 
 
-@runs(sh=["telemetry.md"])
+@runs(sh=[("monitoring.md", "OTLP")])
 async def test_a_worker_exports_traces_logs_and_metrics(manual, deployed):
     manual.save("README.md", "app.py")
     (manual.folder / "orders.py").touch()
@@ -71,7 +71,7 @@ async def test_a_worker_exports_traces_logs_and_metrics(manual, deployed):
     deployed.gemini.script("Hello.")
     with Receiver() as receiver:
         ports = {"http://localhost:4318": receiver.url, "9464": free_port()}
-        async with manual.serving("telemetry.md", "OTLP", ports, ready="Serving on") as log:
+        async with manual.serving("monitoring.md", "OTLP", ports, ready="Serving on") as log:
             await deployed.chat("support").send("Hi")
             async with httpx2.AsyncClient() as scraper:
                 metrics = await scraper.get(f"http://{LOOPBACK}:{ports['9464']}/metrics")

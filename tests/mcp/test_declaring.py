@@ -211,7 +211,7 @@ def test_the_manuals_example_declares_its_tools(monkeypatch):
     monkeypatch.setenv("BILLING_TOKEN", "t")
     example = {}
     exec(
-        re.search(r"```python\n(.*?)```", (ROOT / "docs/mcp.md").read_text(), re.S)[1],
+        re.search(r"```python\n(.*?)```", (ROOT / "docs/how-to/mcp.md").read_text(), re.S)[1],
         example,
     )
     example["billing"].declarations = TOOLS

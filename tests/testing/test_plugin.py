@@ -15,7 +15,7 @@ from tests.helpers.paths import ROOT
 pytest_plugins = ["pytester"]
 pytestmark = pytest.mark.timeout(600)
 
-PAGE = ROOT / "docs" / "testing.md"
+PAGE = ROOT / "docs/how-to/testing.md"
 
 MISTAKES = """
 import pytest

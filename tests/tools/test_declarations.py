@@ -304,7 +304,7 @@ def test_default_limits():
 
 
 async def test_the_examples_in_the_manual_run(request):
-    page = (request.config.rootpath / "docs/tools.md").read_text()
+    page = (request.config.rootpath / "docs/how-to/tools.md").read_text()
     program = "".join(block.split("```")[0] for block in page.split("```python")[1:])
     names = {"__name__": __name__}
     exec(compile(program, "tools.md", "exec", dont_inherit=True), names)

@@ -1,4 +1,4 @@
-"""The figures of a report, and the running totals behind them. docs/measures.md defines each."""
+"""The figures of a report, and the running totals behind them. docs/how-to/monitoring.md defines each."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field

@@ -1,13 +1,11 @@
-"""The recipes in docs/modes.md, run as they are printed."""
-
-import re
+"""The recipes in docs/how-to/steering.md, run as they are printed."""
 
 from surecall import Context
 from surecall.testing import call
 from tests.activities.model.scripted_bank import bank
-from tests.helpers.paths import ROOT
+from tests.manual.pages import block
 
-PAGE = (ROOT / "docs" / "modes.md").read_text(encoding="utf-8")
+RECIPES = ("guests_only_look", "submit_refund_form", "def summarise", "receipt_after_refund")
 REFUND = call("prepare_refund", order_id="A", amount=15)
 NOTE = call("add_note", order_id="A", note="Hi")
 RECEIPT = call("send_receipt", order_id="A")
@@ -54,7 +52,7 @@ def with_tools(agent, name):
     return agent
 
 
-MIXED, FORM, SUMMARY, FOLLOW_UP = map(run, re.findall(r"```python\n(.*?)```", PAGE, re.S))
+MIXED, FORM, SUMMARY, FOLLOW_UP = (run(block("steering.md", phrase).text) for phrase in RECIPES)
 AGENTS = [with_tools(MIXED["agent"], "mixed"), with_tools(FOLLOW_UP["agent"], "follow_up")]
 
 

@@ -1,4 +1,4 @@
-"""The commands of docs/plain-temporal.md, as they are written, on the stock `temporal` CLI."""
+"""The commands of docs/how-to/plain-temporal.md, as they are written, on the stock `temporal` CLI."""
 
 import json
 import os
@@ -22,7 +22,7 @@ def fits(shown, actual):
 
 
 def test_the_documented_commands_pay_one_refund(tmp_path, pytestconfig):
-    page = (pytestconfig.rootpath / "docs/plain-temporal.md").read_text(encoding="utf-8")
+    page = (pytestconfig.rootpath / "docs/how-to/plain-temporal.md").read_text(encoding="utf-8")
     variables, output = {}, ""
     with Dev("--no-chat", cwd=tmp_path) as dev:
         dev.expect("Serving")

@@ -26,7 +26,7 @@ from surecall.testing import call
 from surecall.testing.harness import USER, harness
 from tests.helpers.bank import Bank
 from tests.helpers.waiting import wait_for
-from tests.manual.pages import snippets
+from tests.manual.pages import block
 
 BANK = Bank()
 RELEASE = threading.Event()
@@ -121,7 +121,7 @@ def test_the_manuals_flask_views_answer(served, temporal_server, monkeypatch):
     for name, value in environment(served, temporal_server).items():
         monkeypatch.setenv(name, value)
     views = {"__name__": __name__}
-    exec(snippets("blocking.md")[0], views)
+    exec(block("backend.md", "Flask(").text, views)
     views["app"].secret_key = token_hex(16)
     browser, path = views["app"].test_client(), f"/chats/{token_hex(6)}"
 

@@ -17,7 +17,7 @@ from tests.server.agui.pages import approve, cancel, events_of, types, user, war
 
 ASKED = ["Refund A", "Please confirm. ", "prepare_refund()"]
 LINE = "Not done: Refund 10 for A."
-MANUAL = (ROOT / "docs/ag-ui.md").read_text()
+MANUAL = (ROOT / "docs/how-to/http.md").read_text()
 
 
 async def test_the_manuals_example_pays_one_refund(endpoint, node_environment):

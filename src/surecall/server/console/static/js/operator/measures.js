@@ -1,4 +1,4 @@
-// Charts of the four stages of a turn. docs/measures.md defines each figure.
+// Charts of the four stages of a turn. docs/how-to/monitoring.md defines each figure.
 
 import { now } from "../lib/clock.js";
 import { h } from "../lib/dom.js";
