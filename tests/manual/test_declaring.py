@@ -86,5 +86,7 @@ async def test_on_settled_brings_the_applications_records_up_to_date(manual, sur
     surecall.gemini.script(call("cancel", order_id="A"), "I am not sure.")
     async with surecall.worker(agent):
         (write,) = (await surecall.chat(agent).send("Cancel A")).writes
-        await surecall.client.records.resolve(write.key, tenant="acme", succeeded=True, by="ops1", reason="Seen")
+        await surecall.client.records.resolve(
+            write.key, tenant="acme", succeeded=True, by="ops1", reason="Seen"
+        )
         assert await until(lambda: cancelled) == ["A"]
