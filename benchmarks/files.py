@@ -12,7 +12,7 @@ from collections.abc import Awaitable
 from pathlib import Path
 
 from surecall import Agent, File
-from surecall.api.files import MAX_FILE_BYTES
+from surecall.api.file_refs import MAX_FILE_BYTES
 from surecall.devserver.processes import Child
 from surecall.keyring import Keyring
 from surecall.testing import PostgresServer, TemporalServer, delayed

@@ -13,16 +13,18 @@ if TYPE_CHECKING:
         Rejected,
         SurecallError,
     )
-    from surecall.api.files import File, FileRef
+    from surecall.api.file_refs import FileRef
+    from surecall.api.files import File
     from surecall.api.messages import Confirmation, Principal, Turn
     from surecall.api.mode import Mode
     from surecall.api.outcome import Outcome
     from surecall.client import Client, connect
     from surecall.client.blocking import BlockingChat, BlockingClient, connect_blocking
+    from surecall.mcp import McpError, McpServer
     from surecall.rules.budget import Budget
     from surecall.rules.progress import Progress
     from surecall.settings import Settings
-    from surecall.tools import Agent, Hidden, Masked, McpError, McpServer, Plain, Range, Retry, Sum, anyone
+    from surecall.tools import Agent, Hidden, Masked, Plain, Range, Retry, Sum, anyone
     from surecall.worker import App, SurecallPlugin
 
 # A backend that only sends messages should not wait for the Gemini and SQL libraries to load, nor should
@@ -40,12 +42,12 @@ _LOADED_ON_USE = {
     "Context": "api.context",
     "DefinitionError": "api.errors",
     "File": "api.files",
-    "FileRef": "api.files",
+    "FileRef": "api.file_refs",
     "HandOff": "api.errors",
     "Hidden": "tools",
     "Masked": "tools",
-    "McpError": "tools",
-    "McpServer": "tools",
+    "McpError": "mcp",
+    "McpServer": "mcp",
     "Mode": "api.mode",
     "NotApplied": "api.errors",
     "Outcome": "api.outcome",

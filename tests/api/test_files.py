@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from surecall import File
 from surecall.activities.model.draft import digest_of
 from surecall.api.errors import InvalidMessage
-from surecall.api.files import MAX_FILE_BYTES, MAX_FILES, MAX_NAME_CHARACTERS, references
+from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES, MAX_NAME_CHARACTERS
+from surecall.api.files import references
 from surecall.api.messages import Message
 from surecall.rules import idempotency
 from surecall.rules.result import Result

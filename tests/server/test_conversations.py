@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
-from surecall.api.files import MAX_FILE_BYTES
+from surecall.api.file_refs import MAX_FILE_BYTES
 from surecall.devserver.standin import faults
 from surecall.testing import held
 from surecall.testing.harness import USER

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surecall import Plain
-from surecall.cli.output import inert
+from surecall.printable import inert
 from surecall.testing import call
 from tests.tools.declaring import CTX, new_agent
 from tests.tools.test_plans import action, prepared

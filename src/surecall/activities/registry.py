@@ -10,7 +10,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from surecall.activities.calls import compensate, decide, follow_up, prepare, read, sweep, write
-from surecall.activities.model import compaction, step
+from surecall.activities.model import compaction, judge, step
 from surecall.activities.runtime import Runtime
 from surecall.api.errors import ConfigurationError, SurecallError, Unavailable
 from surecall.request_scope import SCOPE, Scope, parent_of
@@ -21,6 +21,13 @@ from surecall.workflows.payloads import CallOutcome, CallRequest, ModelRequest, 
 logger = logging.getLogger("surecall")
 
 HEARTBEAT_SECONDS = payloads.HEARTBEAT_TIMEOUT_SECONDS / 4
+
+
+async def _sweep(runtime: Runtime, _: None) -> dict[str, int]:
+    if runtime.settings.judge_share:
+        runtime.in_background(judge.judge_some(runtime))  # No write must wait for a verdict.
+    return await sweep.sweep(runtime)
+
 
 Work = Callable[[Runtime, Any], Awaitable[Any]]
 _ACTIVITIES: dict[str, tuple[Work, Any]] = {
@@ -34,7 +41,7 @@ _ACTIVITIES: dict[str, tuple[Work, Any]] = {
     payloads.COMMIT: (decide.decide, CallRequest),
     payloads.CLOSE_CARD: (decide.decide, CallRequest),
     payloads.REVIEW_DECISION: (decide.review, ReviewRequest),
-    payloads.RECONCILE: (sweep.sweep, None),
+    payloads.RECONCILE: (_sweep, None),
     payloads.PASS_ON: (follow_up.pass_on, str),
 }
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from surecall.api.errors import WrongUser
-from surecall.api.files import FileRef
+from surecall.api.file_refs import FileRef
 from surecall.api.messages import Address, CardState, Confirmation, Decision, Flag, MessageKind, Status, Write
 from surecall.base import Json, JsonObject
 from surecall.quality import feedback, turn_facts

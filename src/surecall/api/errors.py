@@ -1,9 +1,8 @@
 """Errors, by audience: the developer at start-up, the model during a call, the backend during a request."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-if TYPE_CHECKING:
-    from surecall.api.messages import Turn
+from surecall.api.messages import Turn
 
 
 class SurecallError(Exception):
@@ -121,7 +120,7 @@ class ConfirmationRefused(SurecallError):
 
     code = "confirmation_refused"
 
-    def __init__(self, message: str, reason: str = "unknown", turn: "Turn | None" = None) -> None:
+    def __init__(self, message: str, reason: str = "unknown", turn: Turn | None = None) -> None:
         super().__init__(message)
         self.reason = reason
         self.turn = turn

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from surecall.api.files import FileRef
+from surecall.api.file_refs import FileRef
 from surecall.api.messages import CardState, Confirmation, Turn, Write
 
 

@@ -1,4 +1,4 @@
-"""Images and PDFs: the bytes, and the small reference that travels in their place."""
+"""An image or a PDF, with its bytes."""
 
 import base64
 import hashlib
@@ -7,21 +7,14 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, Field, StringConstraints
 from pydantic_core import core_schema
 
 from surecall.api.errors import InvalidMessage
+from surecall.api.file_refs import MAX_FILE_BYTES, MAX_NAME_CHARACTERS, FileRef, excess
 from surecall.redaction.scrub import scrub_text
 
-# Gemini takes 20 MB in a request. In base64 this is 18.7 MB, and the rest is for text.
-MAX_FILE_BYTES = 14_000_000
-MAX_TOTAL_BYTES = MAX_FILE_BYTES
-"""Of one message, of one result, and of all that one request shows the model."""
-MAX_FILES = 20
-"""In one message, or one result."""
-MAX_NAME_CHARACTERS = 200
 TOO_LARGE = f"is larger than the limit of {MAX_FILE_BYTES // 10**6} MB. Scale it down, or split it."
 
 EXTENSIONS = {
@@ -56,15 +49,6 @@ _SIGNATURES = {
         "application/pdf": rb".*?%PDF-\d",
     }.items()
 }
-
-
-class FileRef(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True):
-    """Stands for a file in history, JSON and the audit trail. `id` is good in one conversation only."""
-
-    id: Annotated[str, StringConstraints(pattern=r"^file_[a-z2-7]{32}$")]
-    name: Annotated[str, StringConstraints(max_length=MAX_NAME_CHARACTERS)]
-    media_type: Annotated[str, StringConstraints(max_length=100)]
-    size: Annotated[int, Field(ge=1, le=MAX_FILE_BYTES)]
 
 
 class File:
@@ -151,15 +135,6 @@ def references(files: Sequence[File]) -> tuple[FileRef, ...]:
             raise InvalidMessage(f"The message has at least {too_much}. Send them in several messages.")
         refs[file.ref] = None
     return tuple(refs)
-
-
-def excess(refs: Sequence[FileRef]) -> str | None:
-    """Why these files cannot go together."""
-    if len(refs) > MAX_FILES:
-        return f"{len(refs):,} files, and the limit is {MAX_FILES}"
-    if (size := sum(ref.size for ref in refs)) > MAX_TOTAL_BYTES:
-        return f"{size:,} bytes of files, and the limit is {MAX_TOTAL_BYTES:,}"
-    return None
 
 
 def _as_bytes(given: object) -> bytes:

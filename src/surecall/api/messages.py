@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from surecall.api.files import FileRef, excess
+from surecall.api.file_refs import FileRef, excess
 from surecall.api.mode import Mode
 from surecall.base import Input, Json, Record
 

@@ -13,7 +13,8 @@ import typer
 
 from surecall.api.errors import ConfigurationError, InvalidMessage
 from surecall.cli.operator_options import AnyTenantOption, TenantOption, counted, say, with_records
-from surecall.cli.output import JsonOption, inert, print_json
+from surecall.cli.output import JsonOption, print_json
+from surecall.printable import inert
 
 if TYPE_CHECKING:
     from surecall.admin.erasure import Erasure

@@ -18,7 +18,8 @@ from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Principal, Turn
 from surecall.api.mode import Mode
 from surecall.base import describe
 from surecall.cli.operator_options import require_database
-from surecall.cli.output import JsonOption, as_json, inert, one_line, print_json
+from surecall.cli.output import JsonOption, as_json, print_json
+from surecall.printable import inert, one_line
 
 if TYPE_CHECKING:
     from surecall.client import Chat

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from surecall.cli.app_loader import APP_OR_PROJECTS, app_named_here, load_app
-from surecall.cli.output import JsonOption, inert, print_json
+from surecall.cli.output import JsonOption, print_json
+from surecall.printable import inert
 
 if TYPE_CHECKING:
     from surecall.lint import Finding

@@ -11,7 +11,7 @@ import typer
 
 from surecall.api.errors import ConfigurationError
 from surecall.base import Json
-from surecall.cli.output import inert
+from surecall.printable import inert
 
 if TYPE_CHECKING:
     from surecall.client.records import Records

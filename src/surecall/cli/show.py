@@ -21,7 +21,7 @@ from surecall.cli.output import JsonOption, print_json
 
 if TYPE_CHECKING:
     from surecall.admin.timeline import CallRecord, Entry, ResponseRecord, Transcript, TurnRecord
-    from surecall.api.files import FileRef
+    from surecall.api.file_refs import FileRef
     from surecall.client.records import Records
     from surecall.quality.feedback import Labels
     from surecall.store.lookup import Match

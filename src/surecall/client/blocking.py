@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from surecall.api.messages import Address, Principal
 from surecall.client import bridge
+from surecall.client.addresses import address_for
 from surecall.client.bridge import Bridge, Twin, blocking, iterating
 from surecall.client.chat import Chat
-from surecall.client.connection import Client, address_for, connect
+from surecall.client.client import Client, connect
 from surecall.settings import Settings
 
 if TYPE_CHECKING:

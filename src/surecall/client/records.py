@@ -27,7 +27,8 @@ from surecall.api.errors import (
 from surecall.api.files import File
 from surecall.api.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Name, Principal
 from surecall.base import Json, JsonObject, describe
-from surecall.client.connection import checked_address, connect
+from surecall.client.addresses import checked_address
+from surecall.client.connection import connect_temporal
 from surecall.client.event_poller import Follower
 from surecall.quality.feedback import Feedback, Labels, add_feedback
 from surecall.quality.figures import Report
@@ -299,7 +300,7 @@ class Records:
 
     async def _eraser(self, dry_run: bool) -> Eraser:
         database = await self._database()
-        self._temporal = self._temporal or (await connect(self._settings)).temporal
+        self._temporal = self._temporal or await connect_temporal(self._settings)
         return Eraser(database, self._temporal, dry_run=dry_run)
 
     async def _database(self) -> Database:

@@ -2,9 +2,9 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from surecall.cli.output import inert
 from surecall.evals import wording
 from surecall.evals.results import CaseResult, Report
+from surecall.printable import inert
 
 
 def as_junit(report: Report) -> str:

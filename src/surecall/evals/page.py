@@ -5,9 +5,9 @@ import json
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from surecall.base import Json
-from surecall.cli.output import inert
 from surecall.evals import wording
 from surecall.evals.results import STAGES, Report
+from surecall.printable import inert
 
 _WORST_FIRST = ("error", "failed", "flaky", "passed", "skipped")
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from surecall.cli.output import inert, one_line
 from surecall.evals import wording
 from surecall.evals.results import STAGES, Report
+from surecall.printable import inert, one_line
 
 _IDS_LISTED = 5
 

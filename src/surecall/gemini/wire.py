@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from surecall.api.files import FileRef
+from surecall.api.file_refs import FileRef
 from surecall.base import JsonObject
 from surecall.rules import endings, visible_files
 

@@ -5,12 +5,14 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from surecall.mcp import pins
-from surecall.mcp.server import Declarations, McpServer
+from surecall.mcp.endpoint import Declarations
+from surecall.mcp.server import McpServer
 from surecall.tools.agent import Agent
 
 
 def servers_of(agents: Sequence[Agent]) -> list[McpServer]:
-    return list(dict.fromkeys(server for agent in agents for server in agent.mcp_servers))
+    named = dict.fromkeys(server for agent in agents for server in agent.mcp_servers)
+    return [server for server in named if isinstance(server, McpServer)]
 
 
 @asynccontextmanager

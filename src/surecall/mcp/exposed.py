@@ -4,22 +4,25 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from surecall.api.context import Context
 from surecall.api.errors import DefinitionError, InvalidArguments, NotApplied, Rejected
 from surecall.api.messages import Principal
 from surecall.base import JsonObject
+from surecall.mcp.endpoint import Endpoint
 from surecall.mcp.errors import Changed, NotSent, Reported
 from surecall.mcp.narrowing import narrowed
-from surecall.mcp.server import McpServer
 from surecall.rules.result import Effect
 from surecall.tools import sources
 from surecall.tools.arguments import Schema
 from surecall.tools.binding import require_positional
 from surecall.tools.forms import canonical, dumps
 from surecall.tools.invocation import invoke
-from surecall.tools.options import Options, check_options, timeout_of
+from surecall.tools.options import McpOptions, Options, check_options, timeout_of
+
+if TYPE_CHECKING:
+    from surecall.mcp.link import Link
 
 KEY_META = "surecall/idempotency-key"
 PRINCIPAL_META = "surecall/principal"
@@ -29,22 +32,17 @@ MAX_DECLARATION_BYTES = 100_000
 _LISTED = 60
 
 
-class McpOptions(Options, total=False):
-    name: str | None
-    description: str | None
-    fixed: Mapping[str, Any] | None
-    narrow: Mapping[str, JsonObject] | None
-    key_argument: str | None
-    refused: Callable[[str], bool] | None
-
-
 class Exposed:
     """Checks at import all that can be checked before the server has been asked."""
 
-    def __init__(self, server: McpServer, tool: str, effect: Effect, options: McpOptions) -> None:
+    def __init__(
+        self, server: Endpoint, link: Callable[[], "Link"], tool: str, effect: Effect, options: McpOptions
+    ) -> None:
         rest: dict[str, Any] = dict(options)
         self.server = server
+        self._link = link
         self.tool = tool
+        self.identity = (server.name, tool)
         self.effect = effect
         self.name: str = rest.pop("name", None) or _acceptable(tool)
         self.description: str | None = rest.pop("description", None)
@@ -123,7 +121,7 @@ class Exposed:
             ) from None
 
     async def _prepare(self, ctx: Context, args: JsonObject) -> JsonObject:
-        link = self.server.link
+        link = self._link()
         # Nobody should be asked to approve what would be refused. The commit looks again in any case.
         if link.has_seen_change(self.tool, self._declared):
             try:
@@ -149,7 +147,7 @@ class Exposed:
         if self._key_argument:
             arguments = arguments | {self._key_argument: ctx.idempotency_key}
         try:
-            return await self.server.link.call(
+            return await self._link().call(
                 self.tool,
                 arguments,
                 patience=self._patience,

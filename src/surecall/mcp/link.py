@@ -18,8 +18,8 @@ from pydantic import ValidationError
 
 from surecall.base import JsonObject
 from surecall.mcp import results
+from surecall.mcp.endpoint import Declarations, Endpoint
 from surecall.mcp.errors import Changed, McpError, NotSent, Reported
-from surecall.mcp.server import Declarations, McpServer
 from surecall.mcp.transports import Aborted, Transport
 
 logger = logging.getLogger("surecall.mcp")
@@ -112,7 +112,7 @@ async def _listing(client: Client) -> Declarations:
 
 
 class Link:
-    def __init__(self, server: McpServer) -> None:
+    def __init__(self, server: Endpoint) -> None:
         self._server = server
         self._transport = Transport(server)
         self._current: _Connection | None = None

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from surecall.api.errors import ConfigurationError
-from surecall.mcp.server import Declarations
+from surecall.mcp.endpoint import Declarations
 from surecall.tools import recorded
 
 

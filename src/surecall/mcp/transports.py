@@ -15,8 +15,8 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from surecall.mcp import lines
+from surecall.mcp.endpoint import Endpoint
 from surecall.mcp.errors import McpError
-from surecall.mcp.server import McpServer
 from surecall.redaction.scrub import REDACTED, scrub_text
 from surecall.tools.invocation import invoke
 
@@ -33,7 +33,7 @@ _LONGEST_LINE = 10_000
 class Transport:
     """Opens connections to one server, and knows what may be said of their failures."""
 
-    def __init__(self, server: McpServer) -> None:
+    def __init__(self, server: Endpoint) -> None:
         self._server = server
         self._secrets: deque[set[str]] = deque(maxlen=2)  # A call can outlast the token it was sent with.
         self._last_words: deque[str] = deque(maxlen=3)

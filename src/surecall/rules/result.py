@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from surecall.api.errors import HandOff, InvalidArguments, Rejected
-from surecall.api.files import FileRef
+from surecall.api.file_refs import FileRef
 from surecall.base import Json, JsonObject, Record
 from surecall.redaction.scrub import scrub_text
 

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from surecall.api.files import MAX_FILES, MAX_TOTAL_BYTES, FileRef
+from surecall.api.file_refs import MAX_FILES, MAX_TOTAL_BYTES, FileRef
 from surecall.base import JsonObject
 
 Contents = Sequence[JsonObject]

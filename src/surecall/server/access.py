@@ -11,7 +11,7 @@ from fastapi.security import HTTPBearer
 from surecall.api.errors import UnknownAgent
 from surecall.api.messages import Address, Name, Principal
 from surecall.client import Chat
-from surecall.client.connection import checked_address
+from surecall.client.addresses import checked_address
 from surecall.server.problems import Problem, no_conversation
 from surecall.server.service import Service
 from surecall.server.tokens import Verifier, unauthenticated

@@ -21,7 +21,8 @@ from pydantic import (
 )
 
 from surecall.api.errors import InvalidMessage
-from surecall.api.files import MAX_FILE_BYTES, MAX_FILES, TOO_LARGE
+from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES
+from surecall.api.files import TOO_LARGE
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Name
 from surecall.base import Json
 from surecall.client.records import MAX_REASON_CHARACTERS

@@ -13,7 +13,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from surecall.api.errors import FileQuotaExceeded, MessageConflict, UnknownConversation, WrongUser
-from surecall.api.files import File, FileRef
+from surecall.api.file_refs import FileRef
+from surecall.api.files import File
 from surecall.api.messages import Address, Message
 from surecall.rules import idempotency
 from surecall.store import transcript

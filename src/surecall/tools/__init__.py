@@ -1,6 +1,5 @@
 """Declaring tools, validating their arguments and shaping their results."""
 
-from surecall.mcp import McpError, McpServer
 from surecall.tools.agent import READ_MORE, Agent
 from surecall.tools.arguments import Arguments
 from surecall.tools.binding import anyone
@@ -16,8 +15,6 @@ __all__ = [
     "Arguments",
     "Hidden",
     "Masked",
-    "McpError",
-    "McpServer",
     "Plain",
     "Plan",
     "Range",

@@ -13,8 +13,6 @@ from surecall.api.errors import DefinitionError
 from surecall.api.messages import Name, Principal
 from surecall.api.mode import Mode
 from surecall.base import JsonObject
-from surecall.mcp import McpServer
-from surecall.mcp.exposed import Exposed, McpOptions
 from surecall.rules.budget import DEFAULT_TURN_BUDGET, Budget
 from surecall.rules.endings import WRITE_NOTES
 from surecall.rules.progress import Progress
@@ -23,7 +21,16 @@ from surecall.tools import sources
 from surecall.tools.binding import anyone, named_parameters_of, require_positional
 from surecall.tools.callables import name_of
 from surecall.tools.invocation import Function, invoke, label
-from surecall.tools.options import ActionOptions, Options, ReadOptions, WriteOptions, authorizer, several
+from surecall.tools.options import (
+    ActionOptions,
+    McpOptions,
+    Options,
+    ReadOptions,
+    WriteOptions,
+    authorizer,
+    several,
+)
+from surecall.tools.remote import RemoteTool, ToolServer
 from surecall.tools.tool import Tool, names_of
 
 READ_MORE = "read_more"
@@ -95,8 +102,8 @@ class Agent:
         self._origins: list[tuple[object, str]] = []
         self._after: dict[str, tuple[Any, ...]] = {}
         self._declarations: list[JsonObject] | None = None
-        self.mcp_servers: list[McpServer] = []
-        self._awaited: list[Exposed] = []
+        self.mcp_servers: list[ToolServer] = []
+        self._awaited: list[RemoteTool] = []
 
     def _check_settings(self) -> None:
         try:
@@ -177,16 +184,16 @@ class Agent:
         )
 
     def mcp(
-        self, server: McpServer, /, *tools: str, effect: Effect = "action", **options: Unpack[McpOptions]
+        self, server: ToolServer, /, *tools: str, effect: Effect = "action", **options: Unpack[McpOptions]
     ) -> None:
         """Declare these of a server's tools. The user confirms each call, unless `effect` says otherwise."""
-        if not isinstance(server, McpServer) or not tools or not all(isinstance(it, str) for it in tools):
+        if not isinstance(server, ToolServer) or not tools or not all(isinstance(it, str) for it in tools):
             raise DefinitionError(
                 'mcp() takes an McpServer and the tools to expose, as in agent.mcp(server, "get_invoice")'
             )
         for tool in tools:
             with _about(tool):
-                exposed = Exposed(server, tool, effect, options)
+                exposed = server.expose(tool, effect, options)
                 authorizer(exposed.options, self.authorize)
                 self._take(*names_of(exposed.name, effect))
             self._awaited.append(exposed)
@@ -198,7 +205,7 @@ class Agent:
             it = self._awaited[0]
             with _about(it.name):
                 tool = Tool(it.name, it.description, it.effect, it.source(), it.options, self.authorize)
-            self._register(tool, self._awaited.pop(0), it.options)
+            self._register(tool, self._awaited.pop(0).identity, it.options)
 
     def _decorate(self, effect: Effect, target: Any, given: dict[str, Any]) -> Any:
         def register(target: Any) -> Any:
@@ -248,8 +255,7 @@ class Agent:
 
     def origin_of(self, name: str) -> object:
         """What a tool was declared from. It is equal for agents that were given the same thing."""
-        origin = next(origin for origin, declared in self._origins if declared == name)
-        return (origin.server.name, origin.tool) if isinstance(origin, Exposed) else origin
+        return next(origin for origin, declared in self._origins if declared == name)
 
     def _find(self, reference: object) -> list[str]:
         if isinstance(reference, str):

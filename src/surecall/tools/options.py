@@ -1,12 +1,13 @@
 """The options of a tool, and their checks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from difflib import get_close_matches
 from typing import Any, TypedDict
 
 from surecall.api.errors import DefinitionError
+from surecall.base import JsonObject
 from surecall.rules.result import Effect
 from surecall.tools.invocation import Function
 
@@ -91,6 +92,15 @@ class ActionOptions(ReadOptions, _Changing, _Confirmed):
 
 class Options(_Common, _Changing, _Parallel, _Confirmed):
     pass
+
+
+class McpOptions(Options, total=False):
+    name: str | None
+    description: str | None
+    fixed: Mapping[str, Any] | None
+    narrow: Mapping[str, JsonObject] | None
+    key_argument: str | None
+    refused: Callable[[str], bool] | None
 
 
 _FITTING = {

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surecall import File, FileRef
-from surecall.api.files import MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES, excess
+from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES, excess
 from surecall.devserver.standin import StandInRequest, rules
 from surecall.devserver.standin.signatures import Signatures
 from surecall.gemini import wire

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from surecall import File, Mode, Principal
 from surecall.api.errors import ConversationBusy, InvalidMessage, MessageConflict, StillWorking, UnknownAgent
-from surecall.api.files import MAX_FILE_BYTES
+from surecall.api.file_refs import MAX_FILE_BYTES
 from surecall.api.messages import Address
 from surecall.client.chat import compose
 from surecall.server.inputs import NewFile

@@ -10,7 +10,7 @@ from temporalio.client import WorkflowUpdateFailedError
 from surecall import File, connect
 from surecall.activities.model import attachments
 from surecall.api.errors import InvalidMessage, LedgerError, MessageConflict, UnknownConversation, WrongUser
-from surecall.api.files import MAX_FILE_BYTES
+from surecall.api.file_refs import MAX_FILE_BYTES
 from surecall.api.messages import Message
 from surecall.client.records import Records
 from surecall.evals.documents import EvalError

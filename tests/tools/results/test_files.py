@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from surecall import Agent, DefinitionError, File, Hidden, Masked
-from surecall.api.files import MAX_FILE_BYTES, MAX_FILES
+from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES
 from surecall.tools.results import Shaper
 from surecall.tools.results.plain import encode
 from tests.activities.files.depot import CONTRACT, PHOTO, SECRET, Parcel

@@ -5,7 +5,6 @@ import logging
 from datetime import timedelta
 
 from surecall.activities.calls import recover
-from surecall.activities.model import judge
 from surecall.activities.runtime import Runtime
 from surecall.api.errors import DatabaseUnavailable
 from surecall.rules.ledger import State
@@ -19,9 +18,7 @@ _IN_ONE_SWEEP = 500
 _LONGEST_PAUSE = timedelta(hours=1)
 
 
-async def sweep(runtime: Runtime, _: None = None) -> dict[str, int]:
-    if runtime.settings.judge_share:
-        runtime.in_background(judge.judge_some(runtime))  # No write must wait for a verdict.
+async def sweep(runtime: Runtime) -> dict[str, int]:
     runtime.in_background(_expire_uploads(runtime))
     LANE.set("recover")
     keys = await runtime.database.read(ledger.due, list(runtime.agents), _IN_ONE_SWEEP)

@@ -10,7 +10,7 @@ from importlib import import_module
 from threading import Thread
 from typing import Self
 
-from surecall.cli.output import inert
+from surecall.printable import inert
 
 
 class Keyboard:

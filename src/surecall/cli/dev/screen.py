@@ -8,7 +8,8 @@ from rich.text import Text
 
 from surecall.api.messages import Confirmation, Turn
 from surecall.cli.chat import is_fault
-from surecall.cli.output import as_json, inert, one_line
+from surecall.cli.output import as_json
+from surecall.printable import inert, one_line
 
 _CLIPPED_CHARACTERS = 200
 

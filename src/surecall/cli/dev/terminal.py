@@ -12,7 +12,8 @@ from typing import Any
 from urllib.parse import quote
 
 from surecall.api.errors import ConfirmationRefused, InvalidMessage, StillWorking, SurecallError
-from surecall.api.files import File, excess, references
+from surecall.api.file_refs import excess
+from surecall.api.files import File, references
 from surecall.api.messages import Confirmation, Principal
 from surecall.cli.dev.keyboard import Keyboard
 from surecall.cli.dev.screen import Happening, Screen

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from surecall.cli.output import inert
+from surecall.printable import inert
 
 commands = typer.Typer()
 

@@ -7,7 +7,8 @@ from ag_ui.core import TextPart, UserMessage
 from pydantic import ValidationError
 
 from surecall.api.errors import InvalidMessage
-from surecall.api.files import MAX_FILES, File, FileRef
+from surecall.api.file_refs import MAX_FILES, FileRef
+from surecall.api.files import File
 from surecall.base import Json, JsonObject, describe
 from surecall.server.inputs import NewFile
 

@@ -1,6 +1,7 @@
 """Finding the files in what is left of a result once it has been cut."""
 
-from surecall.api.files import File, excess
+from surecall.api.file_refs import excess
+from surecall.api.files import File
 from surecall.base import Json, JsonObject
 
 # Gemini takes these in a message, and not in a function response.

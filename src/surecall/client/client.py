@@ -1,0 +1,49 @@
+"""The async client."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from temporalio.client import Client as TemporalClient
+
+from surecall.api.messages import Principal
+from surecall.client.addresses import address_for
+from surecall.client.chat import Chat
+from surecall.client.codec import data_converter
+from surecall.client.connection import connect_temporal
+from surecall.settings import Settings
+
+if TYPE_CHECKING:
+    from surecall.client.records import Records
+
+
+class Client:
+    """Wraps a Temporal client that `connect` made, or one of your own."""
+
+    def __init__(self, temporal: TemporalClient, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+        config = temporal.config()
+        config["data_converter"] = data_converter(config["data_converter"], self.settings.keyring())
+        self.temporal = TemporalClient(**config)
+
+    def conversation(self, agent: str, conversation_id: str, *, principal: Principal) -> Chat:
+        """A handle. Nothing is started or read until it is used."""
+        address = address_for(principal, agent, conversation_id)
+        return Chat(self.temporal, self.settings, address, principal, lambda: self.records)
+
+    @cached_property
+    def records(self) -> "Records":
+        """Transcripts, ledger, audit and erasure. Only this and events need the database."""
+        from surecall.client.records import Records
+
+        return Records(self.settings, self.temporal)
+
+    async def aclose(self) -> None:
+        """Close the database connections that `records` has opened, if any."""
+        if "records" in vars(self):
+            await self.records.aclose()
+
+
+async def connect(settings: Settings | None = None, **options: Any) -> Client:
+    """Connect as Temporal's `TEMPORAL_*` variables and profiles say. `options` go to its `Client.connect`."""
+    settings = settings or Settings()
+    return Client(await connect_temporal(settings, **options), settings)
