@@ -55,12 +55,12 @@ async def test_an_erased_conversation_is_gone_and_its_writes_cannot_repeat(surec
     writes = [call("add_note", order_id="A", note=PLANTED), call("send_voucher", order_id="B", words=PLANTED)]
     async with surecall.worker(bank.agent()):
         chat, kept = surecall.chat("support", name), surecall.chat("support")
+        card, _ = await refund(surecall, chat)
         surecall.gemini.script(
             call("get_profile", order_id="A", hint=PLANTED), writes, f"Done, {PLANTED}.", "Hi."
         )
         first = await chat.send(f"Note {PLANTED}", message_id="m1")
         await kept.send("nougat")
-        card, _ = await refund(surecall, chat)
         before = everything_in(surecall.database)
         assert (await records.erase_conversation("support", name, tenant="acme", dry_run=True)).runs == 1
         assert everything_in(surecall.database) == before

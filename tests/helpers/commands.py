@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -44,6 +45,8 @@ class Running(Child):
         self.log = cwd / f"output-{time.monotonic_ns()}.txt"
         self._read = 0
         options = {"stdin": subprocess.PIPE, "cwd": cwd, "env": os.environ | (env or {})} | options
+        if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # Under nohup, children would ignore it too.
+            signal.signal(signal.SIGHUP, lambda *_: None)
         super().__init__([*program, *map(str, arguments)], log=self.log, **options)
 
     @property

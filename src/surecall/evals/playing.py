@@ -42,6 +42,7 @@ class CaseRun:
         self._entry, self._client, self._chat, self._take = entry, client, chat, take
         self._replies: list[Reply] = []
         self._has_open_card = False
+        self._summaries: list[str] = []
 
     async def run(self, *, replaying: bool) -> Run:
         began, error = time.monotonic(), None
@@ -81,6 +82,7 @@ class CaseRun:
             raise EvalError("A `notify` would wait for the open card to expire. Decide the card first.")
         turn, exchange = await self._send(expected, message_id), self.exchange
         confirmed, number = [], 0
+        self._summaries = [card.summary for card in turn.confirmations]
         while turn.confirmations and (decision := expected.decision(number)):
             card, number = turn.confirmations[0].id, number + 1
             confirmed += [card] if decision == "confirm" else []
@@ -90,6 +92,7 @@ class CaseRun:
                 if refused.turn is None or any(it.id == card for it in refused.turn.confirmations):
                     raise
                 turn = refused.turn
+            self._summaries += [card.summary for card in turn.confirmations]
         self._replies += exchange.replies
         self._has_open_card = bool(turn.confirmations)
         if failed := exchange.stale or exchange.outage:
@@ -152,5 +155,8 @@ class CaseRun:
         request = self.exchange.last_request
         if request is None or not turn.text:
             return []
-        flags = check_answer(turn.text, request.contents, turn.writes, request.instructions)
+        flags = turn.flags
+        if turn.confirmations:  # The worker checks these words before there are cards to hold them against.
+            support = "\n".join([request.instructions, *self._summaries])
+            flags = check_answer(turn.text, request.contents, turn.writes, support)
         return [_FLAGS[flag.kind].format(flag.text) for flag in flags]

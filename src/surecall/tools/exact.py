@@ -11,7 +11,6 @@ from typing import Any
 
 from pydantic import (
     BaseModel,
-    PydanticUserError,
     RootModel,
     Secret,
     SecretBytes,
@@ -49,7 +48,9 @@ class ResultType:
     @cached_property
     def schema(self) -> Json:
         """For an operator's receipt, which has the field names that the tool's own receipts show."""
-        with suppress(PydanticUserError):
+        # A type's own schema code can raise anything, as pydantic does for a "$ref" in a default. The worker
+        # checks the receipt again, so a missing schema must not hold up the write.
+        with suppress(Exception):
             return self._adapter and self._adapter.json_schema(by_alias=False)
         return None
 

@@ -49,7 +49,7 @@ async def test_agentarea_320_a_model_error_does_not_make_a_workflow_retry_pay_ag
         retry_policy=RetryPolicy(),
     )
     _, card = await payments.card(order, chat=chat)
-    payments.surecall.gemini.script(faults.http(400))
+    payments.surecall.gemini.script(faults.http(400), faults.http(400))  # With signatures, and without.
     turn = await chat.confirm(card.id)
     assert (turn.status, states(turn), provider.paid[order]) == ("stopped", ["succeeded"], [5])
     assert "Done: Refund 5." in turn.text
