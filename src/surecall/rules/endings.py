@@ -12,12 +12,10 @@ WRITE_NOTES = {
     "failed": "Not done: {summary}.",
     "undone": "Undone: {summary}.",
     "unknown": "Not known yet whether this went through, so please do not repeat it: {summary}.",
-}
-NOTHING_NOTES = {
+    # These two answer a false claim.
     "nothing": "Nothing was changed just now.",
     "nothing_else": "Nothing else was changed just now.",
 }
-"""These answer a false claim. `write_notes` can reword them too."""
 CLARIFICATION = "I could not work out the details I need. Could you state them again?"
 
 # A model may repeat to the user whatever Surecall puts into the transcript, so none of it may mislead.
@@ -95,7 +93,7 @@ def correction(outcomes: Sequence[tuple[str, str]], notes: Mapping[str, str]) ->
     if any(state != "succeeded" for state, _ in outcomes):
         return lines(outcomes, notes)
     rest = "nothing_else" if outcomes else "nothing"
-    return [*lines(outcomes, notes), notes.get(rest, NOTHING_NOTES[rest])]
+    return [*lines(outcomes, notes), notes[rest]]
 
 
 def facts_for_model(outcomes: Sequence[tuple[str, str]]) -> str:

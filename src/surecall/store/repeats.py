@@ -115,6 +115,16 @@ def _later_than(done: Entry) -> sa.Select[*tuple[Any, ...]]:
     )
 
 
+def unresolved_before(tx: Tx, call: Call) -> Entry | None:
+    """A write that may have landed, of which the call may be a rewording. Locks catch all other repeats."""
+    proposal = call.proposal
+    if not proposal.is_known_by_arguments_alone:
+        return None
+    of_tool = ledger.select().where(_c.conversation == call.conversation, _c.tool == proposal.tool)
+    entries = (entry_of(tx, row) for row in tx.execute(of_tool.where(_c.state.in_(UNRESOLVED))).all())
+    return next((it for it in entries if it.request and proposal.may_repeat(it.request.proposal)), None)
+
+
 def is_on_another_card(tx: Tx, call: Call, plan: StoredPlan) -> bool:
     """Two calls of one response can differ in their words and come to the same plan."""
     tx.execute(_STEP.with_for_update(), call.place).all()  # Their cards are made one after the other.

@@ -107,6 +107,18 @@ class Proposal(Record):
         return None in (self.resource, other.resource) or self.resource == other.resource
 
     @property
+    def is_known_by_arguments_alone(self) -> bool:
+        """With no resource and no business key, a reworded repeat looks like any other call of its tool."""
+        return self.resource is None and self.shared_intent is None
+
+    def may_repeat(self, earlier: "Proposal") -> bool:
+        """Whether this can be a "try again" for a write of an earlier turn in the same conversation."""
+        is_alike = self.lock == earlier.lock or (
+            self.tool == earlier.tool and self.is_known_by_arguments_alone
+        )
+        return is_alike and self.message_id != earlier.message_id
+
+    @property
     def fingerprint(self) -> str:
         return f"{self.tool}:{self.digest[:16]}"
 

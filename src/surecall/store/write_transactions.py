@@ -78,6 +78,8 @@ def claim(
             # The write that this one replaces was declared failed, and has landed since.
             raise Refused(standard_results.CARD_CLOSED[CardState.STALE], CardState.STALE)
         _refuse_if_unaware(tx, call)
+        if open_write := repeats.unresolved_before(tx, call):
+            raise Refused(standard_results.RESOURCE_BLOCKED, detail={"blocked_by": open_write.key})
     if approval := request.approval:
         # A late signal beats an expired timer, so the workflow's word on time is not enough.
         if entry.claimed_at > approval.expires_at:
@@ -177,10 +179,5 @@ def _refuse_if_unaware(tx: Tx, call: Call) -> None:
     for news in notices.untold(tx, call.conversation).values():
         entry = ledger.peek(tx, news.key)
         earlier = entry and entry.request and entry.request.proposal
-        if (
-            news.state == State.SUCCEEDED
-            and earlier
-            and earlier.lock == call.proposal.lock
-            and earlier.message_id != call.proposal.message_id
-        ):
+        if news.state == State.SUCCEEDED and earlier and call.proposal.may_repeat(earlier):
             raise Refused(standard_results.already_done(news.summary), detail={"done_by": news.key})

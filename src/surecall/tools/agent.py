@@ -122,10 +122,11 @@ class Agent:
             if not isinstance(value, kind) or (isinstance(value, str) and not value.strip()):
                 raise DefinitionError(f"agent {self.name}: {setting} is {value!r}; pass {example}")
         for state, note in self.write_notes.items():
-            if state not in WRITE_NOTES or not isinstance(note, str) or "{summary}" not in note:
+            needed = "{summary}" if "{summary}" in WRITE_NOTES.get(state, "") else ""
+            if state not in WRITE_NOTES or not isinstance(note, str) or not note or needed not in note:
                 raise DefinitionError(
-                    f"agent {self.name}: write_notes[{state!r}] is {note!r}; give a sentence with "
-                    f"{{summary}} in it for any of: {', '.join(WRITE_NOTES)}"
+                    f"agent {self.name}: write_notes[{state!r}] is {note!r}; give a sentence for any of: "
+                    f"{', '.join(WRITE_NOTES)}. All but the last two must have {{summary}} in them"
                 )
         if not isinstance(self.instructions, str):
             require_positional(self.instructions, f"agent {self.name}: instructions", "principal")

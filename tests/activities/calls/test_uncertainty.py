@@ -139,6 +139,19 @@ async def test_without_a_resource_the_tool_and_its_arguments_are_blocked(payment
     assert (told, provider.paid[order]) == ([["OUTCOME_UNKNOWN"], ["RESOURCE_BLOCKED"], ["OK"]], [5, 6])
 
 
+@pytest.mark.parametrize("landed", [False, True])
+async def test_without_a_resource_a_reworded_try_again_waits_for_the_verdict(
+    payments, provider, order, landed
+):
+    chat, reworded = payments.chat(), call("pay_anywhere", order=order, amount=6)
+    key = await payments.left_unknown(order, "pay_anywhere", chat, amount=5)
+    assert ((await payments.ask(reworded, chat=chat))[1], provider.paid[order]) == (["RESOURCE_BLOCKED"], [5])
+    assert (await payments.ask(call("pay", order=f"{order}2"), chat=chat))[1] == ["OK"]
+
+    await payments.resolve(key, succeeded=landed)
+    assert (await payments.ask(reworded, chat=chat))[1] == ["OK"]
+
+
 @pytest.mark.parametrize(
     ("payment", "finding", "outcome", "state"),
     [

@@ -11,7 +11,7 @@ from tests.activities.model.scripted_bank import bank
 from tests.activities.model.scripted_conversation import change, look
 from tests.helpers.waiting import until
 
-GERMAN = {"failed": "Nicht erledigt: {summary}."}
+GERMAN = {"failed": "Nicht erledigt: {summary}.", "nothing": "Es wurde nichts geändert."}
 AGENTS = [
     bank.agent(),
     bank.agent("german", write_notes=GERMAN),
@@ -39,6 +39,11 @@ async def test_a_declined_card_gets_a_line_in_any_language(conversation):
     conversation.open("german")
     turn = await decide(conversation, refund(), UNCHECKED)
     assert (turn.text, bank.paid) == (f"{UNCHECKED}\nNicht erledigt: Refund 15 for A.", [])
+
+
+async def test_the_line_for_a_false_claim_can_be_translated(conversation):
+    conversation.open("german")
+    assert (await conversation.say(CLAIM, CLAIM)).text == GERMAN["nothing"]
 
 
 async def test_an_expired_card_gets_a_line(conversation):
