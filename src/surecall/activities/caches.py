@@ -1,8 +1,9 @@
 """What a worker remembers in order to read less from the database. Forgetting any of it is harmless."""
 
-from collections import OrderedDict
+import threading
 from dataclasses import dataclass, replace
 
+from cachetools import FIFOCache, LRUCache
 from temporalio import activity
 
 from surecall.store.calls import Call
@@ -14,23 +15,26 @@ _CACHED_TRANSCRIPTS = 1_000
 _CACHED_STEPS = 256
 
 
+def _weight(transcript: Transcript) -> int:
+    """The floor bounds how many are kept. The cache would refuse one above the ceiling."""
+    floor = _CACHED_TRANSCRIPT_BYTES // _CACHED_TRANSCRIPTS
+    return min(max(transcript.size, floor), _CACHED_TRANSCRIPT_BYTES)
+
+
 class Transcripts:
     """The most recently used transcripts, so that a model call reads only the steps it has not seen."""
 
     def __init__(self) -> None:
-        self._known: OrderedDict[str, Transcript] = OrderedDict()
-        self._size = 0
+        self._known: LRUCache[str, Transcript] = LRUCache(_CACHED_TRANSCRIPT_BYTES, _weight)
+        self._lock = threading.Lock()  # The database's threads read it too.
 
     def get(self, conversation: str) -> Transcript | None:
-        return self._known.get(conversation)
+        with self._lock:
+            return self._known.get(conversation)
 
     def put(self, conversation: str, transcript: Transcript) -> None:
-        if replaced := self._known.pop(conversation, None):
-            self._size -= replaced.size
-        self._known[conversation] = transcript
-        self._size += transcript.size
-        while self._size > _CACHED_TRANSCRIPT_BYTES or len(self._known) > _CACHED_TRANSCRIPTS:
-            self._size -= self._known.popitem(last=False)[1].size
+        with self._lock:
+            self._known[conversation] = transcript
 
 
 @dataclass
@@ -43,17 +47,16 @@ class Fresh:
 class FreshCalls:
     """The calls of the step that this worker has just stored, with their answers as it stores those.
 
+    They save four SQL statements in a round with one call, which is a seventh of a turn with one read.
     Only an activity's first attempt in the same workflow run may use them. After a retry, a reset or a
     continue-as-new, somebody else may have got further, and only the database knows.
     """
 
     def __init__(self) -> None:
-        self._by_run: dict[str | None, Fresh] = {}
+        self._by_run: FIFOCache[str | None, Fresh] = FIFOCache(_CACHED_STEPS)
 
     def put(self, fresh: Fresh) -> None:
         self._by_run[activity.info().workflow_run_id] = fresh
-        if len(self._by_run) > _CACHED_STEPS:
-            del self._by_run[next(iter(self._by_run))]
 
     def take(self) -> Fresh | None:
         info = activity.info()
