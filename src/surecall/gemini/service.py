@@ -44,16 +44,16 @@ class _Config(types.GenerateContentConfig):
     """Made afresh for each call, from values that nothing changes."""
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
-        """The SDK deep-copies its config on every call, and that would include the transcript."""
+        """The SDK deep-copies its config, which on a caller's client holds the whole transcript."""
         return self.model_copy()
-
-    def __contains__(self, name: object) -> bool:
-        """The SDK asks this for each field, and without it Python walks all fields to the same answer."""
-        return False
 
 
 class _Http(httpx2.AsyncClient):
-    """Sends the body as pydantic serialised it. The SDK's `json.dumps` takes ten times as long."""
+    """Sends the body as pydantic serialised it.
+
+    This leans on how the SDK uses its HTTP client, because long conversations need it: the SDK's own
+    `extra_body` takes four times the CPU for a request of 200 turns, and ten times for one of 2,000.
+    """
 
     def build_request(self, *args: Any, **options: Any) -> httpx2.Request:
         encoded = _BODY.get()
