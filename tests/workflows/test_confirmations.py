@@ -3,6 +3,7 @@ import threading
 from datetime import timedelta
 
 import pytest
+from temporalio.api.sdk.v1 import WorkflowMetadata
 
 from surecall import ConfirmationRefused
 from surecall.errors import InvalidMessage
@@ -35,6 +36,30 @@ async def test_declining_pays_nothing_and_tells_the_model(surecall, bank):
         [],
     )
     assert codes(surecall.gemini.requests[-1]) == ["DECLINED"]
+
+
+async def test_the_temporal_ui_shows_a_cards_warnings_while_it_is_open(surecall, bank):
+    surecall.gemini.script(REFUND_A, "Refunded.", REFUND_A, "Left as it is.")
+    chat = surecall.chat("support")
+    handle = surecall.client.temporal.get_workflow_handle(chat.workflow_id)
+
+    async def details():
+        metadata = await handle.query("__temporal_workflow_metadata", result_type=WorkflowMetadata)
+        return metadata.current_details
+
+    await chat.confirm((await chat.send("Refund A")).confirmations[0].id)
+    (card,) = (await chat.send("Refund A again")).confirmations
+    assert (await details()).strip().splitlines() == [
+        "- Waiting for confirmation: `Refund 15 for A?`",
+        f"  - Warning: `{card.warnings[0]}`",
+    ]
+    await chat.decline(card.id)
+    assert await details() == ""
+    events = (await handle.fetch_history()).events
+    summaries = [
+        it.user_metadata.summary.data for it in events if it.HasField("timer_started_event_attributes")
+    ]
+    assert [b"with a warning" in it for it in summaries if b"Wait for" in it] == [False, True]
 
 
 async def test_a_card_expires_by_its_timer(surecall):

@@ -178,13 +178,16 @@ class Conversation(Handlers):
             """Callers who ask again add to history without bringing any work."""
             return workflow.info().get_current_history_length() > length and self._history_is_full()
 
+        # Current details are no command, so history stays as it is. A subclass may have set its own.
+        shown = f"\n\n{ui_summaries.of_cards(calls.cards)}"
+        workflow.set_current_details(workflow.get_current_details() + shown)
         with suppress(TimeoutError):
             await workflow.wait_condition(
                 lambda: bool(pending.halt or inbox.next_for_cards()) or has_filled_up(),
                 timeout=max(soonest.expires_at - workflow.now(), timedelta(milliseconds=1)),
-                timeout_summary=f"Wait for {ui_summaries.quoted(str(inbox.owner))} to confirm "
-                + ui_summaries.quoted(soonest.summary, 100),
+                timeout_summary=ui_summaries.of_wait(str(inbox.owner), soonest),
             )
+        workflow.set_current_details(workflow.get_current_details().replace(shown, ""))
         event = inbox.next_for_cards()
         if pending.halt:
             pending.turn = None

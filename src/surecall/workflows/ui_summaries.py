@@ -1,8 +1,8 @@
-"""What the Temporal UI shows beside each activity and timer. Temporal allows Markdown in these."""
+"""What the Temporal UI shows beside each activity and timer, and as current details. All are Markdown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from surecall.api.messages import Message
+from surecall.api.messages import Confirmation, Message
 from surecall.rules.schedule import PlannedCall
 
 
@@ -15,6 +15,20 @@ def quoted(text: str, limit: int = 64) -> str:
 def of_call(call: PlannedCall, note: str | None = None) -> str:
     what = f"{quoted(call.tool)} {note}" if note else quoted(f"{call.tool} {call.arguments}", 130)
     return f"{what} · call {quoted(call.call_id, 36)}"
+
+
+def of_wait(owner: str, card: Confirmation) -> str:
+    """A summary has no room for the warnings themselves, which are in `of_cards`."""
+    warned = " · with a warning" if card.warnings else ""
+    return f"Wait for {quoted(owner)} to confirm {quoted(card.summary, 100)}{warned}"
+
+
+def of_cards(cards: Sequence[Confirmation]) -> str:
+    lines = []
+    for card in cards:
+        lines.append(f"- Waiting for confirmation: {quoted(card.summary, 100)}")
+        lines += [f"  - Warning: {quoted(warning, 200)}" for warning in card.warnings]
+    return "\n".join(lines)
 
 
 def of_message(message: Message) -> str:
