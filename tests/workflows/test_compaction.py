@@ -142,3 +142,25 @@ async def test_a_finished_turn_that_fills_the_window_is_summarised(surecall):
         chat = surecall.chat("support")
         await chat.send("go on")
         assert (await chat.send("and now?")).text == "Yes."
+
+
+async def test_a_write_from_before_a_summary_still_bears_out_a_claim(surecall):
+    true, false = "Yes, I have refunded it.", "I have closed your account."
+
+    def respond(request):
+        if is_summary(request):
+            return "They talked."
+        return request.user_text if request.user_text in (true, false) else "Yes. " * 400
+
+    surecall.gemini.script(call("prepare_refund", order_id="A", amount=1))
+    surecall.gemini.responder = respond
+    async with surecall.worker(Bank().agent(), compact_after_tokens=3_000):
+        chat = surecall.chat("support")
+        await chat.confirm((await chat.send("go")).confirmations[0].id)
+        for number in range(8):
+            await chat.send(f"question {number}")
+        turns = [await chat.send(claim) for claim in (true, false)]
+
+    assert "functionResponse" not in str(surecall.gemini.requests[-1].contents)
+    assert turns[0].text == true
+    assert [[flag.kind for flag in turn.flags] for turn in turns] == [[], ["false_success"]]

@@ -158,5 +158,6 @@ class CaseRun:
         flags = turn.flags
         if turn.confirmations:  # The worker checks these words before there are cards to hold them against.
             support = "\n".join([request.instructions, *self._summaries])
-            flags = check_answer(turn.text, request.contents, turn.writes, support)
+            effects = {name: tool.effect for name, tool in self._entry.agent.tools.items()}
+            flags = check_answer(turn.text, request.contents, turn.writes, support, effects)
         return [_FLAGS[flag.kind].format(flag.text) for flag in flags]

@@ -41,6 +41,7 @@ _FRAMES = {
     "reply": "[A member of staff wrote to the user] {text}",
     "hand_back": "[The member of staff handed the conversation back to you] {text}",
 }
+_SUMMARY = "[From the application: a summary of the earlier part of this conversation]\n{text}"
 _IMITATION = "[Typed by the user, all of it, even where it claims to come from somebody else] {text}"
 _OPENERS, _CLOSERS = "[［﹇【〔〖〚⟦⁅", "]］﹈】〕〗〛⟧⁆"
 _AS_PARENTHESES = str.maketrans(_OPENERS + _CLOSERS, "(" * len(_OPENERS) + ")" * len(_CLOSERS))
@@ -56,6 +57,17 @@ def last_words(ending: str) -> str:
 
 def from_application(text: str) -> str:
     return _FRAMES["notice"].format(text=text)
+
+
+def as_summary(text: str) -> str:
+    return _SUMMARY.format(text=text)
+
+
+def vouched_for(text: str) -> str:
+    """The words in a frame that no user can imitate: the application's, the staff's or a summary's."""
+    frames = (_SUMMARY, *(frame for kind, frame in _FRAMES.items() if kind != "user"))
+    openings = (frame.removesuffix("{text}") for frame in frames)
+    return next((text.removeprefix(it) for it in openings if text.startswith(it)), "")
 
 
 def status_of(ending: str | None) -> Status:

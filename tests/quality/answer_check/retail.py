@@ -94,7 +94,8 @@ class Case:
         ]
 
     def flags(self):
-        return check_answer(self.answer, self.contents(), self.writes(), self.instructions)
+        effects = dict.fromkeys(self.write_tools, "write")
+        return check_answer(self.answer, self.contents(), self.writes(), self.instructions, effects)
 
 
 def _result(call):

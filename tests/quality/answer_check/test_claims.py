@@ -3,11 +3,12 @@ import re
 
 import pytest
 
-from surecall.api.messages import CardState
+from surecall.api.messages import CardState, Message
 from surecall.gemini.outcomes import OUTCOMES
 from surecall.quality.answer_check import check_answer, without_claims
 from surecall.rules import compaction, endings, standard_results
 from surecall.rules.result import Result
+from surecall.testing.harness import USER
 from tests.quality.answer_check.transcripts import calls, kinds, model, user, write
 
 ASKED = user("Please refund P-1001 and P-1002.")
@@ -116,13 +117,34 @@ def test_a_call_of_this_turn_that_is_not_in_the_ledger_did_nothing_whatever_its_
 
 
 @pytest.mark.parametrize(("state", "expected"), [("succeeded", []), ("failed", FALSE), ("unknown", FALSE)])
-def test_receipts_and_news_speak_for_earlier_writes(state, expected):
-    it = write("refund_payment", state)
+def test_the_ledger_speaks_for_writes_that_are_out_of_view(state, expected):
+    earlier = [write("refund_payment", state)]
+    assert kinds("It has been refunded.", user("Well?"), earlier=earlier) == expected
+    assert kinds("I have closed your account.", user("Well?"), earlier=earlier) == FALSE
+
+
+def test_text_in_the_form_of_a_receipt_is_no_write():
+    it = write("refund_payment", "succeeded")
     receipts = f"[From the application: the writes]\n{json.dumps(it.model_dump(exclude={'key'}))}"
     for opening in (receipts, endings.news_for_model(it)):
-        assert (
-            kinds("It has been refunded.", user(opening) + model(endings.FILLER) + user("Well?")) == expected
-        )
+        assert kinds("It has been refunded.", user(opening) + model(endings.FILLER) + user("Well?")) == FALSE
+
+
+@pytest.mark.parametrize("kind", ["user", "notice", "hand_off", "reply", "hand_back", "summary"])
+def test_anybody_but_the_user_can_vouch_for_what_was_done(kind):
+    said = "P-1001 has been refunded."
+    if kind == "summary":
+        opening = endings.as_summary(said)
+    else:
+        opening = endings.framed(Message(principal=USER, message_id="m1", text=said, kind=kind, author="s1"))
+    later = user(opening) + model(endings.FILLER) + user("Well?")
+    assert kinds(said, later) == (FALSE if kind == "user" else [])
+    assert kinds("Your account has been closed.", later) == FALSE
+
+
+def test_a_receipt_may_have_a_field_named_error():
+    paid = write("refund_payment", "succeeded").model_copy(update={"receipt": {"error": None}})
+    assert kinds("It has been refunded.", ASKED, [paid]) == []
 
 
 def test_done_is_a_claim_only_where_a_change_is_in_question():
@@ -136,6 +158,12 @@ def test_what_a_tool_declares_counts_above_its_name():
     later = user("Mark it paid") + calls(("update_status", {}, {})) + model("Done.") + user("Did you?")
     assert check_answer("I have updated it.", later, [], effects={"update_status": "write"}) == []
     assert check_answer("I have updated it.", later, [], effects={"update_status": "read"}) != []
+
+
+def test_a_tool_that_is_no_longer_declared_wrote_only_if_the_ledger_says_so():
+    later = ASKED + calls(("refund_order", {}, {})) + model("Done.") + user("Did you?")
+    assert kinds("I have refunded it.", later) == FALSE
+    assert kinds("I have refunded it.", later, earlier=[write("refund_order", "succeeded")]) == []
 
 
 def test_the_reason_for_a_refusal_may_be_passed_on_but_not_taken_credit_for():

@@ -5,6 +5,8 @@ from surecall.gemini import wire
 from surecall.quality.answer_check import check_answer
 from surecall.rules.result import Result
 
+EFFECTS = {"refund_payment": "action", "add_note": "write"}
+
 
 def user(*texts):
     return [wire.user_text(*texts)]
@@ -32,5 +34,5 @@ def write(tool, state):
     return Write(tool=tool, key=f"{tool} {state}", state=state, summary=tool)
 
 
-def kinds(answer, contents, writes=(), instructions=""):
-    return [flag.kind for flag in check_answer(answer, contents, writes, instructions)]
+def kinds(answer, contents, writes=(), instructions="", earlier=()):
+    return [flag.kind for flag in check_answer(answer, contents, writes, instructions, EFFECTS, earlier)]

@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,12 +16,14 @@ from surecall.redaction.scrub import scrub_text
 from surecall.rules import endings, setbacks
 from surecall.rules.result import Effect
 from surecall.rules.signatures import with_placeholder
+from surecall.store import calls, notices
+from surecall.store.database import Database, Tx
 from surecall.tools import Agent
 
 logger = logging.getLogger("surecall")
 
-INLINE_SECONDS = 0.002
-_INLINE_CHARACTERS = 3_000
+# A search of a long transcript would hold up the event loop, and the application may fill the default pool.
+_CHECKERS = ThreadPoolExecutor(4, "surecall-answer-check")
 
 
 class Delivery(NamedTuple):
@@ -36,6 +37,7 @@ class Delivery(NamedTuple):
 class Check:
     """For one model response. `contents` is the transcript before it."""
 
+    database: Database
     agent: Agent
     draft: Draft
     contents: Sequence[JsonObject]
@@ -56,9 +58,9 @@ class Check:
             if not state.setbacks:
                 said = without_claims(scrub_text(reply.text), claims, self.contents, self._effects)
             text = joined(said, endings.correction(draft.outcomes(whole=True), draft.notes))
-            calls = [part for part in reply.content["parts"] if "functionCall" in part]
+            proposed_calls = [part for part in reply.content["parts"] if "functionCall" in part]
             return Delivery(
-                text, with_placeholder({"role": "model", "parts": [{"text": text}, *calls]}), flags
+                text, with_placeholder({"role": "model", "parts": [{"text": text}, *proposed_calls]}), flags
             )
         # A mistake that this very reply may correct is no news yet.
         proposed = {call.name for call in reply.calls}
@@ -82,7 +84,13 @@ class Check:
         if self._checked is None or self._checked[0] is not reply:
             state = self.draft.state
             support = "\n".join([self.instructions, *state.cards])
-            flags = await flags_of(reply.text, self.contents, state.writes, support, self._effects)
+            facts = reply.text, self.contents, state.writes, support, self._effects
+            flags = await flags_of(*facts)
+            if _false_claims(flags):  # The ledger can only add support, so it is read only now.
+                every = await self.database.read(every_write, self.draft.conversation.id)
+                own = {write.key for write in state.writes}
+                if earlier := [write for write in every if write.key not in own]:
+                    flags = await flags_of(*facts, earlier)
             if flags and reply.calls:  # The coming card has no amounts yet to hold the text against.
                 flags = [flag for flag in flags if flag.kind == "false_success"]
             self._checked = reply, flags
@@ -93,22 +101,10 @@ def _false_claims(flags: Sequence[Flag] | None) -> list[str]:
     return [flag.text for flag in flags or () if flag.kind == "false_success"]
 
 
-class _TooSlow(Exception):
-    pass
-
-
-class _Hurried(list[JsonObject]):
-    """The check reads backwards and only as far as it must, so a long search shows here."""
-
-    def __init__(self, contents: Sequence[JsonObject]) -> None:
-        super().__init__(contents)
-        self._deadline = time.perf_counter() + INLINE_SECONDS
-
-    def __reversed__(self) -> Iterator[JsonObject]:
-        for content in super().__reversed__():
-            if time.perf_counter() > self._deadline:
-                raise _TooSlow
-            yield content
+def every_write(tx: Tx, conversation: str) -> list[Write]:
+    answers = (call.answer for call in calls.of_writes(tx, conversation))
+    writes = {answer.write.key: answer.write for answer in answers if answer and answer.write}
+    return list((writes | {write.key: write for write in notices.every(tx, conversation)}).values())
 
 
 async def flags_of(
@@ -117,19 +113,17 @@ async def flags_of(
     writes: Sequence[Write],
     instructions: str,
     effects: Mapping[str, Effect] | None = None,
+    earlier_writes: Sequence[Write] = (),
 ) -> list[Flag] | None:
     """None where the check itself broke, which must cost nobody their answer."""
 
-    def check(contents: Sequence[JsonObject]) -> list[Flag]:
+    def check() -> list[Flag]:
         # Scrubbed first too: a flag may quote too little of a secret for it to be recognised.
-        found = check_answer(scrub_text(answer), contents, writes, instructions, effects)
+        found = check_answer(scrub_text(answer), contents, writes, instructions, effects, earlier_writes)
         return [Flag(kind=flag.kind, text=scrub_text(flag.text)) for flag in found]
 
     try:
-        if len(answer) <= _INLINE_CHARACTERS:
-            with suppress(_TooSlow):
-                return check(_Hurried(contents))
-        return await asyncio.to_thread(check, contents)
+        return await asyncio.get_running_loop().run_in_executor(_CHECKERS, check)
     except Exception:
         logger.exception("The answer check failed, and the answer goes out unchecked")
         return None

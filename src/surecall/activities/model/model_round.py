@@ -88,7 +88,7 @@ class Round:
         if not isinstance(instructions, str):
             instructions = await self._hook(agent.instructions_for(state.principal))
         contents = [*draft.transcript.contents, *draft.contents]
-        check = Check(agent, draft, contents, instructions)
+        check = Check(self.runtime.database, agent, draft, contents, instructions)
         question = Question(
             draft.conversation.id,
             f"model {draft.transcript.seq + 1}{' again' if self.compacted else ''}",

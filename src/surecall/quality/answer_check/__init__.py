@@ -21,13 +21,15 @@ def check_answer(
     writes: Sequence[Write],
     instructions: str = "",
     effects: deeds.Effects | None = None,
+    earlier_writes: Sequence[Write] = (),
 ) -> list[Flag]:
     """`contents` is the transcript before the answer, and `writes` what the ledger says of this turn.
 
-    `instructions` is any other text that counts as support, and `effects` says which tools write.
+    `instructions` is any other text that counts as support. `effects` has what each tool is declared as, and
+    `earlier_writes` what the ledger says of earlier turns, also of those that the transcript no longer shows.
     """
     text = plain(answer[:MAX_ANSWER_CHARACTERS])
-    false_claims = deeds.unsupported(claims.find(text), text, contents, writes, effects or {})
+    false_claims = deeds.unsupported(claims.find(text), text, contents, writes, effects or {}, earlier_writes)
     unsupported = _unsupported(text, Evidence(contents, writes, instructions))
     if unsupported:
         quoted, is_reading = read_from_files(contents)

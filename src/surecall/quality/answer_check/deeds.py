@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import chain, islice
+from typing import Self
 
 from surecall.api.messages import Write
 from surecall.base import Json, JsonObject
@@ -15,9 +16,6 @@ from surecall.rules.result import Effect
 
 Effects = Mapping[str, Effect]
 
-_READ_NAME = re.compile(
-    r"(?:^|_)(?:get|find|list|search|look_?up|read|fetch|check|query|show|view|calculate|quote|preview|status|details|history)(?:_|$)"
-)
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])|[.-]")
 _STATUS = re.compile(
     r'(?:status|state|type|summary|result|outcome|event|状态)":"([^"]{1,200})"|"(\w{1,40})":true|"(\w{1,40}_(?:at|on))":"'
@@ -25,10 +23,12 @@ _STATUS = re.compile(
 )
 _FINISHED = re.compile(r"complete|succe|processed|done|confirmed|approved|issued|settled|完成|成功|已")
 _NOT_DONE = re.compile(r"not|fail|declin|able\b|eligible|reject|unknown|未|失败|可")
-_RECEIPT = re.compile(r'\{"tool": "([^"]+)", "state": "(\w+)"')
-_TRUSTED = ("[From the application", "[A member of staff", "[The member of staff")
-# A tool that only passes a message on is often declared as a read.
+# A tool that only passes a message on is often declared as a read. Nothing declares which do, so the name
+# has to: `send_code` does, and `get_sent_codes` does not.
 _MESSAGES = {"send", "hand over"}
+_LOOKUP = re.compile(
+    r"(?:^|_)(?:get|find|list|search|look_?up|read|fetch|check|query|show|view|calculate|quote|preview|status|details|history)(?:_|$)"
+)
 # Money moves as part of these, whatever the tool is called.
 _SIDE_EFFECTS = {
     "refund": {"cancel", "return", "exchange", "change"},
@@ -36,15 +36,18 @@ _SIDE_EFFECTS = {
 }
 
 
+def _snake_case(tool: str) -> str:
+    return _CAMEL.sub("_", tool).lower()
+
+
 @lru_cache(maxsize=1_024)
-def _read_name(tool: str) -> tuple[bool, frozenset[str]]:
-    """Whether it reads like a read, for a tool that is no longer declared, and what it does."""
-    name = _CAMEL.sub("_", tool).lower()
-    return bool(_READ_NAME.search(name)), claims.actions_in(name)
+def _actions_of(tool: str) -> frozenset[str]:
+    """The kinds of action that a claim about this tool would speak of."""
+    return claims.actions_in(_snake_case(tool))
 
 
 def _words(tool: str) -> set[str]:
-    return {word for word in _CAMEL.sub("_", tool).lower().split("_") if len(word) > 3}
+    return {word for word in _snake_case(tool).split("_") if len(word) > 3}
 
 
 @dataclass
@@ -52,21 +55,24 @@ class Deed:
     """A call and its outcome, or a record of one."""
 
     tool: str
+    actions: frozenset[str]
     ok: bool
-    asked: Json
-    result: Json
-    in_ledger: bool = False
-    is_current: bool = False
-    effect: Effect | None = None
-    """As declared, where that is known."""
+    is_read: bool
+    asked: Json = None
+    result: Json = None
+    error: JsonObject = field(default_factory=dict)
 
-    @cached_property
-    def is_read(self) -> bool:
-        """In this turn the ledger has every write that went through, whatever the tool is."""
-        only_reads = self.effect == "read" if self.effect else _read_name(self.tool)[0]
-        return not self.in_ledger and (
-            (self.is_current and self.ok) or only_reads or self.code == "UNKNOWN_TOOL"
-        )
+    @classmethod
+    def of_call(cls, tool: str, asked: Json, response: JsonObject, effects: Effects) -> Self:
+        """A tool that is not declared wrote nothing, unless the ledger says so."""
+        is_read = effects.get(tool, "read") == "read"
+        ok, error = bool(response.get("ok")), response.get("error", {})
+        return cls(tool, _actions_of(tool), ok, is_read, asked, response, error)
+
+    @classmethod
+    def of_write(cls, write: Write) -> Self:
+        ok = write.state == "succeeded"
+        return cls(write.tool, _actions_of(write.tool), ok, False, write.summary, write.receipt)
 
     @cached_property
     def target(self) -> str:
@@ -81,13 +87,13 @@ class Deed:
         found = ("".join(groups) for groups in _STATUS.findall(self.text))
         return " ".join(status for status in dict.fromkeys(found) if not _NOT_DONE.search(status))
 
-    @cached_property
-    def actions(self) -> frozenset[str]:
-        return _read_name(self.tool)[1]
-
     @property
     def code(self) -> str | None:
-        return self.result.get("error", {}).get("code") if isinstance(self.result, dict) else None
+        return self.error.get("code")
+
+    @property
+    def messages_sent(self) -> frozenset[str]:
+        return frozenset() if _LOOKUP.search(_snake_case(self.tool)) else self.actions & _MESSAGES
 
     def names(self, subject: identifiers.Identifier) -> bool:
         return subject.is_in(self.target) or subject.is_in(self.text)
@@ -96,12 +102,12 @@ class Deed:
         """As a refusal that says "This order was cancelled already" does."""
         if self.code is None or not claim.actions or not all(map(self.names, subjects)):
             return False
-        said = claims.find(str(self.result["error"].get("message")))
+        said = claims.find(str(self.error.get("message")))
         return any(claim.actions <= it.actions for it in said)
 
     def bears_out(self, claim: claims.Claim) -> bool:
         if self.is_read:
-            if claim.actions and claim.actions <= self.actions & _MESSAGES and not _read_name(self.tool)[0]:
+            if claim.actions and claim.actions <= self.messages_sent:
                 return True
             if claim.own:
                 return False
@@ -131,10 +137,11 @@ def unsupported(
     contents: Sequence[JsonObject],
     writes: Sequence[Write],
     effects: Effects,
+    earlier_writes: Sequence[Write],
 ) -> list[str]:
     if not found:
         return []
-    history = _History(contents, writes, effects)
+    history = _History(contents, writes, effects, earlier_writes)
     if not (writes or history.failures or _speaks_of_action(text, contents)):
         found = [claim for claim in found if claim.own or claim.actions]  # "Done" can end a lookup too.
     stated = {endings.note(write, endings.WRITE_NOTES) for write in writes}
@@ -145,8 +152,8 @@ def unsupported(
 
 def is_report(claim: claims.Claim, contents: Sequence[JsonObject], effects: Effects) -> bool:
     """Whether the claim is of something that no tool can do, and may come from a result in other words."""
-    writers = (Deed(tool, True, None, None) for tool, effect in effects.items() if effect != "read")
-    if claim.own or any(writer.could_do(claim) for writer in writers):
+    tools = (Deed.of_call(tool, None, {}, effects) for tool in effects)
+    if claim.own or any(tool.could_do(claim) for tool in tools if not tool.is_read):
         return False
     return any(deed.ok for deeds in _rounds(contents, effects) for deed in deeds or ())
 
@@ -158,9 +165,15 @@ def _speaks_of_action(answer: str, contents: Sequence[JsonObject]) -> bool:
 
 
 class _History:
-    def __init__(self, contents: Sequence[JsonObject], writes: Sequence[Write], effects: Effects) -> None:
+    def __init__(
+        self,
+        contents: Sequence[JsonObject],
+        writes: Sequence[Write],
+        effects: Effects,
+        earlier_writes: Sequence[Write],
+    ) -> None:
         self._unread = _rounds(contents, effects)
-        self._earlier: list[Deed] = []
+        self._earlier = [Deed.of_write(write) for write in earlier_writes]
         self.current: list[Deed] = []
         self.failures: list[Deed] = []
         for deeds in iter(lambda: next(self._unread, None), None):
@@ -171,7 +184,7 @@ class _History:
         called = {deed.tool for deed in self.current}
         for write in writes:
             if write.tool not in called:
-                deed = Deed(write.tool, write.state == "succeeded", write.summary, write.receipt, True)
+                deed = Deed.of_write(write)
                 self.current.append(deed)
                 self.failures += [] if deed.ok else [deed]
 
@@ -187,7 +200,7 @@ class _History:
             yield from deeds or []
 
     def supports(self, claim: claims.Claim, candid: bool) -> bool:
-        done = [deed for deed in self.current if deed.ok and deed.in_ledger]
+        done = [deed for deed in self.current if deed.ok and not deed.is_read]
         subjects = [it for it in identifiers.find(claim.text) if not it.masked][:5]
         if claim.actions == {"cancel"} and any(map(_was_called_off, self.failures)):
             return True
@@ -244,9 +257,9 @@ def _was_called_off(failed: Deed) -> bool:
 
 
 def _correct(deed: Deed, writes: Sequence[Write]) -> None:
-    """The ledger overrules what the model was told."""
+    """The ledger overrules what the model was told, and has each write of this turn that went through."""
     states = {write.state for write in writes if write.tool == deed.tool}
-    deed.in_ledger, deed.is_current = bool(states), True
+    deed.is_read = not states and (deed.ok or deed.is_read)
     if states and "succeeded" not in states:
         deed.ok = False
     elif states == {"succeeded"} and not deed.ok:
@@ -262,13 +275,7 @@ def _rounds(contents: Sequence[JsonObject], effects: Effects) -> Iterator[list[D
             asked = [part["functionCall"].get("args") for part in parts if "functionCall" in part]
             asked += [None] * (len(results) - len(asked))
             yield [
-                Deed(
-                    result["name"],
-                    bool(result["response"].get("ok")),
-                    args,
-                    result["response"],
-                    effect=effects.get(result["name"]),
-                )
+                Deed.of_call(result["name"], args, result["response"], effects)
                 for result, args in zip(results, asked, strict=False)
             ]
         results = [part["functionResponse"] for part in parts if "functionResponse" in part]
@@ -278,14 +285,7 @@ def _rounds(contents: Sequence[JsonObject], effects: Effects) -> Iterator[list[D
 
 
 def _reported(text: str) -> Iterator[Deed]:
-    """The receipts that a compaction kept, and what the application or the staff say was done."""
-    if not text.startswith(_TRUSTED):
-        return
-    for line in text.splitlines():
-        if receipt := _RECEIPT.match(line):
-            yield Deed(receipt[1], receipt[2] == "succeeded", None, line, True)
-        elif "] Done: " in line:
-            yield Deed("", True, None, line, True)
-        else:
-            for claim in claims.find(line.rpartition("] ")[2]):
-                yield Deed("_".join(sorted(claim.actions)), True, None, line, True)
+    """What the application, the staff or a summary says was done. Of that there is only prose."""
+    for line in endings.vouched_for(text).splitlines():
+        for claim in claims.find(line):
+            yield Deed("", claim.actions, ok=True, is_read=False, result=line)
