@@ -4,13 +4,14 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from surecall.activities.calls import compensate, decide, follow_up, prepare, read, sweep, write
-from surecall.activities.model import compaction, judge, step
+from surecall.activities.model import attachments, compaction, judge, step
 from surecall.activities.runtime import Runtime
 from surecall.api.errors import ConfigurationError, SurecallError, Unavailable
 from surecall.request_scope import SCOPE, Scope, parent_of
@@ -25,7 +26,9 @@ HEARTBEAT_SECONDS = payloads.HEARTBEAT_TIMEOUT_SECONDS / 4
 
 async def _sweep(runtime: Runtime, _: None) -> dict[str, int]:
     if runtime.settings.judge_share:
-        runtime.in_background(judge.judge_some(runtime))  # No write must wait for a verdict.
+        generate = partial(attachments.generate_with_files, runtime)
+        judging = judge.judge_some(runtime.database, runtime.settings, runtime.agents, generate)
+        runtime.in_background(judging)  # No write must wait for a verdict.
     return await sweep.sweep(runtime)
 
 

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from surecall.activities.runtime import Runtime
-from surecall.gemini import Request
+from surecall.gemini import Reply, Request
 from surecall.rules import visible_files
 from surecall.store import files
 from surecall.store.database import Database
@@ -44,6 +44,11 @@ async def inlined(runtime: Runtime, conversation: str, request: Request) -> Asyn
     finally:
         for _ in range(held):
             room.release()
+
+
+async def generate_with_files(runtime: Runtime, conversation: str, request: Request) -> Reply:
+    async with inlined(runtime, conversation, request) as whole:
+        return await runtime.gemini.generate(whole)
 
 
 def _read(database: Database, conversation: str, ids: set[str]) -> dict[str, str]:

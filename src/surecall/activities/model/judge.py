@@ -2,12 +2,11 @@
 
 import logging
 import time
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Literal, get_args
 
 from pydantic_core import to_json
 
-from surecall.activities.model.attachments import inlined
-from surecall.activities.runtime import Runtime
 from surecall.api.mode import Mode
 from surecall.base import JsonObject
 from surecall.gemini import ModelFailure, Reply, Request, pricing, wire
@@ -15,6 +14,9 @@ from surecall.quality import feedback
 from surecall.quality.feedback import Sample
 from surecall.redaction.scrub import scrub_text
 from surecall.rules import compaction, idempotency, visible_files
+from surecall.settings import Settings
+from surecall.store.database import Database
+from surecall.tools import Agent
 
 logger = logging.getLogger("surecall")
 
@@ -22,6 +24,8 @@ IN_ONE_SWEEP = 20
 MAX_EVIDENCE_BYTES = 200_000
 _REASON_CHARACTERS = 500
 
+Generate = Callable[[str, Request], Awaitable[Reply]]
+"""Asks the model, with the bytes of that conversation's files put into the request."""
 Verdict = Literal["right", "wrong", "unsure"]
 INSTRUCTIONS = (
     "You review one answer that an assistant gave. The message is a JSON document with the assistant's "
@@ -51,24 +55,27 @@ def is_sampled(share: float, conversation: str, message_id: str) -> bool:
     return share > 0 and int(idempotency.fingerprint(conversation, message_id)[:8], 16) < share * 16**8
 
 
-async def judge_some(runtime: Runtime) -> None:
+async def judge_some(
+    database: Database, settings: Settings, agents: Mapping[str, Agent], generate: Generate
+) -> None:
     """One at a time, so that judging takes little of the quota that users' turns need."""
-    database, deadline = runtime.database, time.monotonic() + runtime.settings.sweep_seconds
+    deadline = time.monotonic() + settings.sweep_seconds
     try:
         for _ in range(IN_ONE_SWEEP):
-            sample = await database.write(feedback.take_sample, list(runtime.agents))
+            sample = await database.write(feedback.take_sample, list(agents))
             if sample is None:
                 return
-            await _judge(runtime, sample)
+            await _judge(database, settings, agents[sample.agent], generate, sample)
             if time.monotonic() > deadline:
                 return
     except Exception:
         logger.exception("Judging stopped until the next sweep")
 
 
-async def _judge(runtime: Runtime, sample: Sample) -> None:
-    agent, settings = runtime.agents[sample.agent], runtime.settings
-    contents = await runtime.database.read(feedback.contents_of, sample)
+async def _judge(
+    database: Database, settings: Settings, agent: Agent, generate: Generate, sample: Sample
+) -> None:
+    contents = await database.read(feedback.contents_of, sample)
     if not contents:  # Erased just now.
         return
     *before, answer = contents
@@ -85,8 +92,7 @@ async def _judge(runtime: Runtime, sample: Sample) -> None:
     request = Request(model, INSTRUCTIONS, [prompt], [_DECLARATION], Mode(name="ANY"), own_thinking=True)
     reply: Reply | ModelFailure
     try:
-        async with inlined(runtime, sample.conversation, request) as whole:
-            reply = await runtime.gemini.generate(whole)
+        reply = await generate(sample.conversation, request)
     except ModelFailure as failure:
         reply = failure
     outcome, reason = _verdict_of(reply)
@@ -99,7 +105,7 @@ async def _judge(runtime: Runtime, sample: Sample) -> None:
         "dollars": pricing.cost(model, reply.usage),
     }
     response_id = reply.response_id if isinstance(reply, Reply) else None
-    await runtime.database.write(feedback.add_verdict, sample, outcome, detail, response_id)
+    await database.write(feedback.add_verdict, sample, outcome, detail, response_id)
 
 
 def _without_thoughts(content: JsonObject) -> JsonObject:
