@@ -1,6 +1,6 @@
 """Gemini's habits, through a real worker."""
 
-from surecall.activities.model import judge
+from surecall.quality import judge
 from surecall.testing import call, faults
 from tests.helpers.bank import Bank
 from tests.helpers.waiting import until

@@ -11,9 +11,10 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from surecall.activities.calls import compensate, decide, follow_up, prepare, read, sweep, write
-from surecall.activities.model import attachments, compaction, judge, step
+from surecall.activities.model import attachments, compaction, step
 from surecall.activities.runtime import Runtime
 from surecall.api.errors import ConfigurationError, SurecallError, Unavailable
+from surecall.quality import judge
 from surecall.request_scope import SCOPE, Scope, parent_of
 from surecall.telemetry import spans
 from surecall.workflows import payloads

@@ -1,8 +1,8 @@
 import json
 import threading
 
-from surecall.activities.model import judge
 from surecall.devserver.standin import faults, held
+from surecall.quality import judge
 from surecall.store import tables
 from surecall.testing import call
 from surecall.worker.sweeper import schedule_id

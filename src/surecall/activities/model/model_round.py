@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from surecall.activities.calls import scheduling
 from surecall.activities.calls.guards import limited
-from surecall.activities.model import judge
 from surecall.activities.model.delivery import Check, Delivery
 from surecall.activities.model.draft import Draft
 from surecall.activities.model.retries import Asked, Question, ask
@@ -16,6 +15,7 @@ from surecall.api.errors import Rejected
 from surecall.api.mode import Mode
 from surecall.base import JsonObject
 from surecall.gemini import ModelFailure, Reply, Request, pricing
+from surecall.quality import judge
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules import compaction, endings
 from surecall.rules.budget import Budget, Spend
