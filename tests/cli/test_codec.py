@@ -44,8 +44,11 @@ def test_a_malformed_body_is_a_bad_request(http, body):
     assert http.post("/decode", content=body, headers=BEARER).status_code == 400
 
 
-def test_an_oversized_body_is_refused(http):
-    assert http.post("/decode", content=b" " * (MAX_BODY_BYTES + 1), headers=BEARER).status_code == 413
+@pytest.mark.parametrize("sent", [b"".join, iter], ids=["with its length", "in chunks"])
+def test_an_oversized_body_is_refused(http, sent):
+    assert (
+        http.post("/decode", content=sent([b" " * MAX_BODY_BYTES, b" "]), headers=BEARER).status_code == 413
+    )
 
 
 def test_only_the_ui_origin_is_allowed(http):

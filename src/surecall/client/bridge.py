@@ -19,8 +19,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 
-_BATCH = 64
-"""An iterator is read at most two of these ahead."""
+_READ_AHEAD = 128
 _END = object()
 
 
@@ -30,6 +29,7 @@ class Bridge:
     def __init__(self) -> None:
         _require_real_threads()
         self._pid = os.getpid()
+        # Not anyio's portal: it goes on cancelling a task, which would cut the client's clean-up short.
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="surecall-client", daemon=True).start()
 
@@ -49,24 +49,20 @@ class Bridge:
     def iterate(self, items: AsyncIterator[T], context: contextvars.Context) -> Generator[T, None, None]:
         """One task reads all of `items`, since a generator may hold a span or a timeout across its yields."""
         ready: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        batches = asyncio.Semaphore(1)
+        room = asyncio.Semaphore(_READ_AHEAD)
 
         async def pump() -> None:
             async with aclosing(cast(Any, items)):
-                count = 0
                 async for item in items:
                     ready.put(item)
-                    if not (count := count + 1) % _BATCH:
-                        await batches.acquire()
+                    await room.acquire()
 
         self._require_same_process()
         pumping = context.run(asyncio.run_coroutine_threadsafe, pump(), self._loop)
         pumping.add_done_callback(lambda _: ready.put(_END))
         try:
-            count = 0
             while (item := ready.get()) is not _END:
-                if not (count := count + 1) % _BATCH:
-                    self._loop.call_soon_threadsafe(batches.release)
+                self._loop.call_soon_threadsafe(room.release)
                 yield item
                 self._require_same_process()
             pumping.result()

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Path, Request
 from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
 
 from surecall.api.errors import UnknownAgent
 from surecall.api.messages import Address, Name, Principal
@@ -101,8 +102,8 @@ def require_json(request: Request) -> None:
 
 
 def _bearer(request: HTTPConnection) -> str:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else ""
+    scheme, token = get_authorization_scheme_param(request.headers.get("authorization"))
+    return token if scheme.lower() == "bearer" else ""
 
 
 def _admit(request: HTTPConnection, caller: Caller) -> None:

@@ -4,12 +4,14 @@ import hmac
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from threading import Thread
-from typing import Literal
+from typing import Annotated, Literal
 
 import uvicorn
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from google.protobuf import json_format, message
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from temporalio.api.common.v1 import Payloads
 
 from surecall.api.errors import ConfigurationError
@@ -21,12 +23,14 @@ from surecall.server.sockets import listen, url_of
 MAX_BODY_BYTES = 8 * 2**20
 
 Direction = Literal["encode", "decode"]
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 def codec_app(keyring: Keyring, token: str, origins: Sequence[str] = ()) -> FastAPI:
     """Callers send `token` as a bearer token or, where they cannot set a header, as the path's first part."""
     codec = EncryptionCodec(keyring)
     app = FastAPI(openapi_url=None)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     app.add_middleware(
         CORSMiddleware,
         allow_origins=origins,
@@ -36,11 +40,12 @@ def codec_app(keyring: Keyring, token: str, origins: Sequence[str] = ()) -> Fast
 
     @app.post("/{direction}")
     @app.post("/{secret}/{direction}")
-    async def convert(direction: Direction, request: Request) -> Response:
-        if not hmac.compare_digest(_credential(request).encode(), token.encode()):
+    async def convert(direction: Direction, request: Request, bearer: Bearer) -> Response:
+        sent = request.path_params.get("secret", bearer.credentials if bearer else "")
+        if not hmac.compare_digest(sent.encode(), token.encode()):
             raise HTTPException(401, "Send the codec's token.", {"WWW-Authenticate": "Bearer"})
         try:
-            given = json_format.Parse(await _body(request), Payloads(), ignore_unknown_fields=True).payloads
+            given = json_format.Parse(await request.body(), Payloads(), ignore_unknown_fields=True).payloads
             converted = await (codec.encode(given) if direction == "encode" else codec.decode(given))
         except (json_format.ParseError, message.DecodeError, UnicodeError):
             raise HTTPException(400, 'Send {"payloads": [...]} in Temporal\'s JSON form.') from None
@@ -55,20 +60,6 @@ def codec_app(keyring: Keyring, token: str, origins: Sequence[str] = ()) -> Fast
         )
 
     return app
-
-
-def _credential(request: Request) -> str:
-    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-    return str(request.path_params.get("secret", bearer.strip() if scheme.lower() == "bearer" else ""))
-
-
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise HTTPException(413, f"A request may hold {MAX_BODY_BYTES:,} bytes. Send fewer payloads.")
-    return bytes(body)
 
 
 @contextmanager

@@ -33,6 +33,8 @@ class _Document(BaseModel):
 
 
 class KeySet:
+    """Not `jwt.PyJWKClient`, which in an outage refuses every token, and asks the provider for each one."""
+
     def __init__(self, url: str, clock: Callable[[], float] = time.monotonic) -> None:
         self._url, self._clock = _checked(url), clock
         self._tls = httpx2.create_ssl_context()  # It reads files, so not on the loop.

@@ -196,6 +196,23 @@ def test_a_slow_reader_holds_a_long_iterator_back_and_gets_its_error():
         next(items)
 
 
+def test_an_abandoned_iterator_finishes_its_clean_up():
+    cleaned = threading.Event()
+
+    async def waiting(_):
+        try:
+            yield 1
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.01)
+            cleaned.set()
+
+    items = bridge.iterating(waiting)(bridge.Twin(lambda: asyncio.sleep(0)))
+    next(items)
+    items.close()
+    assert cleaned.wait(30)
+
+
 def test_the_callers_trace_goes_with_a_request_and_with_a_stream_that_is_read_later(client, chat):
     for message_id, request in (("m1", chat.send), ("m2", chat.stream)):
         trace_id = token_hex(16)
