@@ -5,7 +5,7 @@ import pytest
 
 from surecall.api.errors import InvalidArguments
 from surecall.evals import bfcl, suite
-from surecall.evals.documents import EvalError
+from surecall.evals.case_files import EvalError
 from surecall.evals.matching import differences
 from surecall.evals.runner import Options, evaluate
 from surecall.redaction.scrub import REDACTED, scrub_text

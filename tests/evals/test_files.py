@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from surecall.evals.documents import EvalError
+from surecall.evals.case_files import EvalError
 from tests.helpers.bank import Bank
 
 AGENT = Bank().agent()

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from surecall import Agent, anyone
-from surecall.evals.documents import EvalError
+from surecall.evals.case_files import EvalError
 from surecall.evals.recording import Recording
 from surecall.testing import call
 from tests.evals.playing import by_id, calls_of

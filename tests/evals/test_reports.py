@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from surecall.evals import junit, page, report, terminal
+from surecall.evals import report, report_html, report_junit, report_text
+from surecall.evals.case_files import EvalError
 from surecall.evals.cases import Case
-from surecall.evals.documents import EvalError
 from surecall.evals.results import Run, SeenCall, SeenTurn
 from surecall.evals.scoring import score
 from surecall.evals.suite import Entry
@@ -51,7 +51,7 @@ def test_a_regression_is_found_case_by_case_even_where_the_total_holds(tmp_path)
     assert ([it.id for it in changes.improved], changes.new, changes.not_run) == (["b"], ["new"], ["gone"])
     assert not found.ok
     assert report.compared(now, baseline, tolerance=0.5).ok
-    suite = ElementTree.fromstring(junit.as_junit(found))[0]
+    suite = ElementTree.fromstring(report_junit.as_junit(found))[0]
     assert [suite.get(it) for it in ("tests", "failures", "skipped")] == ["4", "1", "1"]
 
 
@@ -62,7 +62,7 @@ def test_a_baseline_that_says_nothing_about_this_run_is_refused():
         report.compared(built({"a": [1]}), built({"b": [1]}))
 
 
-@pytest.mark.parametrize("render", [terminal.as_text, junit.as_junit, page.as_html])
+@pytest.mark.parametrize("render", [report_text.as_text, report_junit.as_junit, report_html.as_html])
 def test_every_report_names_who_answered_and_keeps_text_as_text(render):
     real, stood_in = (render(built({"a": [0, 1], "b": [1]}, stand_in=it)) for it in (False, True))
     assert "gemini-x" in real
@@ -81,10 +81,10 @@ def test_the_page_holds_no_element_of_anyone_elses_and_loads_nothing():
         def handle_data(self, data):
             texts.append(data)
 
-    Reader().feed(page.as_html(built({"<script>": [0, 1], "b": [1]})))
+    Reader().feed(report_html.as_html(built({"<script>": [0, 1], "b": [1]})))
     assert not {"script", "img", "link", "src", "href"} & set(tags)
     assert "<script>alert(1)</script>" in "".join(texts)
-    assert "\n3 cases" not in terminal.as_text(built({"a": [0]}))
+    assert "\n3 cases" not in report_text.as_text(built({"a": [0]}))
 
 
 def test_the_command_runs_the_shops_cases_on_its_own_server_and_fails_on_a_regression(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from surecall import Agent, Context, Hidden, Rejected, anyone
-from surecall.evals.documents import EvalError
+from surecall.evals.case_files import EvalError
 from surecall.evals.export import as_yaml, export_case
 from surecall.testing import call, faults
 from tests.evals.playing import USER, by_id, calls_of, scripted

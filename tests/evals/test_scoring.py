@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surecall.evals.cases import CaseTurn
-from surecall.evals.figures import figure
+from surecall.evals.confidence_intervals import figure
 from surecall.evals.matching import ABSENT, matches, mentions
 from surecall.evals.results import SeenCall, SeenTurn
 from surecall.evals.scoring import score

@@ -4,7 +4,7 @@ import traceback
 
 import pytest
 
-from surecall.worker.logs import scrub_logs
+from surecall.telemetry.log_scrubbing import scrub_logs
 
 WORD = "hunter" + "2"
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from surecall import Principal
 from surecall.api.errors import ConfigurationError
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS
-from surecall.server import bodies, create_app, limits
+from surecall.server import bodies, create_app, rate_limits
 from surecall.server.problems import Problem
 from surecall.server.service import MAX_UPLOADS
 from tests.helpers.http_api import bearer, new_key, new_path, problem, serving, settings_of
@@ -126,7 +126,7 @@ async def test_the_rate_is_each_principals_own(service):
 )
 def test_a_burst_is_admitted_then_only_the_refill_and_retry_after_is_true(per_minute, requests):
     now, admitted = 1_000.0, Counter()
-    rate = limits.Rate(per_minute, lambda: now)
+    rate = rate_limits.Rate(per_minute, lambda: now)
     for pause, user in requests:
         now += pause
         try:
@@ -142,7 +142,7 @@ def test_a_burst_is_admitted_then_only_the_refill_and_retry_after_is_true(per_mi
 def test_the_rates_memory_is_bounded_and_given_back(monkeypatch):
     monkeypatch.setattr(limits, "MAX_TRACKED", 100)
     now = 0
-    rate = limits.Rate(600, lambda: now)
+    rate = rate_limits.Rate(600, lambda: now)
     for user in range(1_000):
         rate.spend(Principal(tenant="t", user=user))
     assert len(rate) == 100

@@ -75,9 +75,12 @@ def run(
     ] = None,
 ) -> None:
     """Run cases through the real workflow. Exits 1 on a failure or, given a baseline, on a regression."""
-    from surecall.evals import junit, page, report, suite, terminal
-    from surecall.evals.documents import EvalError, write_text
+    from surecall.evals import report, suite
+    from surecall.evals.case_files import EvalError, write_text
     from surecall.evals.recording import Recording
+    from surecall.evals.report_html import as_html
+    from surecall.evals.report_junit import as_junit
+    from surecall.evals.report_text import as_text
     from surecall.evals.runner import Options
     from surecall.worker.shutdown import exit_within
 
@@ -109,13 +112,11 @@ def run(
     try:
         found = report.compared(found, earlier, tolerance) if earlier else found
     finally:
-        sys.stdout.buffer.write(
-            f"{terminal.as_text(found)}\n".encode(sys.stdout.encoding, "backslashreplace")
-        )
+        sys.stdout.buffer.write(f"{as_text(found)}\n".encode(sys.stdout.encoding, "backslashreplace"))
         for path, render in (
             (report_json, _as_json),
-            (report_html, page.as_html),
-            (report_junit, junit.as_junit),
+            (report_html, as_html),
+            (report_junit, as_junit),
         ):
             if path:
                 write_text(path, render(found))
@@ -129,7 +130,7 @@ def _as_json(report: "Report") -> str:
 
 
 def _chosen(entries: "list[Entry]", patterns: list[str]) -> "list[Entry]":
-    from surecall.evals.documents import EvalError
+    from surecall.evals.case_files import EvalError
 
     def fits(entry: "Entry", pattern: str) -> bool:
         return any(fnmatchcase(name, pattern) for name in (entry.case.id, *entry.case.tags))
@@ -190,7 +191,7 @@ def import_bfcl(
 ) -> None:
     """Turn Berkeley Function Calling Leaderboard questions into cases, which run without an app."""
     from surecall.evals import bfcl
-    from surecall.evals.documents import write_text
+    from surecall.evals.case_files import write_text
 
     files, unsupported = bfcl.question_files(source)
     cases = [case for file in files for case in bfcl.cases_of(file)]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from surecall.api.errors import DefinitionError, InvalidArguments
 from surecall.base import Json, JsonObject
+from surecall.evals.case_files import EvalError, error_at, json_lines
 from surecall.evals.cases import Case
-from surecall.evals.documents import EvalError, error_at, json_lines
 from surecall.evals.matching import ABSENT
 from surecall.evals.suite import declared_agent
 from surecall.redaction.scrub import REDACTED, scrub_text

@@ -9,7 +9,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from surecall.base import describe
-from surecall.evals.documents import EvalError, read_text
+from surecall.evals.case_files import EvalError, read_text
 from surecall.gemini import ModelFailure, Reply, Request
 from surecall.gemini.outcomes import failure
 from surecall.tools import READ_MORE

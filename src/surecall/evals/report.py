@@ -9,8 +9,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from surecall.base import describe
-from surecall.evals.documents import EvalError, read_text
-from surecall.evals.figures import figure
+from surecall.evals.case_files import EvalError, read_text
+from surecall.evals.confidence_intervals import figure
 from surecall.evals.results import (
     STAGES,
     Answerer,

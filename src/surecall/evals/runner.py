@@ -18,12 +18,12 @@ from surecall.client import Client, connect
 from surecall.devserver.standin import GeminiStandIn
 from surecall.devserver.temporal import TemporalServer
 from surecall.evals import report
-from surecall.evals.documents import EvalError
-from surecall.evals.model import EvalModel
-from surecall.evals.playing import CaseRun, script_of
+from surecall.evals.case_files import EvalError
+from surecall.evals.case_run import CaseRun, script_of
+from surecall.evals.eval_model import EvalModel
 from surecall.evals.recording import Recording, Stale, Take
-from surecall.evals.rehearsal import StubRunner, Stubs
 from surecall.evals.results import Report, Run
+from surecall.evals.stubs import StubRunner, Stubs
 from surecall.evals.suite import Entry
 from surecall.gemini import Gemini, environment
 from surecall.settings import Settings

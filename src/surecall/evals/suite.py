@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from surecall.api.errors import DefinitionError
 from surecall.api.mode import Mode
 from surecall.base import Json, JsonObject
+from surecall.evals.case_files import EvalError, Fields, error_at, json_lines, line_of, yaml_documents
 from surecall.evals.cases import Case, CaseTurn, InlineAgent, Stub, suggestion
-from surecall.evals.documents import EvalError, Fields, error_at, json_lines, line_of, yaml_documents
 from surecall.mcp.discovery import discover
 from surecall.tools import Agent, Tool
 from surecall.tools.binding import anyone

@@ -11,7 +11,7 @@ from temporalio.service import RPCError
 from surecall.client import Client, connect
 from surecall.client.records import Records
 from surecall.client.watchdog import unreachable
-from surecall.server.limits import Rate, Slots
+from surecall.server.rate_limits import Rate, Slots
 from surecall.settings import Settings
 
 MAX_UPLOADS = 4

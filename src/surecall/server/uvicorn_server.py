@@ -17,6 +17,7 @@ from surecall.server.problems import logger
 from surecall.server.sockets import listen, url_of
 from surecall.settings import Settings
 from surecall.telemetry.export import exporting_spans
+from surecall.telemetry.log_scrubbing import scrub_logs
 from surecall.telemetry.logs import JsonFormatter, TextFormatter
 
 # Longer than load balancers keep an idle connection, or they would send a request into one that is closing.
@@ -57,7 +58,6 @@ async def running(app: FastAPI, listener: socket.socket, drain_seconds: float) -
 
 def run(agents: Sequence[str], host: str, port: int) -> None:
     """Serve until SIGTERM or SIGINT, and finish what is in flight."""
-    from surecall.worker.logs import scrub_logs  # It brings the whole worker with it.
 
     async def serve() -> None:
         stop = asyncio.Event()

@@ -28,13 +28,13 @@ from surecall.mcp import discovery
 from surecall.settings import Settings
 from surecall.store import schema
 from surecall.store.database import Database
+from surecall.telemetry.log_scrubbing import scrub_logs
 from surecall.telemetry.observing import observe
 from surecall.tools import Agent
 from surecall.tools.runner import DirectRunner, ToolRunner
 from surecall.worker.app import App
 from surecall.worker.follow_ups import starting_follow_ups
 from surecall.worker.heartbeats import ThreadSafeHeartbeats
-from surecall.worker.logs import scrub_logs
 from surecall.worker.sweeper import schedule_sweeps
 from surecall.workflows import Conversation, FollowUp, Sweep, payloads
 from surecall.workflows.payloads import SendRequest

@@ -13,7 +13,7 @@ from surecall.api.errors import InvalidMessage, LedgerError, MessageConflict, Un
 from surecall.api.file_refs import MAX_FILE_BYTES
 from surecall.api.messages import Message
 from surecall.client.records import Records
-from surecall.evals.documents import EvalError
+from surecall.evals.case_files import EvalError
 from surecall.evals.export import export_case
 from surecall.store import transcript
 from surecall.testing import call, faults, held

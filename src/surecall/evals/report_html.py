@@ -5,7 +5,7 @@ import json
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from surecall.base import Json
-from surecall.evals import wording
+from surecall.evals import report_phrases
 from surecall.evals.results import STAGES, Report
 from surecall.printable import inert
 
@@ -27,7 +27,7 @@ def as_html(report: Report) -> str:
         report.cases, key=lambda case: (case.id not in regressed, _WORST_FIRST.index(case.verdict))
     )
     template = pages.get_template("report.html")
-    return template.render(report=report, cases=cases, regressed=regressed, stages=STAGES, say=wording)
+    return template.render(report=report, cases=cases, regressed=regressed, stages=STAGES, say=report_phrases)
 
 
 def _visible(value: object) -> object:

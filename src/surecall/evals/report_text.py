@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from surecall.evals import wording
+from surecall.evals import report_phrases
 from surecall.evals.results import STAGES, Report
 from surecall.printable import inert, one_line
 
@@ -58,7 +58,8 @@ def _by_tag(report: Report) -> Iterator[str]:
 def _stages(report: Report) -> Iterator[str]:
     figures = [*report.overall.stages.items(), ("whole", report.overall.runs)]
     rows = [
-        [name, wording.rate(it), wording.interval(it), f"{it.passed}/{it.scored}"] for name, it in figures
+        [name, report_phrases.rate(it), report_phrases.interval(it), f"{it.passed}/{it.scored}"]
+        for name, it in figures
     ]
     yield f"Answered by {report.model.label}."
     yield from _table([["stage", "rate", "95% interval", "passed"], *rows])
@@ -68,5 +69,5 @@ def _closing(report: Report) -> Iterator[str]:
     yield from report.notes
     if baseline := report.baseline:
         yield from (f"REGRESSED {it.id}: {it.before} -> {it.now}" for it in baseline.regressed)
-        yield wording.against(baseline)
-    yield wording.tally(report)
+        yield report_phrases.against(baseline)
+    yield report_phrases.tally(report)

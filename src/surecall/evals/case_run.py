@@ -7,13 +7,13 @@ from surecall.admin.timeline import CardRecord, TurnRecord
 from surecall.api.errors import ConfirmationRefused, SurecallError
 from surecall.api.messages import Turn
 from surecall.client import Chat, Client
+from surecall.evals.case_files import EvalError
 from surecall.evals.cases import Case, CaseTurn
-from surecall.evals.documents import EvalError
-from surecall.evals.model import LASTING, Exchange
+from surecall.evals.eval_model import LASTING, Exchange
 from surecall.evals.recording import Stale, Take
-from surecall.evals.rehearsal import Stubs
 from surecall.evals.results import AWAITING, Run, ScoredTurn, SeenCall, SeenTurn
 from surecall.evals.scoring import score
+from surecall.evals.stubs import Stubs
 from surecall.evals.suite import Entry
 from surecall.gemini import ModelFailure, Reply
 from surecall.quality.answer_check import check_answer

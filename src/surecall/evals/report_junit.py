@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from surecall.evals import wording
+from surecall.evals import report_phrases
 from surecall.evals.results import CaseResult, Report
 from surecall.printable import inert
 
@@ -18,7 +18,7 @@ def as_junit(report: Report) -> str:
             properties,
             "property",
             name=stage,
-            value=f"{wording.rate(figure)} ({figure.passed}/{figure.scored})",
+            value=f"{report_phrases.rate(figure)} ({figure.passed}/{figure.scored})",
         )
     for case in report.cases:
         _add_case(suite, case, report)
@@ -43,7 +43,7 @@ def _add_case(suite: Element, case: CaseResult, report: Report) -> None:
         failure = _add(element, "failure", type=str(case.stage), message=case.cause)
         heading = f"Passed {case.passed} of {case.scored}. Answered by {report.model.label}."
         assert case.telling_run
-        failure.text = inert("\n".join([heading, *wording.dialogue(case.telling_run)]))
+        failure.text = inert("\n".join([heading, *report_phrases.dialogue(case.telling_run)]))
 
 
 def _add(parent: Element, tag: str, **attributes: str) -> Element:
