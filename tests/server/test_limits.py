@@ -140,7 +140,7 @@ def test_a_burst_is_admitted_then_only_the_refill_and_retry_after_is_true(per_mi
 
 
 def test_the_rates_memory_is_bounded_and_given_back(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_TRACKED", 100)
+    monkeypatch.setattr(rate_limits, "MAX_TRACKED", 100)
     now = 0
     rate = rate_limits.Rate(600, lambda: now)
     for user in range(1_000):

@@ -21,7 +21,7 @@ from surecall.store import retries
 from surecall.store.database import Database
 from surecall.store.sealed import Proposal
 from surecall.tools import READ_MORE, Agent, Tool
-from surecall.tools.likeness import Likeness, likeness
+from surecall.tools.namesakes import Likeness, likeness
 from surecall.tools.runner import ToolRunner
 
 T = TypeVar("T")

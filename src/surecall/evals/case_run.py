@@ -18,7 +18,7 @@ from surecall.evals.suite import Entry
 from surecall.gemini import ModelFailure, Reply
 from surecall.quality.answer_check import check_answer
 from surecall.redaction.scrub import scrub
-from surecall.tools.forms import digest
+from surecall.tools.canonical_json import digest
 
 _INPUTS = {"say", "notify", "decide", "model_faults"}
 _FLAGS = {

@@ -13,7 +13,7 @@ from surecall.evals.case_files import EvalError, read_text
 from surecall.gemini import ModelFailure, Reply, Request
 from surecall.gemini.outcomes import failure
 from surecall.tools import READ_MORE
-from surecall.tools.forms import digest, dumps
+from surecall.tools.canonical_json import digest, dumps
 
 _CURSOR = re.compile(r'"next_cursor":"([^"\\]+)"')
 _REPLY = TypeAdapter(Reply)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from surecall.evals.results import Comparison, Figure, Report, Run, Stage
-from surecall.tools.forms import dumps
+from surecall.tools.canonical_json import dumps
 
 QUESTIONS: dict[Stage, str] = {
     "select": "The right tools, or none",

@@ -11,7 +11,7 @@ from surecall.evals.matching import as_text, differences, mentions
 from surecall.evals.results import AWAITING, STAGES, ScoredTurn, SeenCall, SeenTurn, Selection, Stage
 from surecall.redaction.scrub import scrub
 from surecall.tools import READ_MORE, Tool
-from surecall.tools.forms import dumps
+from surecall.tools.canonical_json import dumps
 
 _AT_THE_END = float("inf")
 _NOT_OFFERED = ("UNKNOWN_TOOL", "TOOL_NOT_ALLOWED")

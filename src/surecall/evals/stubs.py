@@ -18,7 +18,7 @@ from surecall.evals.matching import differences
 from surecall.rules import standard_results
 from surecall.rules.call_errors import Refused
 from surecall.tools import Arguments, Plan, Retry, Tool
-from surecall.tools.forms import digest, dumps
+from surecall.tools.canonical_json import digest, dumps
 from surecall.tools.results import Shaper
 from surecall.tools.runner import ToolRunner
 

@@ -14,7 +14,7 @@ from surecall.evals.cases import Case, CaseTurn, InlineAgent, Stub, suggestion
 from surecall.mcp.discovery import discover
 from surecall.tools import Agent, Tool
 from surecall.tools.binding import anyone
-from surecall.tools.forms import digest
+from surecall.tools.canonical_json import digest
 
 _READERS = {".yaml": yaml_documents, ".yml": yaml_documents, ".jsonl": json_lines, ".ndjson": json_lines}
 _DEFAULTS = ["agent", "declare", "principal", "labelled_by", "tags", "stubs", "may_call"]

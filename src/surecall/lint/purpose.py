@@ -20,7 +20,7 @@ from surecall.lint.vocabulary import (
     has,
 )
 from surecall.redaction.field_names import words_of
-from surecall.tools.problems import names_identity
+from surecall.tools.argument_errors import names_identity
 from surecall.tools.tool import Tool
 
 _SELECTOR = re.compile(r"(?:action|operation|op|command|cmd|verb)(?: (?:type|name))?|操作")

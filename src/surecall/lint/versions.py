@@ -8,9 +8,9 @@ from pydantic import BaseModel, TypeAdapter
 
 from surecall.base import Json
 from surecall.lint.findings import Finding, Rule, listed
-from surecall.tools import recorded as recorded_file
+from surecall.tools import check_files as recorded_file
 from surecall.tools.agent import Agent
-from surecall.tools.forms import digest
+from surecall.tools.canonical_json import digest
 from surecall.tools.tool import Tool
 
 _REMEDY = "If that is intended, run `surecall check APP --record` and commit the file."

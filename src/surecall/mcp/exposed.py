@@ -14,10 +14,10 @@ from surecall.mcp.endpoint import Endpoint
 from surecall.mcp.errors import Changed, NotSent, Reported
 from surecall.mcp.narrowing import narrowed
 from surecall.rules.result import Effect
-from surecall.tools import sources
+from surecall.tools import definitions
 from surecall.tools.arguments import Schema
 from surecall.tools.binding import require_positional
-from surecall.tools.forms import canonical, dumps
+from surecall.tools.canonical_json import canonical, dumps
 from surecall.tools.invocation import invoke
 from surecall.tools.options import McpOptions, Options, check_options, timeout_of
 
@@ -66,7 +66,7 @@ class Exposed:
         # Connecting must end well before the ledger gives up on the call, or it would be sent after that.
         self._patience = timeout_of(effect, self.options) / 2
 
-    def source(self) -> sources.Source:
+    def definition(self) -> definitions.Definition:
         """Once the server's declarations are known."""
         self._declared = self._find()
         schema = _without(self._declared["inputSchema"], [self._key_argument] if self._key_argument else [])
@@ -75,17 +75,19 @@ class Exposed:
         if self._narrow:
             shown = narrowed(shown, self._narrow)
         if self.effect == "action":
-            source = sources.of_schema(shown, "action", self._send, self._prepare)
+            definition = definitions.of_schema(shown, "action", self._send, self._prepare)
         else:
-            source = sources.of_schema(shown, self.effect, self._run, None, fill_reads=False)
+            definition = definitions.of_schema(shown, self.effect, self._run, None, fill_reads=False)
         description = self.description or self._declared.get("description", "")
-        if (size := len(dumps([description, source.parameters.declared]).encode())) > MAX_DECLARATION_BYTES:
+        if (
+            size := len(dumps([description, definition.parameters.declared]).encode())
+        ) > MAX_DECLARATION_BYTES:
             raise DefinitionError(
                 f"its description and schema take {size:,} bytes, and the limit is "
                 f"{MAX_DECLARATION_BYTES:,}; pass a shorter description=, or hide large arguments with fixed="
             )
         return replace(
-            source,
+            definition,
             description=description,
             plan_is_arguments=True,
             origin=[self.server.name, self.tool, self._declared],

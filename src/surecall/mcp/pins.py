@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from surecall.api.errors import ConfigurationError
 from surecall.mcp.endpoint import Declarations
-from surecall.tools import recorded
+from surecall.tools import check_files
 
 
 class _Declaration(TypedDict):
@@ -27,10 +27,10 @@ def read(path: Path) -> Declarations:
         raise ConfigurationError(
             f"There is no {path.absolute()}. Run `surecall check APP --record` to write it, and commit it."
         )
-    declarations: Declarations = recorded.read(path, _FILE)
+    declarations: Declarations = check_files.read(path, _FILE)
     return declarations
 
 
 def write(path: Path, declarations: Declarations) -> None:
     # Within a tool the order stays the server's, since the model reads the parameters in it.
-    recorded.write(path, json.dumps(dict(sorted(declarations.items())), indent=2, ensure_ascii=False))
+    check_files.write(path, json.dumps(dict(sorted(declarations.items())), indent=2, ensure_ascii=False))

@@ -17,7 +17,7 @@ from surecall.rules.budget import DEFAULT_TURN_BUDGET, Budget
 from surecall.rules.endings import WRITE_NOTES
 from surecall.rules.progress import Progress
 from surecall.rules.result import Effect
-from surecall.tools import sources
+from surecall.tools import definitions
 from surecall.tools.binding import anyone, named_parameters_of, require_positional
 from surecall.tools.callables import name_of
 from surecall.tools.invocation import Function, invoke, label
@@ -53,7 +53,7 @@ def _read_more(cursor: str) -> Any:
     raise TypeError("read_more is answered from the stored result, not by calling it")
 
 
-_READ_MORE_TOOL = Tool(READ_MORE, None, "read", sources.of_function(_read_more), {"authorize": anyone})
+_READ_MORE_TOOL = Tool(READ_MORE, None, "read", definitions.of_function(_read_more), {"authorize": anyone})
 
 
 @contextmanager
@@ -180,7 +180,7 @@ class Agent:
             description,
             effect,
             handler,
-            lambda: sources.of_schema(parameters, effect, handler, prepare),
+            lambda: definitions.of_schema(parameters, effect, handler, prepare),
             options,
         )
 
@@ -205,7 +205,7 @@ class Agent:
         while self._awaited:
             it = self._awaited[0]
             with _about(it.name):
-                tool = Tool(it.name, it.description, it.effect, it.source(), it.options, self.authorize)
+                tool = Tool(it.name, it.description, it.effect, it.definition(), it.options, self.authorize)
             self._register(tool, self._awaited.pop(0).identity, it.options)
 
     def _decorate(self, effect: Effect, target: Any, given: dict[str, Any]) -> Any:
@@ -215,9 +215,9 @@ class Agent:
             options = dict(given)
             name, description = options.pop("name", None), options.pop("description", None)
             if name is None:
-                name = sources.snake_case(label(target)) if effect == "action" else name_of(target)
-            source = sources.of_action if effect == "action" else sources.of_function
-            self._add(name, description, effect, target, lambda: source(target), cast(Options, options))
+                name = definitions.snake_case(label(target)) if effect == "action" else name_of(target)
+            definition = definitions.of_action if effect == "action" else definitions.of_function
+            self._add(name, description, effect, target, lambda: definition(target), cast(Options, options))
             return target
 
         return register if target is None else register(target)
@@ -228,11 +228,11 @@ class Agent:
         description: str | None,
         effect: Effect,
         origin: object,
-        source: Callable[[], sources.Source],
+        definition: Callable[[], definitions.Definition],
         options: Options,
     ) -> Tool:
         with _about(name):
-            tool = Tool(name, description, effect, source(), options, self.authorize)
+            tool = Tool(name, description, effect, definition(), options, self.authorize)
             self._take(tool.name, tool.short_name)
         return self._register(tool, origin, options)
 

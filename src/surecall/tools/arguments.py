@@ -14,12 +14,12 @@ from referencing import Registry
 
 from surecall.api.errors import DefinitionError
 from surecall.base import Json, JsonObject
-from surecall.tools import keywords, problems, schemas
+from surecall.tools import argument_errors, keywords, schemas
+from surecall.tools.argument_errors import Path, Problem, refuse
+from surecall.tools.canonical_json import MAX_EXACT_INTEGER, canonical, digest
 from surecall.tools.defaults import Default, complete, with_defaults
 from surecall.tools.formats import FORMAT_CHECKER
-from surecall.tools.forms import MAX_EXACT_INTEGER, canonical, digest
 from surecall.tools.patterns import Native, matcher
-from surecall.tools.problems import Path, Problem, refuse
 
 MAX_DEPTH = 20
 MAX_VALUES = 20_000
@@ -147,10 +147,10 @@ class Schema:
         """A valid copy of `raw`. With `close`, unlisted fields are refused and defaults are noted."""
         value = _plain_copy(raw)
         defaults: list[Default] = []
-        errors = chain.from_iterable(map(problems.of_schema_error, self._validator.iter_errors(value)))
+        errors = chain.from_iterable(map(argument_errors.of_schema_error, self._validator.iter_errors(value)))
         unknown = self._unlisted([self._root], value, (), defaults) if close else ()
         with keywords.one_validation():
-            if refusal := problems.refusal(chain(unknown, errors)):
+            if refusal := argument_errors.refusal(chain(unknown, errors)):
                 raise refusal
         noted: JsonObject = with_defaults(value, defaults)
         return noted
@@ -216,8 +216,8 @@ class Schema:
         closed = self._is_closed(parts, value, top=not path)
         for name in sorted(value):
             listed = name in known or any(keywords.lists(part, name) for part in parts)
-            if not listed and (closed or (not path and problems.names_identity(name))):
-                yield problems.unknown_field((*path, name), dict.fromkeys(known))
+            if not listed and (closed or (not path and argument_errors.names_identity(name))):
+                yield argument_errors.unknown_field((*path, name), dict.fromkeys(known))
             elif isinstance(value[name], dict | list):
                 inner = [schema for part in parts for schema in _property(part, name)]
                 yield from self._unlisted(inner, value[name], (*path, name), defaults)

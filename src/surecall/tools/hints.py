@@ -17,7 +17,7 @@ from typing_extensions import is_typeddict
 from surecall.api.errors import DefinitionError
 from surecall.base import Json, JsonObject
 from surecall.tools import callables, schemas
-from surecall.tools.forms import canonical
+from surecall.tools.canonical_json import canonical
 from surecall.tools.invocation import Function, label
 from surecall.tools.results.declared import unwrap
 

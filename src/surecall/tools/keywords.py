@@ -13,8 +13,8 @@ import jsonschema
 from jsonschema.validators import extend
 
 from surecall.base import Json, JsonObject
+from surecall.tools.canonical_json import dumps
 from surecall.tools.formats import is_bounded
-from surecall.tools.forms import dumps
 from surecall.tools.patterns import matcher
 
 NUMERIC = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")

@@ -15,7 +15,7 @@ from surecall.api.context import Context
 from surecall.api.errors import DefinitionError
 from surecall.api.messages import Principal
 from surecall.base import Json, JsonObject
-from surecall.tools import hints, problems
+from surecall.tools import argument_errors, hints
 from surecall.tools.arguments import Arguments, Schema
 from surecall.tools.binding import Call, is_context, named_parameters_of
 from surecall.tools.defaults import Defaulted, with_defaults
@@ -165,7 +165,7 @@ class TypedParameters:
         try:
             return Arguments.of(self._adapter.validate_json(text, extra="forbid"))
         except ValidationError as error:
-            raise problems.refusal(problems.of_pydantic_error(error)) or error from None
+            raise argument_errors.refusal(argument_errors.of_pydantic_error(error)) or error from None
 
     def has(self, path: Sequence[str]) -> bool:
         first, *rest = path

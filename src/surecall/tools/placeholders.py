@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 
 from surecall.base import Json
 from surecall.redaction.scrub import REDACTED
-from surecall.tools.problems import Path, Problem
+from surecall.tools.argument_errors import Path, Problem
 
 _ANYWHERE = re.compile(
     rf"{re.escape(REDACTED)}|\[in files\]"

@@ -14,14 +14,15 @@ from pydantic import BaseModel, ValidationError
 from surecall.api.errors import DefinitionError, Rejected
 from surecall.base import Json
 from surecall.redaction.scrub import REDACTED, keeping_amounts, scrub, scrub_text
-from surecall.tools import hints, untyped
+from surecall.tools import hints, stored_json
 from surecall.tools.binding import require_positional
+from surecall.tools.canonical_json import canonical, digest, dumps
 from surecall.tools.defaults import Defaulted, complete
-from surecall.tools.forms import canonical, digest, dumps, lossless
 from surecall.tools.invocation import Function, invoke
 from surecall.tools.results import Hidden, Masked, Shaper, declared, to_json
 from surecall.tools.results.markers import mask
-from surecall.tools.sentences import Piece, Value, pieces_of, sentence
+from surecall.tools.stored_json import lossless
+from surecall.tools.summary_text import Piece, Value, pieces_of, sentence
 from surecall.tools.templates import Slot, Template, follow, loses_part
 
 MAX_SHOWN_BYTES = 16_000
@@ -53,7 +54,7 @@ class Planner:
         self._title = title
         self._annotation = annotation
         self._fields_known = has is not None
-        self._tagged = has is None and untyped.is_untyped(annotation)
+        self._tagged = has is None and stored_json.is_untyped(annotation)
         self._adapter = hints.adapter_for(annotation or Any, namespace, "the plan")
         hints.refuse_tables(self._adapter, "the plan")
         self._shaper = Shaper(annotation)
@@ -88,7 +89,7 @@ class Planner:
 
     def restore(self, stored: Json) -> Any:
         plan = self._adapter.validate_json(json.dumps(stored), by_name=True, by_alias=False)
-        plan = untyped.untagged(plan) if self._tagged else plan
+        plan = stored_json.untagged(plan) if self._tagged else plan
         return self._defaulted(plan) if self._defaulted else plan
 
     async def keep(self, prepared: Any) -> Plan:
@@ -104,7 +105,7 @@ class Planner:
         if prepared is None:
             raise DefinitionError(f"{self._title}: prepare returned None; return the plan, or raise Rejected")
         try:
-            storable = untyped.tagged(prepared) if self._tagged else prepared
+            storable = stored_json.tagged(prepared) if self._tagged else prepared
             stored = json.loads(json.dumps(lossless(storable), allow_nan=False))
             plan = self.restore(stored)
             if _same(prepared, plan):

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from surecall.rules.result import Effect
+from surecall.tools.definitions import Definition
 from surecall.tools.options import McpOptions, Options
-from surecall.tools.sources import Source
 
 
 class RemoteTool(Protocol):
@@ -16,7 +16,7 @@ class RemoteTool(Protocol):
     identity: tuple[str, str]
     """The server's name, and its own name for the tool."""
 
-    def source(self) -> Source:
+    def definition(self) -> Definition:
         """Once the server's declarations are known."""
 
 

@@ -11,13 +11,13 @@ from surecall.api.errors import DefinitionError, Rejected
 from surecall.api.outcome import Outcome
 from surecall.base import Json, JsonObject
 from surecall.rules.result import Effect
-from surecall.tools import hints, problems, schemas
+from surecall.tools import argument_errors, hints, schemas
 from surecall.tools.arguments import Arguments
 from surecall.tools.binding import Call, anyone, bind_check, parameters_of
-from surecall.tools.exact import ResultType
-from surecall.tools.forms import as_text, digest, dumps
+from surecall.tools.canonical_json import as_text, digest, dumps
+from surecall.tools.definitions import Definition
 from surecall.tools.invocation import Function, label, no_exit, run_to_the_end
-from surecall.tools.likeness import Likeness
+from surecall.tools.namesakes import Likeness
 from surecall.tools.options import (
     EXPIRY,
     RETRY_WINDOW,
@@ -32,7 +32,7 @@ from surecall.tools.parameters import TypedParameters
 from surecall.tools.placeholders import placeholders
 from surecall.tools.plans import Plan, Planner
 from surecall.tools.results import Shaper
-from surecall.tools.sources import Source
+from surecall.tools.stored_results import ResultType
 from surecall.tools.templates import Slot, Template, follow
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,63}")
@@ -69,25 +69,25 @@ class Tool:
         name: str,
         description: str | None,
         effect: Effect,
-        source: Source,
+        definition: Definition,
         options: Options,
         agent_authorize: Function | None = None,
     ) -> None:
         check_options(effect, options)
         self.effect = effect
         self.name, self.short_name = names_of(name, effect)
-        notes = source.notes if description is None else ()
-        description = source.description if description is None else description
+        notes = definition.notes if description is None else ()
+        description = definition.description if description is None else description
         if not isinstance(description, str) or not description.strip():
             raise DefinitionError("the model needs to know what it does; add a docstring or description=")
         self.description = description.strip()
-        self.parameters: JsonObject = source.parameters.declared
+        self.parameters: JsonObject = definition.parameters.declared
         self._choices = schemas.choices(self.parameters)
-        self.result_annotation = source.result
-        self.plan_annotation = source.plan
+        self.result_annotation = definition.result
+        self.plan_annotation = definition.plan
         self.view = options.get("view")
-        self.shaper = Shaper(source.result, self.view)
-        self._source = source
+        self.shaper = Shaper(definition.result, self.view)
+        self._definition = definition
         self._set_limits(options)
         self._bind_checks(options, agent_authorize)
         self._bind_recovery(options)
@@ -97,8 +97,10 @@ class Tool:
         summary = options.get("summary")
         if effect == "action":
             title = self.short_name.replace("_", " ").capitalize()
-            has = source.parameters.has if source.plan_is_arguments else None
-            self._planner = Planner(title, source.plan, source.namespace, summary, has, source.defaulted)
+            has = definition.parameters.has if definition.plan_is_arguments else None
+            self._planner = Planner(
+                title, definition.plan, definition.namespace, summary, has, definition.defaulted
+            )
         self.version = self._version(summary if isinstance(summary, str) else None)
         footer = f"{_EFFECT_NOTES[effect]} Schema version {self.version}."
         self.declaration: JsonObject = {
@@ -116,9 +118,9 @@ class Tool:
             self.plan_annotation,
             self.view if inspect.isclass(self.view) else None,
         )
-        contracts = [hints.contract_of(shape, self._source.namespace) for shape in shapes]
+        contracts = [hints.contract_of(shape, self._definition.namespace) for shape in shapes]
         parts = [self.name, self.effect, self.description, self.parameters, contracts, summary]
-        return digest([*parts, self._source.origin] if self._source.origin else parts)[:12]
+        return digest([*parts, self._definition.origin] if self._definition.origin else parts)[:12]
 
     def _set_limits(self, options: Options) -> None:
         self.timeout = timeout_of(self.effect, options)
@@ -136,7 +138,7 @@ class Tool:
         return sorted(agent for agent, found in self.namesakes.items() if found is likeness)
 
     def _bind(self, fn: Function, role: str, *supplies: str, shared: bool = False) -> Call:
-        parameters = self._source.parameters
+        parameters = self._definition.parameters
         # A function's own parameter called `args` keeps its name.
         taken = isinstance(parameters, TypedParameters) and "args" in parameters.names
         return bind_check(
@@ -150,7 +152,7 @@ class Tool:
         self._checks = [self._bind(check, "check", "ctx") for check in several(options.get("check"))]
 
     def _bind_recovery(self, options: Options) -> None:
-        if "compensate" in self._source.methods:
+        if "compensate" in self._definition.methods:
             raise DefinitionError(
                 "it has a compensate method, which would never run: only writes with parallel=True are "
                 "undone; remove or rename the method, or declare a write"
@@ -163,12 +165,12 @@ class Tool:
         self.has_on_settled = self._on_settled is not None
         undo = parameters_of(self._compensate.fn, "compensate") if self._compensate else []
         self.compensate_takes_result = any(it.name.lstrip("_") == "result" for it in undo)
-        self.result_type = ResultType(self.result_annotation, self._source.namespace, self.view)
+        self.result_type = ResultType(self.result_annotation, self._definition.namespace, self.view)
 
     def _hook(self, role: str, option: Function | None, *supplies: str) -> Call | None:
-        if option is not None and role in self._source.methods:
+        if option is not None and role in self._definition.methods:
             raise DefinitionError(f"it has both a {role} method and {role}=; keep one")
-        hook = self._source.methods.get(role, option)
+        hook = self._definition.methods.get(role, option)
         return None if hook is None else self._bind(hook, role, "ctx", *supplies)
 
     def _key(self, role: str, given: str | Function | None, spell: Callable[[Json], str]) -> _Key:
@@ -176,7 +178,7 @@ class Tool:
             return lambda ctx, arguments: None
         if not isinstance(given, str):
             return self._computed_key(role, given)
-        template, parameters = Template(given, role), self._source.parameters
+        template, parameters = Template(given, role), self._definition.parameters
         for slot in template.slots:
             if slot.spec:
                 raise DefinitionError(
@@ -216,14 +218,14 @@ class Tool:
 
     def parse(self, raw: Json) -> Arguments:
         """Raises `InvalidArguments`, with a message from which the model can correct the call."""
-        arguments = self._source.parameters.parse(raw)
-        if self.effect != "read" and (refusal := problems.refusal(placeholders(raw, self._choices))):
+        arguments = self._definition.parameters.parse(raw)
+        if self.effect != "read" and (refusal := argument_errors.refusal(placeholders(raw, self._choices))):
             raise refusal
         return arguments
 
     def restore(self, raw: Json) -> Arguments:
         """Those of a write that has been made. A mask in them must not keep it from being settled."""
-        return self._source.parameters.parse(raw)
+        return self._definition.parameters.parse(raw)
 
     def resource(self, ctx: Context, arguments: Arguments) -> str | None:
         return self._resource(ctx, arguments)
@@ -257,18 +259,18 @@ class Tool:
         if self.effect == "action":
             raise TypeError(f"{self.name} is an action; prepare it, then commit")
         if self.effect == "read":
-            return await self._source.body(arguments.values, ctx=ctx)
-        return await _carry_out(self._source.body, arguments.values, ctx=ctx)
+            return await self._definition.body(arguments.values, ctx=ctx)
+        return await _carry_out(self._definition.body, arguments.values, ctx=ctx)
 
     async def prepare(self, ctx: Context, arguments: Arguments) -> Plan:
         if self.effect != "action":
             raise TypeError(f"{self.name} is a {self.effect} and has no plan")
-        return await self._planner.keep(await self._source.body(arguments.values, ctx=ctx))
+        return await self._planner.keep(await self._definition.body(arguments.values, ctx=ctx))
 
     async def commit(self, ctx: Context, stored: Json) -> object:
-        if self._source.commit is None:
+        if self._definition.commit is None:
             raise TypeError(f"{self.name} is a {self.effect} and has no commit")
-        return await _carry_out(self._source.commit, {}, ctx=ctx, plan=self._planner.restore(stored))
+        return await _carry_out(self._definition.commit, {}, ctx=ctx, plan=self._planner.restore(stored))
 
     async def reconcile(self, ctx: Context, arguments: Arguments, stored: Json | None) -> object | None:
         """The result of a write that is found to have landed. None proves nothing."""

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from surecall import Agent, DefinitionError, File, Hidden, Masked
 from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES
 from surecall.tools.results import Shaper
-from surecall.tools.results.plain import encode
+from surecall.tools.results.json_walk import encode
 from tests.activities.files.depot import CONTRACT, PHOTO, SECRET, Parcel
 from tests.helpers.sample_files import GIF, HEIC, JPEG
 

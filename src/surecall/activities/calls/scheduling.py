@@ -21,7 +21,7 @@ from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.sealed import Answer, Proposal
 from surecall.tools import READ_MORE, Agent, Tool
-from surecall.tools.likeness import Likeness
+from surecall.tools.namesakes import Likeness
 from surecall.tools.runner import ToolRunner
 from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
 

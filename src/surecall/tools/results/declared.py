@@ -13,9 +13,9 @@ from pydantic.fields import FieldInfo
 from typing_extensions import ReadOnly, get_type_hints, is_protocol, is_typeddict
 
 from surecall.api.errors import DefinitionError
-from surecall.tools.results.foreign import converter_of
+from surecall.tools.results.json_walk import is_readable
 from surecall.tools.results.markers import Aggregate, Marker, Plain, Range, Sum
-from surecall.tools.results.plain import is_readable
+from surecall.tools.results.third_party import converter_of
 
 _WRAPPERS = (Annotated, Required, NotRequired, ReadOnly, Final)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from surecall.base import Json, JsonObject
 from surecall.tools.results.aggregate import aggregate
-from surecall.tools.results.plain import encode
+from surecall.tools.results.json_walk import encode
 
 MAX_DATA_BYTES = 32_000
 PAGE_ITEMS = 50

@@ -10,10 +10,8 @@ from enum import Enum
 from functools import cached_property, lru_cache
 from types import NoneType, UnionType
 from typing import Any, ForwardRef, Literal, Union, get_args, get_origin
-from uuid import UUID
 
-from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter, ValidationError
-from pydantic_core import PydanticSerializationError
+from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter
 from typing_extensions import is_typeddict
 
 from surecall.api.errors import DefinitionError
@@ -30,53 +28,25 @@ from surecall.tools.results.declared import (
     records_in,
     unwrap,
 )
-from surecall.tools.results.foreign import converter_of, native
+from surecall.tools.results.json_walk import COMMON_SCALARS, Opaque, Walk, is_list, scalar
 from surecall.tools.results.markers import Aggregate, Marker, mask
-from surecall.tools.results.plain import COMMON_SCALARS, Opaque, Walk, in_order, is_list, scalar
+from surecall.tools.results.shapes import (
+    ChoiceShape,
+    DictShape,
+    ExemptShape,
+    ListShape,
+    MaskedShape,
+    Misfit,
+    NothingShape,
+    ScalarShape,
+    Shape,
+    Unmatched,
+    by_key,
+)
+from surecall.tools.results.third_party import converter_of, native
 
 Sources = frozenset[Any]
 _ABSENT = object()
-
-
-class Misfit(Exception):
-    """The value is not of its declared type. The text names fields and types, never content."""
-
-    def __init__(self, cause: str) -> None:
-        super().__init__(cause)
-        self.path: list[str] = []
-
-    @classmethod
-    def expected(cls, wanted: str, value: object) -> "Misfit":
-        return cls(f"expected {wanted}, got {type(value).__name__}")
-
-    @classmethod
-    def unreadable(cls, value: object) -> "Misfit":
-        return cls(f"<{type(value).__name__}> cannot be read. {remedy_for(type(value))}")
-
-    def __str__(self) -> str:
-        return f"{'.'.join(['result', *reversed(self.path)])}: {self.args[0]}"
-
-
-def remedy_for(kind: type) -> str:
-    if issubclass(kind, Iterable) or hasattr(kind, "__aiter__"):
-        return "Return a list: fetch a query's rows with `.all()`, or call `list(...)`."
-    return "Convert it to a dict, or pass view= with a model, dataclass or TypedDict that names what to show."
-
-
-class Unmatched(dict[str, Json]):
-    """What is left of a dict that has none of its record's fields. Within a result, that is no error."""
-
-
-class Shape:
-    typed = True
-    exact: type | None = None
-    """Plain values of this very type fit as they are."""
-
-    def cut(self, value: Any, walk: Walk) -> Json:
-        raise NotImplementedError
-
-    def describe(self, seen: list[Any]) -> Json:
-        raise NotImplementedError
 
 
 class _Anything(Shape):
@@ -84,7 +54,7 @@ class _Anything(Shape):
 
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
-        self._list = _List([self], repeats=True)
+        self._list = ListShape([self], repeats=True)
 
     def cut(self, value: Any, walk: Walk) -> Json:
         kind: Any = type(value)
@@ -120,135 +90,6 @@ class _Anything(Shape):
         return "any"
 
 
-class _Scalar(Shape):
-    def __init__(self, kind: type, adapter: TypeAdapter[Any]) -> None:
-        self.exact = kind
-        self._name = kind.__name__
-        self._adapter = adapter
-
-    def cut(self, value: Any, walk: Walk) -> Json:
-        if type(value) is not self.exact:
-            value = native(value)
-        if self.exact is str and isinstance(value, int | Decimal | UUID | Enum | bytes):
-            return str(walk.scalar(value))
-        if type(value) is not self.exact and not (self.exact is float and type(value) in (int, Decimal)):
-            try:
-                value = self._adapter.validate_python(value)
-            except ValidationError:
-                raise Misfit.expected(self._name, value) from None
-        plain = walk.scalar(value if type(value) in COMMON_SCALARS else native(value))
-        return self._dumped(value, walk) if isinstance(plain, Opaque) else plain
-
-    def _dumped(self, value: object, walk: Walk) -> Json:
-        """A class of the application's own, which tells pydantic how to write it."""
-        try:
-            dumped = self._adapter.dump_python(value, mode="json")
-        except PydanticSerializationError:
-            raise Misfit.unreadable(value) from None
-        return _Anything(frozenset()).cut(dumped, walk)
-
-    def describe(self, seen: list[Any]) -> Json:
-        if self.exact and issubclass(self.exact, Enum):
-            return {"one_of": [scalar(member) for member in self.exact]}
-        return self._name
-
-
-class _Choice(Shape):
-    def __init__(self, choices: Iterable[object]) -> None:
-        self._choices = [scalar(choice) for choice in choices]
-
-    def cut(self, value: Any, walk: Walk) -> Json:
-        if (plain := walk.scalar(native(value))) not in self._choices:
-            raise Misfit(f"expected one of {self._choices}")
-        return plain
-
-    def describe(self, seen: list[Any]) -> Json:
-        return {"one_of": self._choices}
-
-
-class _Masked(Shape):
-    def __init__(self, inner: Shape) -> None:
-        self._inner = inner
-
-    def cut(self, value: Any, walk: Walk) -> Json:
-        return mask(self._inner.cut(value, walk))
-
-    def describe(self, seen: list[Any]) -> Json:
-        return {"masked": self._inner.describe(seen)}
-
-
-class _Exempt(Shape):
-    def __init__(self, inner: Shape) -> None:
-        self._inner = inner
-        self.typed = inner.typed
-
-    def cut(self, value: Any, walk: Walk) -> Json:
-        return exempt(self._inner.cut(value, walk))
-
-    def describe(self, seen: list[Any]) -> Json:
-        return {"plain": self._inner.describe(seen)}
-
-
-class _List(Shape):
-    def __init__(self, items: list[Shape], *, repeats: bool) -> None:
-        self._items = items
-        self._repeats = repeats
-        self.typed = all(item.typed for item in items)
-
-    def cut(self, value: Any, walk: Walk) -> Json:
-        if not is_list(value) and not is_list(value := _contents(value)):
-            raise (
-                Misfit.unreadable(value) if isinstance(value, Iterator) else Misfit.expected("a list", value)
-            )
-        return walk.into(value, self._each)
-
-    def _each(self, items: Any, walk: Walk) -> Json:
-        walk.spend(len(items))
-        if self._repeats:
-            cut = self._items[0].cut
-            return in_order(items, [cut(item, walk) for item in items])
-        if len(items) != len(self._items):
-            raise Misfit(f"expected {len(self._items)} items, got {len(items)}")
-        return [shape.cut(item, walk) for shape, item in zip(self._items, items, strict=True)]
-
-    def describe(self, seen: list[Any]) -> Json:
-        return {"list" if self._repeats else "tuple": [item.describe(seen) for item in self._items]}
-
-
-class OneOrMany(Shape):
-    """A record view, which applies to each item if the result is a list."""
-
-    def __init__(self, record: Shape) -> None:
-        self._record = record
-        self._list = _List([record], repeats=True)
-
-    def cut(self, value: Any, walk: Walk) -> Json:
-        # A named tuple is a sequence, and yet one record.
-        if is_list(items := _contents(value)) and not hasattr(items, "_fields"):
-            return self._list.cut(items, walk)
-        return self._record.cut(value, walk)
-
-    def describe(self, seen: list[Any]) -> Json:
-        return self._record.describe(seen)
-
-
-class _Dict(Shape):
-    def __init__(self, values: Shape) -> None:
-        self._values = values
-        self.typed = values.typed
-
-    def cut(self, value: Any, walk: Walk) -> Json:
-        if not isinstance(value := native(_contents(value)), Mapping):
-            raise Misfit.expected("a dict", value)
-        return walk.into(value, self._entries)
-
-    def _entries(self, mapping: Mapping[Any, Any], walk: Walk) -> Json:
-        return {key: self._values.cut(item, walk) for key, item in walk.entries(mapping)}
-
-    def describe(self, seen: list[Any]) -> Json:
-        return {"dict": self._values.describe(seen)}
-
-
 class _Record(Shape):
     def __init__(self, record: Any, sources: Sources) -> None:
         self.kind = get_origin(record) or record
@@ -267,7 +108,7 @@ class _Record(Shape):
     @cached_property
     def _aggregates(self) -> dict[str, Aggregate]:
         fields = fields_of(self._record)
-        shown = {name for name, _, shape in self._fields if not isinstance(shape, _Masked)}
+        shown = {name for name, _, shape in self._fields if not isinstance(shape, MaskedShape)}
         found = {name: it for name, field in fields.items() if (it := aggregate_of(field.annotation))}
         for name, declared in found.items():
             place = f"{self.kind.__name__}.{name} has {declared!r}"
@@ -282,14 +123,14 @@ class _Record(Shape):
         # The result's own type may conceal what its view names.
         return {name: declared for name, declared in found.items() if shown >= {name, *declared.by}}
 
-    def likeness(self, value: object) -> int:
+    def rank(self, value: object) -> int:
         """Ranks the members of a union. A wrong tag rules one out before any of its fields is walked."""
-        found, value = 0, _by_key(value)
+        found, value = 0, by_key(value)
         for name, field, shape in self._fields:
             item = _read(value, name, field)
             if item is _ABSENT and field.required:
                 return -1
-            if item is not _ABSENT and isinstance(shape, _Choice) and not _fits(shape, item):
+            if item is not _ABSENT and isinstance(shape, ChoiceShape) and not _fits(shape, item):
                 return -1
             found += item is not _ABSENT
         return found
@@ -303,7 +144,7 @@ class _Record(Shape):
                 return _record_shape(self._record, self._sources | {kind}).cut(value, walk)
             if isinstance(value, Iterator):
                 raise Misfit.unreadable(value)
-            if is_list(value := _by_key(value)) or isinstance(value, str | bytes | int | float | None):
+            if is_list(value := by_key(value)) or isinstance(value, str | bytes | int | float | None):
                 raise Misfit.expected(self.kind.__name__, value)
         return walk.into(value, self._each_field)
 
@@ -377,13 +218,11 @@ class _Union(Shape):
         for kind in type(value).__mro__:
             if kind in self._by_class:
                 return self._by_class[kind].cut(value, walk)
-        ranked = [
-            (shape.likeness(value) if isinstance(shape, _Record) else 0, shape) for shape in self._members
-        ]
+        ranked = [(shape.rank(value) if isinstance(shape, _Record) else 0, shape) for shape in self._members]
         # A record of which the value has no field comes after the members that may hold it whole.
-        for likeness, shape in sorted(ranked, key=lambda entry: (-entry[0], isinstance(entry[1], _Record))):
+        for rank, shape in sorted(ranked, key=lambda entry: (-entry[0], isinstance(entry[1], _Record))):
             try:
-                if likeness >= 0:
+                if rank >= 0:
                     return shape.cut(value, walk)
             except Misfit:
                 # Nested unions can multiply the attempts, so a failed one draws on the walk's allowance.
@@ -409,18 +248,6 @@ def _is_missing(value: Any) -> bool:
     return not hasattr(value, "__len__") and not hasattr(value, "to_dict") and native(value) is None
 
 
-def _contents(value: Any) -> Any:
-    if type(value) in (list, dict):
-        return value
-    return value.root if isinstance(value, RootModel) else _by_key(value)
-
-
-def _by_key(value: Any) -> Any:
-    """A row's attributes are not its columns. An object without keys is read by attribute, as it is."""
-    kind = type(value)
-    return value if hasattr(kind, "to_dict") and not hasattr(kind, "__getitem__") else native(value)
-
-
 def _read(value: Any, name: str, field: Field) -> Any:
     for key in (name, *field.aliases):
         item = value.get(key, _ABSENT) if isinstance(value, Mapping) else getattr(value, key, _ABSENT)
@@ -441,9 +268,9 @@ def _as_serialized(model: BaseModel, name: str, shape: Shape, walk: Walk) -> Jso
     item = dumped[name]
     if isinstance(item, dict | list):
         return {name: shape.cut(item, walk)}
-    if isinstance(shape, _Exempt):
+    if isinstance(shape, ExemptShape):
         return {name: exempt(scalar(item))}
-    return {name: mask(scalar(item)) if isinstance(shape, _Masked) else scalar(item)}
+    return {name: mask(scalar(item)) if isinstance(shape, MaskedShape) else scalar(item)}
 
 
 def _field_shape(name: str, field: Field, sources: Sources) -> Shape | None:
@@ -462,8 +289,8 @@ def _marked(annotation: Any, marker: Marker, sources: Sources) -> Shape | None:
         return None
     shape = _compile(annotation, sources)
     if marker is Marker.MASKED:
-        return _Masked(shape)
-    return _Exempt(shape) if is_exempt(annotation) else shape
+        return MaskedShape(shape)
+    return ExemptShape(shape) if is_exempt(annotation) else shape
 
 
 @lru_cache(maxsize=4096)
@@ -473,15 +300,7 @@ def _record_shape(record: Any, sources: Sources) -> Shape:
 
 @lru_cache(maxsize=4096)
 def _shape_of_instance(kind: Any, sources: Sources) -> Shape:
-    return _marked(kind, marker_of(kind), sources) or _Nothing()
-
-
-class _Nothing(Shape):
-    def cut(self, value: Any, walk: Walk) -> Json:
-        return None
-
-    def describe(self, seen: list[Any]) -> Json:
-        return "hidden"
+    return _marked(kind, marker_of(kind), sources) or NothingShape()
 
 
 def _compile(annotation: Any, sources: Sources, enclosing: tuple[Any, ...] = ()) -> Shape:
@@ -491,7 +310,7 @@ def _compile(annotation: Any, sources: Sources, enclosing: tuple[Any, ...] = ())
         # A recursive alias, such as JsonValue.
         return _Anything(sources | records_in(enclosing))
     if origin is Literal:
-        return _Choice(arguments)
+        return ChoiceShape(arguments)
     if origin in (Union, UnionType):
         return _Union([unwrap(member) for member in arguments], sources, (*enclosing, annotation))
     if is_record(annotation):
@@ -500,13 +319,13 @@ def _compile(annotation: Any, sources: Sources, enclosing: tuple[Any, ...] = ())
         return _Anything(sources)
     inner = [_compile(item, sources, (*enclosing, annotation)) for item in arguments if item is not ...]
     if issubclass(origin, Mapping):
-        return _Dict(inner[1]) if len(inner) == 2 and inner[1].typed else _Anything(sources)
+        return DictShape(inner[1]) if len(inner) == 2 and inner[1].typed else _Anything(sources)
     if issubclass(origin, Iterable) and not issubclass(origin, str | bytes | bytearray | Enum):
-        return _List(
+        return ListShape(
             inner or [_Anything(sources)], repeats=origin is not tuple or ... in arguments or not inner
         )
     try:
-        return _Scalar(origin, TypeAdapter(origin))
+        return ScalarShape(origin, TypeAdapter(origin), _Anything(frozenset()))
     except PydanticUserError:
         return _Anything(sources)
 
@@ -524,4 +343,4 @@ def shape_of(annotation: Any, source: Any = Any) -> Shape:
             f"{declared!r} goes on a field of a model, dataclass or TypedDict. Move it there."
         )
     marker = max(marker_of(annotation), marker_of(source))
-    return _marked(annotation, marker, records_in([source])) or _Nothing()
+    return _marked(annotation, marker, records_in([source])) or NothingShape()

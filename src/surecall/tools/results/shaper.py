@@ -15,10 +15,11 @@ from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules.result import Result
 from surecall.tools.results.attached import Attached
 from surecall.tools.results.declared import is_record, opaque_class_in, unwrap
+from surecall.tools.results.json_walk import Walk, encode, to_json, whole
 from surecall.tools.results.limits import MAX_RAW_BYTES, TooLarge
 from surecall.tools.results.paging import Pager, without_refs
-from surecall.tools.results.plain import Walk, encode, to_json, whole
-from surecall.tools.results.projection import Misfit, OneOrMany, Shape, Unmatched, remedy_for, shape_of
+from surecall.tools.results.projection import shape_of
+from surecall.tools.results.shapes import Misfit, OneOrMany, Shape, Unmatched, remedy_for
 
 # A model may repeat a summary to the customer, so none speaks of anything being returned or done.
 _NO_DETAILS = "The details cannot be shown."

@@ -23,10 +23,10 @@ from pydantic_core import to_json
 from surecall.api.errors import DefinitionError
 from surecall.api.files import File
 from surecall.base import Json
-from surecall.tools import hints, untyped
-from surecall.tools.forms import lossless
+from surecall.tools import hints, stored_json
 from surecall.tools.results.declared import fields_of, is_record
-from surecall.tools.results.plain import is_readable
+from surecall.tools.results.json_walk import is_readable
+from surecall.tools.stored_json import lossless
 
 _OBJECT = "$surecall:object"
 
@@ -36,7 +36,7 @@ class ResultType:
 
     def __init__(self, annotation: Any, namespace: hints.Namespace, view: Any = None) -> None:
         self._view = view
-        self._is_untyped = untyped.is_untyped(annotation)
+        self._is_untyped = stored_json.is_untyped(annotation)
         self._annotation, self._namespace = annotation, namespace
 
     @cached_property
@@ -63,7 +63,7 @@ class ResultType:
             return {_OBJECT: ResultType(None, {}).keep({name: getattr(value, name) for name in names})}
         plain = _as_containers(value, File.as_json)
         to_json(plain)  # `lossless` would take an object that has no JSON form for its repr.
-        stored = lossless(untyped.tagged(plain) if self._is_untyped else value)
+        stored = lossless(stored_json.tagged(plain) if self._is_untyped else value)
         json.dumps(stored, allow_nan=False, ensure_ascii=False).encode()
         back = self.restore(stored)
         if self._is_untyped or back is stored:
@@ -80,12 +80,12 @@ class ResultType:
     def parse(self, stored: Json) -> Any:
         """Raises `ValidationError` where `stored` is not of this type."""
         if self._is_untyped or self._adapter is None:
-            return untyped.untagged(stored)
+            return stored_json.untagged(stored)
         return self._adapter.validate_json(json.dumps(stored), by_name=True, by_alias=True)
 
     def restore(self, stored: Json) -> Any:
         if isinstance(stored, dict) and stored.keys() == {_OBJECT}:
-            return SimpleNamespace(**untyped.untagged(stored[_OBJECT]))
+            return SimpleNamespace(**stored_json.untagged(stored[_OBJECT]))
         # The write has happened: a result that breaks its own annotation must not prevent the undo.
         with suppress(ValidationError):
             return self.parse(stored)

@@ -1,4 +1,4 @@
-"""Two JSON forms of a Python value: one to compare by, and one to rebuild it from."""
+"""The JSON form by which values are compared, and its digest. Databases hold both, so neither may change."""
 
 import dataclasses
 import hashlib
@@ -13,13 +13,12 @@ from typing import Any
 from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
-from surecall.api.files import File
 from surecall.base import Json
 
 # From 2**53 on, neighbouring integers share one double.
 MAX_EXACT_INTEGER = 2**53 - 1
 
-_SECRETS = (Secret, SecretStr, SecretBytes)
+SECRETS = (Secret, SecretStr, SecretBytes)
 
 
 def dumps(value: Json) -> str:
@@ -44,11 +43,11 @@ def canonical(value: Any) -> Json:
         return _canonical_decimal(value)
     if isinstance(value, datetime) and value.utcoffset() is not None and 1 < value.year < 9999:
         value = value.astimezone(UTC)
-    if isinstance(value, _SECRETS):
+    if isinstance(value, SECRETS):
         return f"secret:{digest(canonical(value.get_secret_value()))}"
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return _convert(value, canonical)
+    return convert(value, canonical)
 
 
 def _canonical_decimal(value: Decimal) -> Json:
@@ -61,24 +60,7 @@ def _canonical_decimal(value: Decimal) -> Json:
     return digits.rstrip("0").removesuffix(".") if "." in digits else digits
 
 
-def lossless(value: Any) -> Json:
-    """Every field by its Python name, whatever aliases, serializers and exclusions say."""
-    if isinstance(value, _SECRETS):
-        return lossless(value.get_secret_value())
-    if isinstance(value, File):
-        return value.as_json()
-    if isinstance(value, BaseModel) and not isinstance(value, RootModel):
-        # An unset field stays unset, or a commit that sends `exclude_unset` would overwrite it.
-        fields, given = type(value).model_fields, value.model_fields_set
-        return {
-            name: lossless(item)
-            for name, item in value
-            if name in given or name not in fields or item != fields[name].default
-        }
-    return _convert(value, lossless)
-
-
-def _convert(value: Any, each: Callable[[Any], Json]) -> Json:
+def convert(value: Any, each: Callable[[Any], Json]) -> Json:
     if isinstance(value, Enum):
         return each(value.value)
     if isinstance(value, RootModel):

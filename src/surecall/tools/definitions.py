@@ -19,7 +19,7 @@ _HOOKS = ("reconcile", "compensate", "on_settled")
 
 
 @dataclass(frozen=True)
-class Source:
+class Definition:
     description: str
     parameters: Parameters
     body: Call
@@ -43,13 +43,13 @@ def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
-def of_function(fn: Function) -> Source:
+def of_function(fn: Function) -> Definition:
     if inspect.isclass(fn):
         raise DefinitionError("a read or a write is a function; declare a class with `action`")
     docs = docstrings.of(fn)
     parameters = TypedParameters(fn, "the tool", docs.parameters)
     result = hints.hint_of(fn, "return", parameters.namespace)
-    return Source(
+    return Definition(
         docs.description,
         parameters,
         parameters.call,
@@ -59,7 +59,7 @@ def of_function(fn: Function) -> Source:
     )
 
 
-def of_action(action: Any) -> Source:
+def of_action(action: Any) -> Definition:
     for method in ("prepare", "commit"):
         if not callable(getattr(action, method, None)):
             raise DefinitionError(
@@ -87,7 +87,7 @@ def of_action(action: Any) -> Source:
     plan = plan or hints.hint_of(action.commit, plans[0], namespace)
     if plan in (None, type(None)):
         raise DefinitionError("the plan has no type; annotate what prepare returns, such as a pydantic model")
-    return Source(
+    return Definition(
         docs.description,
         parameters,
         parameters.call,
@@ -118,7 +118,7 @@ def of_schema(
     prepare: Function | None,
     *,
     fill_reads: bool = True,
-) -> Source:
+) -> Definition:
     """A read changes nothing, so its handler can be given the defaults outright."""
     parameters = SchemaParameters(schema)
     if effect == "action":
@@ -130,7 +130,7 @@ def of_schema(
     if effect != "action":
         if prepare is not None:
             raise DefinitionError(f'`prepare` is not for a {effect}; remove it, or pass effect="action"')
-        return Source("", parameters, call, result, namespace)
+        return Definition("", parameters, call, result, namespace)
     body = _positional(prepare or _arguments_as_plan, "prepare", "args", "sent")
     plan = None
     if prepare is not None:
@@ -138,4 +138,6 @@ def of_schema(
         plan = hints.hint_of(prepare, "return", namespace)
     # A `prepare` may leave a field out on purpose, so `get` must not find it in that plan.
     defaulted = partial(parameters.with_defaults, kind=Sent if prepare is None else Defaulted)
-    return Source("", parameters, body, result, namespace, call, plan, prepare is None, defaulted=defaulted)
+    return Definition(
+        "", parameters, body, result, namespace, call, plan, prepare is None, defaulted=defaulted
+    )

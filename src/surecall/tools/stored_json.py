@@ -1,4 +1,4 @@
-"""Storing a plan that is a plain dict, where no annotation says that "1.50" was a Decimal."""
+"""The JSON form from which a plan or a result is rebuilt. Without a type, a tag says what "1.50" was."""
 
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
@@ -6,14 +6,32 @@ from decimal import Decimal
 from typing import Any, get_args, get_origin
 from uuid import UUID
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, RootModel, TypeAdapter
 
+from surecall.api.files import File
 from surecall.base import Json
-from surecall.tools.forms import lossless
+from surecall.tools.canonical_json import SECRETS, convert
 from surecall.tools.results.declared import unwrap
 
 _TAGS = {kind: f"$surecall:{kind.__name__}" for kind in (Decimal, date, datetime, time, timedelta, UUID)}
 _READERS: dict[str, TypeAdapter[Any]] = {tag: TypeAdapter(kind) for kind, tag in _TAGS.items()}
+
+
+def lossless(value: Any) -> Json:
+    """Every field by its Python name, whatever aliases, serializers and exclusions say."""
+    if isinstance(value, SECRETS):
+        return lossless(value.get_secret_value())
+    if isinstance(value, File):
+        return value.as_json()
+    if isinstance(value, BaseModel) and not isinstance(value, RootModel):
+        # An unset field stays unset, or a commit that sends `exclude_unset` would overwrite it.
+        fields, given = type(value).model_fields, value.model_fields_set
+        return {
+            name: lossless(item)
+            for name, item in value
+            if name in given or name not in fields or item != fields[name].default
+        }
+    return convert(value, lossless)
 
 
 def is_untyped(annotation: Any) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from surecall.base import Json
 from surecall.redaction.scrub import REDACTED
-from surecall.tools.forms import as_text, dumps
+from surecall.tools.canonical_json import as_text, dumps
 
 LONGEST_IN_PLACE = 120
 _PREVIEW = 40

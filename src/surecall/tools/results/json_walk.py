@@ -20,8 +20,8 @@ from pydantic import AnyUrl, BaseModel, NameEmail, Secret, SecretBytes, SecretSt
 from surecall.api.files import File
 from surecall.base import Json, JsonObject
 from surecall.tools.results.attached import FileJson
-from surecall.tools.results.foreign import converter_of, native
 from surecall.tools.results.limits import MAX_DEPTH, MAX_RAW_BYTES, MAX_VALUES, TooLarge, survey
+from surecall.tools.results.third_party import converter_of, native
 
 COMMON_SCALARS = frozenset({str, int, float, bool, type(None), Decimal, date, datetime, UUID})
 

@@ -10,8 +10,8 @@ import pydantic
 
 from surecall.api.errors import InvalidArguments
 from surecall.redaction.scrub import scrub_text
+from surecall.tools.canonical_json import dumps
 from surecall.tools.formats import FORMATS
-from surecall.tools.forms import dumps
 from surecall.tools.keywords import lists
 
 Path = tuple[str | int, ...]
