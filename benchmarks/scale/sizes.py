@@ -77,4 +77,4 @@ def _fill_audit(stage: Stage, count: int) -> None:
                 f"surecall/support/shop/old{number // _AUDIT_ROWS_A_CONVERSATION}" for number in numbers
             )
             with database.transaction() as tx:
-                tx.insert(tables.audit, [row | {"workflow_id": workflow} for workflow in workflows])
+                tx.insert(tables.journal, [row | {"workflow_id": workflow} for workflow in workflows])

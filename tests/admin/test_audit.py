@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from surecall import ConfirmationRefused, Settings
 from surecall.admin import export
 from surecall.client.records import Records
-from surecall.store import tables, trail
+from surecall.store import audit_pages, tables
 from surecall.testing import call
 from tests.helpers.database import START, audit_row, events, migrated
 from tests.helpers.users import OTHER_USER
@@ -56,7 +56,7 @@ async def test_every_filter_gives_each_row_once_across_pages(database_url):
     rows.append(audit_row(1_302, workflow_id="surecall/SUPPORT/acme/c%2F0"))
     rows.append(audit_row(0, tenant="ACME", workflow_id="surecall/support/ACME/c0"))
     with migrated(database_url) as database, database.transaction() as tx:
-        tx.insert(tables.audit, rows)
+        tx.insert(tables.journal, rows)
     async with Records(Settings(database_url=database_url)) as records:
 
         async def numbers(**filters):
@@ -75,9 +75,9 @@ async def test_every_filter_gives_each_row_once_across_pages(database_url):
 @pytest.mark.parametrize(
     ("filters", "index"),
     [
-        ({"since": START}, "surecall_audit_by_tenant"),
-        ({"user": "u7"}, "surecall_audit_by_user"),
-        ({"agent": "support", "conversation_id": "c7"}, "surecall_audit_by_conversation"),
+        ({"since": START}, "surecall_journal_by_tenant"),
+        ({"user": "u7"}, "surecall_journal_by_user"),
+        ({"agent": "support", "conversation_id": "c7"}, "surecall_journal_by_conversation"),
     ],
 )
 def test_a_page_is_read_through_its_index(database_url, filters, index):
@@ -87,10 +87,10 @@ def test_a_page_is_read_through_its_index(database_url, filters, index):
     ]
     with migrated(database_url) as database, database.connect() as tx:
         with database.transaction() as filling:
-            filling.insert(tables.audit, rows)
+            filling.insert(tables.journal, rows)
         tx.connection.exec_driver_sql("SELECT 1" if tx.is_sqlite else "ANALYZE")
-        selection = trail.Selection("acme", **filters)
-        query = trail.query(tx, selection, trail.page(tx, selection, None)[0])
+        selection = audit_pages.Selection("acme", **filters)
+        query = audit_pages.query(tx, selection, audit_pages.page(tx, selection, None)[0])
         sql = query.compile(tx.connection, compile_kwargs={"literal_binds": True})
         plan = str(tx.connection.exec_driver_sql(f"EXPLAIN {'QUERY PLAN' * tx.is_sqlite} {sql}").all())
     assert index in plan

@@ -219,7 +219,7 @@ async def test_pruning_lists_workflows_once_for_a_hundred_conversations(surecall
     ids = [f"{name}-{it}" for it in ("plain", "it's 中文 %", 'q" or \\', *(f"{n:x>180}" for n in range(117)))]
     chats = [Address(agent="support", tenant="acme", conversation_id=it) for it in ids]
     with surecall.database.transaction() as tx:
-        tx.insert(tables.audit, [audit_row(0, workflow_id=it.workflow_id, event="refusal") for it in chats])
+        tx.insert(tables.journal, [audit_row(0, workflow_id=it.workflow_id, event="refusal") for it in chats])
     for chat in chats[:3] * 2:  # Two runs each, and no history names the first.
         await (await temporal.start_workflow("any", id=chat.workflow_id, task_queue=name)).terminate()
 
@@ -256,7 +256,7 @@ def test_no_stale_copy_of_a_row_stays_in_a_sqlite_file(tmp_path):
     ]
     with migrated(f"sqlite:///{tmp_path}/s.db") as database:
         with database.transaction() as tx:
-            tx.insert(tables.audit, rows)
+            tx.insert(tables.journal, rows)
         for owner in range(20):
             assert f"<planted {owner}>".encode() in bytes_of(tmp_path)
             with database.transaction() as tx:

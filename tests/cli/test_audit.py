@@ -15,7 +15,7 @@ async def test_export_writes_a_private_whole_file_or_none(tmp_path, monkeypatch,
     url, sheet = f"sqlite:///{tmp_path}/state/s.db", tmp_path / "audit.csv"
     cli = CommandLine(monkeypatch, capsys, url)
     with migrated(url) as database, database.transaction() as tx:
-        tx.insert(tables.audit, [audit_row(n) for n in range(14)])
+        tx.insert(tables.journal, [audit_row(n) for n in range(14)])
     lines = (
         await cli(*EXPORT, "--since", "2026-01-01T08:00:01+08:00", "--until", "2026-01-02")
     ).out.splitlines()

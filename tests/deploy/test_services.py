@@ -120,8 +120,8 @@ def assert_each_role_is_confined(native):
         psql = f'psql --dbname="${{SURECALL_DATABASE_URL%/*}}/{database}" --command="$0"'
         return native.exec("api", "sh", "-c", psql, statement)
 
-    succeeded(as_api("surecall", "SELECT 1 FROM surecall_audit"))
-    assert "must be owner" in as_api("surecall", "ALTER TABLE surecall_audit DISABLE TRIGGER USER").stderr
+    succeeded(as_api("surecall", "SELECT 1 FROM surecall_journal"))
+    assert "must be owner" in as_api("surecall", "ALTER TABLE surecall_journal DISABLE TRIGGER USER").stderr
     for database in ("shop", "temporal", "temporal_visibility"):
         assert "permission denied for database" in as_api(database, "SELECT 1").stderr
 

@@ -9,9 +9,9 @@ from contextlib import AsyncExitStack
 import pytest
 
 from surecall.devserver.standin import pause
-from surecall.events import TextEvent
+from surecall.journal.entries import Subject, TextShown
 from surecall.server import conversations, create_app, sockets, streams
-from surecall.store import feed, transcript
+from surecall.store import journal
 from tests.helpers.http_api import (
     SSE,
     bearer,
@@ -163,9 +163,9 @@ async def test_open_streams_are_limited_for_each_principal_and_end_with_the_serv
 async def test_a_reader_who_stops_reading_loses_the_connection_and_frees_the_slot(service, api, monkeypatch):
     chat, loop = service.surecall.chat("support"), asyncio.get_running_loop()
     await chat.send("Hello")
-    path, long = new_path(chat.address.conversation_id), TextEvent(step=1, text="x" * 100_000)
-    conversation = await service.surecall.database.read(transcript.find, chat.workflow_id)
-    await service.surecall.database.write(feed.publish, conversation.id, *[long] * 200)
+    path, long = new_path(chat.address.conversation_id), "x" * 100_000
+    texts = [TextShown(about=Subject(chat.address, None), step=1, text=long) for _ in range(200)]
+    await service.surecall.database.write(journal.append, *texts)
     monkeypatch.setattr(sockets, "SEND_SECONDS", 0.3)
     framed = []
     monkeypatch.setattr(conversations, "event_frame", lambda it: framed.append(it) or streams.event_frame(it))

@@ -64,15 +64,15 @@ def test_a_sqlite_database_and_its_side_files_are_private(tmp_path):
 
 
 def test_audit_rows_can_be_deleted_only_from_under_their_own_tombstone(database_url):
-    audit, sql = tables.audit, sa.text
+    audit, sql = tables.journal, sa.text
     with migrated(database_url) as database, database.connect() as tx:
         tx.insert(audit, [audit_row(0), audit_row(1), audit_row(0, event="erased"), audit_row(0)])
-        replace = "INSERT OR REPLACE INTO surecall_audit SELECT * FROM surecall_audit WHERE id = 2"
+        replace = "INSERT OR REPLACE INTO surecall_journal SELECT * FROM surecall_journal WHERE id = 2"
         for change in [
             audit.update().where(audit.c.id == 1).values(detail="{}"),
             audit.delete(),
             *(audit.delete().where(audit.c.id == it) for it in (2, 3, 4)),
-            sql(replace if tx.is_sqlite else "TRUNCATE surecall_audit"),
+            sql(replace if tx.is_sqlite else "TRUNCATE surecall_journal"),
         ]:
             with pytest.raises(sa.exc.DBAPIError, match="append-only"):
                 tx.execute(change)

@@ -9,8 +9,9 @@ from prometheus_client import CollectorRegistry
 
 from surecall.api.errors import ConfigurationError
 from surecall.api.messages import Address, Message
+from surecall.journal.entries import DecisionRefused, Subject
 from surecall.request_scope import Scope, parent_of
-from surecall.store import audit
+from surecall.store import journal
 from surecall.telemetry import spans
 from surecall.telemetry.export import exporting_spans
 from surecall.telemetry.scraping import Shared
@@ -66,7 +67,7 @@ async def test_observers_hear_only_of_commits_and_cannot_fail_them(surecall, cap
     surecall.database.observers += [lambda events: 1 / 0, heard.extend]
 
     def append(tx, outcome):
-        audit.append(tx, audit.Event(address, None, "refusal", outcome))
+        journal.append(tx, DecisionRefused(about=Subject(address, None), outcome=outcome))
         if outcome == "rolled back":
             raise LookupError
 

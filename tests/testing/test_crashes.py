@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from surecall import Agent, Context, Rejected, anyone
-from surecall.store.tables import audit
+from surecall.store.tables import journal
 from surecall.testing import call
 
 KINDS = ("retry_safe", "reconciled", "plain")
@@ -12,7 +12,7 @@ KINDS = ("retry_safe", "reconciled", "plain")
 def ledger_story(surecall, key):
     """The states that a write went through, with the causes given."""
     with surecall.database.connect() as tx:
-        rows = tx.execute(audit.select().where(audit.c.ledger_key == key, audit.c.event == "write"))
+        rows = tx.execute(journal.select().where(journal.c.ledger_key == key, journal.c.event == "write"))
         return [(row.outcome, tx.open(row.detail).get("cause")) for row in sorted(rows)]
 
 

@@ -12,10 +12,10 @@ from temporalio.service import RPCError
 from surecall.admin.histories import Histories, listed_runs
 from surecall.api.errors import LedgerError, TemporalUnavailable
 from surecall.api.messages import Address
+from surecall.journal.entries import address_of
 from surecall.store import erasure, lookup
 from surecall.store.database import Database
 from surecall.store.erasure import Kept, Reason
-from surecall.store.trail import address_of
 
 _AT_ONCE = 8
 _IN_A_LISTING = 100

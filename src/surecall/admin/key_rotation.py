@@ -41,7 +41,7 @@ def rotate(database: Database, current_key_id: str) -> Rotation:
 
 def _changeable_columns() -> Iterator[sa.Column[str]]:
     for table in tables.metadata.sorted_tables:
-        if table is not tables.audit:
+        if table is not tables.journal:
             yield from (column for column in table.c if column.info.get("sealed"))
 
 
@@ -88,7 +88,7 @@ def _in_use(tx: Tx) -> list[KeyUse]:
     for column in _changeable_columns():
         counted = sa.select(_key_id(tx, column), sa.func.count()).where(column.is_not(None)).group_by(by_key)
         values.update(dict(tx.execute(counted).all()))
-    a = tables.audit.c
+    a = tables.journal.c
     counted_audit = sa.select(_key_id(tx, a.detail), sa.func.count(), sa.func.max(a.at)).where(
         a.event != "erased"
     )

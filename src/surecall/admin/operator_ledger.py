@@ -11,14 +11,15 @@ from pydantic import BaseModel
 
 from surecall.api.errors import LedgerError
 from surecall.base import Json
+from surecall.journal.entries import Evidence, IncidentAcknowledged
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules.ledger import UNRESOLVED, Event, Incident, State
-from surecall.store import audit, keyset, ledger, tables, trail
+from surecall.store import audit_pages, journal, keyset, ledger, tables
+from surecall.store.audit_pages import AuditRecord
 from surecall.store.database import Tx
 from surecall.store.keyset import Page
 from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import WriteResult
-from surecall.store.trail import AuditRecord
 
 # A worker takes a second to pass an outcome on. After this long, none serves the write's agent.
 OVERDUE = timedelta(minutes=1)
@@ -109,7 +110,7 @@ def history(tx: Tx, key: str, tenant: str | None) -> WriteHistory:
     entry, events = _find(tx, key, tenant), []
     if entry.request:
         call = entry.request.proposal
-        events = trail.of_write(tx, call.address, key, call.message_id, call.call_id)
+        events = audit_pages.of_write(tx, call.address, key, call.message_id, call.call_id)
     return WriteHistory(**dict(_record(entry)), history=events)
 
 
@@ -127,9 +128,9 @@ def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> Write
         )
     if verdict.exact:
         _check_receipt(tx, key, verdict.exact.value)
-    detail = {"by": verdict.by, "operator": True, "reason": verdict.reason}
+    evidence = Evidence(by=verdict.by, operator=True, reason=verdict.reason)
     event = Event.SUCCESS if succeeded else Event.DISPROOF
-    return _record(ledger.report(tx, key, Finding(event, detail, verdict)))
+    return _record(ledger.report(tx, key, Finding(event, evidence, verdict)))
 
 
 def _check_receipt(tx: Tx, key: str, receipt: Json) -> None:
@@ -165,8 +166,8 @@ def acknowledge(tx: Tx, key: str, tenant: str | None, by: str, reason: str) -> W
     for incident in standing:
         if request is None:  # It was erased before the incident.
             break
-        detail = {"by": by, "reason": reason}
-        audit.append(tx, audit.about(request.proposal, "acknowledgement", incident, detail, key))
+        about = request.proposal.subject(key)
+        journal.append(tx, IncidentAcknowledged(about=about, outcome=incident, by=by, reason=reason))
         if incident is Incident.ON_SETTLED_FAILED:
             request, blocks = request.model_copy(update={"told_by_hand": entry.state}), None
         elif incident is Incident.COMPENSATION_FAILED:

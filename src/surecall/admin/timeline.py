@@ -12,18 +12,18 @@ from surecall.api.errors import WrongUser
 from surecall.api.file_refs import FileRef
 from surecall.api.messages import Address, CardState, Confirmation, Decision, Flag, MessageKind, Status, Write
 from surecall.base import Json, JsonObject
-from surecall.quality import feedback, turn_facts
+from surecall.journal.fold import ResponseFacts, fold
+from surecall.quality import feedback
 from surecall.quality.feedback import Labels
-from surecall.quality.turn_facts import ResponseFacts
 from surecall.redaction.scrub import scrub
 from surecall.rules import endings
 from surecall.rules.result import Effect
-from surecall.store import feed, keyset
+from surecall.store import event_stream, journal, keyset, late_news
 from surecall.store.database import Tx
 from surecall.store.keyset import Page
 from surecall.store.lookup import unknown
 from surecall.store.sealed import Answer, Proposal, StepState, StoredPlan, WriteResult
-from surecall.store.tables import HANDED_OFF, audit, calls, cards, conversations, ledger, notices, steps
+from surecall.store.tables import HANDED_OFF, calls, cards, conversations, ledger, steps
 
 _MAX_SEQ = 2**31 - 1
 _NOT_SHOWN_TO_USERS = ("notice", "hand_off", "hand_back")
@@ -174,7 +174,7 @@ def read(tx: Tx, address: Address, reader: str | None, cursor: str | None, limit
         raise unknown(address)
     if reader not in (None, row.user_id):
         raise WrongUser("This conversation belongs to another user.")
-    last_event_id = feed.before_unstored(tx, row.id)  # First, since each query sees a later moment.
+    last_event_id = event_stream.before_unstored(tx, row.id)  # First, since each query sees a later moment.
     before = int(cursor) if cursor else _MAX_SEQ
     own = steps.c.conversation == row.id
     openings = sa.select(steps.c.seq).where(own, steps.c.round == 0, steps.c.seq < before)
@@ -226,17 +226,10 @@ class _Reader:
         return rows
 
     def _responses(self) -> dict[int, ResponseFacts]:
-        """By step. Verdicts, tries and a read's raw result are kept once, in the audit."""
-        a, message_ids = audit.c, [*dict.fromkeys(step.message_id for step in self.steps)]
-        own = a.workflow_id == self.workflow_id
-        opening = sa.select(a.id).where(own, a.event == "message", a.message_id == message_ids[0])
-        start = self.tx.execute(opening.order_by(a.id.desc()).limit(1)).scalar() or 0
-        found = turn_facts.EVENTS.where(own, a.id > start, a.message_id.in_(message_ids))
-        return {
-            response.step: response
-            for rows in _by_message(self.tx.execute(found.order_by(a.message_id, a.id)).all())
-            for response in turn_facts.fold(self.tx, rows, keep_raw=True).responses
-        }
+        """By step. Verdicts, tries and a read's raw result are kept once, in the journal."""
+        message_ids = [*dict.fromkeys(step.message_id for step in self.steps)]
+        turns = journal.of_messages(self.tx, self.workflow_id, message_ids)
+        return {it.step: it for entries in turns for it in fold(entries, keep_raw=True).responses}
 
     def turns(self) -> list[TurnRecord]:
         turns = [(rows[0].at, self._turn(rows)) for rows in _by_message(self.steps)]
@@ -245,18 +238,14 @@ class _Reader:
         return [turn for _, turn in turns]
 
     def _news(self) -> Iterator[Resolved]:
-        n = notices.c
-        found = notices.select().where(n.conversation == self.conversation, n.at >= self.steps[0].at)
         next_page = sa.select(steps.c.at).where(
             steps.c.conversation == self.conversation, steps.c.seq == self.span.stop
         )
-        if until := self.tx.execute(next_page).scalar():
-            found = found.where(n.at < until)
-        for row in self.tx.execute(found.order_by(n.at)).all():
-            write = self.tx.open_as(Write, row.write)
-            yield Resolved(
-                at=row.at, text=endings.note(write, endings.WRITE_NOTES), write=write, told=row.told
-            )
+        until = self.tx.execute(next_page).scalar()
+        for news in sorted(late_news.every(self.tx, self.conversation), key=lambda news: news.at):
+            if self.steps[0].at <= news.at and not (until and news.at >= until):
+                text = endings.note(news.write, endings.WRITE_NOTES)
+                yield Resolved(at=news.at, text=text, write=news.write, told=news.is_told)
 
     def _turn(self, rows: Sequence[Any]) -> TurnRecord:
         states = [self.tx.open_as(StepState, row.state) for row in rows]

@@ -9,9 +9,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from surecall.api.errors import DatabaseUnavailable
 from surecall.api.events import Event
-from surecall.store import feed
+from surecall.store import event_stream
 from surecall.store.database import Database, Tx
-from surecall.store.feed import Position
+from surecall.store.event_stream import Position
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class Follower:
                 await asyncio.sleep(0.2)
 
     async def position(self, workflow_id: str) -> Position | None:
-        return (await self.read(feed.positions, [workflow_id])).get(workflow_id)
+        return (await self.read(event_stream.positions, [workflow_id])).get(workflow_id)
 
     async def _next_position(
         self, workflow_id: str, seen: Position | None, until: "asyncio.Future[Any] | None"
@@ -77,7 +77,9 @@ class Follower:
         """Ends when the conversation is erased, or with all that was written by the time `until` is done."""
         is_last, now = False, start
         while True:
-            while after < now.last and (batch := await self.read(feed.since, start.conversation, after)):
+            while after < now.last and (
+                batch := await self.read(event_stream.since, start.conversation, after)
+            ):
                 for event in batch:
                     yield event
                 after += len(batch)
@@ -117,5 +119,5 @@ class Follower:
 def _positions(tx: Tx, workflow_ids: set[str]) -> dict[str, Position]:
     found, remaining = {}, iter(workflow_ids)
     while some := list(islice(remaining, _CONVERSATIONS_IN_A_QUERY)):
-        found.update(feed.positions(tx, some))
+        found.update(event_stream.positions(tx, some))
     return found

@@ -38,12 +38,12 @@ from surecall.rules import standard_results
 from surecall.rules.ledger import State
 from surecall.rules.result import Result
 from surecall.settings import Settings
-from surecall.store import files, lookup, schema, trail
+from surecall.store import audit_pages, files, lookup, schema
+from surecall.store.audit_pages import AuditRecord, EventName
 from surecall.store.database import Database, Tx
 from surecall.store.keyset import Page
 from surecall.store.lookup import Match
 from surecall.store.sealed import Exact, WriteResult
-from surecall.store.trail import AuditRecord, EventName
 from surecall.tools.results import Shaper, to_json
 
 MAX_REASON_CHARACTERS = 2_000
@@ -240,19 +240,19 @@ class Records:
         events: Collection[str] = (),
     ) -> AsyncIterator[AuditRecord]:
         """The tenant's events from `since` up to but not including `until`, oldest first, in flat memory."""
-        selection = trail.Selection(tenant, since, until, agent, conversation_id, user, tuple(events))
+        selection = audit_pages.Selection(tenant, since, until, agent, conversation_id, user, tuple(events))
         _check_selection(selection)
         database, last = await self._database(), None
-        while records := await database.read(trail.page, selection, last):
+        while records := await database.read(audit_pages.page, selection, last):
             for last in records:
                 yield last
 
     async def audit_page(
-        self, selection: trail.Selection, *, cursor: str | None = None, limit: int = 50
+        self, selection: audit_pages.Selection, *, cursor: str | None = None, limit: int = 50
     ) -> Page[AuditRecord]:
         """As `audit`, a page at a time."""
         _check_selection(selection)
-        return await (await self._database()).read(trail.listing, selection, cursor, limit)
+        return await (await self._database()).read(audit_pages.listing, selection, cursor, limit)
 
     async def erase_conversation(
         self, agent: str, conversation_id: str, *, tenant: str, dry_run: bool = False
@@ -347,7 +347,7 @@ def _receipt_fields(receipt: Json) -> JsonObject:
     return {"raw": shaped.raw, "exact": Exact(value=to_json(receipt)), "awaits_view": True}
 
 
-def _check_selection(selection: trail.Selection) -> None:
+def _check_selection(selection: audit_pages.Selection) -> None:
     agent, conversation_id = selection.agent, selection.conversation_id
     _check_names({"tenant": selection.tenant}, agent=agent, conversation=conversation_id, user=selection.user)
     if conversation_id and not agent:

@@ -8,8 +8,8 @@ from surecall.api.errors import InvalidMessage, WrongUser
 from surecall.api.events import ClosedEvent, Event, MessageEvent, TurnEvent
 from surecall.api.messages import Address, Decision, Message, Turn
 from surecall.client.event_poller import Follower
-from surecall.store import feed
-from surecall.store.feed import Position
+from surecall.store import event_stream
+from surecall.store.event_stream import Position
 from surecall.store.lookup import unknown
 
 
@@ -61,10 +61,15 @@ async def _own(
     if isinstance(request, Message):
         message_id: str | None = request.message_id
     else:
-        message_id = await follower.read(feed.message_of_card, position.conversation, request.confirmation_id)
+        message_id = await follower.read(
+            event_stream.message_of_card, position.conversation, request.confirmation_id
+        )
     if message_id is None:
         return
-    start, has_begun = await follower.read(feed.before_message, position.conversation, message_id), False
+    start, has_begun = (
+        await follower.read(event_stream.before_message, position.conversation, message_id),
+        False,
+    )
     async with aclosing(follower.events(address.workflow_id, position, start, outcome)) as events:
         async for event in events:
             if event.message_id != message_id:

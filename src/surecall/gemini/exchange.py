@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from surecall.api.mode import Mode
 from surecall.base import Json, JsonObject
+from surecall.rules.usage import Usage as Usage
 
 STAND_IN_HEADER = "x-surecall-stand-in"
 
@@ -20,26 +21,6 @@ class Request:
     mode: Mode = field(default_factory=Mode)
     own_thinking: bool = False
     """Leave the level to the model. SURECALL_THINKING was chosen for another, and this one may refuse it."""
-
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    """Cached tokens are part of the input, and thinking is part of the output."""
-
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    output_tokens: int = 0
-
-    @property
-    def total(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.cached_tokens + other.cached_tokens,
-            self.output_tokens + other.output_tokens,
-        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,11 +12,11 @@ from pydantic import BaseModel, Field, StrictBool, StringConstraints, model_vali
 from surecall.api.errors import InvalidMessage, WrongUser
 from surecall.api.messages import Address, Name
 from surecall.base import Input, JsonObject
-from surecall.store import audit, tables, transcript
+from surecall.journal.entries import AnswerJudged, FeedbackGiven, Subject, address_of
+from surecall.store import journal, tables, transcript
 from surecall.store.database import Tx
 from surecall.store.lookup import unknown
 from surecall.store.tables import LABEL, conversations, samples, steps
-from surecall.store.trail import address_of
 
 _SAMPLE_LIFETIME = timedelta(days=1)
 _STEPS_JUDGED = 100
@@ -64,9 +64,9 @@ class Sample:
     agent: str
 
 
-_a, _c, _s = tables.audit.c, conversations.c, samples.c
+_a, _c, _s = tables.journal.c, conversations.c, samples.c
 _OF_TURN = (
-    sa.select(_a.event, _a.outcome, _a.detail)
+    tables.journal.select()
     .where(
         sa.text(LABEL), _a.workflow_id == sa.bindparam("workflow"), _a.message_id == sa.bindparam("message")
     )
@@ -76,13 +76,13 @@ _OF_TURN = (
 
 def of_turn(tx: Tx, workflow_id: str, message_id: str) -> Labels:
     labels = Labels()
-    for row in tx.execute(_OF_TURN, {"workflow": workflow_id, "message": message_id}):
-        detail = tx.open(row.detail)
-        if row.event == "judge":
-            labels.judge = Judgement(verdict=row.outcome, **detail)
-        else:
-            labels.right = detail.get("right", labels.right)
-            labels.tools = detail.get("tools", labels.tools)
+    for row in tx.execute(_OF_TURN, {"workflow": workflow_id, "message": message_id}).all():
+        match entry := journal.entry_of(tx, row):
+            case AnswerJudged():
+                labels.judge = Judgement(verdict=row.outcome, **entry.detail())
+            case FeedbackGiven():
+                labels.right = labels.right if entry.right is None else entry.right
+                labels.tools = labels.tools if entry.tools is None else entry.tools
     return labels
 
 
@@ -102,9 +102,9 @@ def add_feedback(tx: Tx, address: Address, reader: str | None, message_id: str, 
     if not step.state.progress.spent.rounds:
         raise InvalidMessage("The model took no part in this turn, so there is nothing to label.")
     outcome = None if feedback.right is None else "right" if feedback.right else "wrong"
-    audit.append(
-        tx, audit.Event(address, row.user_id, "feedback", outcome, feedback.model_dump(), message_id)
-    )
+    about = Subject(address, row.user_id, message_id)
+    journal.append(tx, FeedbackGiven(about=about, outcome=outcome, **feedback.model_dump()))
+    tx.finish()
     return of_turn(tx, address.workflow_id, message_id)
 
 
@@ -130,12 +130,12 @@ def contents_of(tx: Tx, sample: Sample) -> list[JsonObject]:
     return [it for sealed in tx.execute(found.order_by(steps.c.seq)).scalars() for it in tx.open(sealed)]
 
 
-def add_verdict(tx: Tx, sample: Sample, outcome: str, detail: JsonObject, response_id: str | None) -> None:
+def add_verdict(tx: Tx, sample: Sample, judgement: Judgement, response_id: str | None) -> None:
     found = sa.select(_c.workflow_id, _c.user_id, steps.c.message_id).join(steps)
     found = found.where(_c.id == sample.conversation, steps.c.seq == sample.seq)
     if row := tx.execute(found.with_for_update(of=conversations)).first():  # Unless erased meanwhile.
-        address = address_of(row.workflow_id)
-        event = audit.Event(
-            address, row.user_id, "judge", outcome, detail, row.message_id, response_id=response_id
+        about = Subject(address_of(row.workflow_id), row.user_id, row.message_id)
+        said = judgement.model_dump(exclude={"verdict"})
+        journal.append(
+            tx, AnswerJudged(about=about, outcome=judgement.verdict, response_id=response_id, **said)
         )
-        audit.append(tx, event)

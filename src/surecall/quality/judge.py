@@ -11,7 +11,7 @@ from surecall.api.mode import Mode
 from surecall.base import JsonObject
 from surecall.gemini import ModelFailure, Reply, Request, pricing, wire
 from surecall.quality import feedback
-from surecall.quality.feedback import Sample
+from surecall.quality.feedback import Judgement, Sample
 from surecall.redaction.scrub import scrub_text
 from surecall.rules import compaction, idempotency, visible_files
 from surecall.settings import Settings
@@ -97,15 +97,16 @@ async def _judge(
         reply = failure
     outcome, reason = _verdict_of(reply)
     model = reply.model_version or model
-    detail = {
-        "model": model,
-        "stand_in": isinstance(reply, Reply) and reply.stand_in,
-        "reason": scrub_text(reason)[:_REASON_CHARACTERS],
-        "tokens": reply.usage.total,
-        "dollars": pricing.cost(model, reply.usage),
-    }
+    judgement = Judgement(
+        verdict=outcome,
+        model=model,
+        stand_in=isinstance(reply, Reply) and reply.stand_in,
+        reason=scrub_text(reason)[:_REASON_CHARACTERS],
+        tokens=reply.usage.total,
+        dollars=pricing.cost(model, reply.usage),
+    )
     response_id = reply.response_id if isinstance(reply, Reply) else None
-    await database.write(feedback.add_verdict, sample, outcome, detail, response_id)
+    await database.write(feedback.add_verdict, sample, judgement, response_id)
 
 
 def _without_thoughts(content: JsonObject) -> JsonObject:

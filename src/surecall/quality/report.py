@@ -13,8 +13,8 @@ from surecall.api.errors import InvalidMessage
 from surecall.base import describe
 from surecall.quality import stages
 from surecall.quality.figures import Report, Source
+from surecall.store.audit_pages import Selection
 from surecall.store.database import Database
-from surecall.store.trail import Selection
 
 MAX_EVAL_REPORT_BYTES = 200_000_000
 

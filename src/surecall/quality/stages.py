@@ -1,4 +1,4 @@
-"""Measuring the four stages from the audit trail, one finished turn at a time."""
+"""Measuring the four stages from the journal, one finished turn at a time."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,29 +6,16 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from surecall.base import JsonObject
-from surecall.quality import feedback, turn_facts
+from surecall.journal.entries import Subject, TurnEnded
+from surecall.journal.fold import CallFacts, TurnFacts, fold
+from surecall.quality import feedback
 from surecall.quality.feedback import Labels
 from surecall.quality.figures import AgentFigures, Source, Tally, ToolFigures
-from surecall.quality.turn_facts import CallFacts, TurnFacts
-from surecall.rules.budget import Spend
-from surecall.store import trail
+from surecall.store import audit_pages, journal, tables
+from surecall.store.audit_pages import AuditRecord, Selection
 from surecall.store.database import Tx
-from surecall.store.tables import audit
-from surecall.store.trail import AuditRecord, Selection
 
 _READ_MORE = "read_more"
-_a = audit.c
-_OWN = _a.workflow_id == sa.bindparam("workflow")
-_BEFORE_END = _a.id < sa.bindparam("end")
-# A conversation has one turn at a time, so a turn's events lie between its end and the one before.
-_PREVIOUS_END = sa.select(_a.id).where(_OWN, _BEFORE_END, _a.event == "turn").order_by(_a.id.desc()).limit(1)
-_OF_TURN = turn_facts.EVENTS.where(
-    _OWN,
-    _BEFORE_END,
-    _a.id > sa.func.coalesce(_PREVIOUS_END.correlate(None).scalar_subquery(), 0),
-    sa.or_(_a.message_id == sa.bindparam("message"), _a.event == "compaction"),
-).order_by(_a.id)
 
 
 @dataclass
@@ -44,7 +31,7 @@ class Group:
         """A name that the model made up has no version, and gets no row."""
         return [self.total, *(self.tools[tool, version] for tool, version in {*tools} if tool and version)]
 
-    def add(self, turn: TurnFacts, ending: JsonObject, said: Labels, source: Source) -> None:
+    def add(self, turn: TurnFacts, ending: TurnEnded, said: Labels, source: Source) -> None:
         self.models.update(response.model for response in turn.responses if response.model)
         if said.tools is not None:
             self._select(turn, set(said.tools) - {_READ_MORE})
@@ -53,9 +40,9 @@ class Group:
             self._execute(call)
         if (judge := said.judge) and judge.verdict in ("right", "wrong", "unsure"):
             self.judges.add(f"{judge.model} (stand-in)" if judge.stand_in else judge.model)
-        spent, answer = Spend.model_validate(ending["spent"]), dict(_answer(turn, ending, said, source))
+        answer = dict(_answer(turn, ending, said, source))
         for tally in self.tallies(*((call.tool, call.version) for call in turn.calls)):
-            tally.spend(spent, unpriced=turn.unpriced)
+            tally.spend(ending.spent, unpriced=turn.unpriced)
             if judge:
                 tally.bills["judge"].add(judge.tokens, judge.dollars)
             for figure, is_wrong in answer.items():
@@ -116,16 +103,16 @@ class Group:
         )
 
 
-def _answer(turn: TurnFacts, ending: JsonObject, said: Labels, source: Source) -> Iterator[tuple[str, bool]]:
+def _answer(turn: TurnFacts, ending: TurnEnded, said: Labels, source: Source) -> Iterator[tuple[str, bool]]:
     """Each figure of the answer stage that this turn counts towards, and whether it counts as wrong."""
     if turn.responses[-1].outcome != "answer":
         return
-    if ending["checked"]:
-        yield "flagged", bool(ending["flags"])
+    if ending.checked:
+        yield "flagged", bool(ending.flags)
     if {call.outcome for call in turn.calls if call.ran or call.replayed} != {"OK"}:
         return
-    if ending["checked"]:
-        yield "wrong_by_check", bool(ending["flags"])
+    if ending.checked:
+        yield "wrong_by_check", bool(ending.flags)
     judge = said.judge
     if judge and judge.verdict in ("right", "wrong") and not (judge.stand_in and source == "gemini"):
         yield "wrong_by_judge", judge.verdict == "wrong"
@@ -139,14 +126,14 @@ class Measures:
 
     def add_page(self, tx: Tx, selection: Selection, after: AuditRecord | None) -> AuditRecord | None:
         """Take in the next `turn` events of `selection`, and give the last, or None at the end."""
-        endings = trail.page(tx, selection, after)
+        endings = audit_pages.page(tx, selection, after)
         for ending in endings:
             workflow_id, message_id = ending.address.workflow_id, str(ending.message_id)
-            place = {"workflow": workflow_id, "message": message_id, "end": ending.id}
-            turn = turn_facts.fold(tx, tx.execute(_OF_TURN, place), keep_raw=False)
+            turn = fold(journal.of_turn(tx, workflow_id, message_id, ending.id), keep_raw=False)
             if turn.responses:
                 source, said = _source(turn), feedback.of_turn(tx, workflow_id, message_id)
-                self.groups[ending.agent, source].add(turn, ending.detail, said, source)
+                ended = TurnEnded(about=Subject(ending.address, ending.user, message_id), **ending.detail)
+                self.groups[ending.agent, source].add(turn, ended, said, source)
         return endings[-1] if endings else None
 
     def add_evaluated(
@@ -167,6 +154,7 @@ def _source(turn: TurnFacts) -> Source:
 
 
 def next_tenant(tx: Tx, after: str) -> str | None:
-    """The audit's index on time starts with the tenant, so tenants are read one after another."""
-    found: str | None = tx.execute(sa.select(sa.func.min(_a.tenant)).where(_a.tenant > after)).scalar()
+    """The journal's index on time starts with the tenant, so tenants are read one after another."""
+    tenant = tables.journal.c.tenant
+    found: str | None = tx.execute(sa.select(sa.func.min(tenant)).where(tenant > after)).scalar()
     return found

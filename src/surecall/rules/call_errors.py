@@ -1,10 +1,21 @@
 """The ways in which a call falls short of a result."""
 
 from dataclasses import dataclass, field
+from typing import TypedDict
 
 from surecall.api.messages import CardState
-from surecall.base import JsonObject
+from surecall.base import Json
 from surecall.rules.result import Result
+
+
+class Grounds(TypedDict, total=False):
+    """Why a call was refused, for staff. Each write is named by its key."""
+
+    cause: str
+    blocked_by: str
+    done_by: str
+    conflicts_with: str
+    plan_now: Json
 
 
 @dataclass(eq=False)
@@ -13,7 +24,7 @@ class Refused(Exception):
 
     result: Result
     card_state: CardState = CardState.BLOCKED
-    detail: JsonObject = field(default_factory=dict)
+    grounds: Grounds = field(default_factory=lambda: Grounds())
 
 
 @dataclass(eq=False)

@@ -6,9 +6,12 @@ from graphlib import TopologicalSorter
 from itertools import combinations
 
 from pydantic import Field
+from pydantic_core import to_json
 
-from surecall.base import Record
+from surecall.base import Json, Record
 from surecall.rules.result import Effect
+
+_SHOWN_CHARACTERS = 240
 
 
 class PlannedCall(Record):
@@ -108,3 +111,8 @@ def critical_path(waits_for: Sequence[Sequence[int]], seconds: Sequence[float]) 
             (finished[other] for other in waits_for[position]), default=0
         )
     return max(finished.values(), default=0)
+
+
+def clipped_arguments(scrubbed: Json) -> str:
+    text = to_json(scrubbed).decode()
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."

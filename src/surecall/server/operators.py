@@ -21,8 +21,8 @@ from surecall.server.problems import Problem, invalid
 from surecall.server.responses import WORKING, download, in_time
 from surecall.server.routing import routes
 from surecall.server.streams import EventStream, event_frame
+from surecall.store.audit_pages import AuditRecord, EventName, Selection
 from surecall.store.keyset import Page
-from surecall.store.trail import AuditRecord, EventName, Selection
 
 router = routes(
     "/v1/operator", "operators", dependencies=[Depends(require_operator)], responses=problems(403, 422)

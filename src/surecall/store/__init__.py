@@ -1,1 +1,1 @@
-"""SQL: the transcript, calls, confirmations, ledger and audit trail."""
+"""SQL: the transcript, calls, confirmations, ledger and journal."""

@@ -1,18 +1,17 @@
-"""Giving a call its one answer, in the same transaction as its audit record and the end of its card."""
+"""Giving a call its one answer, in the same transaction as its journal entry and the end of its card."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from surecall.api.events import ResultEvent
 from surecall.api.files import File
 from surecall.api.messages import CardState, Decision
-from surecall.base import Json, JsonObject
-from surecall.redaction.scrub import scrub_text
+from surecall.base import Json
+from surecall.journal.entries import CallAnswered, CallNotes
 from surecall.rules import standard_results
 from surecall.rules.ledger import State
 from surecall.rules.result import Result
-from surecall.store import audit, calls, confirmations, feed, files, ledger
+from surecall.store import calls, confirmations, files, journal, ledger
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
@@ -26,7 +25,7 @@ class Answering:
     call: Call
     started: float | None = None
     """By the monotonic clock, as if the call's tries had followed one another."""
-    detail: JsonObject = field(default_factory=dict)
+    notes: CallNotes = field(default_factory=lambda: CallNotes())
     pages: dict[str, Json] = field(default_factory=dict)
     files: Sequence[File] = ()
     decision: Decision | None = None
@@ -82,40 +81,26 @@ class Answering:
             files.copy(tx, key, call.conversation, answer.result.files)
         if card_state and call.proposal.effect == "action":
             confirmations.close(tx, call, card_state, self.decision, key)
-        record_answer(tx, call, answer, self.detail)
+        journal.append(tx, answered(call, answer, self.notes))
         return answer
 
 
-def record_answer(tx: Tx, call: Call, answer: Answer, detail: JsonObject) -> None:
-    audit.append(tx, event_of(call, answer, detail))
-    feed.publish(tx, call.conversation, result_of(call, answer))
-
-
-def result_of(call: Call, answer: Answer) -> ResultEvent:
-    proposal = call.proposal
-    return ResultEvent(
-        message_id=proposal.message_id,
-        call_id=proposal.call_id,
-        # The model can name a tool that does not exist.
-        tool=proposal.tool if proposal.version else scrub_text(proposal.tool)[:64],
+def answered(call: Call, answer: Answer, notes: CallNotes) -> CallAnswered:
+    proposal, notes = call.proposal, notes.copy()
+    if proposal.digest:  # Its arguments passed when it was planned, whether or not it then ran.
+        notes["verdicts"] = {"schema": "passed"} | notes.get("verdicts", {})
+    return CallAnswered(
+        about=proposal.subject(answer.write.key if answer.write else None),
         outcome=answer.result.outcome,
+        step=call.seq,
+        position=call.position,
+        effect=proposal.effect,
+        version=proposal.version,
+        seconds=answer.seconds,
+        view=answer.result.for_model(),
         write=answer.write,
+        **notes,
     )
-
-
-def event_of(call: Call, answer: Answer, detail: JsonObject) -> audit.Event:
-    if call.proposal.digest:  # Its arguments passed when it was planned, whether or not it then ran.
-        detail = detail | {"verdicts": {"schema": "passed"} | detail.get("verdicts", {})}
-    detail = detail | {
-        "step": call.seq,
-        "position": call.position,
-        "effect": call.proposal.effect,
-        "version": call.proposal.version,
-        "seconds": answer.seconds,
-        "view": answer.result.for_model(),
-    }
-    key = answer.write.key if answer.write else None
-    return audit.about(call.proposal, "call", answer.result.outcome, detail, key)
 
 
 def close_unanswered(tx: Tx, call: Call, twin: Call | None) -> Call | None:

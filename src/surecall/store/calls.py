@@ -78,9 +78,8 @@ def awaiting_news(tx: Tx, key: str, *, even_ok: bool = False) -> list[Call]:
     return [_call(tx, row) for row in tx.execute(found)]
 
 
-def users_of(found: Sequence[Call]) -> dict[str, str]:
-    """By conversation."""
-    return {call.conversation: call.proposal.principal.user for call in found}
+def one_for_each_conversation(found: Sequence[Call]) -> list[Call]:
+    return list({call.conversation: call for call in found}.values())
 
 
 def of_writes(tx: Tx, conversation: str) -> list[Call]:

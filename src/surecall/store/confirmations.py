@@ -7,10 +7,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from surecall.api.events import ClosedEvent, ConfirmationEvent
 from surecall.api.messages import CardState, Confirmation, Decision
+from surecall.journal.entries import CardClosed, CardShown, DecisionRefused
 from surecall.rules.approval import Binding
-from surecall.store import audit, feed
+from surecall.store import journal
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.sealed import StoredPlan
@@ -70,12 +70,14 @@ def show(tx: Tx, call: Call, plan: StoredPlan, expires_at: datetime) -> Card:
     assert card
     if is_new:
         verdicts = dict.fromkeys(("schema", "authorization", "rules"), "passed")
-        detail = {"card": card.shown, "version": card.tool_version, "verdicts": verdicts}
-        audit.append(tx, audit.about(proposal, "card_shown", card.state, detail))
-        shown = ConfirmationEvent(
-            message_id=proposal.message_id, call_id=proposal.call_id, confirmation=card.shown
+        shown = CardShown(
+            about=proposal.subject(),
+            outcome=card.state,
+            card=card.shown,
+            version=card.tool_version,
+            verdicts=verdicts,
         )
-        feed.publish(tx, call.conversation, shown)
+        journal.append(tx, shown)
     return card
 
 
@@ -96,18 +98,9 @@ def close(
     card_id = tx.execute(_CLOSE, call.place | values).scalar()
     if card_id:
         refused = decision and state not in (CardState.APPROVED, CardState.DECLINED)
-        detail = {"confirmation_id": card_id, "decision": decision}
-        audit.append(
-            tx, audit.about(call.proposal, "refusal" if refused else "card_closed", state, detail, key)
-        )
-        closed = ClosedEvent(
-            message_id=call.proposal.message_id,
-            call_id=call.proposal.call_id,
-            confirmation_id=card_id,
-            state=state,
-            decision_id=decision.decision_id if decision else None,
-        )
-        feed.publish(tx, call.conversation, closed)
+        kind = DecisionRefused if refused else CardClosed
+        about = call.proposal.subject(key)
+        journal.append(tx, kind(about=about, outcome=state, confirmation_id=card_id, decision=decision))
     return bool(card_id)
 
 

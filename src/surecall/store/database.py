@@ -62,7 +62,9 @@ class Tx:
         self.has_answered = False
         """Whether a statement of the work that is running has succeeded."""
         self.audited: list[Any] = []
-        """The audit events of the write that is running."""
+        """The audited journal entries of the write that is running."""
+        self.unwritten: list[Any] = []
+        """The journal entries that it has yet to insert."""
         self.before_commit: list[Callable[[], None]] = []
         """The last statements of the write that is running."""
         self.after_commit: list[Callable[[], None]] = []
@@ -136,7 +138,7 @@ class Database:
         self.is_sqlite = self._url.get_backend_name() == "sqlite"
         self._engine = _engine(self._url)
         self.observers: list[Callable[[Sequence[Any]], None]] = []
-        """Each is given a write's audit events once they are committed, even if its caller is gone."""
+        """Each is given a write's journal entries once they are committed, even if its caller is gone."""
         self._kept: dict[int, Tx] = {}
         self._suspect: set[int] = set()
         self._threads = ThreadPoolExecutor(_CONNECTIONS, "surecall-sql")
@@ -161,7 +163,7 @@ class Database:
         caller = contextvars.copy_context()
 
         def job(tx: Tx) -> T:
-            tx.audited, tx.before_commit = [], []
+            tx.audited, tx.unwritten, tx.before_commit = [], [], []
             result = caller.run(work, tx, *args, **kwargs)
             tx.finish()
             if tx.audited:

@@ -9,28 +9,29 @@ from pydantic_core import to_json
 
 from surecall.api.errors import DatabaseUnavailable, SurecallError
 from surecall.api.messages import CardState
+from surecall.journal.entries import Erased, Subject, address_of
 from surecall.store.database import Database, Tx
+from surecall.store.journal import IS_AUDITED, columns_of
 from surecall.store.keyset import unindexed
 from surecall.store.ledger import entry_of
 from surecall.store.tables import (
     MAY_BE_ORPHAN,
     TOMBSTONE,
     UNCLAIMED,
-    audit,
     calls,
     cards,
     conversations,
     files,
+    journal,
     ledger,
 )
-from surecall.store.trail import address_of
 
 Reason = Literal["unresolved_write", "open_confirmation", "active"]
 
 _LEDGER_CONTENT = ("conversation", "request", "result", "follow_up_at")
 _BATCH = 200
 _CHECKPOINT_SECONDS = 60
-_c, _a, _f = conversations.c, audit.c, files.c
+_c, _a, _f = conversations.c, journal.c, files.c
 _HAS_NO_CONVERSATION = ~sa.exists().where(_c.workflow_id == _a.workflow_id)
 # The workflow IDs of files whose message never began a conversation.
 _ONLY_UPLOADED = sa.select(_f.workflow_id).where(
@@ -95,7 +96,7 @@ def require_removable(tx: Tx, workflow_id: str, cutoff: datetime | None) -> str 
     if tx.execute(live_card).first():
         raise Kept("open_confirmation", "A confirmation is still open.")
     # A turn under way, or a write resolved since, leaves audit rows that are not old enough to go.
-    newest = sa.select(_a.at).where(_a.workflow_id == workflow_id).order_by(_a.id.desc()).limit(1)
+    newest = sa.select(_a.at).where(_a.workflow_id == workflow_id, IS_AUDITED).order_by(_a.id.desc()).limit(1)
     if (at := tx.execute(newest).scalar()) and at >= cutoff:
         raise Kept("active", "Its audit trail has newer events.")
     return conversation
@@ -128,22 +129,22 @@ def remove(tx: Tx, workflow_id: str, cutoff: datetime | None) -> bool:
         _require_resolved(tx, conversation)
         writes = tx.execute(emptied, dict.fromkeys(_LEDGER_CONTENT)).rowcount
     content = sa.and_(_a.workflow_id == workflow_id, sa.text(f"NOT {TOMBSTONE}"))
-    rows = tx.execute(sa.select(sa.func.count()).select_from(audit).where(content)).scalar()
+    rows = tx.execute(sa.select(sa.func.count()).select_from(journal).where(content, IS_AUDITED)).scalar()
     uploads = files.delete().where(_f.workflow_id == workflow_id)
     had_uploads = tx.execute(uploads.where(_f.at < cutoff) if cutoff else uploads).rowcount
     if not (conversation or rows or had_uploads):
         return False
-    tombstone = {
-        "at": datetime.now(UTC),
-        "tenant": address_of(workflow_id).tenant,
-        "workflow_id": workflow_id,
-        "event": "erased",
-        "outcome": "pruned" if cutoff else "erased",
-        # Not sealed: a tombstone stays for ever, and so would its key.
-        "detail": to_json({"audit_rows": rows, "writes": writes}).decode(),
-    }
-    tombstone_id = tx.execute(audit.insert().returning(_a.id), tombstone).scalar()
-    tx.execute(audit.delete().where(content, _a.id < tombstone_id))
+    tombstone = Erased(
+        about=Subject(address_of(workflow_id), None),
+        outcome="pruned" if cutoff else "erased",
+        at=datetime.now(UTC),
+        audit_rows=rows,
+        writes=writes,
+    )
+    # Not sealed: a tombstone stays for ever, and so would its key.
+    row = columns_of(tombstone) | {"detail": to_json(tombstone.detail()).decode()}
+    tombstone_id = tx.execute(journal.insert().returning(_a.id), row).scalar()
+    tx.execute(journal.delete().where(content, _a.id < tombstone_id))
     return True
 
 

@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
+from surecall.journal.entries import AttemptFailed
 from surecall.rules.ledger import Incident, State
 from surecall.rules.result import Result
-from surecall.store import audit, calls, ledger, notices, tables
+from surecall.store import calls, journal, late_news, ledger, tables
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
@@ -40,9 +41,9 @@ def show_receipt(tx: Tx, key: str, shown: Result, extras: Extras, problem: str |
     entry = ledger.change(tx, entry, result=entry.result.model_copy(update=changes))
     calls.add_pages(tx, conversation, extras.pages)
     if problem:
-        audit.append(tx, audit.about(proposal, "attempt_failed", "BAD_RECEIPT", {"cause": problem}, key))
-    for waiting, user in calls.users_of(calls.awaiting_news(tx, key)).items():
-        notices.complete(tx, waiting, entry.seen_by(user).write)
+        journal.append(tx, AttemptFailed(about=proposal.subject(key), outcome="BAD_RECEIPT", cause=problem))
+    for call in calls.one_for_each_conversation(calls.awaiting_news(tx, key)):
+        late_news.complete(tx, call, entry.seen_by(call.proposal.principal.user).write)
     return entry
 
 
@@ -59,7 +60,7 @@ def note_failure(tx: Tx, told: Entry, cause: str) -> None:
     if _is_unchanged(entry, told) and entry.request and entry.request.told_by_hand != entry.state:
         pause = min(max((entry.read_at - entry.updated_at) / 4, _SHORTEST_PAUSE), _LONGEST_PAUSE)
         entry = ledger.change(tx, entry, follow_up_at=entry.read_at + pause)
-        ledger.raise_incident(tx, entry, Incident.ON_SETTLED_FAILED, {"cause": cause})
+        ledger.raise_incident(tx, entry, Incident.ON_SETTLED_FAILED, cause=cause)
 
 
 def finish(tx: Tx, told: Entry) -> None:

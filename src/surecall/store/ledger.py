@@ -4,17 +4,18 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Unpack
 
 import sqlalchemy as sa
 from pydantic_core import to_json
 
 from surecall.api.messages import Write
-from surecall.base import Json, JsonObject
+from surecall.base import Json
+from surecall.journal.entries import Evidence, IncidentNotes, IncidentRaised, Verdicts, WriteChanged
 from surecall.rules import idempotency, standard_results
 from surecall.rules.ledger import UNRESOLVED, Event, Incident, State, after, incident_of
 from surecall.rules.result import Result
-from surecall.store import audit, calls, locks, notices
+from surecall.store import calls, journal, late_news, locks
 from surecall.store.database import Tx
 from surecall.store.locks import LEASE
 from surecall.store.sealed import Proposal, WriteRequest, WriteResult
@@ -101,7 +102,7 @@ class Finding:
     """What an attempt, a reconciler or an operator has learned about a write."""
 
     event: Event
-    detail: JsonObject = field(default_factory=dict)
+    evidence: Evidence = field(default_factory=lambda: Evidence())
     result: WriteResult | None = None
     fence: int | None = None
     """Of the latest attempt that it covers. None covers them all."""
@@ -134,7 +135,7 @@ def look(tx: Tx, key: str, fence: int | None = None) -> Entry | None:
         return None
     entry = entry_of(tx, row)
     if entry.has_lapsed and entry.fence != fence:
-        return _move(tx, entry, Finding(Event.DOUBT, {"cause": "The worker's lease lapsed."}))
+        return _move(tx, entry, Finding(Event.DOUBT, Evidence(cause="The worker's lease lapsed.")))
     return entry
 
 
@@ -266,28 +267,27 @@ def change(tx: Tx, entry: Entry, **values: Any) -> Entry:
     return replace(entry, **values)
 
 
-def raise_incident(tx: Tx, entry: Entry, incident: Incident, detail: JsonObject) -> Entry:
+def raise_incident(tx: Tx, entry: Entry, incident: Incident, **notes: Unpack[IncidentNotes]) -> Entry:
     """Of a row that this transaction has locked."""
     if incident in entry.incidents:
         return entry
     if entry.request:
-        audit.append(tx, audit.about(entry.request.proposal, "incident", incident, detail, entry.key))
+        about = entry.request.proposal.subject(entry.key)
+        journal.append(tx, IncidentRaised(about=about, outcome=incident, **notes))
     return change(tx, entry, incidents=(*entry.incidents, incident))
 
 
 def _move(tx: Tx, entry: Entry, finding: Finding) -> Entry:
-    event, result, detail = finding.event, finding.result, finding.detail
+    event = finding.event
     facts = {"is_retry": finding.is_retry, "holds_fence": finding.fence in (None, entry.fence)}
-    if result and event is not Event.DISPROOF:
-        detail = {**detail, "raw": result.raw, "receipt": result.result.for_model()}
     if state := after(entry.state, event, **facts):
         moved = change(tx, entry, **_changes(entry, state, finding))
-        audit_state(tx, moved, {"event": event, **detail})
+        _journal_finding(tx, moved, finding, is_ignored=False)
         _tell_others(tx, moved, finding, entry.blocks)
     else:
-        audit_state(tx, moved := entry, {"ignored": event, **detail})
+        _journal_finding(tx, moved := entry, finding, is_ignored=True)
     if incident := incident_of(entry.state, event, **facts):
-        return raise_incident(tx, moved, incident, {})
+        return raise_incident(tx, moved, incident)
     return moved
 
 
@@ -320,21 +320,44 @@ def _tell_others(tx: Tx, entry: Entry, finding: Finding, held: str | None) -> No
     if (request := entry.request) and request.undoes and entry.state is State.SUCCEEDED:
         is_late = bool(entry.doubted or request.is_late)
         report(
-            tx, request.undoes, Finding(Event.COMPENSATION, {"by": entry.key}, is_late=is_late, frees=held)
+            tx,
+            request.undoes,
+            Finding(Event.COMPENSATION, Evidence(by=entry.key), is_late=is_late, frees=held),
         )
     elif request and request.undoes and (entry.state is State.FAILED or entry.doubted):
-        raise_incident(tx, look_again(tx, request.undoes), Incident.COMPENSATION_FAILED, {"undo": entry.key})
+        raise_incident(tx, look_again(tx, request.undoes), Incident.COMPENSATION_FAILED, undo=entry.key)
     if entry.doubted or entry.state is State.UNDONE:
         # A receipt that has yet to pass its view is announced once it has.
-        is_whole = not (finding.result and finding.result.awaits_view)
+        awaits_receipt = bool(finding.result and finding.result.awaits_view)
         waiting = calls.awaiting_news(tx, entry.key, even_ok=finding.is_late)
-        for conversation, user in calls.users_of(waiting).items():
-            notices.add(tx, conversation, entry.seen_by(user).write, announce=is_whole)
+        for call in calls.one_for_each_conversation(waiting):
+            late_news.add(
+                tx, call, entry.seen_by(call.proposal.principal.user).write, awaits_receipt=awaits_receipt
+            )
 
 
-def audit_state(tx: Tx, entry: Entry, detail: JsonObject) -> None:
+def journal_claim(tx: Tx, entry: Entry, verdicts: Verdicts | None = None) -> None:
     if entry.request:
-        audit.append(tx, audit.about(entry.request.proposal, "write", entry.state, detail, entry.key))
+        claim = WriteChanged(
+            about=entry.request.proposal.subject(entry.key), outcome=entry.state, fence=entry.fence
+        )
+        if verdicts is not None:
+            claim.verdicts = dict(verdicts)
+        journal.append(tx, claim)
+
+
+def _journal_finding(tx: Tx, entry: Entry, finding: Finding, *, is_ignored: bool) -> None:
+    if entry.request is None:
+        return
+    about = entry.request.proposal.subject(entry.key)
+    changed = WriteChanged(about=about, outcome=entry.state, **finding.evidence)
+    if is_ignored:
+        changed.ignored = finding.event
+    else:
+        changed.event = finding.event
+    if finding.result and finding.event is not Event.DISPROOF:
+        changed.raw, changed.receipt = finding.result.raw, finding.result.result.for_model()
+    journal.append(tx, changed)
 
 
 def entry_of(tx: Tx, row: Any) -> Entry:

@@ -10,13 +10,13 @@ from surecall.api.errors import UnknownConversation
 from surecall.api.messages import Address
 from surecall.store.database import Tx
 from surecall.store.keyset import unindexed
-from surecall.store.tables import audit, calls, cards, conversations, steps
+from surecall.store.tables import calls, cards, conversations, journal, steps
 
 MAX_MATCHES = 20
 Kind = Literal["workflow ID", "trace ID", "response ID", "call ID", "confirmation ID", "idempotency key"]
 
 _TRACE = re.compile(r"(?:\d\d-)?([0-9a-f]{32})(?:-[0-9a-f]{16}-[0-9a-f]{2})?")
-_a, _c = audit.c, conversations.c
+_a, _c = journal.c, conversations.c
 _CONVERSATION = (_c.id, _c.agent, _c.tenant, _c.conversation_id, _c.workflow_id)
 
 
@@ -52,7 +52,7 @@ def find(tx: Tx, id: str, tenant: str | None) -> list[Match]:
 
 def _searches(id: str) -> dict[Kind, sa.Select[*tuple[Any, ...]]]:
     trace = _TRACE.fullmatch(id.lower())
-    audited = sa.select(*_CONVERSATION, _a.message_id).join(audit, _a.workflow_id == _c.workflow_id)
+    audited = sa.select(*_CONVERSATION, _a.message_id).join(journal, _a.workflow_id == _c.workflow_id)
     stepped = sa.select(*_CONVERSATION, steps.c.message_id).join(steps)
 
     def through(table: sa.Table) -> sa.Select[*tuple[Any, ...]]:

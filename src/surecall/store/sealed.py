@@ -7,6 +7,7 @@ from pydantic import Field
 from surecall.api.messages import Address, Confirmation, Decision, Flag, Message, Principal, Turn, Write
 from surecall.api.mode import Mode
 from surecall.base import Json, Record
+from surecall.journal.entries import Subject
 from surecall.rules import idempotency
 from surecall.rules.budget import Spend
 from surecall.rules.progress import Progress
@@ -75,6 +76,9 @@ class Proposal(Record):
     generation: int = 0
     shared_intent: str | None = None
     """The business key's intent for any tool of this name, where `intent` may be one tool's own."""
+
+    def subject(self, key: str | None = None) -> Subject:
+        return Subject(self.address, self.principal.user, self.message_id, self.call_id, self.tool, key)
 
     @property
     def key(self) -> str:

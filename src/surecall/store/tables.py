@@ -34,6 +34,8 @@ def partial_index(name: str, *columns: str, where: str | None = None, unique: bo
 HANDED_OFF = "handed_off"
 TOMBSTONE = "event = 'erased'"
 LABEL = "event IN ('feedback', 'judge')"
+NUMBERED = "first_event IS NOT NULL"
+RESOLVED = "event = 'resolved'"
 UNCLAIMED = "conversation IS NULL"
 MAY_BE_ORPHAN = "event IN ('refusal', 'attempt_failed')"
 
@@ -128,32 +130,37 @@ class RetryRow(Row, table=True):
     note: str | None = sealed(nullable=True)
 
 
-class NoticeRow(Row, table=True):
-    """The outcome of a write that the conversation last heard of as unknown."""
+class StreamRow(Row, table=True):
+    """Where a conversation's events stand. Whoever appends to its journal locks this row."""
 
-    __tablename__ = "surecall_notices"
-
-    conversation: str = conversation_key()
-    id: str = Field(primary_key=True)
-    at: datetime
-    told: bool
-    write: str = sealed()
-
-
-class EventRow(Row, table=True):
-    """The events numbered `first` to `last`, which one transaction wrote."""
-
-    __tablename__ = "surecall_events"
-    __table_args__ = (sa.Index("surecall_events_by_message", "conversation", "message_id", "first"),)
+    __tablename__ = "surecall_streams"
 
     conversation: str = conversation_key()
-    first: int = Field(primary_key=True)
-    last: int
-    message_id: str | None
-    # For a model response: its step, the attempt that is still writing it, and how many characters show.
-    step: int | None
-    writer: str | None
+    last_event: int
+    # The latest response: its step, the attempt that still writes it, and how many characters may yet go.
+    step: int
+    writer: str
     shown: int
+    message_id: str | None
+    first_step: int | None
+    # While a response is being written: the event before its first.
+    before_unstored: int | None
+    # The ID of the latest `resolved` entry that a turn has told the model.
+    told_through: int | None = Field(sa_type=sa.BigInteger)
+
+
+class ProvisionalTextRow(Row, table=True):
+    """What readers were sent of a response before its step was stored. Only event streams read it."""
+
+    __tablename__ = "surecall_provisional_text"
+    __table_args__ = (
+        sa.Index("surecall_provisional_text_by_message", "conversation", "message_id", "first_event"),
+    )
+
+    conversation: str = conversation_key()
+    first_event: int = Field(primary_key=True)
+    last_event: int
+    message_id: str | None
     events: str = sealed()
 
 
@@ -241,20 +248,25 @@ class LockRow(Row, table=True):
     lease_until: datetime
 
 
-class AuditRow(Row, table=True):
+class JournalRow(Row, table=True):
     """Append-only, by trigger. Rows can be deleted only from under an `erased` tombstone."""
 
-    __tablename__ = "surecall_audit"
+    __tablename__ = "surecall_journal"
     __table_args__ = (
-        sa.Index("surecall_audit_by_conversation", "workflow_id", "id"),
-        sa.Index("surecall_audit_by_tenant", "tenant", "at", "id"),
-        sa.Index("surecall_audit_by_user", "tenant", "user_id", "at", "id"),
-        partial_index("surecall_audit_tombstones", "workflow_id", "id", where=TOMBSTONE),
-        partial_index("surecall_audit_orphans", "workflow_id", "at", where=MAY_BE_ORPHAN),
-        partial_index("surecall_audit_labels", "workflow_id", "message_id", "id", where=LABEL),
-        partial_index("surecall_audit_by_trace", "trace_id"),
-        partial_index("surecall_audit_by_response", "response_id"),
-        partial_index("surecall_audit_by_call", "call_id"),
+        sa.Index("surecall_journal_by_conversation", "workflow_id", "id"),
+        sa.Index("surecall_journal_by_tenant", "tenant", "at", "id"),
+        sa.Index("surecall_journal_by_user", "tenant", "user_id", "at", "id"),
+        partial_index("surecall_journal_tombstones", "workflow_id", "id", where=TOMBSTONE),
+        partial_index("surecall_journal_orphans", "workflow_id", "at", where=MAY_BE_ORPHAN),
+        partial_index("surecall_journal_labels", "workflow_id", "message_id", "id", where=LABEL),
+        partial_index("surecall_journal_by_trace", "trace_id"),
+        partial_index("surecall_journal_by_response", "response_id"),
+        partial_index("surecall_journal_by_call", "call_id"),
+        partial_index("surecall_journal_events", "conversation", "first_event", where=NUMBERED),
+        partial_index(
+            "surecall_journal_events_by_message", "conversation", "message_id", "first_event", where=NUMBERED
+        ),
+        partial_index("surecall_journal_resolved", "conversation", "id", where=RESOLVED),
     )
 
     id: int = counter()
@@ -271,6 +283,13 @@ class AuditRow(Row, table=True):
     trace_id: str | None
     response_id: str | None
     detail: str = sealed()
+    # A workflow ID can be used again after an erasure, and this cannot.
+    conversation: str | None
+    # The IDs of the public events that the entry stands for.
+    first_event: int | None
+    last_event: int | None
+    # None in a row from before the journal.
+    version: int | None
 
 
 metadata = Row.metadata
@@ -280,10 +299,10 @@ calls = metadata.tables["surecall_calls"]
 pages = metadata.tables["surecall_pages"]
 files = metadata.tables["surecall_files"]
 retries = metadata.tables["surecall_retries"]
-notices = metadata.tables["surecall_notices"]
-events = metadata.tables["surecall_events"]
+streams = metadata.tables["surecall_streams"]
+provisional_text = metadata.tables["surecall_provisional_text"]
 samples = metadata.tables["surecall_samples"]
 cards = metadata.tables["surecall_confirmations"]
 ledger = metadata.tables["surecall_ledger"]
 locks = metadata.tables["surecall_locks"]
-audit = metadata.tables["surecall_audit"]
+journal = metadata.tables["surecall_journal"]

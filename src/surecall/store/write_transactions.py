@@ -7,13 +7,14 @@ from datetime import datetime, timedelta
 
 from surecall.api.files import File
 from surecall.api.messages import CardState
-from surecall.base import Json, JsonObject
+from surecall.base import Json
+from surecall.journal.entries import CallNotes, Evidence, IncidentNotes, Verdicts
 from surecall.rules import idempotency, standard_results
 from surecall.rules.approval import TWIN_WARNING, repeat_warning
-from surecall.rules.call_errors import Refused
+from surecall.rules.call_errors import Grounds, Refused
 from surecall.rules.ledger import UNRESOLVED, Event, Incident, State
-from surecall.store import calls, confirmations, files, ledger, locks, notices, repeats
-from surecall.store.call_results import Answering, record_answer
+from surecall.store import calls, confirmations, files, journal, late_news, ledger, locks, repeats
+from surecall.store.call_results import Answering, answered
 from surecall.store.calls import Call
 from surecall.store.confirmations import Card
 from surecall.store.database import Tx
@@ -63,7 +64,7 @@ def lock(tx: Tx, holder: str, proposal: Proposal) -> Survey | None:
 
 
 def claim(
-    tx: Tx, holder: str, call: Call, request: WriteRequest, verdicts: JsonObject, receipt_schema: Json
+    tx: Tx, holder: str, call: Call, request: WriteRequest, verdicts: Verdicts, receipt_schema: Json
 ) -> Attempt | None:
     """Swap the resource's lock for a ledger row, and use up the approval. None means "look again"."""
     proposal, began = request.proposal, time.monotonic()
@@ -79,23 +80,23 @@ def claim(
             raise Refused(standard_results.CARD_CLOSED[CardState.STALE], CardState.STALE)
         _refuse_if_unaware(tx, call)
         if open_write := repeats.unresolved_before(tx, call):
-            raise Refused(standard_results.RESOURCE_BLOCKED, detail={"blocked_by": open_write.key})
+            raise Refused(standard_results.RESOURCE_BLOCKED, grounds=Grounds(blocked_by=open_write.key))
     if approval := request.approval:
         # A late signal beats an expired timer, so the workflow's word on time is not enough.
         if entry.claimed_at > approval.expires_at:
             raise Refused(standard_results.CARD_CLOSED[CardState.EXPIRED], CardState.EXPIRED)
         confirmations.close(tx, call, CardState.APPROVED, approval.decision, entry.key)
-    ledger.audit_state(tx, entry, {"fence": entry.fence, "verdicts": verdicts})
+    ledger.journal_claim(tx, entry, verdicts)
     return Attempt(entry, is_retry=False, claimed=began)
 
 
-def claim_retry(tx: Tx, holder: str, seen: Entry, until: datetime, verdicts: JsonObject) -> Attempt | None:
+def claim_retry(tx: Tx, holder: str, seen: Entry, until: datetime, verdicts: Verdicts) -> Attempt | None:
     """None where the write has moved on since `seen`, or it is too late to try again."""
     began = time.monotonic()
     entry = ledger.claim_again(tx, seen, holder) if tx.now() < until else None
     if entry is None:
         return None
-    ledger.audit_state(tx, entry, {"fence": entry.fence, "verdicts": verdicts})
+    ledger.journal_claim(tx, entry, verdicts)
     return Attempt(entry, is_retry=True, claimed=began)
 
 
@@ -108,14 +109,15 @@ def resume_claim(tx: Tx, holder: str, key: str, is_retry: bool) -> Attempt | Non
     if entry.state is State.IN_FLIGHT:
         ledger.renew(tx, entry)
     elif entry := ledger.claim_again(tx, entry, holder):
-        ledger.audit_state(tx, entry, {"fence": entry.fence})
+        ledger.journal_claim(tx, entry)
     return Attempt(entry, is_retry, began) if entry else None
 
 
 def record_timeout(tx: Tx, attempt: Attempt, cause: str) -> Entry:
     """The outcome is unknown, and the call goes on."""
     claimed = attempt.entry
-    entry = ledger.report(tx, claimed.key, Finding(Event.DOUBT, {"cause": cause}, fence=claimed.fence))
+    evidence = Evidence(cause=cause, timed_out=True)
+    entry = ledger.report(tx, claimed.key, Finding(Event.DOUBT, evidence, fence=claimed.fence))
     ledger.renew(tx, claimed)
     return entry
 
@@ -138,20 +140,20 @@ def record_reconciled(tx: Tx, key: str, finding: Finding, extras: Extras, was_ru
     return _report(tx, key, finding, extras)
 
 
-def record_undoing(tx: Tx, call: Call, detail: JsonObject, is_late: bool) -> Answer:
+def record_undoing(tx: Tx, call: Call, notes: CallNotes, is_late: bool) -> Answer:
     """The end of a compensation, however it went. A late one leaves the call's answer as it was given."""
     entry = ledger.look_again(tx, call.proposal.key)
     is_undone = entry.state is State.UNDONE
     if not is_undone:
-        cause = {"cause": detail["cause"]} if "cause" in detail else {}
-        ledger.raise_incident(tx, entry, Incident.COMPENSATION_FAILED, cause)
+        cause = IncidentNotes(cause=notes["cause"]) if "cause" in notes else IncidentNotes()
+        ledger.raise_incident(tx, entry, Incident.COMPENSATION_FAILED, **cause)
     answer = Answer(
         result=standard_results.UNDONE if is_undone else standard_results.UNDO_FAILED,
         write=entry.write,
         seconds=call.answer.seconds if call.answer else 0,
     )
     if not is_late and calls.replace_success(tx, call, answer):
-        record_answer(tx, call, answer, detail)
+        journal.append(tx, answered(call, answer, notes))
     return answer
 
 
@@ -171,13 +173,13 @@ def _report(tx: Tx, key: str, finding: Finding, extras: Extras) -> Entry:
 def refuse_if_blocked(blocker: Entry | None) -> None:
     """Any other blocker is worth waiting for."""
     if blocker and (blocker.state is State.UNKNOWN or Incident.ON_SETTLED_FAILED in blocker.incidents):
-        raise Refused(standard_results.RESOURCE_BLOCKED, detail={"blocked_by": blocker.key})
+        raise Refused(standard_results.RESOURCE_BLOCKED, grounds=Grounds(blocked_by=blocker.key))
 
 
 def _refuse_if_unaware(tx: Tx, call: Call) -> None:
     """A "try again" must not pay twice where the first write turned out well while the model was thinking."""
-    for news in notices.untold(tx, call.conversation).values():
+    for news in late_news.untold(tx, call.conversation).values():
         entry = ledger.peek(tx, news.key)
         earlier = entry and entry.request and entry.request.proposal
         if news.state == State.SUCCEEDED and earlier and call.proposal.may_repeat(earlier):
-            raise Refused(standard_results.already_done(news.summary), detail={"done_by": news.key})
+            raise Refused(standard_results.already_done(news.summary), grounds=Grounds(done_by=news.key))

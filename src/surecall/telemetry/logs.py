@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 from opentelemetry import trace
 
+from surecall.journal.entries import CallAnswered, JournalEntry
 from surecall.redaction.scrub import scrub_text
 from surecall.request_scope import SCOPE
-from surecall.store.audit import Event
 
 STANDARD_ATTRIBUTES = frozenset([*vars(logging.makeLogRecord({})), "message", "asctime"])
 
@@ -32,22 +32,22 @@ def current_ids() -> dict[str, str]:
     return {name: value for name, value in ids.items() if value}
 
 
-def log_events(events: Sequence[Event]) -> None:
-    """One line for each committed audit event, without its detail."""
+def log_events(events: Sequence[JournalEntry]) -> None:
+    """One line for each committed journal entry, without its detail."""
     for event in events:
         fields = {
-            "event": event.name,
+            "event": event.KIND,
             "outcome": event.outcome,
             "trace_id": event.trace_id,
-            "workflow_id": event.address.workflow_id,
-            "message_id": event.message_id,
+            "workflow_id": event.about.address.workflow_id,
+            "message_id": event.about.message_id,
             "response_id": event.response_id,
-            "call_id": event.call_id,
-            "tool": event.tool and event.tool[:200],
-            "ledger_key": event.key,
-            "seconds": event.detail.get("seconds"),
+            "call_id": event.about.call_id,
+            "tool": event.about.tool and event.about.tool[:200],
+            "ledger_key": event.about.key,
+            "seconds": event.seconds if isinstance(event, CallAnswered) else None,
         }
-        _events.info(event.name, extra={name: value for name, value in fields.items() if value is not None})
+        _events.info(event.KIND, extra={name: value for name, value in fields.items() if value is not None})
 
 
 class TextFormatter(logging.Formatter):

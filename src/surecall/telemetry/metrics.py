@@ -1,4 +1,4 @@
-"""Prometheus series, counted from committed audit events. Only a transaction's winner gets to count."""
+"""Prometheus series, counted from committed journal entries. Only a transaction's winner gets to count."""
 
 import re
 from collections import defaultdict
@@ -10,11 +10,22 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from surecall.api.messages import CardState, Flag, Status
 from surecall.base import JsonObject
 from surecall.gemini.outcomes import OUTCOMES
+from surecall.journal.entries import (
+    AnswerJudged,
+    AttemptFailed,
+    CallAnswered,
+    CardClosed,
+    CardShown,
+    DecisionRefused,
+    JournalEntry,
+    ModelResponded,
+    TurnEnded,
+    WriteChanged,
+)
 from surecall.request_scope import SCOPE
 from surecall.rules import standard_results
 from surecall.rules.ledger import State
 from surecall.rules.result import Result
-from surecall.store.audit import Event
 from surecall.tools import READ_MORE, Agent
 
 UNKNOWN = "(unknown)"
@@ -94,26 +105,26 @@ class Metrics:
                 self.duplicates.labels(*labels)
                 self.undoings.labels(agent.name, name, "failed")
 
-    def count(self, events: Sequence[Event]) -> None:
-        for event in events:
-            agent = event.address.agent if event.address.agent in self._versions else UNKNOWN
-            match event.name:
-                case "turn":
-                    self._turn(agent, event)
-                case "model" if event.outcome in ("calls", "answer"):
-                    self._reply(agent, event, events)
-                case "model" | "attempt_failed" if event.tool is None and event.outcome != "hook_failed":
-                    self.model_failures.labels(agent, event.outcome).inc()
-                case "attempt_failed" if event.outcome == "TIMEOUT":
-                    self.timeouts.labels(*self._tool(agent, event.tool)).inc()
-                case "call":
-                    self._call(agent, event)
-                case "write":
-                    self._write(agent, event)
-                case "judge":
-                    self.judged.labels(agent, event.outcome).inc()
-                case "card_shown" | "card_closed" | "refusal":
-                    self._card(agent, event)
+    def count(self, entries: Sequence[JournalEntry]) -> None:
+        for entry in entries:
+            agent = entry.about.address.agent if entry.about.address.agent in self._versions else UNKNOWN
+            match entry:
+                case TurnEnded():
+                    self._turn(agent, entry)
+                case ModelResponded(outcome="calls" | "answer"):
+                    self._reply(agent, entry, entries)
+                case ModelResponded() | AttemptFailed(model=str()):
+                    self.model_failures.labels(agent, entry.outcome).inc()
+                case AttemptFailed(outcome="TIMEOUT"):
+                    self.timeouts.labels(*self._tool(agent, entry.about.tool)).inc()
+                case CallAnswered():
+                    self._call(agent, entry)
+                case WriteChanged():
+                    self._write(agent, entry)
+                case AnswerJudged():
+                    self.judged.labels(agent, entry.outcome).inc()
+                case CardShown() | CardClosed() | DecisionRefused():
+                    self._card(agent, entry)
 
     def _tool(self, agent: str, name: str | None, version: str | None = None) -> tuple[str, str, str]:
         """The model can invent names without end, so only declared ones become labels."""
@@ -128,61 +139,61 @@ class Metrics:
             seen.add(code)
         return code if code in seen else OTHER
 
-    def _turn(self, agent: str, event: Event) -> None:
-        spent = event.detail["spent"]
-        self.turns.labels(agent, event.outcome).inc()
+    def _turn(self, agent: str, entry: TurnEnded) -> None:
+        spent = entry.spent
+        self.turns.labels(agent, entry.outcome).inc()
         if spent.rounds:
             self.rounds.labels(agent).observe(spent.rounds)
         self.tokens.labels(agent).inc(spent.tokens)
         self.cost.labels(agent).inc(float(spent.dollars))
-        for kind in {flag["kind"] for flag in event.detail["flags"]}:
+        for kind in {flag.kind for flag in entry.flags}:
             self.flags.labels(agent, kind).inc()
 
-    def _reply(self, agent: str, event: Event, same_step: Sequence[Event]) -> None:
-        usage = event.detail["usage"]
+    def _reply(self, agent: str, entry: ModelResponded, same_step: Sequence[JournalEntry]) -> None:
+        usage = entry.usage
         self.reply_tokens.labels(agent, "input").inc(max(usage.input_tokens - usage.cached_tokens, 0))
         self.reply_tokens.labels(agent, "cached").inc(usage.cached_tokens)
         self.reply_tokens.labels(agent, "output").inc(usage.output_tokens)
-        refused = {it.call_id: it.outcome for it in same_step if it.name == "call"}
+        refused = {it.about.call_id: it.outcome for it in same_step if isinstance(it, CallAnswered)}
         scope = SCOPE.get()
         to_correct = _to_correct(scope.contents if scope else ())
-        for call in event.detail["calls"]:
-            outcome = refused.get(call["id"])
+        for call in entry.calls:
+            outcome = refused.get(call.id)
             # A call that was turned away for another reason has had no verdict on its arguments.
-            if outcome in (None, "INVALID_ARGUMENTS") and call["tool"] not in to_correct:
-                self.first_passes.labels(*self._tool(agent, call["tool"]), str(not outcome).lower()).inc()
+            if outcome in (None, "INVALID_ARGUMENTS") and call.tool not in to_correct:
+                self.first_passes.labels(*self._tool(agent, call.tool), str(not outcome).lower()).inc()
 
-    def _call(self, agent: str, event: Event) -> None:
-        if event.outcome in _UNDOINGS and "tries" in event.detail:  # Its first answer has been counted.
-            is_undone = event.outcome == standard_results.UNDONE.outcome
+    def _call(self, agent: str, entry: CallAnswered) -> None:
+        if entry.outcome in _UNDOINGS and entry.tries:  # Its first answer has been counted.
+            is_undone = entry.outcome == standard_results.UNDONE.outcome
             self.undoings.labels(
-                *self._tool(agent, event.tool)[:2], "undone" if is_undone else "failed"
+                *self._tool(agent, entry.about.tool)[:2], "undone" if is_undone else "failed"
             ).inc()
             return
-        labels = self._tool(agent, event.tool, event.detail["version"])
-        self.calls.labels(*labels, self._code(agent, labels[1], str(event.outcome))).inc()
-        is_replay = event.detail["view"].get("replayed")
-        was_admitted = event.detail.get("verdicts", {}).get("rules") == "passed"
-        if "tries" in event.detail and not is_replay and (was_admitted or event.outcome in _RAN):
-            self.seconds.labels(*labels).observe(event.detail["seconds"])
-        if event.outcome == "TIMEOUT":
+        labels = self._tool(agent, entry.about.tool, entry.version)
+        self.calls.labels(*labels, self._code(agent, labels[1], str(entry.outcome))).inc()
+        is_replay = entry.view.get("replayed")
+        was_admitted = entry.verdicts.get("rules") == "passed"
+        if entry.tries and not is_replay and (was_admitted or entry.outcome in _RAN):
+            self.seconds.labels(*labels).observe(entry.seconds)
+        if entry.outcome == "TIMEOUT":
             self.timeouts.labels(*labels).inc()
-        if is_replay or event.outcome in _DUPLICATES:
+        if is_replay or entry.outcome in _DUPLICATES:
             self.duplicates.labels(*labels).inc()
 
-    def _write(self, agent: str, event: Event) -> None:
-        labels = self._tool(agent, event.tool)
-        if "ignored" not in event.detail:
-            self.writes.labels(agent, labels[1], event.outcome).inc()
-        if event.outcome == State.UNKNOWN and event.detail.get("cause", "").startswith("No result within"):
+    def _write(self, agent: str, entry: WriteChanged) -> None:
+        labels = self._tool(agent, entry.about.tool)
+        if not entry.ignored:
+            self.writes.labels(agent, labels[1], entry.outcome).inc()
+        if entry.outcome == State.UNKNOWN and entry.timed_out:
             self.timeouts.labels(*labels).inc()
 
-    def _card(self, agent: str, event: Event) -> None:
-        if event.name == "refusal":
-            self.refusals.labels(agent, event.outcome).inc()
-        if event.tool:  # A refusal names a tool where it has closed the card.
-            fate = "shown" if event.outcome == CardState.PENDING else event.outcome
-            self.confirmations.labels(agent, self._tool(agent, event.tool)[1], fate).inc()
+    def _card(self, agent: str, entry: JournalEntry) -> None:
+        if isinstance(entry, DecisionRefused):
+            self.refusals.labels(agent, entry.outcome).inc()
+        if entry.about.tool:  # A refusal names a tool where it has closed the card.
+            fate = "shown" if entry.outcome == CardState.PENDING else entry.outcome
+            self.confirmations.labels(agent, self._tool(agent, entry.about.tool)[1], fate).inc()
 
 
 def _to_correct(contents: Sequence[JsonObject]) -> set[str]:

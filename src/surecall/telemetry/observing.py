@@ -1,4 +1,4 @@
-"""Connecting a worker's committed audit events to its spans, logs and metrics."""
+"""Connecting a worker's committed journal entries to its spans, logs and metrics."""
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack

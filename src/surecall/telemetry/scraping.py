@@ -11,17 +11,17 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 
 from surecall.admin import operator_ledger
 from surecall.api.errors import ConfigurationError, DatabaseUnavailable
+from surecall.journal.entries import address_of
 from surecall.rules.ledger import UNRESOLVED, Incident
 from surecall.settings import Settings
 from surecall.store.database import Database, Tx
-from surecall.store.tables import audit, ledger
-from surecall.store.trail import address_of
+from surecall.store.tables import journal, ledger
 from surecall.telemetry.metrics import Metrics
 from surecall.tools import Agent
 
 logger = logging.getLogger("surecall")
 
-_NEWEST_EVENT = sa.select(sa.func.coalesce(sa.func.max(audit.c.id), 0))
+_NEWEST_EVENT = sa.select(sa.func.coalesce(sa.func.max(journal.c.id), 0))
 
 
 class Shared:
@@ -75,7 +75,7 @@ class Shared:
 
     def _count_feedback(self, tx: Tx, after: int, until: int) -> None:
         """The backend records it, and has no port."""
-        c = audit.c
+        c = journal.c
         new = sa.select(c.workflow_id, c.outcome).where(c.id > after, c.id <= until, c.event == "feedback")
         for workflow_id, verdict in tx.execute(new).all():
             if verdict and (agent := address_of(workflow_id).agent) in self._agents:

@@ -14,13 +14,13 @@ from temporalio.exceptions import ApplicationError
 
 from surecall.api.errors import SurecallError
 from surecall.api.messages import Address
+from surecall.journal.entries import CallAnswered, JournalEntry
 from surecall.redaction.scrub import scrub_text
 from surecall.request_scope import SCOPE, Parent, Scope
 from surecall.workflows.payloads import CallOutcome
 
 if TYPE_CHECKING:
     from surecall.gemini import ModelFailure, Reply
-    from surecall.store.audit import Event
 
 Attributes = dict[str, Any]
 
@@ -119,18 +119,18 @@ def note_reply(span: Span, outcome: "Reply | ModelFailure") -> None:
         span.set_attribute("gen_ai.response.id", outcome.response_id)
 
 
-def note_calls_not_run(events: "Sequence[Event]") -> None:
+def note_calls_not_run(entries: Sequence[JournalEntry]) -> None:
     """A call that the model's activity answers itself, a refused one for example, still gets a span."""
     scope = SCOPE.get()
     if scope is None or scope.tool or not is_on():
         return
-    for event in events:
-        if event.name == "call" and event.message_id == scope.message_id:
-            tool = event.tool if event.detail.get("version") else "unknown"  # The model made the name up.
-            ids = _ids(Scope(scope.workflow_id, scope.message_id, call_id=event.call_id, tool=tool))
+    for entry in entries:
+        if isinstance(entry, CallAnswered) and entry.about.message_id == scope.message_id:
+            tool = entry.about.tool if entry.version else "unknown"  # The model made the name up.
+            ids = _ids(Scope(scope.workflow_id, scope.message_id, call_id=entry.about.call_id, tool=tool))
             with _span(f"execute_tool {tool}", ids | {"gen_ai.operation.name": "execute_tool"}) as span:
                 span.set_attribute("surecall.phase", "not_run")
-                note_outcome(span, CallOutcome(outcome=str(event.outcome)))
+                note_outcome(span, CallOutcome(outcome=str(entry.outcome)))
 
 
 def _tracer() -> trace.Tracer:

@@ -53,8 +53,8 @@ class Payments:
         ]
 
     async def audited(self, chat, event):
-        rows = tables.audit.c
-        query = tables.audit.select().where(rows.workflow_id == chat.workflow_id, rows.event == event)
+        rows = tables.journal.c
+        query = tables.journal.select().where(rows.workflow_id == chat.workflow_id, rows.event == event)
         return await self.surecall.database.read(
             lambda tx: [it.outcome for it in tx.execute(query.order_by(rows.id))]
         )

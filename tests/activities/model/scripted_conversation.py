@@ -73,8 +73,8 @@ class ScriptedConversation:
 
     async def audit(self, event):
         """(outcome, detail) for each such event of the open conversation."""
-        column = tables.audit.c
-        query = tables.audit.select().where(
+        column = tables.journal.c
+        query = tables.journal.select().where(
             column.workflow_id == self.chat.workflow_id, column.event == event
         )
 

@@ -90,7 +90,7 @@ def test_a_piped_chat_takes_a_refund_from_question_to_receipt(tmp_path):
     ]:
         dev.expect(text)
     with closing(sqlite3.connect(dev.state / "surecall.db")) as database:
-        messages = database.execute("SELECT detail FROM surecall_audit WHERE event = 'message'").fetchall()
+        messages = database.execute("SELECT detail FROM surecall_journal WHERE event = 'message'").fetchall()
     assert ["Look at this" in it for (it,) in messages if "my parcel.png" in it] == [True]
     assert is_free(dev.port)
     modes = {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in [dev.state, *dev.state.iterdir()]}

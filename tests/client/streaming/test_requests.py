@@ -7,7 +7,7 @@ import pytest
 from surecall import ConfirmationRefused, Principal
 from surecall.devserver.standin import call, faults, pause
 from surecall.errors import InvalidMessage, MessageConflict, UnknownConversation, WrongUser
-from surecall.store import feed
+from surecall.store import event_stream
 from tests.helpers.bank import Bank
 from tests.helpers.database import on_each_database
 from tests.helpers.streams import drained, on_show, outline, up_to
@@ -100,8 +100,10 @@ async def test_a_late_repeat_reads_no_further_than_its_own_turn(surecall, monkey
         chat = surecall.chat(agent)
         first = await drained(chat.stream("Hello", message_id="m1"))
         await chat.send("Later")
-        places, since = [], feed.since
-        monkeypatch.setattr(feed, "since", lambda *given: places.append(given[-1]) or since(*given)[:1])
+        places, since = [], event_stream.since
+        monkeypatch.setattr(
+            event_stream, "since", lambda *given: places.append(given[-1]) or since(*given)[:1]
+        )
         assert await drained(chat.stream("Hello", message_id="m1")) == first
     assert places == list(range(len(first)))
 

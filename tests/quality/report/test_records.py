@@ -61,7 +61,7 @@ async def test_show_finds_a_turn_from_any_of_its_ids(tenant, cli):
     (record,) = (await tenant.turns(chat))[0].calls
     traced = audit_row(0, workflow_id=chat.workflow_id, message_id=paid.message_id, trace_id=trace)
     with tenant.surecall.database.transaction() as tx:
-        tx.insert(tables.audit, [traced])
+        tx.insert(tables.journal, [traced])
     later = await tenant.turn("Hello.", chat=chat)
 
     for kind, id, message_id in [

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from surecall.api.errors import InvalidMessage
 from surecall.devserver.standin import faults
 from surecall.quality.figures import Tally
-from surecall.store import trail
+from surecall.store import audit_pages
 from surecall.testing import call
 from tests.activities.calls.test_interruptions import reset
 from tests.quality.report.tenant import FALSE, LOOK, SLOW, TRUE, pair
@@ -82,7 +82,7 @@ async def test_retries_resends_and_resets_count_nothing_twice(tenant):
 
 @pytest.mark.parametrize("served", ["sqlite", "postgresql"], indirect=True)
 async def test_figures_are_kept_for_each_tool_and_version(tenant, monkeypatch):
-    monkeypatch.setattr(trail, "PAGE_ROWS", 2)
+    monkeypatch.setattr(audit_pages, "PAGE_ROWS", 2)
     chat, began = tenant.chat(), datetime.now(UTC)
     await tenant.turn([NOTE, NOTE, call("made_up")], "Noted.", chat=chat, right=False)
     await tenant.turn(call("call_courier", order_id="A"), "It is not known yet.", chat=chat)

@@ -5,7 +5,7 @@ from surecall.activities.calls.tool_activity import Execution, find_call, outcom
 from surecall.activities.calls.write import write_once
 from surecall.activities.runtime import Runtime, logger
 from surecall.rules import standard_results
-from surecall.rules.call_errors import Refused
+from surecall.rules.call_errors import Grounds, Refused
 from surecall.rules.ledger import State
 from surecall.store import ledger, repeats, write_transactions
 from surecall.store.calls import Call
@@ -37,10 +37,8 @@ async def undo(runtime: Runtime, call: Call, *, is_late: bool = False) -> Answer
     try:
         await write_once(run, request, await _result_to_undo(run, is_late))
     except Refused as refused:
-        run.answering.detail["cause"] = refused.detail.get("cause", refused.result.outcome)
-    return await runtime.database.write(
-        write_transactions.record_undoing, call, run.answering.detail, is_late
-    )
+        run.answering.notes["cause"] = refused.grounds.get("cause", refused.result.outcome)
+    return await runtime.database.write(write_transactions.record_undoing, call, run.answering.notes, is_late)
 
 
 async def _result_to_undo(run: Execution, is_late: bool) -> object:
@@ -50,9 +48,11 @@ async def _result_to_undo(run: Execution, is_late: bool) -> object:
     if entry is None or tool is None or entry.state is State.UNDONE:
         return None
     if is_late and await runtime.database.read(repeats.is_resource_changed_since, entry, done):
-        raise Refused(standard_results.UNDO_FAILED, detail={"cause": "Its resource has been changed since."})
+        raise Refused(
+            standard_results.UNDO_FAILED, grounds=Grounds(cause="Its resource has been changed since.")
+        )
     try:
         return write_outcome.exact_result(runtime, tool, entry) if tool.compensate_takes_result else None
     except KeyError:
         logger.warning("%s: %s", done.tool, _NO_RESULT)
-        raise Refused(standard_results.UNDO_FAILED, detail={"cause": _NO_RESULT}) from None
+        raise Refused(standard_results.UNDO_FAILED, grounds=Grounds(cause=_NO_RESULT)) from None

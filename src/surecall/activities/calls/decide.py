@@ -9,9 +9,10 @@ from surecall.activities.calls.tool_activity import Execution, execute, find_cal
 from surecall.activities.calls.write import carry_out
 from surecall.activities.runtime import Runtime
 from surecall.api.messages import Address, CardState, Decision, Refusal
+from surecall.journal.entries import DecisionRefused, Subject
 from surecall.rules import approval, idempotency, standard_results
 from surecall.rules.approval import Binding, judge, refusal
-from surecall.store import audit, calls, confirmations, retries, transcript
+from surecall.store import calls, confirmations, journal, retries, transcript
 from surecall.store.confirmations import Card
 from surecall.store.database import Tx
 from surecall.store.sealed import Answer, Approval
@@ -54,8 +55,8 @@ def _review(tx: Tx, request: ReviewRequest, run_id: str) -> Review:
         if not conversation or retries.is_first(
             tx, conversation.id, f"malformed {run_id}/{received.arrival}"
         ):
-            detail = {"problem": received.problem}
-            audit.append(tx, audit.Event(address, None, "refusal", "malformed", detail))
+            about = Subject(address, None)
+            journal.append(tx, DecisionRefused(about=about, outcome="malformed", problem=received.problem))
         return Review(refusal=refusal("malformed"))
     if conversation is None:
         return Review(refusal=_refuse(tx, address, None, decision, refusal("unknown_conversation")))
@@ -91,6 +92,11 @@ def _refuse(
         return refused  # Closing the card has audited it.
     work = f"refuse {idempotency.fingerprint(decision.model_dump(mode='json'), refused.reason)}"
     if conversation is None or retries.is_first(tx, conversation, work):
-        detail = {"confirmation_id": decision.confirmation_id, "decision": decision}
-        audit.append(tx, audit.Event(address, decision.principal.user, "refusal", refused.reason, detail))
+        entry = DecisionRefused(
+            about=Subject(address, decision.principal.user),
+            outcome=refused.reason,
+            confirmation_id=decision.confirmation_id,
+            decision=decision,
+        )
+        journal.append(tx, entry)
     return refused

@@ -10,13 +10,13 @@ from surecall.activities.runtime import Runtime, logged, stack_of
 from surecall.api.context import Context
 from surecall.api.errors import HandOff, Rejected
 from surecall.api.messages import CardState, Principal
+from surecall.journal.entries import Verdicts
 from surecall.rules import standard_results
-from surecall.rules.call_errors import Refused, ToolFault
+from surecall.rules.call_errors import Grounds, Refused, ToolFault
 from surecall.store.sealed import Proposal
 from surecall.tools import Arguments, Tool
 
 T = TypeVar("T")
-Verdicts = dict[str, str]
 
 
 def context_of(proposal: Proposal, key: str = "", principal: Principal | None = None) -> Context:
@@ -41,7 +41,7 @@ async def authorize(
     except Rejected as rejection:
         # Its words were written before access was established, and may describe somebody else's record.
         raise Refused(
-            standard_results.denied(tool.effect), CardState.DENIED, {"cause": stack_of(rejection)}
+            standard_results.denied(tool.effect), CardState.DENIED, Grounds(cause=stack_of(rejection))
         ) from None
     if not is_allowed:
         raise Refused(standard_results.denied(tool.effect), CardState.DENIED)

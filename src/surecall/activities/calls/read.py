@@ -6,7 +6,7 @@ from surecall.activities.calls.shape import shape
 from surecall.activities.calls.tool_activity import Execution, execute, find_new_call
 from surecall.activities.runtime import Runtime
 from surecall.rules import standard_results
-from surecall.rules.call_errors import Refused
+from surecall.rules.call_errors import Grounds, Refused
 from surecall.rules.result import Result
 from surecall.store import calls
 from surecall.store.sealed import Answer
@@ -35,10 +35,10 @@ async def _read(run: Execution) -> Answer:
     async with leases.slot(run.runtime, run.proposal.address.agent, tool) as slot:
         value = await limited(run.runtime, tool.timeout, guarded(), slot)
     shaped = await shape(tool.shaper, value)
-    run.answering.detail["raw"] = shaped.raw
+    run.answering.notes["raw"] = shaped.raw
     if shaped.problem:
         answer = _TOO_LARGE if shaped.too_large else standard_results.failed(timed_out=False)
-        raise Refused(answer, detail={"cause": shaped.problem})
+        raise Refused(answer, grounds=Grounds(cause=shaped.problem))
     run.answering.pages, run.answering.files = shaped.pages, shaped.files
     return await run.answer(shaped.as_result())
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 from datetime import datetime
 
 from surecall.activities.calls import leases, write_attempt, write_outcome
-from surecall.activities.calls.guards import Verdicts, admit, cause_of, context_of, limited
+from surecall.activities.calls.guards import admit, cause_of, context_of, limited
 from surecall.activities.calls.leases import Lease
 from surecall.activities.runtime import Runtime, stack_of
 from surecall.api.errors import NotApplied, Rejected
 from surecall.api.messages import Principal
-from surecall.base import JsonObject
+from surecall.journal.entries import AttemptFailed, Evidence, Subject, Verdicts
 from surecall.rules import standard_results
 from surecall.rules.call_errors import Refused, ToolFault
 from surecall.rules.ledger import Event
-from surecall.store import audit, ledger, write_transactions
+from surecall.store import journal, ledger, write_transactions
 from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import WriteRequest, WriteResult
 from surecall.store.write_transactions import Extras
@@ -53,9 +53,10 @@ async def retry(runtime: Runtime, tool: Tool | None, entry: Entry, asker: Princi
                 await limited(runtime, tool.timeout, _readmit(runtime, tool, request, asker, verdicts), slot)
             except (Refused, Rejected, ToolFault) as refusal:
                 # A rule may refuse just because the first attempt did land, so this settles nothing.
-                await _audit(
-                    runtime, entry, "RETRY_REFUSED", {"cause": cause_of(refusal), "verdicts": verdicts}
+                failed = AttemptFailed(
+                    about=_subject(entry), outcome="RETRY_REFUSED", cause=cause_of(refusal), verdicts=verdicts
                 )
+                await runtime.database.write(journal.append, failed)
                 return entry
             return await write_attempt.seen_through(
                 runtime, slot, _attempt(runtime, tool, entry, verdicts, slot)
@@ -91,14 +92,15 @@ async def reconcile(runtime: Runtime, tool: Tool | None, entry: Entry) -> Entry:
     try:
         found = await limited(runtime, tool.timeout, _ask(runtime, tool, write_outcome.request_of(entry)))
     except (ToolFault, Rejected) as fault:
-        await _audit(runtime, entry, "RECONCILE_FAILED", {"cause": cause_of(fault)})
+        failed = AttemptFailed(about=_subject(entry), outcome="RECONCILE_FAILED", cause=cause_of(fault))
+        await runtime.database.write(journal.append, failed)
         return entry
     if found is None or (isinstance(found, Sized) and not len(found)):  # An empty search is no receipt.
         return entry
     if isinstance(found, NotApplied):
         result = WriteResult(result=standard_results.DISPROVED, by="reconciler")
         finding, extras = (
-            Finding(Event.DISPROOF, {"by": "reconciler", "cause": stack_of(found)}, result),
+            Finding(Event.DISPROOF, Evidence(by="reconciler", cause=stack_of(found)), result),
             Extras(),
         )
     else:
@@ -122,8 +124,5 @@ async def _ask(runtime: Runtime, tool: Tool, request: WriteRequest) -> object:
         return proof
 
 
-async def _audit(runtime: Runtime, entry: Entry, outcome: str, detail: JsonObject) -> None:
-    failed = audit.about(
-        write_outcome.request_of(entry).proposal, "attempt_failed", outcome, detail, entry.key
-    )
-    await runtime.database.write(audit.append, failed)
+def _subject(entry: Entry) -> Subject:
+    return write_outcome.request_of(entry).proposal.subject(entry.key)

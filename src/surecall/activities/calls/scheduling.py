@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pydantic_core import to_json
-
 from surecall.activities.calls.guards import context_of
 from surecall.activities.calls.leases import PATIENCE_SECONDS
 from surecall.activities.runtime import logged
 from surecall.api.errors import Rejected
 from surecall.api.mode import Mode
 from surecall.base import JsonObject
+from surecall.journal.entries import CallAnswered, CallNotes
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules import idempotency, standard_results
 from surecall.rules.result import Result
-from surecall.rules.schedule import PlannedCall, Proposed, schedule
-from surecall.store import audit, repeats
-from surecall.store.call_results import event_of
+from surecall.rules.schedule import PlannedCall, Proposed, clipped_arguments, schedule
+from surecall.store import repeats
+from surecall.store.call_results import answered
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.sealed import Answer, Proposal
@@ -25,15 +24,13 @@ from surecall.tools.namesakes import Likeness
 from surecall.tools.runner import ToolRunner
 from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
 
-_SHOWN_CHARACTERS = 240
-
 
 @dataclass
 class Candidate:
     proposal: Proposal
     tool: Tool | None
     refusal: Result | None = None
-    detail: JsonObject = field(default_factory=dict)
+    notes: CallNotes = field(default_factory=lambda: CallNotes())
     intents: Sequence[str] = ()
     """Of a write: the one that it gets if it is new, then those under which it may have been made."""
 
@@ -92,10 +89,10 @@ def _identify(runner: ToolRunner, candidate: Candidate, tool: Tool) -> None:
         refusal = Result.of_rejection(rejection)
         mistake = refusal.invalid and f"{tool.name}:{refusal.invalid}"
         candidate.refusal = refusal.model_copy(update={"invalid": mistake})
-        candidate.detail["verdicts"] = {"schema": "refused"}
+        candidate.notes["verdicts"] = {"schema": "refused"}
     except Exception as error:
         candidate.refusal = standard_results.failed(timed_out=False)
-        candidate.detail["cause"] = logged(error)
+        candidate.notes["cause"] = logged(error)
     else:
         candidate.proposal = proposal.model_copy(update=identity)
 
@@ -114,9 +111,9 @@ def _intents(tool: Tool, proposal: Proposal, digest: str, business_key: str | No
 
 def plan(
     tx: Tx, conversation: str, seq: int, candidates: Sequence[Candidate]
-) -> tuple[list[Call], tuple[PlannedCall, ...], list[audit.Event]]:
-    """The calls to store, their schedule, and the audit of those refused."""
-    stored, events = [], []
+) -> tuple[list[Call], tuple[PlannedCall, ...], list[CallAnswered]]:
+    """The calls to store, their schedule, and the journal entries of those refused."""
+    stored, refusals = [], []
     for position, candidate in enumerate(candidates):
         if (tool := candidate.tool) and candidate.intents and not candidate.refusal:
             own, rivals = tool.agents_where(Likeness.SAME), tool.agents_where(Likeness.DIFFERENT)
@@ -126,8 +123,8 @@ def plan(
         answer = Answer(result=candidate.refusal) if candidate.refusal else None
         stored.append(Call(conversation, seq, position, candidate.proposal, answer))
         if answer:
-            events.append(event_of(stored[-1], answer, candidate.detail))
-    return stored, _scheduled(candidates[:MAX_CALLS_IN_RESPONSE]), events
+            refusals.append(answered(stored[-1], answer, candidate.notes))
+    return stored, _scheduled(candidates[:MAX_CALLS_IN_RESPONSE]), refusals
 
 
 def _scheduled(candidates: Sequence[Candidate]) -> tuple[PlannedCall, ...]:
@@ -162,14 +159,11 @@ def _scheduled(candidates: Sequence[Candidate]) -> tuple[PlannedCall, ...]:
                 "needs": sorted({*(positions[index] for index in slot.needs), *doomed}),
                 "group": slot.group,
             }
-        arguments = to_json(scrub(proposal.arguments)).decode()
         planned.append(
             PlannedCall(
                 tool=tool.name if tool else scrub_text(proposal.tool)[:64],
                 call_id=proposal.call_id,
-                arguments=arguments
-                if len(arguments) <= _SHOWN_CHARACTERS
-                else f"{arguments[:_SHOWN_CHARACTERS]}...",
+                arguments=clipped_arguments(scrub(proposal.arguments)),
                 effect=proposal.effect,
                 **values,
             )

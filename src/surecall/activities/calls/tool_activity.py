@@ -5,14 +5,14 @@ from collections.abc import Awaitable, Callable
 
 from temporalio.exceptions import ApplicationError
 
-from surecall.activities.calls.guards import Verdicts
 from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
 from surecall.api.errors import Rejected, UnknownConversation
 from surecall.api.messages import CardState, Decision
+from surecall.journal.entries import AttemptFailed, CallNotes, Verdicts
 from surecall.rules import standard_results
-from surecall.rules.call_errors import Refused, ToolFault
+from surecall.rules.call_errors import Grounds, Refused, ToolFault
 from surecall.rules.result import Result
-from surecall.store import audit, calls, retries
+from surecall.store import calls, journal, retries
 from surecall.store.call_results import Answering
 from surecall.store.calls import Call
 from surecall.store.sealed import Answer
@@ -37,7 +37,7 @@ class Execution:
         self.retry = self.tool.retry if self.tool else Retry()
         self.verdicts: Verdicts = {}
         self.answering = Answering(
-            call, time.monotonic() - spent, {"verdicts": self.verdicts, "tries": tries}, decision=decision
+            call, time.monotonic() - spent, CallNotes(verdicts=self.verdicts, tries=tries), decision=decision
         )
 
     @property
@@ -55,7 +55,8 @@ class Execution:
             raise Refused(standard_results.TOOL_CHANGED, CardState.CHANGED)
         if not self.may_run:
             raise Refused(
-                standard_results.failed(timed_out=False), detail={"cause": "Its worker died on every try."}
+                standard_results.failed(timed_out=False),
+                grounds=Grounds(cause="Its worker died on every try."),
             )
         return tool
 
@@ -74,10 +75,10 @@ class Execution:
     async def answer_fault(self, fault: ToolFault) -> Answer:
         result = standard_results.failed(timed_out=fault.timed_out)
         if not self.has_tries_left:
-            self.answering.detail["cause"] = fault.stack
+            self.answering.notes["cause"] = fault.stack
             return await self.answer(result)
-        failed = audit.about(self.proposal, "attempt_failed", result.outcome, {"cause": fault.stack})
-        await self.runtime.database.write(audit.append, failed)
+        failed = AttemptFailed(about=self.proposal.subject(), outcome=result.outcome, cause=fault.stack)
+        await self.runtime.database.write(journal.append, failed)
         raise self.again(result.outcome)
 
 
@@ -122,7 +123,8 @@ async def _end(run: Execution, body: Body) -> Answer | CallOutcome:
     except Rejected as rejection:
         return await run.answer(Result.of_rejection(rejection))
     except Refused as refused:
-        run.answering.detail.update(refused.detail)
+        notes: Grounds = run.answering.notes
+        notes.update(refused.grounds)
         return await run.answer(refused.result, refused.card_state)
     except ToolFault as fault:
         return await run.answer_fault(fault)

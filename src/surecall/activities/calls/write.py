@@ -9,7 +9,7 @@ from surecall.activities.runtime import Runtime
 from surecall.api.errors import Rejected
 from surecall.api.messages import CardState, Principal
 from surecall.rules import idempotency, standard_results
-from surecall.rules.call_errors import Refused
+from surecall.rules.call_errors import Grounds, Refused
 from surecall.rules.ledger import Claim, State, on_claim
 from surecall.rules.result import Result
 from surecall.store import ledger, repeats, write_transactions
@@ -102,7 +102,7 @@ async def look(run: Execution, proposal: Proposal, principal: Principal) -> Entr
         tool = run.runnable_tool()
         await limited(runtime, tool.timeout, authorize(runtime, tool, proposal, run.verdicts, principal))
     if _may_be_another_write(entry, proposal, run.tool):
-        raise Refused(standard_results.KEY_TAKEN, detail={"conflicts_with": entry.key})
+        raise Refused(standard_results.KEY_TAKEN, grounds=Grounds(conflicts_with=entry.key))
     async for _ in leases.pauses(float("inf")):  # An attempt holds its lease only until its timeout.
         is_same = entry.arguments_digest == proposal.digest
         step = on_claim(entry.state, same_arguments=is_same, may_retry=recover.may_retry(run.tool, entry))
@@ -112,14 +112,14 @@ async def look(run: Execution, proposal: Proposal, principal: Principal) -> Entr
     if step is Claim.RUN:
         return None
     if step is Claim.CONFLICT:
-        raise Refused(standard_results.CONFLICT, detail={"conflicts_with": entry.key})
+        raise Refused(standard_results.CONFLICT, grounds=Grounds(conflicts_with=entry.key))
     if step is Claim.RETRY and run.may_run:
         entry = await recover.retry(runtime, run.tool, entry, principal)
     if entry.state is State.UNKNOWN:
         entry = await recover.reconcile(runtime, run.tool, entry)
     is_repeat = entry.state is State.SUCCEEDED and not entry.is_from(run.call)
     if is_repeat and await runtime.database.read(repeats.is_changed_since, entry, run.call):
-        raise Refused(standard_results.CHANGED_SINCE, detail={"done_by": entry.key})
+        raise Refused(standard_results.CHANGED_SINCE, grounds=Grounds(done_by=entry.key))
     _retry_if_worthwhile(run, entry)
     return entry
 
@@ -166,7 +166,7 @@ async def _recheck(run: Execution, tool: Tool, request: WriteRequest) -> None:
         why = f"{stale.message} {Result.of_rejection(rejection).message}"
         raise Refused(stale.model_copy(update={"message": why}), CardState.STALE) from None
     if plan.digest != request.plan.digest:
-        raise Refused(stale, CardState.STALE, {"plan_now": plan.shown})
+        raise Refused(stale, CardState.STALE, Grounds(plan_now=plan.shown))
 
 
 def _retry_if_worthwhile(run: Execution, entry: Entry) -> None:

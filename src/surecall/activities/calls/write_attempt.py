@@ -11,6 +11,7 @@ from surecall.activities.calls.guards import context_of
 from surecall.activities.calls.leases import Lease, renewing
 from surecall.activities.runtime import Runtime
 from surecall.api.errors import DatabaseUnavailable
+from surecall.journal.entries import Evidence
 from surecall.rules.ledger import Event
 from surecall.store import ledger, write_transactions
 from surecall.store.call_results import Answering
@@ -64,7 +65,7 @@ async def call_and_record(
         if gate.close():
             body.cancel()
             unstarted = Finding(
-                Event.NO_EFFECT, {"cause": TOO_LATE}, None, attempt.entry.fence, attempt.is_retry
+                Event.NO_EFFECT, Evidence(cause=TOO_LATE), None, attempt.entry.fence, attempt.is_retry
             )
             return await insist(runtime, write_transactions.record, attempt.entry, unstarted, Extras())
         try:

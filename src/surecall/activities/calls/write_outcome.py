@@ -6,7 +6,7 @@ from dataclasses import replace
 from surecall.activities.calls.shape import shape
 from surecall.activities.runtime import Runtime, logged
 from surecall.api.errors import NotApplied, Rejected
-from surecall.base import JsonObject
+from surecall.journal.entries import Evidence
 from surecall.rules.ledger import Event
 from surecall.rules.result import Result
 from surecall.store.ledger import Entry, Finding
@@ -33,10 +33,10 @@ async def of_call(
     except Rejected as rejection:
         refusal = Result.of_rejection(rejection)
         result = WriteResult(result=refusal, by="tool", reason=refusal.message)
-        finding = Finding(Event.REJECTION, {"cause": refusal.message}, result)
+        finding = Finding(Event.REJECTION, Evidence(cause=str(refusal.message)), result)
     except (Exception, asyncio.CancelledError) as error:
         event = Event.NO_EFFECT if isinstance(error, NotApplied) else Event.DOUBT
-        finding = Finding(event, {"cause": logged(error)})
+        finding = Finding(event, Evidence(cause=logged(error)))
     else:
         finding, extras = await of_success(runtime, tool, attempt.entry, value, "tool")
     return replace(finding, fence=attempt.entry.fence, is_retry=attempt.is_retry), extras
@@ -47,14 +47,14 @@ async def of_success(
 ) -> tuple[Finding, Extras]:
     is_undoing = request_of(entry).undoes
     shaped = await shape(_UNTYPED if is_undoing else tool.shaper, value)
-    detail: JsonObject = {} if by == "tool" else {"by": by}
+    evidence = Evidence() if by == "tool" else Evidence(by=by)
     if shaped.problem:  # That is the tool's bug. The write has happened all the same.
+        evidence["problem"] = shaped.problem
         shaped = replace(shaped, summary="This went through, but its details cannot be shown.")
-        detail["problem"] = shaped.problem
     is_wanted = (tool.compensate_takes_result or tool.has_on_settled) and not is_undoing
     exact = _exact(runtime, tool, entry.key, value) if is_wanted and not shaped.too_large else None
     result = WriteResult(result=shaped.as_result(), raw=shaped.raw, exact=exact, by=by)
-    return Finding(Event.SUCCESS, detail, result), Extras(shaped.pages, shaped.files)
+    return Finding(Event.SUCCESS, evidence, result), Extras(shaped.pages, shaped.files)
 
 
 def _exact(runtime: Runtime, tool: Tool, key: str, value: object) -> Exact | None:

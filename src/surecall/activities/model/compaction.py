@@ -11,9 +11,10 @@ from surecall.api.messages import Write
 from surecall.api.mode import Mode
 from surecall.base import Json, JsonObject
 from surecall.gemini import Reply, Request, wire
+from surecall.journal.entries import ContextCompacted, Subject
 from surecall.rules import compaction, endings, idempotency, visible_files
 from surecall.rules.budget import Spend
-from surecall.store import audit, calls, transcript
+from surecall.store import calls, journal, transcript
 from surecall.store.database import Tx
 from surecall.store.transcript import Transcript
 from surecall.tools import READ_MORE
@@ -60,8 +61,13 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
     def save(tx: Tx) -> None:
         if transcript.save_checkpoint(tx, conversation.id, known.seq, contents):
             calls.add_pages(tx, conversation.id, pages)
-            detail = compacted.model_dump()
-            audit.append(tx, audit.Event(conversation.address, conversation.user, "compaction", None, detail))
+            about = Subject(conversation.address, conversation.user)
+            journal.append(
+                tx,
+                ContextCompacted(
+                    about=about, bytes_before=before, bytes_after=compacted.bytes_after, spent=spent
+                ),
+            )
 
     await runtime.database.write(save)
     return compacted
@@ -82,7 +88,7 @@ async def _summarise(
         conversation.id,
         f"summary {scene.transcript.seq}",
         Request(model, INSTRUCTIONS, [wire.user_text(prose)], (), Mode.none()),
-        audit.Event(conversation.address, conversation.user, "compaction"),
+        Subject(conversation.address, conversation.user),
         must_be_text=True,
     )
     asked = await ask(runtime, question)

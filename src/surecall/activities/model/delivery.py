@@ -16,7 +16,7 @@ from surecall.redaction.scrub import scrub_text
 from surecall.rules import endings, setbacks
 from surecall.rules.result import Effect
 from surecall.rules.signatures import with_placeholder
-from surecall.store import calls, notices
+from surecall.store import calls, late_news
 from surecall.store.database import Database, Tx
 from surecall.tools import Agent
 
@@ -104,7 +104,7 @@ def _false_claims(flags: Sequence[Flag] | None) -> list[str]:
 def every_write(tx: Tx, conversation: str) -> list[Write]:
     answers = (call.answer for call in calls.of_writes(tx, conversation))
     writes = {answer.write.key: answer.write for answer in answers if answer and answer.write}
-    return list((writes | {write.key: write for write in notices.every(tx, conversation)}).values())
+    return list((writes | {it.write.key: it.write for it in late_news.every(tx, conversation)}).values())
 
 
 async def flags_of(

@@ -8,22 +8,21 @@ from typing import Any, Self
 from pydantic_core import to_json
 
 from surecall.activities.calls import scheduling
-from surecall.api.events import CallEvent, Event, MessageEvent, TurnEvent
 from surecall.api.messages import Flag, Message, Status, Turn, Write
 from surecall.base import JsonObject
 from surecall.gemini import wire
+from surecall.journal.entries import JournalEntry, MessageReceived, Subject, TurnEnded
 from surecall.quality import feedback
 from surecall.redaction.scrub import scrub_text
 from surecall.rules import endings, idempotency, setbacks, standard_results, visible_files
 from surecall.rules.budget import Spend
 from surecall.rules.progress import PastCall, Progress
 from surecall.rules.schedule import critical_path
-from surecall.store import audit, calls, files, notices, speech, transcript
-from surecall.store.call_results import result_of
+from surecall.store import calls, files, late_news, provisional_text, transcript
 from surecall.store.calls import Call
 from surecall.store.database import Tx
+from surecall.store.provisional_text import TextAttempt
 from surecall.store.sealed import Standing, StepState, StoredPlan
-from surecall.store.speech import Speech
 from surecall.store.transcript import Conversation, StoredStep, Transcript
 
 _CARD_CHARACTERS = 2_000
@@ -66,9 +65,9 @@ class Draft:
     state: StepState
     contents: list[JsonObject]
     notes: Mapping[str, str]
-    events: list[audit.Event] = field(default_factory=list)
+    entries: list[JournalEntry] = field(default_factory=list)
     candidates: list[scheduling.Candidate] = field(default_factory=list)
-    notice_ids: Sequence[str] = ()
+    notice_ids: Sequence[int] = ()
     calls: list[Call] = field(default_factory=list)
     flags: list[Flag] | None = None
     """None unless the answer check has run."""
@@ -80,7 +79,7 @@ class Draft:
         conversation: Conversation,
         known: Transcript,
         message: Message,
-        news: Mapping[str, Write],
+        news: Mapping[int, Write],
         notes: Mapping[str, str],
     ) -> Self:
         # The client has scrubbed the text already, but a raw Temporal caller may not have.
@@ -102,7 +101,7 @@ class Draft:
             map(endings.news_for_model, news.values()), message.files, endings.framed(message)
         )
         draft = cls(conversation, known, message.message_id, 0, state, [said], notes, notice_ids=list(news))
-        draft.audit("message", message.kind, {"message": message})
+        draft.entries.append(MessageReceived(about=draft.about, outcome=message.kind, message=message))
         return draft
 
     @classmethod
@@ -157,17 +156,8 @@ class Draft:
         return draft
 
     @cached_property
-    def speech(self) -> Speech:
-        said, opening = self.state.message, None
-        if said and (said.kind == "user" or said.kind == "reply"):
-            opening = MessageEvent(
-                message_id=self.message_id,
-                kind=said.kind,
-                text=said.text,
-                author=said.author,
-                files=list(said.files),
-            )
-        return Speech(self.conversation.id, self.message_id, self.transcript.seq + 1, opening)
+    def speech(self) -> TextAttempt:
+        return TextAttempt(self.conversation.id, self.message_id, self.transcript.seq + 1, self.state.message)
 
     def change(self, **values: Any) -> None:
         self.state = self.state.model_copy(update=values)
@@ -186,17 +176,9 @@ class Draft:
     def outcomes(self, *, whole: bool) -> list[tuple[str, str]]:
         return setbacks.outcomes(self.state.writes, self.state.setbacks or (), whole=whole)
 
-    def event(self, name: str, outcome: str | None, detail: JsonObject) -> audit.Event:
-        return audit.Event(
-            self.conversation.address, self.conversation.user, name, outcome, detail, self.message_id
-        )
-
-    def audit(
-        self, name: str, outcome: str | None, detail: JsonObject, response_id: str | None = None
-    ) -> None:
-        event = self.event(name, outcome, detail)
-        event.response_id = response_id
-        self.events.append(event)
+    @property
+    def about(self) -> Subject:
+        return Subject(self.conversation.address, self.conversation.user, self.message_id)
 
     def finish(self, status: Status, text: str, reason: str | None = None, detail: str | None = None) -> None:
         """`text` has been scrubbed."""
@@ -233,13 +215,12 @@ class Draft:
         if (message := self.state.message) and message.files:
             files.claim(tx, self.conversation, message.files)
         if self.contents:
-            notices.mark_told(tx, conversation, self.notice_ids)
+            late_news.mark_told(tx, conversation, self.notice_ids)
         if self.is_sampled:
             feedback.add_sample(tx, conversation, seq)
         turn = self.state.turn
-        ended = [self.event("turn", turn.status, self._detail_of(turn))] if turn else []
-        audit.append(tx, *self.events, *refusals, *ended)
-        speech.end(tx, self.speech, self._streamed_text(step.state), self._for_readers(step.state))
+        entries = [*self.entries, *refusals, *([self._ended(turn)] if turn else [])]
+        provisional_text.settle(tx, self.speech, self._streamed_text(step.state), entries)
         return self.transcript.plus(step, self.contents, size)
 
     def _streamed_text(self, state: StepState) -> str:
@@ -250,21 +231,12 @@ class Draft:
             (state.text or "") if any(it.effect == "action" and not it.outcome for it in state.calls) else ""
         )
 
-    def _for_readers(self, state: StepState) -> list[Event]:
-        if turn := state.turn and state.turn.for_user():
-            if turn.reason == "staff_reply":  # Its `message` event has the text.
-                turn = turn.model_copy(update={"text": ""})
-            return [TurnEvent(message_id=self.message_id, turn=turn)]
-        proposed = [
-            CallEvent(message_id=self.message_id, call_id=it.call_id, tool=it.tool, arguments=it.arguments)
-            for it in state.calls
-        ]
-        return [*proposed, *(result_of(it, it.answer) for it in self.calls[: len(proposed)] if it.answer)]
-
-    def _detail_of(self, turn: Turn) -> JsonObject:
-        return {
-            "turn": turn,
-            "spent": self.state.progress.spent,
-            "checked": self.flags is not None,
-            "flags": [flag.model_dump() for flag in turn.flags],
-        }
+    def _ended(self, turn: Turn) -> TurnEnded:
+        return TurnEnded(
+            about=self.about,
+            outcome=turn.status,
+            turn=turn,
+            spent=self.state.progress.spent,
+            checked=self.flags is not None,
+            flags=turn.flags,
+        )

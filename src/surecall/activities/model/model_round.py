@@ -15,6 +15,7 @@ from surecall.api.errors import Rejected
 from surecall.api.mode import Mode
 from surecall.base import JsonObject
 from surecall.gemini import ModelFailure, Reply, Request, pricing
+from surecall.journal.entries import AttemptFailed, ModelResponded, ProposedCall
 from surecall.quality import judge
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules import compaction, endings
@@ -68,7 +69,9 @@ class Round:
         try:
             yield
         except ToolFault as fault:
-            self.draft.audit("attempt_failed", "hook_failed", {"cause": fault.stack})
+            self.draft.entries.append(
+                AttemptFailed(about=self.draft.about, outcome="hook_failed", cause=fault.stack)
+            )
             if not self.draft.state.turn:
                 detail = "The agent's `instructions` or `choose_mode` failed. The audit trail has the cause."
                 self.draft.stop("stopped", self.agent.fallback_message, "hook_failed", detail)
@@ -93,7 +96,7 @@ class Round:
             draft.conversation.id,
             f"model {draft.transcript.seq + 1}{' again' if self.compacted else ''}",
             Request(agent.model or settings.model, instructions, contents, agent.declarations, mode),
-            draft.event("model", None, {}),
+            draft.about,
             on_fallback_model=state.on_fallback_model,
             must_be_text=ending is not None,
             must_be_priced=bool(agent.budget.dollars or self.overall.dollars),
@@ -198,23 +201,21 @@ class Round:
             )
             for position, call in enumerate(reply.calls)
         ]
-        draft.audit(
-            "model",
-            "calls" if proposals else "answer",
-            {
-                "model": reply.model_version,
-                "stand_in": reply.stand_in,
-                "response_id": reply.response_id,
-                "mode": state.mode,
-                "usage": reply.usage,
-                **self._account(asked),
-                "text": scrub_text(reply.text),
-                "calls": [
-                    {"id": it.call_id, "tool": it.tool, "arguments": scrub(it.arguments)} for it in proposals
-                ],
-            },
-            reply.response_id,
+        responded = ModelResponded(
+            about=draft.about,
+            outcome="calls" if proposals else "answer",
+            model=reply.model_version,
+            stand_in=reply.stand_in,
+            response_id=reply.response_id,
+            mode=state.mode,
+            usage=reply.usage,
+            text=scrub_text(reply.text),
+            calls=[
+                ProposedCall(id=it.call_id, tool=it.tool, arguments=scrub(it.arguments)) for it in proposals
+            ],
+            **self._account(asked),
         )
+        draft.entries.append(responded)
         if proposals:
             left = min(
                 self.agent.budget.calls_left(state.progress.spent),
@@ -231,7 +232,14 @@ class Round:
         draft = self.draft
         if failure.code in _TOO_LARGE and not self.compacted and draft.transcript.contents:
             raise CompactFirst
-        draft.audit("model", failure.code, {"cause": scrub_text(failure.detail), **self._account(asked)})
+        draft.entries.append(
+            ModelResponded(
+                about=draft.about,
+                outcome=failure.code,
+                cause=scrub_text(failure.detail),
+                **self._account(asked),
+            )
+        )
         if failure.code in _REFUSED_CONTENT:
             draft.contents = [compaction.withhold(draft.contents[0])] if draft.round else []
         detail, message = failure.detail, draft.state.message

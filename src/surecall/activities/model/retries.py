@@ -13,15 +13,16 @@ from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
 from surecall.base import JsonObject, Record
 from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing, wire
 from surecall.gemini.outcomes import failure
+from surecall.journal.entries import AttemptFailed, Subject
 from surecall.redaction.scrub import scrub_text
 from surecall.request_scope import SCOPE
 from surecall.rules import visible_files
 from surecall.rules.budget import Spend
 from surecall.rules.signatures import Fitted, Signatures, with_placeholder
 from surecall.settings import Settings
-from surecall.store import audit, retries
+from surecall.store import journal, retries
 from surecall.store.database import Tx
-from surecall.store.speech import Speech
+from surecall.store.provisional_text import TextAttempt
 from surecall.telemetry import spans
 
 _LONGEST_DELAY_SECONDS = 60
@@ -77,13 +78,13 @@ class Question:
     conversation: str
     work: str
     request: Request
-    event: audit.Event
-    """The pattern for the audit of a failed attempt."""
+    about: Subject
+    """For the journal entry of a failed attempt."""
     on_fallback_model: bool = False
     must_be_text: bool = False
     must_be_priced: bool = False
     seconds_left: float = float("inf")
-    speech: Speech | None = None
+    speech: TextAttempt | None = None
     """Set where readers are to get the text as it comes."""
     signatures: Signatures = field(default_factory=Signatures)
     signatures_refused: int = 0
@@ -131,9 +132,8 @@ async def ask(runtime: Runtime, question: Question) -> Asked:
         (tries, delay), code, cause = following, outcome.code, outcome.detail
     else:
         return asked
-    detail_of_failure = {"model": request.model, "cause": scrub_text(cause)}
-    event = replace(question.event, name="attempt_failed", outcome=code, detail=detail_of_failure)
-    await runtime.database.write(_note_failure, question, tries, event)
+    failed = AttemptFailed(about=question.about, outcome=code, model=request.model, cause=scrub_text(cause))
+    await runtime.database.write(_note_failure, question, tries, failed)
     raise try_again(code, delay)
 
 
@@ -225,6 +225,6 @@ def _backoff(code: str, failures: int) -> float:
     return min(0.5 * 2.0**failures, 30) * random.uniform(0.8, 1.2) if code in _OVERLOADS else 0.05
 
 
-def _note_failure(tx: Tx, question: Question, tries: Tries, event: audit.Event) -> None:
+def _note_failure(tx: Tx, question: Question, tries: Tries, failed: AttemptFailed) -> None:
     retries.leave_note(tx, question.conversation, question.work, tries)
-    audit.append(tx, event)
+    journal.append(tx, failed)

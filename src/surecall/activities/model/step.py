@@ -13,7 +13,7 @@ from surecall.activities.runtime import Runtime, try_again
 from surecall.api.errors import InvalidMessage, MessageConflict, UnknownAgent, UnknownConversation, WrongUser
 from surecall.api.messages import Message, Write
 from surecall.rules import endings
-from surecall.store import calls, confirmations, files, notices, transcript
+from surecall.store import calls, confirmations, files, late_news, transcript
 from surecall.store.call_results import close_unanswered
 from surecall.store.calls import Call
 from surecall.store.database import Tx
@@ -33,7 +33,7 @@ class Scene:
     stored: StoredStep | None = None
     """The newest step of the message in question."""
     open_calls: list[Call] = field(default_factory=list)
-    news: Mapping[str, Write] = field(default_factory=dict)
+    news: Mapping[int, Write] = field(default_factory=dict)
     lacks_files: bool = False
 
 
@@ -139,7 +139,7 @@ def _load(tx: Tx, runtime: Runtime, workflow_id: str, request: ModelRequest) -> 
     is_last = last.message_id == request.message_id
     scene.stored = last if is_last else transcript.latest_step(tx, conversation.id, request.message_id)
     if last.state.turn:
-        scene.news = notices.untold(tx, conversation.id)
+        scene.news = late_news.untold(tx, conversation.id)
     else:
         scene.open_calls = calls.of_step(tx, conversation.id, last.seq)
     return scene

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager, suppress
 
 from surecall.api.errors import DatabaseUnavailable
 from surecall.redaction.unfinished_text import showable
-from surecall.store import speech as stored
+from surecall.store import provisional_text
 from surecall.store.database import Database
-from surecall.store.speech import Speech
+from surecall.store.provisional_text import TextAttempt
 
 logger = logging.getLogger("surecall")
 
@@ -19,7 +19,7 @@ _CHARACTERS_PER_SECOND_OF_PAUSE = 400_000
 
 
 @asynccontextmanager
-async def speaking(database: Database, speech: Speech) -> AsyncIterator[Callable[[str], None]]:
+async def speaking(database: Database, speech: TextAttempt) -> AsyncIterator[Callable[[str], None]]:
     """Yields what takes each piece of text. The end of the text is shown when its step is stored."""
     pieces: list[str] = []
     has_news, is_over = asyncio.Event(), asyncio.Event()
@@ -30,7 +30,7 @@ async def speaking(database: Database, speech: Speech) -> AsyncIterator[Callable
 
     async def pass_on() -> None:
         text = ""  # At once, to acknowledge the message and withdraw an earlier attempt's text.
-        while await database.write(stored.show, speech, text):
+        while await database.write(provisional_text.show, speech, text):
             speech.shown = text
             if text:
                 with suppress(TimeoutError):

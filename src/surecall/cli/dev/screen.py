@@ -1,7 +1,6 @@
 """How the chat looks. Other people's text is indented, so that it cannot pass for a card or a prompt."""
 
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.text import Text
@@ -9,21 +8,17 @@ from rich.text import Text
 from surecall.api.messages import Confirmation, Turn
 from surecall.cli.chat import is_fault
 from surecall.cli.output import as_json
+from surecall.journal.entries import (
+    AttemptFailed,
+    CallAnswered,
+    JournalEntry,
+    MessageReceived,
+    ModelResponded,
+    TurnEnded,
+)
 from surecall.printable import inert, one_line
 
 _CLIPPED_CHARACTERS = 200
-
-
-class Happening(NamedTuple):
-    """An audit record."""
-
-    id: int
-    event: str
-    message_id: str | None
-    tool: str | None
-    outcome: str | None
-    ledger_key: str | None
-    detail: Any
 
 
 class Screen:
@@ -36,30 +31,30 @@ class Screen:
     def fact(self, name: str, value: str, style: str = "") -> None:
         self._line(f"{name:<14}", "bold", value, style)
 
-    def happening(self, agent: str, record: Happening) -> None:
-        detail, tool = record.detail, record.tool or "Gemini"
-        match record.event, record.outcome:
-            case "message", "user" | "notice":
-                speaker = "you" if record.outcome == "user" else "app"
-                self._line(f"{speaker}> ", "dim", detail["message"]["text"], "dim")
-            case "model", "calls":
-                self._speech(agent, detail["text"])
-                for call in detail["calls"]:
-                    self._step("→", "cyan", f"{call['tool']} {as_json(call['arguments'])}")
-            case "call", "OK" if record.ledger_key:
-                replayed = " (done before, and not repeated)" if detail["view"].get("replayed") else ""
+    def entry(self, agent: str, entry: JournalEntry) -> None:
+        tool = entry.about.tool or "Gemini"
+        match entry:
+            case MessageReceived(outcome="user" | "notice"):
+                speaker = "you" if entry.outcome == "user" else "app"
+                self._line(f"{speaker}> ", "dim", entry.message.text, "dim")
+            case ModelResponded(outcome="calls"):
+                self._speech(agent, entry.text)
+                for call in entry.calls:
+                    self._step("→", "cyan", f"{call.tool} {as_json(call.arguments)}")
+            case CallAnswered(outcome="OK") if entry.about.key:
+                replayed = " (done before, and not repeated)" if entry.view.get("replayed") else ""
                 self._step("✓", "green", f"{tool} OK{replayed}")
-                self._line("    receipt ", "green", as_json(detail["view"]["data"]))
-            case "call", "OK":
-                self._step("✓", "green", f"{tool} OK {as_json(detail['view']['data'])}")
-            case "call", code:
-                self._step("✗", "red", f"{tool} {code}: {detail['view']['error']['message']}")
-                self._cause(detail)
-            case "attempt_failed", code:
-                self._step("↻", "yellow", f"{tool} {code}")
-                self._cause(detail)
-            case "turn", _:
-                self._turn(agent, Turn.model_validate(detail["turn"]))
+                self._line("    receipt ", "green", as_json(entry.view["data"]))
+            case CallAnswered(outcome="OK"):
+                self._step("✓", "green", f"{tool} OK {as_json(entry.view['data'])}")
+            case CallAnswered():
+                self._step("✗", "red", f"{tool} {entry.outcome}: {entry.view['error']['message']}")
+                self._cause(entry.cause)
+            case AttemptFailed():
+                self._step("↻", "yellow", f"{tool} {entry.outcome}")
+                self._cause(entry.cause)
+            case TurnEnded():
+                self._turn(agent, entry.turn)
 
     def card(self, card: Confirmation, others: int) -> None:
         minutes, seconds = divmod(max(round((card.expires_at - datetime.now(UTC)).total_seconds()), 0), 60)
@@ -90,10 +85,10 @@ class Screen:
         clipped = text if len(text) <= _CLIPPED_CHARACTERS else f"{text[: _CLIPPED_CHARACTERS - 1]}…"
         self._line(f"  {mark} ", colour, clipped, "dim")
 
-    def _cause(self, detail: Any) -> None:
+    def _cause(self, cause: str | None) -> None:
         """The end of a tool's traceback, which the model and the user never see."""
-        if cause := detail.get("cause"):
-            self._line("    ", "", "\n".join(str(cause).strip().splitlines()[-4:]), "red")
+        if cause:
+            self._line("    ", "", "\n".join(cause.strip().splitlines()[-4:]), "red")
 
     def _line(self, label: str, label_style: str, text: str, style: str = "") -> None:
         indented = inert(text).replace("\n", "\n" + " " * len(label))

@@ -1,4 +1,4 @@
-"""The chat. The audit trail says what has happened and the workflow what is open, so a restart resumes."""
+"""The chat. The journal says what has happened and the workflow what is open, so a restart resumes."""
 
 import asyncio
 import secrets
@@ -16,12 +16,13 @@ from surecall.api.file_refs import excess
 from surecall.api.files import File, references
 from surecall.api.messages import Confirmation, Principal
 from surecall.cli.dev.keyboard import Keyboard
-from surecall.cli.dev.screen import Happening, Screen
+from surecall.cli.dev.screen import Screen
 from surecall.cli.dev.state_folder import Bookmarks
 from surecall.cli.output import as_json
 from surecall.client import Client
-from surecall.store.database import Database, Tx
-from surecall.store.tables import audit
+from surecall.journal.entries import MessageReceived
+from surecall.store import journal
+from surecall.store.database import Database
 
 HELP = """\
 /attach PATH  add an image or a PDF to your next message
@@ -147,18 +148,12 @@ class Terminal:
 
     async def _catch_up(self) -> None:
         workflow_id, seen = self._chat.workflow_id, self.bookmarks.seen
-        records = await self.database.read(_since, workflow_id, self.principal.user, seen.get(workflow_id, 0))
-        for record in records:
-            if not (record.event == "message" and record.message_id in self._typed_here):
-                self.screen.happening(self.agent, record)
-        if records:
-            seen[workflow_id] = records[-1].id
+        entries = await self.database.read(
+            journal.since, workflow_id, self.principal.user, seen.get(workflow_id, 0)
+        )
+        for entry in entries:
+            if not (isinstance(entry, MessageReceived) and entry.about.message_id in self._typed_here):
+                self.screen.entry(self.agent, entry)
+        if entries:
+            seen[workflow_id] = entries[-1].id or 0
             self.bookmarks.save()
-
-
-def _since(tx: Tx, workflow_id: str, user: str, seen: int) -> list[Happening]:
-    new = audit.select().where(audit.c.workflow_id == workflow_id, audit.c.user_id == user, audit.c.id > seen)
-    return [
-        Happening(it.id, it.event, it.message_id, it.tool, it.outcome, it.ledger_key, tx.open(it.detail))
-        for it in tx.execute(new.order_by(audit.c.id))
-    ]

@@ -10,14 +10,14 @@ from surecall.admin import timeline
 from surecall.admin.timeline import CallRecord, CardRecord, Resolved, Said, TurnRecord
 from surecall.api import events as ev
 from surecall.api.messages import Address, CardState, Confirmation, Message, Turn
-from surecall.store import feed, transcript
+from surecall.store import event_stream, transcript
 from surecall.store.database import Tx
-from surecall.store.feed import Position
-from surecall.store.tables import events, steps
+from surecall.store.event_stream import Position
+from surecall.store.tables import steps
 
 MAX_TURNS = 200
 
-_e, _s = events.c, steps.c
+_s = steps.c
 _OLDEST_TURN = (
     sa.select(_s.message_id)
     .where(_s.conversation == sa.bindparam("of"), _s.round == 0)
@@ -25,16 +25,6 @@ _OLDEST_TURN = (
     .offset(MAX_TURNS - 1)
     .limit(1)
 )
-_TURN_AT = (
-    sa.select(_e.message_id)
-    .where(feed.OF_CONVERSATION, _e.first <= sa.bindparam("number"), _e.message_id.is_not(None))
-    .order_by(_e.first.desc())
-    .limit(1)
-)
-_BEFORE_TURN = sa.select(sa.func.min(_e.first) - 1).where(
-    feed.OF_CONVERSATION, _e.message_id == sa.bindparam("message_id")
-)
-_FIRST_STEP = sa.select(_e.step).where(feed.OF_CONVERSATION, _e.step.is_not(None)).order_by(_e.first).limit(1)
 
 
 class Past(NamedTuple):
@@ -46,15 +36,15 @@ class Past(NamedTuple):
 
 def find(tx: Tx, address: Address, position: Position, seen: int) -> Past:
     """From the turn that the event `seen` is part of, since the client may have only some of that turn."""
-    of = {"of": position.conversation}
-    oldest = tx.execute(_OLDEST_TURN, of).scalar()
-    reached = tx.execute(_TURN_AT, of | {"number": seen}).scalar() if 0 < seen <= position.last else None
-    starts = (tx.execute(_BEFORE_TURN, of | {"message_id": it}).scalar() for it in (oldest, reached) if it)
-    if after := max(filter(None, starts), default=0):
+    conversation = position.conversation
+    oldest = tx.execute(_OLDEST_TURN, {"of": conversation}).scalar()
+    reached = event_stream.message_at(tx, conversation, seen) if 0 < seen <= position.last else None
+    starts = (event_stream.before_message(tx, conversation, it, default=0) for it in (oldest, reached) if it)
+    if after := max(starts, default=0):
         return Past(after)
-    if (step := tx.execute(_FIRST_STEP, of).scalar()) == 1:
+    if (step := event_stream.first_step(tx, conversation)) == 1:
         return Past()
-    turns = timeline.read(tx, address, position.user, step and str(step), MAX_TURNS).turns
+    turns = timeline.read(tx, address, position.user, str(step) if step else None, MAX_TURNS).turns
     return Past(0, tuple(event for turn in turns for event in _retold(turn)))
 
 

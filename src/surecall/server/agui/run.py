@@ -21,8 +21,8 @@ from surecall.server.agui.history import last_seen
 from surecall.server.agui.inputs import Answer, RunInput
 from surecall.server.agui.messages import sendable
 from surecall.server.agui.translation import Translation
-from surecall.store import feed
-from surecall.store.feed import Position
+from surecall.store import event_stream
+from surecall.store.event_stream import Position
 
 Batch = list[BaseEvent]
 Request = Callable[[], Awaitable[Turn | None]]
@@ -145,7 +145,7 @@ class Run:
         for event in start.earlier:
             self._translation.take(event)
         while position and self._after < position.last:
-            if not (batch := await follower.read(feed.since, position.conversation, self._after)):
+            if not (batch := await follower.read(event_stream.since, position.conversation, self._after)):
                 break  # It has just been erased.
             for event in batch:
                 self._translation.take(event)

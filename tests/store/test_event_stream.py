@@ -5,34 +5,43 @@ import threading
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from surecall.api.events import MessageEvent, ResultEvent, TurnEvent
-from surecall.api.messages import Address, Turn
-from surecall.store import calls, erasure, feed, speech, transcript
-from surecall.store.speech import Speech
+from surecall.api.messages import Address, Message, Turn
+from surecall.journal.entries import CallAnswered, MessageReceived, Subject, TurnEnded
+from surecall.rules.budget import Spend
+from surecall.store import calls, erasure, event_stream, journal, provisional_text, transcript
+from surecall.store.provisional_text import TextAttempt
 from surecall.testing import call
-from surecall.testing.harness import harness
+from surecall.testing.harness import USER, harness
 from tests.helpers.bank import Bank
 from tests.helpers.database import migrated
 from tests.helpers.streams import on_show
 from tests.helpers.waiting import until
 
-OPENING = MessageEvent(message_id="m1", kind="user", text="Hello")
-ENDING = TurnEvent(message_id="m1", turn=Turn(message_id="m1", status="answered"))
+HELLO = Message(principal=USER, message_id="m1", text="Hello")
 
 
 def new_conversation(tx):
     address = Address(agent="support", tenant="acme", conversation_id=secrets.token_hex(6))
     transcript.create(tx, address, "u1")
-    return transcript.find(tx, address.workflow_id).id
+    return transcript.find(tx, address.workflow_id)
 
 
-def result(number):
-    return ResultEvent(call_id=str(number), tool="get_order", outcome="OK")
+def result(conversation, number):
+    about = Subject(conversation.address, "u1", call_id=str(number), tool="get_order")
+    return CallAnswered(
+        about=about, outcome="OK", step=1, position=0, effect="read", version="1", seconds=0, view={}
+    )
+
+
+def whole_turn(conversation):
+    about, turn = Subject(conversation.address, "u1", "m1"), Turn(message_id="m1", status="answered")
+    ended = TurnEnded(about=about, turn=turn, spent=Spend(), checked=False, flags=[])
+    return [MessageReceived(about=about, message=HELLO), ended]
 
 
 async def test_a_reader_misses_nothing_while_many_write(database_url):
     def slow_to_commit(tx, number):
-        feed.publish(tx, conversation, result(number), result(-number))
+        journal.append(tx, result(conversation, number), result(conversation, -number))
         tx.finish()
         if not tx.is_sqlite and number % 2:
             tx.connection.exec_driver_sql("SELECT pg_sleep(0.005)")
@@ -41,7 +50,7 @@ async def test_a_reader_misses_nothing_while_many_write(database_url):
         conversation, seen = await database.write(new_conversation), []
         writing = asyncio.gather(*(database.write(slow_to_commit, number) for number in range(1, 61)))
         while not (is_over := writing.done()) or len(seen) < 120:
-            batch = await database.read(feed.since, conversation, seen[-1].id if seen else 0)
+            batch = await database.read(event_stream.since, conversation.id, seen[-1].id if seen else 0)
             assert batch or not is_over, writing.result()
             seen += batch
     assert [event.id for event in seen] == list(range(1, 121))
@@ -53,12 +62,12 @@ async def test_erasure_waits_for_an_answer_that_has_yet_to_write_its_event(tempo
     waiting = "SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
 
     def answer(tx):
-        conversation = transcript.find(tx, chat.workflow_id).id
-        calls.hold_open(tx, calls.get(tx, conversation, 1, 0))
+        conversation = transcript.find(tx, chat.workflow_id)
+        calls.hold_open(tx, calls.get(tx, conversation.id, 1, 0))
         is_held.set()
         while not tx.connection.exec_driver_sql(waiting).scalar():
             tx.connection.exec_driver_sql("SELECT pg_sleep(0.01)")
-        feed.publish(tx, conversation, result(1))
+        journal.append(tx, result(conversation, 1))
 
     async with harness(temporal_server.address, postgres_server.create_database()) as surecall:
         surecall.gemini.script(call("prepare_refund", order_id="A", amount="1"))
@@ -77,29 +86,31 @@ def test_overlapping_attempts_never_mix_their_text(database_url):
     @given(st.lists(moves, max_size=12), st.sampled_from("abc"), st.lists(moves, max_size=3))
     def check(before, winner, after):
         conversation = new_conversation(tx)
-        attempts = {name: Speech(conversation, "m1", 1, OPENING) for name in "abc"}
+        attempts = {name: TextAttempt(conversation.id, "m1", 1, HELLO) for name in "abc"}
 
         def play(name, move):
             attempt = attempts[name]
             if move == "news":
-                feed.publish(tx, conversation, result(1))
+                journal.append(tx, result(conversation, 1))
                 tx.finish()
-            elif speech.show(tx, attempt, text := attempt.shown + name):
-                assert on_show(feed.since(tx, conversation, 0)) == text
-                late_reader = feed.since(tx, conversation, feed.before_unstored(tx, conversation))
+            elif provisional_text.show(tx, attempt, text := attempt.shown + name):
+                assert on_show(event_stream.since(tx, conversation.id, 0)) == text
+                late_reader = event_stream.since(
+                    tx, conversation.id, event_stream.before_unstored(tx, conversation.id)
+                )
                 assert on_show(late_reader) == text
                 if move == "more":
                     attempt.shown = text
 
         for move in before:
             play(*move)
-        speech.end(tx, attempts[winner], winner * 20, [ENDING])
+        provisional_text.settle(tx, attempts[winner], winner * 20, whole_turn(conversation))
         for move in after:
             play(*move)
-        events = feed.since(tx, conversation, 0)
+        events = event_stream.since(tx, conversation.id, 0)
         assert on_show(events) == winner * 20
         assert [event.type for event in events if event.type in ("message", "turn")] == ["message", "turn"]
-        assert feed.before_unstored(tx, conversation) == len(events)
+        assert event_stream.before_unstored(tx, conversation.id) == len(events)
 
     with migrated(database_url) as database, database.connect() as tx:
         check()
@@ -108,9 +119,9 @@ def test_overlapping_attempts_never_mix_their_text(database_url):
 def test_an_attempt_that_was_overtaken_stays_silent(tmp_path):
     with migrated(f"sqlite:///{tmp_path / 'test.db'}") as database, database.connect() as tx:
         conversation = new_conversation(tx)
-        old, new = (Speech(conversation, "m1", 1, OPENING) for _ in range(2))
-        speech.show(tx, old, "Old")
+        old, new = (TextAttempt(conversation.id, "m1", 1, HELLO) for _ in range(2))
+        provisional_text.show(tx, old, "Old")
         old.shown = "Old"
-        speech.show(tx, new, "New")
-        assert not speech.show(tx, old, "Old, and more")
-        assert on_show(feed.since(tx, conversation, 0)) == "New"
+        provisional_text.show(tx, new, "New")
+        assert not provisional_text.show(tx, old, "Old, and more")
+        assert on_show(event_stream.since(tx, conversation.id, 0)) == "New"

@@ -1,4 +1,4 @@
-"""Reading the audit trail, a bounded page at a time."""
+"""The journal as the audit trail, a bounded page at a time."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,10 +10,12 @@ from pydantic import BaseModel
 
 from surecall.api.messages import Address
 from surecall.base import JsonObject
-from surecall.store import keyset
+from surecall.journal.entries import KINDS
+from surecall.store import copies, keyset
 from surecall.store.database import Tx
+from surecall.store.journal import IS_AUDITED
 from surecall.store.keyset import Page, unindexed
-from surecall.store.tables import audit
+from surecall.store.tables import journal
 
 EventName = Literal[
     "message",
@@ -37,8 +39,8 @@ PAGE_ROWS = 500
 _PAGE_BYTES = 8_000_000
 # A raw result can take 16 MB, so long details are fetched one at a time.
 _LONG_DETAIL = _PAGE_BYTES // PAGE_ROWS
-_c = audit.c
-_FLAT = [column for column in _c if column is not _c.detail]
+_c = journal.c
+_FLAT = [it for it in _c if it.name not in ("detail", "conversation", "first_event", "last_event")]
 
 
 class AuditRecord(BaseModel, frozen=True):
@@ -83,11 +85,6 @@ class Place(NamedTuple):
     id: int
 
 
-def address_of(workflow_id: str) -> Address:
-    agent, tenant, conversation_id = map(unquote, workflow_id.split("/")[1:])
-    return Address.model_construct(agent=agent, tenant=tenant, conversation_id=conversation_id)
-
-
 def page(
     tx: Tx, selection: Selection, after: AuditRecord | Place | None, limit: int = PAGE_ROWS
 ) -> list[AuditRecord]:
@@ -118,6 +115,7 @@ def listing(tx: Tx, selection: Selection, cursor: str | None, limit: int) -> Pag
 def query(tx: Tx, selection: Selection, after: AuditRecord | Place | None) -> sa.Select[*tuple[Any, ...]]:
     length = sa.func.length(_c.detail) if tx.is_sqlite else sa.func.octet_length(_c.detail)
     found = sa.select(*_FLAT, sa.case((length <= _LONG_DETAIL, _c.detail)).label("detail")).limit(PAGE_ROWS)
+    found = found.where(IS_AUDITED)
     if selection.since and not (after and selection.conversation_id is None):
         found = found.where(_c.at >= selection.since)
     if selection.until:
@@ -149,14 +147,35 @@ def _workflow_id(selection: Selection, agent: str) -> str:
 
 def of_write(tx: Tx, address: Address, key: str, message_id: str, call_id: str) -> list[AuditRecord]:
     of_call = sa.and_(_c.message_id == message_id, _c.call_id == call_id, _c.ledger_key.is_(None))
-    found = audit.select().where(_c.workflow_id == address.workflow_id, sa.or_(_c.ledger_key == key, of_call))
+    found = sa.select(*_FLAT, _c.detail).where(
+        _c.workflow_id == address.workflow_id, sa.or_(_c.ledger_key == key, of_call), IS_AUDITED
+    )
     return [_record(tx, row, row.detail) for row in tx.execute(found.order_by(_c.id))]
 
 
 def _record(tx: Tx, row: Any, sealed: str) -> AuditRecord:
-    id, at, tenant, workflow_id, user, event, message_id, call_id, tool, outcome, key, trace, response, _ = (
-        row
-    )
+    (
+        id,
+        at,
+        tenant,
+        workflow_id,
+        user,
+        event,
+        message_id,
+        call_id,
+        tool,
+        outcome,
+        key,
+        trace,
+        response,
+        version,
+        _,
+    ) = row
+    detail = tx.open(sealed)
+    if version:
+        copies.restore(detail)
+        for name in KINDS[event].NOT_EXPORTED:
+            detail.pop(name, None)
     _, agent, _, conversation_id = workflow_id.split("/")
     return AuditRecord(
         id=id,
@@ -173,5 +192,5 @@ def _record(tx: Tx, row: Any, sealed: str) -> AuditRecord:
         ledger_key=key,
         trace_id=trace,
         response_id=response,
-        detail=tx.open(sealed),
+        detail=detail,
     )
