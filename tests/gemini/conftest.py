@@ -2,7 +2,7 @@ import pytest
 
 from surecall.devserver.standin import GeminiStandIn
 from surecall.gemini import Gemini, ModelFailure, Request
-from surecall.gemini.wire import user_text
+from surecall.rules.wire import user_text
 from surecall.settings import Settings
 
 

@@ -14,7 +14,7 @@ from surecall.devserver.standin import Call, call, faults, held
 from surecall.gemini import ModelFailure
 from surecall.gemini.assembly import Assembly
 from surecall.gemini.outcomes import OUTCOMES, from_status
-from surecall.gemini.wire import user_text
+from surecall.rules.wire import user_text
 from tests.helpers.paths import ROOT
 
 BLOCKS = "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII ESCALATION MODEL_ARMOR"

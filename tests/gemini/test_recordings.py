@@ -6,7 +6,7 @@ import pytest
 
 from surecall.devserver.standin import faults
 from surecall.gemini import Usage
-from surecall.gemini.wire import function_responses, user_text
+from surecall.rules.wire import function_responses, user_text
 
 # The calls' names, the start of the text, and the usage.
 REPLIES = {

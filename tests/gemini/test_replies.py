@@ -15,7 +15,7 @@ from surecall.api.errors import ConfigurationError
 from surecall.api.mode import Mode
 from surecall.devserver.standin import call, faults, held
 from surecall.gemini import ProposedCall, Usage, has_credentials
-from surecall.gemini.wire import function_responses, user_text
+from surecall.rules.wire import function_responses, user_text
 
 TOOLS = [{"name": "a", "description": "", "parametersJsonSchema": {"type": "object"}}, {"name": "b"}]
 

@@ -9,7 +9,7 @@ from surecall import Mode
 from surecall.api.errors import ConfigurationError
 from surecall.devserver.standin import GeminiStandIn, faults
 from surecall.gemini import ModelFailure, Request
-from surecall.gemini.wire import user_text
+from surecall.rules.wire import user_text
 
 TOOLS = [{"name": "order_status"}]
 

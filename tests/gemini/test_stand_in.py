@@ -4,7 +4,7 @@ import pytest
 from google.genai import errors, types
 
 from surecall.devserver.standin import Call, GeminiStandIn, call, delayed
-from surecall.gemini.wire import function_responses, model_text, user_text
+from surecall.rules.wire import function_responses, model_text, user_text
 
 HELLO = user_text("Hello")
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from surecall import Mode
 from surecall.api.errors import ConfigurationError
-from surecall.gemini import Gemini, ModelFailure, Reply, Request, thinking, wire
+from surecall.gemini import Gemini, ModelFailure, Reply, Request, thinking
+from surecall.rules import wire
 from surecall.rules.signatures import PLACEHOLDER, Signatures
 from surecall.settings import Settings
 from tests.helpers.sample_files import png

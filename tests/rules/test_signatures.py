@@ -5,8 +5,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surecall.gemini import wire
-from surecall.rules import signatures
+from surecall.rules import signatures, wire
 from surecall.rules.signatures import PLACEHOLDER, Signatures
 
 MOVES = st.lists(

@@ -8,8 +8,8 @@ import pytest
 from activities.gateway import client
 from activities.support import agent
 from surecall import Agent, anyone
-from surecall.gemini import wire
 from surecall.quality.answer_check import check_answer
+from surecall.rules import wire
 from surecall.testing import StandInRequest, call
 from worker import demo
 

@@ -14,7 +14,7 @@ __all__ = ["Gemini", "ModelFailure", "ProposedCall", "Reply", "Request", "Usage"
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        # google-genai is slow to import, and `has_credentials` and `wire` do without it.
+        # google-genai is slow to import, and `has_credentials` does without it.
         if name != "Gemini":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from surecall.gemini.service import Gemini

@@ -9,11 +9,11 @@ from pydantic_core import to_json
 
 from surecall.api.mode import Mode
 from surecall.base import JsonObject
-from surecall.gemini import ModelFailure, Reply, Request, pricing, wire
+from surecall.gemini import ModelFailure, Reply, Request, pricing
 from surecall.quality import feedback
 from surecall.quality.feedback import Judgement, Sample
 from surecall.redaction.scrub import scrub_text
-from surecall.rules import compaction, idempotency, visible_files
+from surecall.rules import compaction, idempotency, visible_files, wire
 from surecall.settings import Settings
 from surecall.store.database import Database
 from surecall.tools import Agent

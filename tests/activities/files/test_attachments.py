@@ -12,9 +12,8 @@ from surecall import File, FileRef
 from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES, excess
 from surecall.devserver.standin import StandInRequest, rules
 from surecall.devserver.standin.signatures import Signatures
-from surecall.gemini import wire
 from surecall.quality.answer_check import check_answer
-from surecall.rules import compaction, visible_files
+from surecall.rules import compaction, visible_files, wire
 from tests.helpers.sample_files import CUT_PNG, GIF, HEIC, JPEG, pdf, png
 
 ENCODED = base64.b64encode(JPEG).decode()

@@ -6,9 +6,8 @@ import re
 from dataclasses import dataclass, replace
 
 from surecall.api.messages import CardState, Write
-from surecall.gemini import wire
 from surecall.quality.answer_check import check_answer
-from surecall.rules import standard_results
+from surecall.rules import standard_results, wire
 from surecall.rules.result import Result
 
 AMOUNT = re.compile(r"(?<=\$)\d[\d,]*\.\d\d")

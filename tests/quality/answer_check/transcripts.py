@@ -1,8 +1,8 @@
 """Small transcripts for the answer check."""
 
 from surecall.api.messages import Write
-from surecall.gemini import wire
 from surecall.quality.answer_check import check_answer
+from surecall.rules import wire
 from surecall.rules.result import Result
 
 EFFECTS = {"refund_payment": "action", "add_note": "write"}

@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 
 from surecall.activities.model import delivery
 from surecall.api.messages import Message
-from surecall.gemini import wire
 from surecall.quality.answer_check import check_answer
-from surecall.rules import endings
+from surecall.rules import endings, wire
 from surecall.testing.harness import USER
 from tests.quality.report.tenant import FALSE, LOOK, TRUE, pair
 

@@ -10,9 +10,9 @@ from surecall.activities.runtime import Runtime, reads_of
 from surecall.api.messages import Write
 from surecall.api.mode import Mode
 from surecall.base import Json, JsonObject
-from surecall.gemini import Reply, Request, wire
+from surecall.gemini import Reply, Request
 from surecall.journal.entries import ContextCompacted, Subject
-from surecall.rules import compaction, endings, idempotency, visible_files
+from surecall.rules import compaction, endings, idempotency, visible_files, wire
 from surecall.rules.budget import Spend
 from surecall.store import calls, journal, transcript
 from surecall.store.database import Tx

@@ -10,11 +10,10 @@ from pydantic_core import to_json
 from surecall.activities.calls import scheduling
 from surecall.api.messages import Flag, Message, Status, Turn, Write
 from surecall.base import JsonObject
-from surecall.gemini import wire
 from surecall.journal.entries import JournalEntry, MessageReceived, Subject, TurnEnded
 from surecall.quality import feedback
 from surecall.redaction.scrub import scrub_text
-from surecall.rules import endings, idempotency, setbacks, standard_results, visible_files
+from surecall.rules import endings, idempotency, setbacks, standard_results, visible_files, wire
 from surecall.rules.budget import Spend
 from surecall.rules.progress import PastCall, Progress
 from surecall.rules.schedule import critical_path

@@ -11,12 +11,12 @@ from surecall.activities.model.attachments import inlined
 from surecall.activities.model.streaming import speaking
 from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
 from surecall.base import JsonObject, Record
-from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing, wire
+from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing
 from surecall.gemini.outcomes import failure
 from surecall.journal.entries import AttemptFailed, Subject
 from surecall.redaction.scrub import scrub_text
 from surecall.request_scope import SCOPE
-from surecall.rules import visible_files
+from surecall.rules import visible_files, wire
 from surecall.rules.budget import Spend
 from surecall.rules.signatures import Fitted, Signatures, with_placeholder
 from surecall.settings import Settings
