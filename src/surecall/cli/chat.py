@@ -5,18 +5,16 @@ import secrets
 import sys
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from pydantic import BaseModel, ValidationError
 
 from surecall.api.errors import InvalidMessage, Unavailable
 from surecall.api.files import File
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Principal, Turn
 from surecall.api.mode import Mode
-from surecall.base import describe
+from surecall.api.validation import checked
 from surecall.cli.operator_options import require_database
 from surecall.cli.output import JsonOption, as_json, print_json
 from surecall.printable import inert, one_line
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Model = TypeVar("Model", bound=BaseModel)
 
 STOPPED_STATUS = 3
 _TIMEOUT_SECONDS = 600
@@ -39,13 +36,6 @@ User = Annotated[str, typer.Option(help="Who is speaking.")]
 Roles = Annotated[list[str] | None, typer.Option("--role", help="A role of the user. Can be repeated.")]
 DecisionId = Annotated[str | None, typer.Option(help="Deciding twice under one ID is one decision.")]
 Timeout = Annotated[int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="How long to wait.")]
-
-
-class ModeName(StrEnum):
-    AUTO = "AUTO"
-    ANY = "ANY"
-    NONE = "NONE"
-    VALIDATED = "VALIDATED"
 
 
 @commands.command()
@@ -62,7 +52,8 @@ def send(
     message_id: Annotated[str | None, typer.Option(help="Sending one ID twice gives one turn.")] = None,
     roles: Roles = None,
     mode: Annotated[
-        ModeName | None, typer.Option(case_sensitive=False, help="Whether the model may or must call tools.")
+        Literal["AUTO", "ANY", "NONE", "VALIDATED"] | None,
+        typer.Option(case_sensitive=False, help="Whether the model may or must call tools."),
     ] = None,
     allow: Annotated[list[str] | None, typer.Option(help="Allow only this tool. Can be repeated.")] = None,
     timeout: Timeout = _TIMEOUT_SECONDS,
@@ -70,7 +61,7 @@ def send(
 ) -> None:
     """Send a message, and print the answer or the confirmations that it waits for."""
     said = _standard_input() if text == "-" else text
-    chosen = checked(Mode, name=(mode or ModeName.AUTO).value, allow=allow or None) if mode or allow else None
+    chosen = checked(Mode, name=mode or "AUTO", allow=allow or None) if mode or allow else None
     message_id, files = _or_new(message_id), [File.from_path(path) for path in paths or ()]
     if files and not any(file.problem for file in files):
         require_database()
@@ -136,13 +127,6 @@ def cancel(
         lambda chat: chat.cancel(message_id=message_id, timeout=timedelta(seconds=timeout)),
     )
     _print(turn, json)
-
-
-def checked(model: type[Model], **values: Any) -> Model:
-    try:
-        return model(**values)
-    except ValidationError as error:
-        raise InvalidMessage(f"Invalid {model.__name__.lower()}: {describe(error)}.") from None
 
 
 def is_fault(turn: Turn) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from surecall.cli.app_loader import APP_OR_PROJECTS, app_named_here, load_app
+from surecall.cli.operator_options import counted
 from surecall.cli.output import JsonOption, print_json
 from surecall.printable import inert
 
@@ -71,9 +72,5 @@ def check(
 def _report(tools: int, standing: "list[Finding]", waived: "list[Finding]", notes: list[str]) -> str:
     lines = [f"{it.subject}: {it.rule}\n  {it.cause}\n  Fix: {it.remedy}\n" for it in standing]
     lines += [f"Waived {it.subject}: {it.rule}. {it.cause}" for it in waived]
-    outcome = _counted(len(standing), "finding") if standing else "no findings"
-    return "\n".join([*lines, *notes, f"Checked {_counted(tools, 'tool')}: {outcome}."])
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    outcome = counted(len(standing), "finding") if standing else "no findings"
+    return "\n".join([*lines, *notes, f"Checked {counted(tools, 'tool')}: {outcome}."])

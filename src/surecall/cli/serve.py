@@ -39,7 +39,7 @@ def token(
 ) -> None:
     """Print a token for the HTTP API, signed with SURECALL_JWT_SECRET."""
     from surecall.api.messages import Principal
-    from surecall.cli.chat import checked
+    from surecall.api.validation import checked
     from surecall.server.tokens import sign
     from surecall.settings import Settings
 

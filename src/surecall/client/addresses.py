@@ -1,10 +1,8 @@
 """A conversation's address, from what a caller gave."""
 
-from pydantic import ValidationError
-
 from surecall.api.errors import InvalidMessage
 from surecall.api.messages import Address, Principal
-from surecall.base import describe
+from surecall.api.validation import checked
 
 
 def address_for(principal: Principal, agent: str, conversation_id: str) -> Address:
@@ -14,7 +12,4 @@ def address_for(principal: Principal, agent: str, conversation_id: str) -> Addre
 
 
 def checked_address(agent: str, tenant: str, conversation_id: str) -> Address:
-    try:
-        return Address(agent=agent, tenant=tenant, conversation_id=conversation_id)
-    except ValidationError as error:
-        raise InvalidMessage(f"Invalid conversation: {describe(error)}.") from None
+    return checked(Address, "conversation", agent=agent, tenant=tenant, conversation_id=conversation_id)

@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from temporalio.client import Client as TemporalClient
 from temporalio.client import (
     WithStartWorkflowOperation,
@@ -38,7 +38,8 @@ from surecall.api.events import Event
 from surecall.api.files import File, references
 from surecall.api.messages import Address, Cancel, Decision, Message, Principal, Snapshot, Turn, Verdict
 from surecall.api.mode import Mode
-from surecall.base import JsonObject, describe
+from surecall.api.validation import checked
+from surecall.base import JsonObject
 from surecall.client.codec import ENCODING
 from surecall.client.watchdog import REPEAT, Watch, unreachable
 from surecall.redaction.scrub import scrub_text
@@ -50,7 +51,7 @@ from surecall.workflows.payloads import CONVERSATION
 if TYPE_CHECKING:
     from surecall.client.records import Records
 
-Model = TypeVar("Model", bound=BaseModel)
+M = TypeVar("M", bound=BaseModel)
 
 DEFAULT_TIMEOUT = timedelta(minutes=10)
 CARRY_ON = "Carry on."
@@ -175,7 +176,7 @@ class Chat:
         """
         if message_id is None and (message_id := (await self.state()).message_id) is None:
             return None
-        cancel = _checked(Cancel, principal=self.principal, message_id=message_id)
+        cancel = checked(Cancel, principal=self.principal, message_id=message_id)
         return (await self._ask(Verdict, lambda: self._update("cancel", cancel), timeout)).turn
 
     async def hand_off(self, reason: str, *, author: str, message_id: str | None = None) -> Turn:
@@ -237,7 +238,7 @@ class Chat:
         return turn
 
     def _decision(self, confirmation_id: str, approve: bool, decision_id: str | None) -> Decision:
-        return _checked(
+        return checked(
             Decision,
             principal=self.principal,
             confirmation_id=confirmation_id,
@@ -285,8 +286,8 @@ class Chat:
         return answer
 
     async def _ask(
-        self, model: type[Model], request: Callable[[], Awaitable[JsonObject]], timeout: timedelta
-    ) -> Model:
+        self, model: type[M], request: Callable[[], Awaitable[JsonObject]], timeout: timedelta
+    ) -> M:
         watch = Watch(self._temporal, self._task_queue, self.workflow_id)
         return model.model_validate(
             await watch.wait(self._until_finished(request, model), timeout.total_seconds())
@@ -330,18 +331,11 @@ def compose(
     """Checked and scrubbed, as `Chat.deliver` takes it."""
     message_id = secrets.token_hex(8) if message_id is None else message_id
     more["files"] = references(files or ())
-    message = _checked(Message, principal=principal, message_id=message_id, text=text, **more)
+    message = checked(Message, principal=principal, message_id=message_id, text=text, **more)
     return message.model_copy(update={"text": scrub_text(text)})
 
 
-def _checked(model: type[Model], **values: Any) -> Model:
-    try:
-        return model(**values)
-    except ValidationError as error:
-        raise InvalidMessage(f"Invalid {model.__name__.lower()}: {describe(error)}.") from None
-
-
-def _traced(request: Model) -> Model:
+def _traced(request: M) -> M:
     traceparent = spans.current_traceparent()
     return request.model_copy(update={"traceparent": traceparent}) if traceparent else request
 

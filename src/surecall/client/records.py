@@ -26,6 +26,7 @@ from surecall.api.errors import (
 )
 from surecall.api.files import File
 from surecall.api.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Name, Principal
+from surecall.api.validation import checked
 from surecall.base import Json, JsonObject, describe
 from surecall.client.addresses import checked_address
 from surecall.client.connection import connect_temporal
@@ -141,10 +142,7 @@ class Records:
         """
         address, reader = _addressed(agent, conversation_id, tenant, principal)
         _check_names({"message ID": message_id})
-        try:
-            said = Feedback.model_validate({"by": reader or by, "right": right, "tools": tools})
-        except ValidationError as error:
-            raise InvalidMessage(f"Invalid feedback: {describe(error)}.") from None
+        said = checked(Feedback, by=reader or by, right=right, tools=tools)
         now = await (await self._database()).write(add_feedback, address, reader, message_id, said)
         return Labels(right=said.right, tools=said.tools) if reader else now
 

@@ -16,7 +16,7 @@ from surecall.base import Json, JsonObject, describe
 from surecall.server.access import caller_of, require_json
 from surecall.server.problems import Problem, invalid
 
-Model = TypeVar("Model", bound=BaseModel)
+M = TypeVar("M", bound=BaseModel)
 
 # The longest message fits even if each character is written as two \u escapes.
 MAX_BODY_BYTES = 512 * 2**10
@@ -28,13 +28,13 @@ MAX_SEPARATORS = MAX_BODY_BYTES // 2
 READ_SECONDS = 120
 
 
-class JsonBody(Generic[Model]):
-    """Use as `Annotated[Model, Depends(JsonBody(Model))]`. Only a body with files needs a larger `limit`."""
+class JsonBody(Generic[M]):
+    """Use as `Annotated[Body, Depends(JsonBody(Body))]`. Only a body with files needs a larger `limit`."""
 
-    def __init__(self, model: type[Model], limit: int = MAX_BODY_BYTES, values: int = MAX_VALUES) -> None:
+    def __init__(self, model: type[M], limit: int = MAX_BODY_BYTES, values: int = MAX_VALUES) -> None:
         self.model, self.limit, self.values = model, limit, values
 
-    async def __call__(self, request: Request) -> AsyncIterator[Model]:
+    async def __call__(self, request: Request) -> AsyncIterator[M]:
         require_json(request)
         if request.headers.get("content-encoding", "identity").lower() != "identity":
             raise Problem(415, "unsupported_media_type", "Send the body without a Content-Encoding.")
@@ -62,7 +62,7 @@ class JsonBody(Generic[Model]):
         if size > self.limit:
             raise Problem(413, "body_too_large", f"This request's body may have {self.limit:,} bytes.")
 
-    def _parse(self, body: bytearray) -> Model:
+    def _parse(self, body: bytearray) -> M:
         # Megabytes of tiny values would take far more time and memory than a file of that size.
         if len(body) > MAX_BODY_BYTES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_SEPARATORS:
             raise Problem(413, "body_too_large", "The body has too many values. Only files may be large.")

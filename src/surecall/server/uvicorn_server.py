@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import math
 import signal
 import socket
@@ -18,7 +17,7 @@ from surecall.server.sockets import listen, url_of
 from surecall.settings import Settings
 from surecall.telemetry.export import exporting_spans
 from surecall.telemetry.log_scrubbing import scrub_logs
-from surecall.telemetry.logs import JsonFormatter, TextFormatter
+from surecall.telemetry.logs import log_to_stderr
 
 # Longer than load balancers keep an idle connection, or they would send a request into one that is closing.
 _KEEP_ALIVE_SECONDS = 75
@@ -73,10 +72,7 @@ def run(agents: Sequence[str], host: str, port: int) -> None:
     settings = Settings()
     settings.keyring()  # A mistyped key should stop the start, and not each request.
     app = create_app(agents, settings=settings)
-    handler = logging.StreamHandler()
-    handler.setFormatter(JsonFormatter() if settings.log_format == "json" else TextFormatter())
-    logging.basicConfig(handlers=[handler])
-    logging.getLogger("surecall").setLevel(logging.INFO)
+    log_to_stderr(settings.log_format)
     scrub_logs()
     with listen(host, port) as listener, exporting_spans("surecall-api"):
         asyncio.run(serve())

@@ -16,7 +16,8 @@ _NUMBER_FORMAT = re.compile(r"(?<!%)(%(?:\(\w+\))?)[\d.]*[dif]")
 @cache
 def scrub_logs() -> None:
     """Scrub every log record of this process before any handler, present or future, sees it."""
-    # A logger's filters miss its children's records, and the record factory runs before `extra` is added.
+    # No supported hook does as much: a logger's filters miss its children's records, a handler's miss later
+    # handlers, `setLoggerClass` misses earlier loggers, and the record factory runs before `extra` is added.
     make_record = logging.Logger.makeRecord
 
     def make_scrubbed_record(*args: Any, **kwargs: Any) -> logging.LogRecord:

@@ -50,6 +50,14 @@ def log_events(events: Sequence[JournalEntry]) -> None:
         _events.info(event.KIND, extra={name: value for name, value in fields.items() if value is not None})
 
 
+def log_to_stderr(log_format: str) -> None:
+    """For a process that is Surecall's own. Handlers that the application has set up stay."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("surecall").setLevel(logging.INFO)
+
+
 class TextFormatter(logging.Formatter):
     def __init__(self) -> None:
         super().__init__("%(asctime)s %(levelname)s %(name)s %(message)s")

@@ -13,7 +13,7 @@ from surecall.base import Json, JsonObject
 from surecall.rules.result import Effect
 from surecall.tools import argument_errors, hints, schemas
 from surecall.tools.arguments import Arguments
-from surecall.tools.binding import Call, anyone, bind_check, parameters_of
+from surecall.tools.binding import Call, bind_check, parameters_of
 from surecall.tools.canonical_json import as_text, digest, dumps
 from surecall.tools.definitions import Definition
 from surecall.tools.invocation import Function, label, no_exit, run_to_the_end
@@ -147,7 +147,6 @@ class Tool:
 
     def _bind_checks(self, options: Options, agent_authorize: Function | None) -> None:
         authorize = authorizer(options, agent_authorize)
-        self.open_to_anyone = authorize is anyone
         self._authorize = self._bind(authorize, "authorize", "ctx", shared=authorize is agent_authorize)
         self._checks = [self._bind(check, "check", "ctx") for check in several(options.get("check"))]
 

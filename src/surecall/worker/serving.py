@@ -18,7 +18,7 @@ from surecall.client import Client, connect
 from surecall.client.watchdog import unreachable
 from surecall.settings import Settings
 from surecall.telemetry.export import exporting_spans
-from surecall.telemetry.logs import JsonFormatter, TextFormatter
+from surecall.telemetry.logs import log_to_stderr
 from surecall.tools import Agent
 from surecall.tools.runner import ToolRunner
 from surecall.worker.app import App
@@ -83,12 +83,9 @@ def run(app: App | Agent | Sequence[Agent], settings: Settings | None = None) ->
             await stop.wait()
             logger.info("Finishing what is in flight")
 
-    logger.setLevel(logging.INFO)
     try:
         settings = settings or Settings()
-        handler = logging.StreamHandler()
-        handler.setFormatter(JsonFormatter() if settings.log_format == "json" else TextFormatter())
-        logging.basicConfig(handlers=[handler])
+        log_to_stderr(settings.log_format)
         logging.captureWarnings(settings.log_format == "json")
         with exporting_spans():
             asyncio.run(serve())

@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 
 from surecall.api.errors import ConfigurationError
 from surecall.api.messages import Principal
+from surecall.api.validation import checked
 from surecall.cli.app_loader import find_project, load_app, load_default
-from surecall.cli.chat import checked
 from surecall.cli.dev import by_hand
 from surecall.cli.dev.keyboard import Keyboard
 from surecall.cli.dev.screen import Screen

@@ -8,7 +8,6 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
 from typing import Any
@@ -46,8 +45,6 @@ class Walk:
 
     Each part is counted before it is converted, so a refusal costs the same however large the value is.
     """
-
-    __slots__ = ("_bytes", "_path", "_values")
 
     def __init__(self) -> None:
         self._path: set[int] = set()
@@ -122,8 +119,6 @@ def encode(value: Json) -> bytes:
 
 
 def is_list(value: object) -> bool:
-    if isinstance(value, list):
-        return True
     return isinstance(value, _LISTS) and not isinstance(value, _SIZED)
 
 
@@ -184,38 +179,20 @@ def is_readable(kind: Any) -> bool:
 
 def _convert(value: Any, walk: Walk) -> Json:
     try:
-        # Not `type`, since a lazy proxy answers for what it stands for.
-        return _conversion(value.__class__)(value, walk)
+        kind = value.__class__  # Not `type`, since a lazy proxy answers for what it stands for.
+        if kind in COMMON_SCALARS or issubclass(kind, Enum | File):
+            return walk.scalar(value)
+        if issubclass(kind, BaseModel):
+            return walk.into(value, _model)
+        if dataclasses.is_dataclass(kind) or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
+            return walk.into(value, _record)
+        if isinstance(plain := native(value), Mapping):
+            return walk.into(plain, _object, value)
+        return walk.into(plain, _array, value) if is_list(plain) else walk.scalar(plain)
     except TooLarge:
         raise
     except Exception:
         return f"<unreadable {type(value).__name__}>"
-
-
-@lru_cache(maxsize=4096)
-def _conversion(kind: Any) -> Callable[[Any, Walk], Json]:
-    if issubclass(kind, Enum | File):
-        return lambda value, walk: walk.scalar(value)
-    if issubclass(kind, BaseModel):
-        return lambda value, walk: walk.into(value, _model)
-    if dataclasses.is_dataclass(kind) or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
-        return lambda value, walk: walk.into(value, _record)
-    if converter_of(kind):
-        return _foreign
-    if issubclass(kind, Mapping):
-        return lambda value, walk: walk.into(value, _object)
-    if issubclass(kind, _LISTS) and not issubclass(kind, _SIZED):
-        return lambda value, walk: walk.into(value, _array)
-    if is_readable(kind):
-        return lambda value, walk: walk.scalar(value)
-    opaque = Opaque(f"<{kind.__name__}>")
-    return lambda _value, _walk: opaque
-
-
-def _foreign(value: object, walk: Walk) -> Json:
-    if isinstance(plain := native(value), Mapping):
-        return walk.into(plain, _object, value)
-    return walk.into(plain, _array, value) if is_list(plain) else walk.scalar(plain)
 
 
 def _object(mapping: Mapping[Any, Any], walk: Walk) -> Json:
