@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from surecall import ConfirmationRefused, Settings
 from surecall.admin import export
 from surecall.client.records import Records
+from surecall.journal.audit import Selection
 from surecall.store import audit_pages, tables
 from surecall.testing import call
 from tests.helpers.database import START, audit_row, events, migrated
@@ -89,7 +90,7 @@ def test_a_page_is_read_through_its_index(database_url, filters, index):
         with database.transaction() as filling:
             filling.insert(tables.journal, rows)
         tx.connection.exec_driver_sql("SELECT 1" if tx.is_sqlite else "ANALYZE")
-        selection = audit_pages.Selection("acme", **filters)
+        selection = Selection("acme", **filters)
         query = audit_pages.query(tx, selection, audit_pages.page(tx, selection, None)[0])
         sql = query.compile(tx.connection, compile_kwargs={"literal_binds": True})
         plan = str(tx.connection.exec_driver_sql(f"EXPLAIN {'QUERY PLAN' * tx.is_sqlite} {sql}").all())

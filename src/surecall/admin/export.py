@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic_core import to_json
 
 from surecall.base import Json
-from surecall.store.audit_pages import AuditRecord
+from surecall.journal.audit import AuditRecord
 
 Format = Literal["jsonl", "csv"]
 

@@ -10,14 +10,14 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from surecall.api.errors import LedgerError
+from surecall.api.page import Page
 from surecall.base import Json
+from surecall.journal.audit import AuditRecord
 from surecall.journal.entries import Evidence, IncidentAcknowledged
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules.ledger import UNRESOLVED, Event, Incident, State
 from surecall.store import audit_pages, journal, keyset, ledger, tables
-from surecall.store.audit_pages import AuditRecord
 from surecall.store.database import Tx
-from surecall.store.keyset import Page
 from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import WriteResult
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from surecall.api.errors import WrongUser
 from surecall.api.file_refs import FileRef
 from surecall.api.messages import Address, CardState, Confirmation, Decision, Flag, MessageKind, Status, Write
+from surecall.api.page import Page
 from surecall.base import Json, JsonObject
 from surecall.journal.fold import ResponseFacts, fold
 from surecall.quality import feedback
@@ -20,7 +21,6 @@ from surecall.rules import endings
 from surecall.rules.result import Effect
 from surecall.store import event_stream, journal, keyset, late_news
 from surecall.store.database import Tx
-from surecall.store.keyset import Page
 from surecall.store.lookup import unknown
 from surecall.store.sealed import Answer, Proposal, StepState, StoredPlan, WriteResult
 from surecall.store.tables import HANDED_OFF, calls, cards, conversations, ledger, steps

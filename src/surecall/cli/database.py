@@ -1,7 +1,5 @@
 """`surecall db` and `surecall keys`."""
 
-from contextlib import closing
-
 import typer
 
 from surecall.cli.operator_options import counted, moment, say, with_records
@@ -17,14 +15,12 @@ commands.add_typer(keys, name="keys")
 @db.command()
 def upgrade(as_json: JsonOption = False) -> None:
     """Create or migrate the tables at SURECALL_DATABASE_URL. Safe to run from several processes at once."""
+    from surecall.admin.database import upgrade
     from surecall.settings import Settings
-    from surecall.store import schema
-    from surecall.store.database import Database
 
-    with closing(Database(Settings().database_url)) as database:
-        before, after = schema.upgrade(database)
+    database, before, after = upgrade(Settings().database_url)
     if as_json:
-        print_json({"database": str(database), "before": before, "after": after})
+        print_json({"database": database, "before": before, "after": after})
     elif before == after:
         say(f"{database} is at schema {after} already.")
     elif before:

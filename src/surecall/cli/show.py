@@ -20,11 +20,11 @@ from surecall.cli.operator_options import (
 from surecall.cli.output import JsonOption, print_json
 
 if TYPE_CHECKING:
+    from surecall.admin.search import Match
     from surecall.admin.timeline import CallRecord, Entry, ResponseRecord, Transcript, TurnRecord
     from surecall.api.file_refs import FileRef
     from surecall.client.records import Records
     from surecall.quality.feedback import Labels
-    from surecall.store.lookup import Match
 
 commands = typer.Typer()
 
@@ -68,7 +68,7 @@ def show(
 
 
 async def _in_one_conversation(records: "Records", id: str, tenant: str | None) -> list["Match"]:
-    from surecall.store.lookup import MAX_MATCHES
+    from surecall.admin.search import MAX_MATCHES
 
     matches = await records.find(id, tenant=tenant)
     if not matches:

@@ -9,9 +9,10 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from surecall.api.errors import DatabaseUnavailable
 from surecall.api.events import Event
-from surecall.store import event_stream
+from surecall.journal.entries import JournalEntry
+from surecall.store import event_stream, journal
 from surecall.store.database import Database, Tx
-from surecall.store.event_stream import Position
+from surecall.store.event_stream import Position as Position
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -42,6 +43,14 @@ class Follower:
 
     async def position(self, workflow_id: str) -> Position | None:
         return (await self.read(event_stream.positions, [workflow_id])).get(workflow_id)
+
+    async def since(self, position: Position, after: int) -> list[Event]:
+        """The next events, though perhaps not all."""
+        return await self.read(event_stream.since, position.conversation, after)
+
+    async def entries(self, workflow_id: str, user: str, after: int) -> list[JournalEntry]:
+        """The journal itself, which holds stacks and raw results and is for developers alone."""
+        return await self.read(journal.since, workflow_id, user, after)
 
     async def _next_position(
         self, workflow_id: str, seen: Position | None, until: "asyncio.Future[Any] | None"
@@ -77,9 +86,7 @@ class Follower:
         """Ends when the conversation is erased, or with all that was written by the time `until` is done."""
         is_last, now = False, start
         while True:
-            while after < now.last and (
-                batch := await self.read(event_stream.since, start.conversation, after)
-            ):
+            while after < now.last and (batch := await self.since(start, after)):
                 for event in batch:
                     yield event
                 after += len(batch)

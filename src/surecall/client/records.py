@@ -12,10 +12,11 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
 from temporalio.client import Client as TemporalClient
 
-from surecall.admin import key_rotation, operator_ledger, timeline
+from surecall.admin import key_rotation, operator_ledger, search, timeline
 from surecall.admin.erasure import Eraser, Erasure
 from surecall.admin.key_rotation import Rotation
 from surecall.admin.operator_ledger import WriteHistory, WriteRecord
+from surecall.admin.search import Match
 from surecall.admin.timeline import ConversationRecord, Transcript
 from surecall.api.errors import (
     ConfigurationError,
@@ -26,11 +27,13 @@ from surecall.api.errors import (
 )
 from surecall.api.files import File
 from surecall.api.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Name, Principal
+from surecall.api.page import Page
 from surecall.api.validation import checked
 from surecall.base import Json, JsonObject, describe
 from surecall.client.addresses import checked_address
 from surecall.client.connection import connect_temporal
 from surecall.client.event_poller import Follower
+from surecall.journal.audit import AuditRecord, EventName, Selection
 from surecall.quality.feedback import Feedback, Labels, add_feedback
 from surecall.quality.figures import Report
 from surecall.quality.report import report
@@ -40,10 +43,7 @@ from surecall.rules.ledger import State
 from surecall.rules.result import Result
 from surecall.settings import Settings
 from surecall.store import audit_pages, files, lookup, schema
-from surecall.store.audit_pages import AuditRecord, EventName
 from surecall.store.database import Database, Tx
-from surecall.store.keyset import Page
-from surecall.store.lookup import Match
 from surecall.store.sealed import Exact, WriteResult
 from surecall.tools.results import Shaper, to_json
 
@@ -122,7 +122,7 @@ class Records:
         _check_names({}, tenant=tenant)
         if not (id := id.strip()) or not id.isprintable() or len(id) > MAX_WORKFLOW_ID_BYTES:
             raise InvalidMessage(f"An ID is printable text of 1 to {MAX_WORKFLOW_ID_BYTES:,} characters.")
-        return await (await self._database()).read(lookup.find, id, tenant)
+        return await (await self._database()).read(search.find, id, tenant)
 
     async def feedback(
         self,
@@ -238,7 +238,7 @@ class Records:
         events: Collection[str] = (),
     ) -> AsyncIterator[AuditRecord]:
         """The tenant's events from `since` up to but not including `until`, oldest first, in flat memory."""
-        selection = audit_pages.Selection(tenant, since, until, agent, conversation_id, user, tuple(events))
+        selection = Selection(tenant, since, until, agent, conversation_id, user, tuple(events))
         _check_selection(selection)
         database, last = await self._database(), None
         while records := await database.read(audit_pages.page, selection, last):
@@ -246,7 +246,7 @@ class Records:
                 yield last
 
     async def audit_page(
-        self, selection: audit_pages.Selection, *, cursor: str | None = None, limit: int = 50
+        self, selection: Selection, *, cursor: str | None = None, limit: int = 50
     ) -> Page[AuditRecord]:
         """As `audit`, a page at a time."""
         _check_selection(selection)
@@ -345,7 +345,7 @@ def _receipt_fields(receipt: Json) -> JsonObject:
     return {"raw": shaped.raw, "exact": Exact(value=to_json(receipt)), "awaits_view": True}
 
 
-def _check_selection(selection: audit_pages.Selection) -> None:
+def _check_selection(selection: Selection) -> None:
     agent, conversation_id = selection.agent, selection.conversation_id
     _check_names({"tenant": selection.tenant}, agent=agent, conversation=conversation_id, user=selection.user)
     if conversation_id and not agent:

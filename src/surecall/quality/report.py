@@ -11,9 +11,9 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError, model_validator
 
 from surecall.api.errors import InvalidMessage
 from surecall.base import describe
+from surecall.journal.audit import Selection
 from surecall.quality import stages
 from surecall.quality.figures import Report, Source
-from surecall.store.audit_pages import Selection
 from surecall.store.database import Database
 
 MAX_EVAL_REPORT_BYTES = 200_000_000

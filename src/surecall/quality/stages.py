@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from surecall.journal.audit import AuditRecord, Selection
 from surecall.journal.entries import Subject, TurnEnded
 from surecall.journal.fold import CallFacts, TurnFacts, fold
 from surecall.quality import feedback
 from surecall.quality.feedback import Labels
 from surecall.quality.figures import AgentFigures, Source, Tally, ToolFigures
 from surecall.store import audit_pages, journal, tables
-from surecall.store.audit_pages import AuditRecord, Selection
 from surecall.store.database import Tx
 
 _READ_MORE = "read_more"

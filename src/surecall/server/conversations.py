@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from surecall.admin.timeline import CallRecord, ConversationRecord, Transcript, TurnRecord
 from surecall.api.files import File
 from surecall.api.messages import Turn
+from surecall.api.page import Page
 from surecall.quality.feedback import Labels
 from surecall.rules import idempotency
 from surecall.server import inputs
@@ -17,7 +18,6 @@ from surecall.server.openapi import BYTES, COMPONENTS, EVENTS, problems
 from surecall.server.responses import WORKING, download, in_time
 from surecall.server.routing import routes
 from surecall.server.streams import EventStream, event_frame, wants_stream
-from surecall.store.keyset import Page
 
 own = routes("/v1", "conversations")
 router = routes(

@@ -24,11 +24,11 @@ from surecall.api.errors import InvalidMessage
 from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES
 from surecall.api.files import TOO_LARGE
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Name
+from surecall.api.page import MAX_PAGE
 from surecall.base import Json
 from surecall.client.records import MAX_REASON_CHARACTERS
 from surecall.quality.feedback import ToolName
 from surecall.server.bodies import MAX_BODY_BYTES_WITH_FILES, JsonBody
-from surecall.store.keyset import MAX_PAGE
 
 _STANDARD_ALPHABET = bytes.maketrans(b"-_", b"+/")
 _MAX_EVENT_ID = 2**31 - 1

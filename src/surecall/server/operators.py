@@ -9,7 +9,9 @@ from surecall.admin.operator_ledger import WriteHistory, WriteRecord
 from surecall.admin.timeline import ConversationRecord, Transcript
 from surecall.api.errors import LedgerError
 from surecall.api.messages import Turn
+from surecall.api.page import Page
 from surecall.client.chat import CARRY_ON
+from surecall.journal.audit import AuditRecord, EventName, Selection
 from surecall.quality.feedback import Labels
 from surecall.quality.figures import Report
 from surecall.rules.ledger import State
@@ -21,8 +23,6 @@ from surecall.server.problems import Problem, invalid
 from surecall.server.responses import WORKING, download, in_time
 from surecall.server.routing import routes
 from surecall.server.streams import EventStream, event_frame
-from surecall.store.audit_pages import AuditRecord, EventName, Selection
-from surecall.store.keyset import Page
 
 router = routes(
     "/v1/operator", "operators", dependencies=[Depends(require_operator)], responses=problems(403, 422)

@@ -1,39 +1,20 @@
 """The journal as the audit trail, a bounded page at a time."""
 
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import sqlalchemy as sa
-from pydantic import BaseModel
 
 from surecall.api.messages import Address
-from surecall.base import JsonObject
+from surecall.api.page import Page
+from surecall.journal.audit import AuditRecord, Selection
 from surecall.journal.entries import KINDS
 from surecall.store import copies, keyset
 from surecall.store.database import Tx
 from surecall.store.journal import IS_AUDITED
-from surecall.store.keyset import Page, unindexed
+from surecall.store.keyset import unindexed
 from surecall.store.tables import journal
-
-EventName = Literal[
-    "message",
-    "model",
-    "call",
-    "card_shown",
-    "card_closed",
-    "write",
-    "incident",
-    "acknowledgement",
-    "refusal",
-    "attempt_failed",
-    "turn",
-    "feedback",
-    "judge",
-    "compaction",
-    "erased",
-]
 
 PAGE_ROWS = 500
 _PAGE_BYTES = 8_000_000
@@ -41,43 +22,6 @@ _PAGE_BYTES = 8_000_000
 _LONG_DETAIL = _PAGE_BYTES // PAGE_ROWS
 _c = journal.c
 _FLAT = [it for it in _c if it.name not in ("detail", "conversation", "first_event", "last_event")]
-
-
-class AuditRecord(BaseModel, frozen=True):
-    id: int
-    at: datetime
-    tenant: str
-    agent: str
-    conversation_id: str
-    user: str | None
-    message_id: str | None
-    event: str
-    outcome: str | None
-    tool: str | None
-    call_id: str | None
-    ledger_key: str | None
-    trace_id: str | None
-    response_id: str | None
-    detail: JsonObject
-
-    @property
-    def address(self) -> Address:
-        return Address.model_construct(
-            agent=self.agent, tenant=self.tenant, conversation_id=self.conversation_id
-        )
-
-
-@dataclass(frozen=True)
-class Selection:
-    tenant: str
-    since: datetime | None = None
-    until: datetime | None = None
-    agent: str | None = None
-    conversation_id: str | None = None
-    user: str | None = None
-    events: tuple[str, ...] = ()
-    agents: tuple[str, ...] = ()
-    """Any of these, where no one `agent` is given."""
 
 
 class Place(NamedTuple):

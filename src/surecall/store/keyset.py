@@ -3,26 +3,18 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from pydantic import BaseModel
 
 from surecall.api.errors import InvalidMessage
+from surecall.api.page import MAX_PAGE, Page
 from surecall.store.database import Tx
 
 T = TypeVar("T")
 
-MAX_PAGE = 500
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _TICK = timedelta(microseconds=1)
-
-
-class Page(BaseModel, Generic[T], frozen=True):
-    """Pass `next` as `cursor` to get the following page. It is None on the last one."""
-
-    items: list[T]
-    next: str | None = None
 
 
 def check_limit(limit: int) -> None:

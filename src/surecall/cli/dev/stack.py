@@ -6,12 +6,13 @@ import os
 import secrets
 import shlex
 import signal
-from contextlib import ExitStack, closing, nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from surecall.admin import database
 from surecall.api.errors import ConfigurationError
 from surecall.api.messages import Principal
 from surecall.api.validation import checked
@@ -29,8 +30,6 @@ from surecall.devserver.temporal import TemporalServer
 from surecall.gemini import environment
 from surecall.server.codec import codec_app, listening
 from surecall.settings import Settings
-from surecall.store import schema
-from surecall.store.database import Database
 from surecall.worker import App, serving
 from surecall.worker.shutdown import exit_within
 
@@ -88,9 +87,8 @@ class Stack:
             self.settings = Settings()
             self.app = load_default() if options.app is None else load_app(options.app)
             self.agent, self.principal = _agent(self.app, options.agent), _principal(self.app, options)
-            self.database = stack.enter_context(closing(Database.from_settings(self.settings)))
-            require_same_keys(folder, self.database)
-            schema.upgrade(self.database)
+            require_same_keys(folder, self.settings)
+            database.upgrade(self.settings.database_url)
         self.temporal = TemporalServer(
             folder, port=options.port, ui_port=options.ui_port, codec_endpoint=self._serve_codec(stack)
         )
@@ -164,7 +162,6 @@ class Stack:
         with Keyboard() as keyboard:
             terminal = Terminal(
                 client,
-                self.database,
                 self.screen,
                 keyboard,
                 Bookmarks(self.folder),

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from surecall.admin.database import resealed
 from surecall.api.errors import ConfigurationError
-from surecall.store.database import Database
+from surecall.settings import Settings
 
 
 @contextmanager
@@ -38,22 +39,21 @@ def claimed(folder: Path) -> Iterator[None]:
         yield
 
 
-def require_same_keys(folder: Path, database: Database) -> None:
+def require_same_keys(folder: Path, settings: Settings) -> None:
     """Without the key of the last start, every open workflow would jam on its own history."""
     probe = folder / "key-check"
-    with database.connect() as tx:
-        try:
-            tx.open_bytes(probe.read_text() if probe.exists() else "")
-        except ConfigurationError as error:
-            raise ConfigurationError(f"{error} Or start afresh with another --state-dir.") from None
-        probe.write_text(tx.seal_bytes(b""))
+    sealed = probe.read_text() if probe.exists() else ""
+    try:
+        probe.write_text(resealed(settings, sealed))
+    except ConfigurationError as error:
+        raise ConfigurationError(f"{error} Or start afresh with another --state-dir.") from None
 
 
 class _Places(BaseModel):
     conversations: dict[str, str] = {}
     """The latest conversation of each speaker."""
     seen: dict[str, int] = {}
-    """For each workflow, the last audit record that was shown."""
+    """For each workflow, the last journal entry that was shown."""
 
 
 class Bookmarks:

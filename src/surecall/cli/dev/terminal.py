@@ -21,8 +21,6 @@ from surecall.cli.dev.state_folder import Bookmarks
 from surecall.cli.output import as_json
 from surecall.client import Client
 from surecall.journal.entries import MessageReceived
-from surecall.store import journal
-from surecall.store.database import Database
 
 HELP = """\
 /attach PATH  add an image or a PDF to your next message
@@ -38,7 +36,6 @@ _POLL_SECONDS = 0.05
 @dataclass
 class Terminal:
     client: Client
-    database: Database
     screen: Screen
     keyboard: Keyboard
     bookmarks: Bookmarks
@@ -148,9 +145,8 @@ class Terminal:
 
     async def _catch_up(self) -> None:
         workflow_id, seen = self._chat.workflow_id, self.bookmarks.seen
-        entries = await self.database.read(
-            journal.since, workflow_id, self.principal.user, seen.get(workflow_id, 0)
-        )
+        follower = await self.client.records.follower()
+        entries = await follower.entries(workflow_id, self.principal.user, seen.get(workflow_id, 0))
         for entry in entries:
             if not (isinstance(entry, MessageReceived) and entry.about.message_id in self._typed_here):
                 self.screen.entry(self.agent, entry)

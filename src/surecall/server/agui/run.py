@@ -7,22 +7,21 @@ from typing import NamedTuple
 
 from ag_ui.core import BaseEvent
 
+from surecall.admin import catch_up
 from surecall.api.errors import ConfirmationRefused, InvalidMessage, MessageConflict, WrongUser
 from surecall.api.files import File, references
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Message, Turn
 from surecall.base import JsonObject
 from surecall.client import Chat
 from surecall.client.chat import compose
-from surecall.client.event_poller import Follower
+from surecall.client.event_poller import Follower, Position
 from surecall.redaction.scrub import scrub_text
 from surecall.rules.approval import refusal
-from surecall.server.agui import parts, past
+from surecall.server.agui import parts
 from surecall.server.agui.history import last_seen
 from surecall.server.agui.inputs import Answer, RunInput
 from surecall.server.agui.messages import sendable
 from surecall.server.agui.translation import Translation
-from surecall.store import event_stream
-from surecall.store.event_stream import Position
 
 Batch = list[BaseEvent]
 Request = Callable[[], Awaitable[Turn | None]]
@@ -127,7 +126,7 @@ class Run:
         # A page that only loads, or a user who has moved on, must not set an abandoned turn going again.
         if self._body.last_said != id and (await self._chat.state(live=True)).message_id != id:
             return None
-        message = await self._follower.read(past.stored_message, position.conversation, id)
+        message = await self._follower.read(catch_up.stored_message, position.conversation, id)
         if message is None and (said := thread.said.get(id)):
             principal, files = self._chat.principal, tuple(said.files)
             message = Message(principal=principal, message_id=id, text=said.text, files=files, stream=True)
@@ -137,15 +136,15 @@ class Run:
         return None
 
     async def _catch_up(self) -> None:
-        follower, start = self._follower, past.Past()
+        follower, start = self._follower, catch_up.Past()
         if position := self._own(await follower.position(self._chat.workflow_id)):
             seen = last_seen(self._body.messages)
-            start = await follower.read(past.find, self._chat.address, position, seen)
+            start = await follower.read(catch_up.find, self._chat.address, position, seen)
         self._after = start.after
         for event in start.earlier:
             self._translation.take(event)
         while position and self._after < position.last:
-            if not (batch := await follower.read(event_stream.since, position.conversation, self._after)):
+            if not (batch := await follower.since(position, self._after)):
                 break  # It has just been erased.
             for event in batch:
                 self._translation.take(event)

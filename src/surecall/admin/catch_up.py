@@ -1,4 +1,4 @@
-"""Where in the stored conversation a run starts to read."""
+"""Where a reader who has lost its place starts to read a conversation's events."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
