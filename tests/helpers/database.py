@@ -39,7 +39,10 @@ def audit_row(number, **changes):
 
 def everything_in(database):
     with database.connect() as tx:
-        return repr([tx.execute(table.select()).all() for table in tables.metadata.sorted_tables])
+        # As tuples, since a row's own repr clips long values.
+        return repr(
+            [tuple(row) for table in tables.metadata.sorted_tables for row in tx.execute(table.select())]
+        )
 
 
 def bytes_of(folder):

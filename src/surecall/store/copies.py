@@ -5,12 +5,30 @@ noted in the stored JSON itself, so reading does not depend on the release that 
 """
 
 from collections.abc import Mapping
+from functools import reduce
+from typing import TypeVar
 
-from pydantic_core import to_json
+from pydantic import BaseModel
+from pydantic_core import from_json, to_json
 
 from surecall.base import Json, JsonObject
 
+Model = TypeVar("Model", bound=BaseModel)
+
 _SAME = "$same"
+
+
+def dumps(value: Json) -> bytes:
+    copies = getattr(type(value), "COPIES", {})
+    if any(reduce(lambda it, name: it and getattr(it, name), path.split("."), value) for path in copies):
+        value = leave_out(value.model_dump(mode="json"), copies)
+    return to_json(value)
+
+
+def loads(model: type[Model], data: bytes) -> Model:
+    if hasattr(model, "COPIES") and _SAME.encode() in data:
+        return model.model_validate(restore(from_json(data)))
+    return model.model_validate_json(data)
 
 
 def leave_out(record: JsonObject, copies: Mapping[str, str]) -> JsonObject:

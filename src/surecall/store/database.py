@@ -21,13 +21,14 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import sqlalchemy as sa
 from pydantic import BaseModel
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 from sqlalchemy.dialects import postgresql, sqlite
 
 from surecall.api.errors import ConfigurationError, DatabaseUnavailable
 from surecall.base import Json
 from surecall.keyring import Keyring
 from surecall.settings import Settings
+from surecall.store import copies
 from surecall.store.batching import Batcher
 
 P = ParamSpec("P")
@@ -95,7 +96,7 @@ class Tx:
         return now.astimezone(UTC)
 
     def seal(self, value: Json) -> str:
-        return self.seal_bytes(to_json(value))
+        return self.seal_bytes(copies.dumps(value))
 
     def seal_bytes(self, data: bytes) -> str:
         if self.keyring is None:
@@ -107,7 +108,7 @@ class Tx:
         return from_json(self.open_bytes(sealed))
 
     def open_as(self, model: type[Model], sealed: str) -> Model:
-        return model.model_validate_json(self.open_bytes(sealed))
+        return copies.loads(model, self.open_bytes(sealed))
 
     def open_bytes(self, sealed: str) -> bytes:
         if not sealed.startswith(ENCRYPTED):

@@ -1,6 +1,10 @@
-"""The JSON inside sealed columns. Users' databases hold these: only add to them."""
+"""The JSON inside sealed columns. Users' databases hold these: only add to them.
+
+For `COPIES`, see `store.copies`.
+"""
 
 from datetime import datetime
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -31,6 +35,8 @@ class Standing(Record):
 
 
 class StepState(Record):
+    COPIES: ClassVar[dict[str, str]] = {"turn.writes": "writes"}
+
     principal: Principal
     message_digest: str
     message: Message | None = None
@@ -128,6 +134,8 @@ class Proposal(Record):
 
 
 class Answer(Record):
+    COPIES: ClassVar[dict[str, str]] = {"write.receipt": "result.data"}
+
     result: Result
     write: Write | None = None
     seconds: float = 0
@@ -198,6 +206,8 @@ class Exact(Record):
 
 
 class WriteResult(Record):
+    COPIES: ClassVar[dict[str, str]] = {"raw": "result.data", "exact.value": "result.data"}
+
     result: Result
     raw: Json = None
     """Scrubbed, for staff to read."""
