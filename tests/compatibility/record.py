@@ -4,12 +4,10 @@ Run it once for each release that changes a stored format, and never change an e
 """
 
 import asyncio
-import gzip
 import json
-import sqlite3
 import sys
 import traceback
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,14 +17,12 @@ from surecall import ConfirmationRefused, File, Rejected, Retry, anyone
 from surecall.activities.model.compaction import INSTRUCTIONS
 from surecall.testing import TemporalServer, call
 from surecall.testing.harness import harness
+from tests.compatibility.dumps import KEYS, RECORDINGS, dump, save
 from tests.helpers.bank import Bank
 from tests.helpers.histories import handle_of, histories
 from tests.helpers.sample_files import png
 from tests.helpers.streams import drained
 from tests.helpers.waiting import until, until_closed
-
-RECORDINGS = Path(__file__).with_name("recordings")
-KEYS = "fixture:" + "A" * 43 + "="
 
 
 def agent_of(bank, expires=timedelta(hours=1)):
@@ -139,14 +135,9 @@ async def record(folder):
                 with mock.patch("traceback.format_exception", traceback.format_exception_only):
                     runs = await converse(rig, at_length=keys is None)
             temporal.restart()
-            with closing(sqlite3.connect(file)) as database:
-                save(folder / f"{name}.sql.gz", "\n".join(database.iterdump()))
+            save(folder / f"{name}.sql.gz", dump(f"sqlite:///{file}"))
             if keys is None:
                 save(folder / "histories.json.gz", json.dumps(runs))
-
-
-def save(file, text):
-    file.write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
 if __name__ == "__main__":

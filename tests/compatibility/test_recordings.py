@@ -1,9 +1,6 @@
 """What each release stored still replays and opens."""
 
-import gzip
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 from temporalio.client import WorkflowHistory
@@ -13,7 +10,8 @@ from temporalio.workflow import NondeterminismError
 from surecall import Agent, ConfirmationRefused, File, SurecallPlugin
 from surecall.testing.harness import USER, harness
 from surecall.workflows import payloads
-from tests.compatibility.record import KEYS, RECORDINGS, agent_of, calls, refund, respond
+from tests.compatibility.dumps import KEYS, RECORDINGS, restore, text_of
+from tests.compatibility.record import agent_of, calls, refund, respond
 from tests.helpers.bank import Bank
 from tests.helpers.sample_files import png
 from tests.helpers.streams import drained, on_show
@@ -21,10 +19,6 @@ from tests.helpers.streams import drained, on_show
 each_release = pytest.mark.parametrize(
     "release", sorted(RECORDINGS.iterdir()), ids=lambda folder: folder.name
 )
-
-
-def text_of(file):
-    return gzip.decompress(file.read_bytes()).decode()
 
 
 async def replay(release):
@@ -61,10 +55,7 @@ async def test_replay_notices_a_changed_workflow(release, monkeypatch):
 async def test_a_database_opens_whole_and_its_conversations_go_on(
     release, name, keys, temporal_server, tmp_path
 ):
-    with closing(sqlite3.connect(tmp_path / "old.db")) as database:
-        database.executescript(text_of(release / f"{name}.sql.gz"))
-        # As if it had been stored just now.
-        database.executescript("UPDATE surecall_confirmations SET expires_at = datetime('now', '+1 hour')")
+    restore(f"sqlite:///{tmp_path}/old.db", text_of(release / f"{name}.sql.gz"))
     bank = Bank()
     async with harness(temporal_server.address, f"sqlite:///{tmp_path}/old.db", encryption_keys=keys) as rig:
         rig.gemini.responder = respond

@@ -5,10 +5,7 @@ import base64
 import gzip
 import json
 import re
-import sqlite3
-from contextlib import closing
 
-import psycopg
 import pytest
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
@@ -16,7 +13,7 @@ from temporalio.worker import Replayer
 from surecall import ConfirmationRefused, SurecallPlugin
 from surecall.testing.harness import USER, harness
 from surecall.workflows.payloads import CALL_MODEL
-from tests.compatibility.record import RECORDINGS
+from tests.compatibility.dumps import RECORDINGS, restore
 from tests.compatibility.unfinished import AGENT, MESSAGES, Provider, asking, respond
 from tests.helpers.waiting import until
 
@@ -30,20 +27,6 @@ each_release = pytest.mark.parametrize(
 def recording_for(release, database_url):
     kind = database_url.partition(":")[0]
     return json.loads(gzip.decompress((release / f"unfinished-{kind}.json.gz").read_bytes()))
-
-
-def restore(database_url, sql):
-    """As if it had been stored just now: the card is still open, and so is the window for retries."""
-    if database_url.startswith("sqlite"):
-        with closing(sqlite3.connect(database_url.removeprefix("sqlite:///"))) as database:
-            database.executescript(f"""{sql}
-                UPDATE surecall_confirmations SET expires_at = datetime('now', '+1 hour');
-                UPDATE surecall_ledger SET claimed_at = datetime('now');""")
-    else:
-        with psycopg.connect(database_url) as database:
-            database.execute(f"""{sql}
-                UPDATE public.surecall_confirmations SET expires_at = now() + interval '1 hour';
-                UPDATE public.surecall_ledger SET claimed_at = now();""")
 
 
 class Upgraded:
@@ -149,7 +132,8 @@ async def a_write_in_flight_is_retried_under_its_key(old):
 @each_release
 async def test_unfinished_work_carries_on(release, temporal_server, database_url):
     recording = recording_for(release, database_url)
-    restore(database_url, recording["sql"])
+    # As if its writes had been claimed just now, so that the window for retries is open.
+    restore(database_url, recording["sql"], "UPDATE surecall_ledger SET claimed_at = CURRENT_TIMESTAMP;")
     async with harness(temporal_server.address, database_url, sweep_seconds=1) as rig:
         rig.gemini.responder = respond
         old = Upgraded(rig, recording)

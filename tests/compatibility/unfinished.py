@@ -5,22 +5,19 @@ Run it with that release on PYTHONPATH. The tools below are part of the recordin
 
 import asyncio
 import json
-import sqlite3
-import subprocess
 import sys
 import threading
 import traceback
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
 from surecall import Agent, Context, Rejected, Retry, anyone
-from surecall.devserver.binaries import postgres_binaries
 from surecall.testing import PostgresServer, TemporalServer, call, held
 from surecall.testing.harness import harness
-from tests.compatibility.record import RECORDINGS, save, without_hosts
+from tests.compatibility.dumps import RECORDINGS, dump, save
+from tests.compatibility.record import without_hosts
 from tests.helpers.histories import histories
 from tests.helpers.waiting import until
 
@@ -119,7 +116,7 @@ MESSAGES = {
 UNFINISHED = ("written in mid-turn", "planned in mid-turn", "in flight")
 
 
-async def leave_unfinished(rig, dump):
+async def leave_unfinished(rig):
     """The database and the histories, as a worker that is killed now would leave them."""
     provider, never, answering = Provider(), asyncio.Event(), threading.Event()
     provider.trouble = dict.fromkeys(["parcel", "seat", "gift"], ConnectionError())
@@ -146,7 +143,11 @@ async def leave_unfinished(rig, dump):
             name: [without_hosts(it.to_json_dict()) for it in await histories(rig, chat)]
             for name, chat in chats.items()
         }
-        recording = {"sql": await asyncio.to_thread(dump), "histories": runs, "done": dict(provider.done)}
+        recording = {
+            "sql": await asyncio.to_thread(dump, rig.settings.database_url),
+            "histories": runs,
+            "done": dict(provider.done),
+        }
         for task in sending:
             task.cancel()
         answering.set()
@@ -154,32 +155,18 @@ async def leave_unfinished(rig, dump):
     return recording
 
 
-def dump_sqlite(file):
-    with closing(sqlite3.connect(file)) as database:
-        return "\n".join(database.iterdump())
-
-
-def dump_postgresql(url):
-    command = [postgres_binaries() / "pg_dump", "--inserts", "--no-owner", "--no-privileges", url]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    # Comments name the server's build, and the backslash commands are psql's own.
-    return "\n".join(line for line in lines if line and not line.startswith(("--", "\\")))
-
-
 async def record(folder):
     with TemporaryDirectory() as scratch, PostgresServer(Path(scratch)) as postgres:
-        file, url = Path(scratch) / "old.db", postgres.create_database()
-        for kind, database_url, dump in (
-            ("sqlite", f"sqlite:///{file}", lambda: dump_sqlite(file)),
-            ("postgresql", url, lambda: dump_postgresql(url)),
+        for kind, database_url in (
+            ("sqlite", f"sqlite:///{scratch}/old.db"),
+            ("postgresql", postgres.create_database()),
         ):
             target = folder / f"unfinished-{kind}.json.gz"
-            assert not target.exists(), "never change an earlier recording"
             with TemporalServer(exact_timers=True) as temporal:
                 async with harness(temporal.address, database_url) as rig:
                     # The audit trail would otherwise hold this machine's paths.
                     with mock.patch("traceback.format_exception", traceback.format_exception_only):
-                        save(target, json.dumps(await leave_unfinished(rig, dump)))
+                        save(target, json.dumps(await leave_unfinished(rig)))
 
 
 if __name__ == "__main__":

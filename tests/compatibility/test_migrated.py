@@ -1,0 +1,110 @@
+"""A migrated database reads as it did under the release that stored it, and its streams go on."""
+
+import json
+from collections import defaultdict
+
+import pytest
+import sqlalchemy as sa
+
+from surecall.client.records import Records
+from surecall.store import tables
+from surecall.testing import call
+from surecall.testing.harness import USER, harness
+from tests.compatibility.dumps import RECORDINGS, text_of
+from tests.compatibility.eventful import AGENT, HALF_SAID, agent_of
+from tests.compatibility.readings import events_of, reading, upgraded
+from tests.helpers.streams import drained
+
+READINGS = json.loads(text_of(RECORDINGS / "0.2.0" / "readings.json.gz"))
+EVENTFUL = [name for name in READINGS if "eventful" in name]
+
+
+@pytest.fixture
+def settings(name, request, tmp_path):
+    if "postgresql" in name:
+        return upgraded(name, request.getfixturevalue("postgres_server").create_database())
+    return upgraded(name, f"sqlite:///{tmp_path}/old.db")
+
+
+def without_additions(value):
+    """A card has had `warnings` since 0.2.0."""
+    if isinstance(value, dict):
+        return {name: without_additions(it) for name, it in value.items() if (name, it) != ("warnings", [])}
+    return list(map(without_additions, value)) if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("name", READINGS)
+async def test_transcripts_events_export_and_report_are_the_same(name, settings):
+    then = READINGS[name]
+    async with Records(settings) as records:
+        now = await reading(records)
+        assert now["export"] == then["export"] != []
+        assert now["report"] == then["report"]
+        assert without_additions(now["conversations"]) == then["conversations"] != {}
+        for workflow_id, conversation in then["conversations"].items():
+            events = conversation["events"]
+            for after in range(0, len(events), 1 + len(events) // 50):
+                assert without_additions(await events_of(records, workflow_id, after)) == events[after:]
+
+
+@pytest.mark.parametrize("name", EVENTFUL)
+def test_the_recordings_have_what_the_migration_must_carry(name):
+    conversations = READINGS[name]["conversations"].values()
+    assert {event["type"] for it in conversations for event in it["events"]} == {
+        *("message", "text", "discard", "call", "result", "confirmation", "closed", "resolved", "turn")
+    }
+    entries = [entry for it in conversations for turn in it["user"]["turns"] for entry in turn["entries"]]
+    assert [it["told"] for it in entries if it["kind"] == "resolved"] == [True, False]
+    assert {"erased", "feedback", "refusal", "attempt_failed"} <= {
+        it["event"] for it in READINGS[name]["export"]
+    }
+    assert any(it["detail"].get("cause", "").startswith("No result") for it in READINGS[name]["export"])
+
+
+def shapes(export):
+    found = defaultdict(set)
+    for record in export:
+        found[record["event"], record["outcome"]].add(frozenset(record["detail"]))
+    return found
+
+
+@pytest.mark.parametrize("name", EVENTFUL)
+async def test_conversations_go_on_from_their_old_event_ids(name, settings, temporal_server):
+    then = READINGS[name]
+    keys = settings.encryption_keys
+    async with harness(temporal_server.address, settings.database_url, encryption_keys=keys) as surecall:
+        records, script = surecall.client.records, surecall.gemini.script
+
+        async def news_of(chat):
+            old = then["conversations"][chat.workflow_id]["events"]
+            new = await events_of(records, chat.workflow_id, len(old))
+            assert [it["id"] for it in new] == list(range(len(old) + 1, len(old) + len(new) + 1))
+            return [it["type"] for it in new]
+
+        async with surecall.worker(agent_of(), sweep_seconds=3_600):
+            chat = surecall.chat(AGENT, "half said")
+            assert HALF_SAID.startswith(then["conversations"][chat.workflow_id]["events"][-1]["text"])
+            script("Hi.")
+            await drained(chat.stream("Hello", message_id="m1"))
+            assert await news_of(chat) == ["discard", "text", "turn"]
+
+            chat = surecall.chat(AGENT, "streamed")
+            (card,) = (await chat.send("Another", message_id="open")).confirmations
+            script("Done.")
+            await chat.confirm(card.id)
+            assert await news_of(chat) == ["closed", "result", "turn"]  # The card's words stay.
+
+            chat = surecall.chat(AGENT, "news")
+            script(call("track", parcel="p"), "Well.", "No more.")
+            (notice,) = (await chat.send("Well?")).notices
+            assert ("Done" in notice, (await chat.send("More?")).notices) == (True, [])
+            assert await news_of(chat) == ["message", "call", "result", "turn", "message", "turn"]
+
+        # New entries are exported in the old ones' form.
+        old, new = shapes(then["export"]), shapes((await reading(records))["export"][len(then["export"]) :])
+        assert len(new) >= 8
+        assert {kind: it for kind, it in new.items() if not it <= old[kind]} == {}
+
+        await records.erase_conversation(AGENT, "news", tenant=USER.tenant)
+        left = sa.select(tables.journal.c.event).where(tables.journal.c.workflow_id == chat.workflow_id)
+        assert await surecall.database.read(lambda tx: tx.execute(left).scalars().all()) == ["erased"]
