@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 import re
+import subprocess
 
 import pytest
 from pydantic import SecretStr
@@ -11,7 +13,7 @@ from surecall.devserver.processes import free_port
 from surecall.keyring import Keyring
 from surecall.testing import call, faults
 from tests.helpers.bank import Bank
-from tests.helpers.commands import WHO, run_command
+from tests.helpers.commands import SURECALL, WHO, run_command
 
 REFUND = call("prepare_refund", order_id="A", amount="5")
 
@@ -104,9 +106,9 @@ async def test_a_script_without_the_workers_keys_is_told_to_set_them(surecall, r
 
 def test_an_unreachable_temporal_is_named_and_no_heavy_library_was_loaded():
     address = f"127.0.0.1:{free_port()}"
-    result = run_command(
-        "send", "support", "c1", "Hi", *WHO, env={"TEMPORAL_ADDRESS": address, "PYTHONPROFILEIMPORTTIME": "1"}
-    )
+    env = os.environ | {"TEMPORAL_ADDRESS": address, "PYTHONPROFILEIMPORTTIME": "1"}
+    command = [SURECALL, "send", "support", "c1", "Hi", *WHO]
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
     assert result.returncode == 1
     assert f"Error: Cannot connect to Temporal at {address}" in result.stderr
     imported = set(re.findall(r"^import time:.*\| +(\S+)$", result.stderr, re.M))

@@ -1,11 +1,11 @@
 import json
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from surecall.cli import main
+from tests.helpers.commands import run_command
 from tests.helpers.paths import ROOT
 
 APP = '''
@@ -45,8 +45,7 @@ def check(tmp_path, monkeypatch, capsys):
 
 
 def test_the_shop_passes_with_its_recorded_versions_and_no_credentials():
-    command = [sys.executable, "-m", "surecall.cli", "check", "worker.app:app", "--json"]
-    ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    ran = run_command("check", "worker.app:app", "--json", cwd=ROOT)
     report = json.loads(ran.stdout)
     assert (report["findings"], report["notes"], ran.returncode) == ([], [], 0)
 

@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -14,6 +11,7 @@ from surecall.evals.results import Run, SeenCall, SeenTurn
 from surecall.evals.scoring import score
 from surecall.evals.suite import Entry
 from tests.helpers.bank import Bank
+from tests.helpers.commands import run_command
 from tests.helpers.paths import ROOT
 
 AGENT = Bank().agent()
@@ -91,11 +89,11 @@ def test_the_command_runs_the_shops_cases_on_its_own_server_and_fails_on_a_regre
     baseline = built({"zh-forget-it": [1], "declines-the-card": [1]}, stand_in=True)
     (tmp_path / "before.json").write_text(baseline.model_dump_json())
     files = {kind: tmp_path / f"report.{kind}" for kind in ("json", "html", "junit")}
-    command = [sys.executable, "-m", "surecall.cli", "eval", "evals", "--app=worker.app:app", "--repeats=2"]
+    command = ["eval", "evals", "--app=worker.app:app", "--repeats=2"]
     command += ["--only=zh-forget*", "--only=declines-the-card", "--only=payment-times-out"]
     command += [f"--baseline={tmp_path / 'before.json'}", *(f"--report-{it}={files[it]}" for it in files)]
     unused = {"SURECALL_DATABASE_URL": f"sqlite:///{tmp_path / 'production.db'}"}
-    done = subprocess.run(command, cwd=ROOT, env=os.environ | unused, capture_output=True, text=True)
+    done = run_command(*command, cwd=ROOT, env=unused)
 
     assert done.returncode == 1, done.stderr
     assert "REGRESSED zh-forget-it: 1/1 -> 0/2" in done.stdout  # The stand-in knows no Chinese.

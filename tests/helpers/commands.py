@@ -9,21 +9,29 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import pytest
 
 from activities.gateway.server import Gateway
 from surecall.cli import main
 from surecall.devserver.processes import Child, free_port
+from tests.helpers.forked import Forked
 from tests.helpers.waiting import wait_for
 
 SURECALL = Path(sys.executable).with_name("surecall")
 WHO = ("--tenant", "acme", "--user", "u1")
 
 
-def run_command(*arguments, env=None, **options):
-    command = [SURECALL, *map(str, arguments)]
-    return subprocess.run(command, env=os.environ | (env or {}), capture_output=True, text=True, **options)
+def run_command(*arguments, env=None, cwd=None, input=""):
+    """As `subprocess.run`, with the output captured as text."""
+    with TemporaryFile() as out, TemporaryFile() as err:
+        options = {"env": os.environ | (env or {}), "cwd": cwd or Path.cwd(), "stdout": out, "stderr": err}
+        with Child([SURECALL, *arguments], popen=Forked, stdin=subprocess.PIPE, **options) as child:
+            child.process.communicate(input.encode())
+        out.seek(0), err.seek(0)
+        printed = out.read().decode(), err.read().decode()
+    return subprocess.CompletedProcess(arguments, child.process.returncode, *printed)
 
 
 def processes():
@@ -39,15 +47,16 @@ def payments(state):
 
 
 class Running(Child):
-    """Takes typed lines, and keeps what it prints."""
+    """Takes typed lines, and keeps what it prints. A given `program` starts in a fresh interpreter."""
 
-    def __init__(self, *arguments, cwd, env=None, program=(SURECALL,), **options):
+    def __init__(self, *arguments, cwd, env=None, program=None, **options):
         self.log = cwd / f"output-{time.monotonic_ns()}.txt"
         self._read = 0
         options = {"stdin": subprocess.PIPE, "cwd": cwd, "env": os.environ | (env or {})} | options
         if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # Under nohup, children would ignore it too.
             signal.signal(signal.SIGHUP, lambda *_: None)
-        super().__init__([*program, *map(str, arguments)], log=self.log, **options)
+        command = [*(program or [SURECALL]), *map(str, arguments)]
+        super().__init__(command, log=self.log, popen=subprocess.Popen if program else Forked, **options)
 
     @property
     def output(self):

@@ -25,7 +25,7 @@ class Child:
     """A running command in a process group of its own, so that a terminal's Ctrl-C does not reach it.
 
     When this process ends, even by SIGKILL, the group gets `orphan_signal`, and SIGKILL five seconds later.
-    Output is appended to `log`, or else inherited. Other options go to `subprocess.Popen`.
+    Output is appended to `log`, or else inherited. Other options go to `popen`, which starts the command.
     """
 
     def __init__(
@@ -34,6 +34,7 @@ class Child:
         *,
         log: Path | None = None,
         orphan_signal: signal.Signals = signal.SIGKILL,
+        popen: Callable[..., subprocess.Popen[Any]] = subprocess.Popen,
         **options: Any,
     ) -> None:
         self._log = log
@@ -48,10 +49,10 @@ class Child:
         options = {"stdin": subprocess.DEVNULL, "process_group": self._guard.pid} | options
         try:
             if log is None:
-                self.process = subprocess.Popen(command, **options)
+                self.process = popen(command, **options)
             else:
                 with log.open("ab") as output:
-                    self.process = subprocess.Popen(command, stdout=output, stderr=output, **options)
+                    self.process = popen(command, stdout=output, stderr=output, **options)
         except BaseException:
             self._end_group()
             raise
