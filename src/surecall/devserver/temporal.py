@@ -21,8 +21,13 @@ NAMESPACE = "default"
 
 # Without these the server waits about 50 ms at each hop between a workflow and its activities.
 _SETTINGS = ("history.transferProcessorMaxPollRPS=2000", "system.enableActivityEagerExecution=true")
-# For tests: the server otherwise rounds every short timer and retry up to about a second.
-_EXACT_TIMERS = 'history.timerProcessorMaxTimeShift="10ms"'
+_FOR_TESTS = (
+    # The server otherwise rounds every short timer and retry up to about a second.
+    'history.timerProcessorMaxTimeShift="10ms"',
+    # Each test has a task queue of its own, and would load four partitions of it.
+    "matching.numTaskqueueReadPartitions=1",
+    "matching.numTaskqueueWritePartitions=1",
+)
 # Newer releases of the UI fetch a news feed unless given this flag, which older ones refuse.
 _NO_NEWS = "--ui-disable-news-fetch"
 _STAY_OFFLINE = {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
@@ -45,7 +50,7 @@ class TemporalServer:
         self.port = port or free_port()
         self.ui_port = ui_port or (free_port() if ui else None)
         self._codec_endpoint = codec_endpoint
-        self._settings = (*_SETTINGS, _EXACT_TIMERS) if exact_timers else _SETTINGS
+        self._settings = (*_SETTINGS, *_FOR_TESTS) if exact_timers else _SETTINGS
         self._child: Child | None = None
 
     @property
