@@ -7,7 +7,7 @@ INSTALLED := $(VENV)/.installed
 # Packages are installed without bytecode, and compiling them anew would cost each process seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: dev test pooler live chaos bench lint constraints
+.PHONY: dev test corpus pooler live chaos bench lint constraints
 
 dev: $(INSTALLED)
 	@$(BIN)/surecall dev $(ARGS)
@@ -19,6 +19,10 @@ test: $(INSTALLED)
 # Sends 16 requests to the real Gemini service, with your key.
 live: $(INSTALLED)
 	@$(BIN)/python -m tests.live.conformance
+
+# The tests that read third-party data from SURECALL_CORPUS, on all of it. `make test` takes a fixed sample.
+corpus: $(INSTALLED)
+	$(BIN)/pytest --whole-corpus $(ARGS)
 
 # The ledger's tests and the short fault run, through PgBouncer in transaction mode.
 pooler: $(INSTALLED)

@@ -3,6 +3,8 @@
 import gc
 import os
 import ssl
+import sys
+from contextlib import asynccontextmanager
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +13,9 @@ from hypothesis import HealthCheck, settings
 
 from surecall import testing
 from surecall.testing import TemporalServer
+from surecall.testing.fixture import SurecallFixture
 from surecall.testing.harness import harness
+from tests.helpers.installing import install_wheel
 from tests.helpers.pooler import PooledPostgres
 
 settings.register_profile(
@@ -23,8 +27,8 @@ GEMINI_SETTINGS = ("GEMINI_", "GOOGLE_")
 SETTINGS = ("SURECALL_", "TEMPORAL_", "SHOP_", *GEMINI_SETTINGS)
 LONGEST = (
     "test_every_kind_of_fault_leaves_every_promise_kept",
-    "test_every_recorded_conversation_reaches_its_answers",
-    "test_init_then_add_an_action",
+    "test_recordings_reach_their_answers",
+    "test_from_init_to_a_backends_call",
     "test_an_outage_of_the_database_or_temporal",
 )
 CREDENTIALS = pytest.StashKey[dict[str, str]]()
@@ -35,6 +39,11 @@ def pytest_addoption(parser):
         "--pgbouncer",
         action="store_true",
         help="reach every PostgreSQL through PgBouncer in transaction mode",
+    )
+    parser.addoption(
+        "--whole-corpus",
+        action="store_true",
+        help="run only the tests that read third-party data, on all of it in place of a sample",
     )
 
 
@@ -50,19 +59,30 @@ def pytest_configure(config):
     # Python and the servers written in Go would spend a part of their time collecting garbage.
     gc.set_threshold(50_000)
     os.environ.setdefault("GOGC", "400")
+    # With a thread for each core, a Temporal server spends a fifth of its CPU on looking for work.
+    os.environ.setdefault("GOMAXPROCS", "1")
+    if sys.dont_write_bytecode:  # Or each child process would spend seconds compiling the same libraries.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(config.rootpath / ".pytest_cache/bytecode")
     # Each HTTP client would load all certificates anew, though the tests' servers speak plain HTTP.
     ssl.create_default_context = cache(ssl.create_default_context)
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("whole_corpus"):
+        config.hook.pytest_deselected(items=[it for it in items if "corpus" not in it.fixturenames])
+        items[:] = [it for it in items if "corpus" in it.fixturenames]
+    if hasattr(config, "workerinput"):
+        _start_with_the_longest(items, config.workerinput["workercount"])
+
+
+def _start_with_the_longest(items, processes):
     """Each process starts on an equal share. With a long test at its head, none is left for the end."""
-    if not hasattr(config, "workerinput"):
-        return
     longest = [it for name in LONGEST for it in items if it.name.startswith(name)]
     total, start = len(items), 0
     items[:] = [it for it in items if it not in longest]
-    for left in range(config.workerinput["workercount"], 0, -1):
+    for left in range(processes, 0, -1):
         taken, longest = (longest[:1], longest[1:]) if left > 1 else (longest, [])
         items[start:start] = taken
         start += (total - start) // left
@@ -102,14 +122,35 @@ def database_url(request, tmp_path):
     return request.getfixturevalue("postgres_server").create_database()
 
 
+@pytest.fixture(scope="session")
+def open_surecall(request, temporal_server, tmp_path_factory):
+    """Opens what the `surecall` fixture gives, for a fixture that a whole module shares."""
+
+    @asynccontextmanager
+    async def open_surecall(kind="sqlite", **settings):
+        if kind == "sqlite":
+            url = f"sqlite:///{tmp_path_factory.mktemp('shared') / 'surecall.db'}"
+        else:
+            url = request.getfixturevalue("postgres_server").create_database()
+        async with harness(temporal_server.address, url, **settings) as plain:
+            yield SurecallFixture(plain)
+        assert plain.gemini.rejections == [], "Gemini would have refused a request"
+
+    return open_surecall
+
+
+@pytest.fixture(scope="session")
+def _surecall_temporal(temporal_server):
+    """The public `surecall` fixture runs on this suite's server."""
+    return temporal_server.address, {}
+
+
 @pytest.fixture
-async def surecall(request, temporal_server, tmp_path):
-    url = f"sqlite:///{tmp_path / 'surecall.db'}"
+def _surecall_database(request, tmp_path):
+    """It runs on SQLite, or on each database in a test that uses `database_url`."""
     if "database_url" in request.fixturenames:
-        url = request.getfixturevalue("database_url")
-    async with harness(temporal_server.address, url) as started:
-        yield started
-    assert started.gemini.rejections == [], "Gemini would have refused a request"
+        return request.getfixturevalue("database_url")
+    return f"sqlite:///{tmp_path / 'surecall.db'}"
 
 
 @pytest.fixture
@@ -123,10 +164,27 @@ def db_rig(database_url, surecall):
 
 
 @pytest.fixture(scope="session")
-def corpus():
+def installed(tmp_path_factory):
+    return install_wheel(tmp_path_factory.mktemp("installed"))
+
+
+@pytest.fixture(scope="session")
+def corpus(pytestconfig):
     """The folder of third-party recordings and schemas, which are not part of this repository."""
     if not (folder := os.environ.get("SURECALL_CORPUS")):
-        pytest.skip("needs third-party test data; set SURECALL_CORPUS to its folder")
+        give_up = pytest.fail if pytestconfig.getoption("whole_corpus") else pytest.skip
+        give_up("needs third-party test data; set SURECALL_CORPUS to its folder")
     if not Path(folder).is_dir() or not any(Path(folder).iterdir()):
         pytest.fail(f"SURECALL_CORPUS is {folder}, which is missing or empty")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def sampled(pytestconfig):
+    """Picks a fixed sample of a corpus: one item in `every`, and those to `keep`. `make corpus` takes all."""
+
+    def sampled(items, every, keep=lambda item: False):
+        step = 1 if pytestconfig.getoption("whole_corpus") else every
+        return [item for number, item in enumerate(items) if number % step == 0 or keep(item)]
+
+    return sampled

@@ -12,7 +12,6 @@ import sqlalchemy as sa
 from surecall.devserver.binaries import temporal_binary
 from surecall.devserver.processes import free_port
 from surecall.testing import GeminiStandIn
-from tests.cli.conftest import shared_bytecode  # noqa: F401
 from tests.deploy.compose import ROOT, Deployment
 from tests.deploy.native import Native
 from worker import demo

@@ -89,7 +89,7 @@ def pick(accepted):
 
 
 @pytest.fixture(scope="module")
-def sample(corpus, tmp_path_factory):
+def cases(corpus, tmp_path_factory):
     truths = {}
     for file in (corpus / "bfcl" / "possible_answer").iterdir():
         for row in map(json.loads, file.read_text().splitlines()):
@@ -136,28 +136,33 @@ def without(call, argument):
     return Call(call.name, {name: value for name, value in call.args.items() if name != argument})
 
 
-def test_a_credential_may_come_back_as_the_model_saw_it(sample):
-    [entry] = [entry for entry, _ in sample if entry.case.id == "live_multiple_67-28-0"]
+def test_a_credential_may_come_back_as_the_model_saw_it(cases):
+    [entry] = [entry for entry, _ in cases if entry.case.id == "live_multiple_67-28-0"]
     expected = entry.case.turns[0].calls[0].args
     assert [name for name, it in expected.items() if REDACTED in it.get("$one_of", ())] == ["password"]
 
 
 @pytest.mark.timeout(900)
-async def test_all_300_import_and_their_ground_truth_scores_full_marks(sample, temporal_server):
-    breaking = {entry.case.id for entry, calls in sample if not all(fits(entry, it) for it in calls)}
+async def test_all_300_import_and_their_ground_truth_scores_full_marks(cases, temporal_server, sampled):
+    assert len(cases) == 300
+    breaking = {entry.case.id for entry, calls in cases if not all(fits(entry, it) for it in calls)}
     assert breaking == {"live_multiple_87-38-4", *MAY_BE_LEFT_OUT}
+    unusual = {"live_multiple_67-28-0", *breaking}
+    chosen = sampled(cases, 8, lambda it: it[0].case.id in unusual)
     plays = [
-        (entry, [without(it, MAY_BE_LEFT_OUT.get(entry.case.id)) for it in calls]) for entry, calls in sample
+        (entry, [without(it, MAY_BE_LEFT_OUT.get(entry.case.id)) for it in calls]) for entry, calls in chosen
     ]
     report = await play(plays, temporal_server)
 
-    assert len(report.cases) == 300
+    assert len(report.cases) == len(plays)
     assert [case.id for case in report.having("skipped")] == ["live_multiple_87-38-4"]
     assert {case.id: case.cause for case in report.having("failed", "error")} == {}
+    played, with_calls = len(plays) - 1, sum(bool(calls) for _, calls in plays) - 1
+    assert 0 < with_calls < played
     assert counts(report.overall) == {
-        "select": (299, 299),
-        "fill": (259, 259),
-        "execute": (259, 259),
+        "select": (played, played),
+        "fill": (with_calls, with_calls),
+        "execute": (with_calls, with_calls),
         "answer": (0, 0),
     }
 
@@ -184,9 +189,9 @@ def mutations(entry, calls):
 
 
 @pytest.mark.timeout(900)
-async def test_mutated_calls_fail_at_the_right_stage(sample, temporal_server):
+async def test_mutated_calls_fail_at_the_right_stage(cases, temporal_server):
     used, plays, stages = Counter(), [], {}
-    for entry, calls in [it for it in sample if all(fits(it[0], call) for call in it[1])][::8]:
+    for entry, calls in [it for it in cases if all(fits(it[0], call) for call in it[1])][::8]:
         kind, stage, mutated = min(mutations(entry, calls), key=lambda it: used[it[0]])
         used[kind] += 1
         plays.append((entry, mutated))

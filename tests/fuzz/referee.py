@@ -109,7 +109,7 @@ class Referee:
         return Record(label=self.label(order_id))
 
 
-class Worlds(dict):
+class Referees(dict):
     """By tenant. One agent and one responder serve them all."""
 
     cursor = "page_none"

@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from tests.fuzz.agreement import assert_events_agree, everything_of
-from tests.fuzz.referee import SECRETS, Referee, Worlds
+from tests.fuzz.referee import SECRETS, Referee, Referees
 from tests.fuzz.scenarios import REFUSED_CONTENT, TOO_LARGE, scenarios
 from tests.fuzz.user import User
 from tests.helpers.database import on_each_database
@@ -104,7 +104,7 @@ async def play(surecall, referee, scenario, reached):
 @pytest.mark.filterwarnings("ignore:NEW_REASON is not a valid")
 @on_each_database
 async def test_no_run_of_events_gets_past_a_guard(surecall):
-    referees, reached, numbers, loop = Worlds(), Counter(), count(), asyncio.get_running_loop()
+    referees, reached, numbers, loop = Referees(), Counter(), count(), asyncio.get_running_loop()
 
     async def play_together(batch):
         plays = []

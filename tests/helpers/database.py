@@ -15,6 +15,11 @@ on_each_database = pytest.mark.usefixtures("database_url")
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
+def on_postgresql(test):
+    """Runs a test of the `surecall` fixture on PostgreSQL alone."""
+    return pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)(on_each_database(test))
+
+
 @contextmanager
 def migrated(url, keyring=None):
     with closing(Database(url, keyring)) as database:

@@ -8,7 +8,6 @@ import pytest
 
 from surecall.api.messages import Address
 from surecall.devserver.binaries import temporal_binary
-from tests.cli.conftest import shared_bytecode  # noqa: F401
 from tests.manual.running import Manual, promised_by
 from worker import demo
 from worker.app import app

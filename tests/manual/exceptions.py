@@ -3,7 +3,7 @@
 # Each is a page and a phrase that only that block holds.
 NOT_RUN = {
     ("README.md", "make dev"): "runs this suite; tests/cli runs `surecall dev`",
-    ("quickstart.md", "pip install"): "needs a package index; tests/packaging installs the wheel without one",
+    ("quickstart.md", "pip install"): "needs a package index; its test installs the wheel without one",
     ("deploy.md", "docker compose up"): "needs Docker; tests/deploy runs the services natively",
     ("deploy.md", "tmprl.cloud"): "lines for .env, which need Temporal Cloud",
     ("evals.md", "--record"): "needs a Gemini key",

@@ -1,7 +1,6 @@
 """Recorded Gemini conversations through the real worker. The stand-in plays the recorded replies."""
 
 import asyncio
-import os
 from collections import Counter
 
 import pytest
@@ -12,6 +11,12 @@ from surecall.rules.signatures import PLACEHOLDER
 from tests.recorded.retail import RECORDED_ERROR, Retail, calls_of, output_of, principal_of
 
 AT_ONCE = 16
+# In each of these turns, Gemini said that it had made a change that it had not made.
+FALSE_CLAIMS = ["a-43/2", "b-48/2", "b-89/3", "b-104/6"]
+
+
+def landed_writes(retail, conversation):
+    return [call for call in calls_of(conversation) if call["name"] in retail.writes and "output" in call]
 
 
 async def replay_and_compare(surecall, retail):
@@ -33,11 +38,11 @@ async def replay_and_compare(surecall, retail):
     assert surecall.gemini.errors == []
     corrected = []
     for (recording, conversation), turns in zip(retail.conversations.items(), replayed, strict=True):
-        principal, calls = principal_of(recording), calls_of(conversation)
+        principal = principal_of(recording)
         cut = compare_answers(turns, conversation, retail.writes)
         corrected += [f"{recording}/{number}" for number in cut]
         compare_transcript(last_requests[retail.instructions(principal)], conversation, cut)
-        landed = [call for call in calls if call["name"] in retail.writes and "output" in call]
+        landed = landed_writes(retail, conversation)
         assert retail.commits[principal.tenant] == [(it["id"], it["name"], it["args"]) for it in landed]
         receipts = [write.receipt for turn in turns for write in turn.writes if write.state == "succeeded"]
         assert receipts == list(map(output_of, landed)), recording
@@ -88,18 +93,26 @@ def compare_transcript(request, conversation, cut):
 
 
 @pytest.mark.timeout(900)
-async def test_every_recorded_conversation_reaches_its_answers_and_commits_each_write_once(surecall, corpus):
+async def test_recordings_reach_their_answers_and_commit_each_write_once(surecall, corpus, sampled):
     retail = Retail.load(corpus / "retail")
-    # In each of these, Gemini said that it had made a change that it had not made.
-    assert await replay_and_compare(surecall, retail) == ["a-43/2", "b-48/2", "b-89/3", "b-104/6"]
-    assert (len(retail.conversations), sum(map(len, retail.commits.values()))) == (223, 343)
+    everything = retail.conversations
+    assert (len(everything), sum(len(landed_writes(retail, it)) for it in everything.values())) == (223, 343)
+    # Besides, the first with each outcome of each tool.
+    firsts = {
+        (call["name"], "error" in call): name
+        for name, conversation in reversed(everything.items())
+        for call in calls_of(conversation)
+    }
+    wanted = {*firsts.values(), *(turn.partition("/")[0] for turn in FALSE_CLAIMS)}
+    retail.conversations = {name: everything[name] for name in sampled(everything, 40, wanted.__contains__)}
+
+    assert await replay_and_compare(surecall, retail) == FALSE_CLAIMS
 
 
 @pytest.mark.timeout(1_800)
-async def test_no_request_is_refused_with_compaction_forced_and_instructions_changed_midway(surecall, corpus):
-    """RECORDED_EVERY=1 replays them all."""
+async def test_no_request_is_refused_under_compaction_and_changed_instructions(surecall, corpus, sampled):
     retail, room, counts = Retail.load(corpus / "retail"), asyncio.Semaphore(AT_ONCE), Counter()
-    sample = list(retail.conversations)[:: int(os.environ.get("RECORDED_EVERY", "40"))]
+    sample = sampled(retail.conversations, 40)
     as_deployed = retail.instructions
 
     def instructions(principal):
@@ -134,8 +147,7 @@ async def test_no_request_is_refused_with_compaction_forced_and_instructions_cha
     assert {turn.status for turn in turns} == {"answered"}
     assert all(counts[name] for name in ("summaries", "signatures", "placeholders", "changed"))
     for recording in sample:
-        calls = calls_of(retail.conversations[recording])
-        landed = [call["id"] for call in calls if call["name"] in retail.writes and "output" in call]
+        landed = [call["id"] for call in landed_writes(retail, retail.conversations[recording])]
         assert [call_id for call_id, _, _ in retail.commits[principal_of(recording, 1).tenant]] == landed
 
 

@@ -20,7 +20,6 @@ from activities.tables import Order, Ticket
 from surecall import File
 from surecall.api.errors import Unavailable
 from surecall.devserver.processes import Child
-from surecall.testing.harness import harness
 from tests.helpers.sample_files import pdf
 from tests.helpers.waiting import until
 from worker import demo
@@ -29,12 +28,10 @@ from workflows.late_delivery import LateDelivery
 
 
 @pytest.fixture
-async def running(temporal_server, database_url, shop, gateway):
+def running(surecall, database_url, shop, gateway):
     """The shop and Surecall share one database here."""
-    async with harness(temporal_server.address, database_url) as running:
-        running.gemini.responder = demo.respond
-        yield running
-        assert running.gemini.rejections == running.gemini.errors == []
+    surecall.gemini.responder = demo.respond
+    return surecall
 
 
 @pytest.fixture

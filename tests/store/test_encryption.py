@@ -75,43 +75,40 @@ async def test_with_keys_no_content_is_readable_in_sql_or_temporal(temporal_serv
 
 
 async def test_keys_rotate_in_mid_conversation_and_a_missing_one_loses_nothing(
-    temporal_server, database_url, monkeypatch
+    surecall, temporal_server, database_url, monkeypatch
 ):
     monkeypatch.setattr(key_rotation, "_BATCH", 2)
     bank, name = VoucherBank(), secrets.token_hex(6)
-    async with harness(temporal_server.address, database_url) as surecall:
-        surecall.gemini.script(PLANTED, call("prepare_refund", order_id="A", amount=1), "Refunded.", "Hi.")
-        async with surecall.worker(bank.agent()):
-            await surecall.chat("support", name).send("Before any key")
-        old = await redeployed(surecall, temporal_server, OLD)
-        async with old.worker(bank.agent()):
-            (card,) = (await old.chat("support", name).send("Refund")).confirmations
+    surecall.gemini.script(PLANTED, call("prepare_refund", order_id="A", amount=1), "Refunded.", "Hi.")
+    async with surecall.worker(bank.agent()):
+        await surecall.chat("support", name).send("Before any key")
+    old = await redeployed(surecall, temporal_server, OLD)
+    async with old.worker(bank.agent()):
+        (card,) = (await old.chat("support", name).send("Refund")).confirmations
 
-        for keys in ([], [NEW]):
-            async with Records(with_keys(surecall, *keys)) as lacking:
-                with pytest.raises(ConfigurationError, match="key 'old'"):
-                    await lacking.transcript("support", name, tenant="acme")
-                with pytest.raises(ConfigurationError, match="SURECALL_ENCRYPTION_KEYS"):
-                    await lacking.rotate_keys()
+    for keys in ([], [NEW]):
+        async with Records(with_keys(surecall, *keys)) as lacking:
+            with pytest.raises(ConfigurationError, match="key 'old'"):
+                await lacking.transcript("support", name, tenant="acme")
+            with pytest.raises(ConfigurationError, match="SURECALL_ENCRYPTION_KEYS"):
+                await lacking.rotate_keys()
 
-        both = await redeployed(surecall, temporal_server, NEW, OLD)
-        async with both.worker(bank.agent()), both.client.records as records:
-            done, turn = await asyncio.gather(
-                records.rotate_keys(), both.chat("support", name).confirm(card.id)
-            )
-            assert (turn.text, len(bank.paid), done.rewritten > 0) == ("Refunded.", 1, True)
-            again = await records.rotate_keys()
-            whole = await records.transcript("support", name, tenant="acme")
-        assert again.rewritten == 0
-        assert [(use.key_id, use.values > 0, use.audit_rows > 0) for use in again.in_use] == [
-            (None, False, True),
-            ("new", True, True),
-            ("old", False, True),
-        ]
-        assert whole.turns[0].entries[-1].text == PLANTED
-        await surecall.client.records.erase_conversation("support", name, tenant="acme")  # With no key.
-        async with both.client.records as records:
-            assert [use.key_id for use in (await records.rotate_keys()).in_use] == []
+    both = await redeployed(surecall, temporal_server, NEW, OLD)
+    async with both.worker(bank.agent()), both.client.records as records:
+        done, turn = await asyncio.gather(records.rotate_keys(), both.chat("support", name).confirm(card.id))
+        assert (turn.text, len(bank.paid), done.rewritten > 0) == ("Refunded.", 1, True)
+        again = await records.rotate_keys()
+        whole = await records.transcript("support", name, tenant="acme")
+    assert again.rewritten == 0
+    assert [(use.key_id, use.values > 0, use.audit_rows > 0) for use in again.in_use] == [
+        (None, False, True),
+        ("new", True, True),
+        ("old", False, True),
+    ]
+    assert whole.turns[0].entries[-1].text == PLANTED
+    await surecall.client.records.erase_conversation("support", name, tenant="acme")  # With no key.
+    async with both.client.records as records:
+        assert [use.key_id for use in (await records.rotate_keys()).in_use] == []
 
 
 async def test_a_worker_that_lacks_a_stored_key_says_so_and_the_turn_goes_on_once_it_has_it(

@@ -32,12 +32,19 @@ def test_the_migrations_build_exactly_the_declared_tables(database_url):
         assert built == indexes(tx) != []
 
 
+@pytest.fixture
+async def elsewhere(open_surecall):
+    """On a database of its own, so that `database_url` stays empty."""
+    async with open_surecall() as surecall:
+        yield surecall
+
+
 async def test_workers_and_records_refuse_a_missing_older_or_newer_schema(
-    surecall, database_url, tmp_path, monkeypatch
+    elsewhere, database_url, tmp_path, monkeypatch
 ):
     async def refused(why):
         with pytest.raises(ConfigurationError, match=why):
-            async with surecall.worker(Bank().agent(), database_url=database_url):
+            async with elsewhere.worker(Bank().agent(), database_url=database_url):
                 pass
         with pytest.raises(ConfigurationError, match=why):
             await Records(Settings(database_url=database_url)).conversations(tenant="acme")

@@ -10,7 +10,6 @@ from temporalio.worker import Replayer, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from surecall import Principal, SurecallPlugin
-from surecall.testing.harness import harness
 from surecall.worker.sweeper import schedule_id
 from surecall.workflows import send_notice
 from tests.helpers.bank import Bank
@@ -47,9 +46,8 @@ async def elsewhere(surecall, settings=None):
 
 
 @pytest.fixture(scope="module")
-async def surecall(temporal_server, tmp_path_factory):
-    url = f"sqlite:///{tmp_path_factory.mktemp('queues')}/surecall.db"
-    async with harness(temporal_server.address, url) as surecall, surecall.worker(Bank().agent()):
+async def surecall(open_surecall):
+    async with open_surecall() as surecall, surecall.worker(Bank().agent()):
         surecall.gemini.responder = echo
         yield surecall
 

@@ -38,16 +38,21 @@ def _surecall_temporal(pytestconfig: pytest.Config) -> Iterator[tuple[str, dict[
 
 
 @pytest.fixture
+def _surecall_database(pytestconfig: pytest.Config, tmp_path: Path) -> Iterator[str]:
+    from surecall.testing.fixture import fresh_database
+
+    with fresh_database(_option(pytestconfig, "surecall_database_url"), tmp_path) as url:
+        yield url
+
+
+@pytest.fixture
 def surecall(
-    pytestconfig: pytest.Config, tmp_path: Path, _surecall_temporal: tuple[str, dict[str, Any]]
+    _surecall_temporal: tuple[str, dict[str, Any]], _surecall_database: str
 ) -> Iterator["SurecallFixture"]:
     """Real Temporal, a fresh database and a scripted stand-in for Gemini, on which to run your agent."""
-    from surecall.testing.fixture import fresh_database, opened
+    from surecall.testing.fixture import opened
 
-    with (
-        fresh_database(_option(pytestconfig, "surecall_database_url"), tmp_path) as database_url,
-        opened(database_url, *_surecall_temporal) as fixture,
-    ):
+    with opened(_surecall_database, *_surecall_temporal) as fixture:
         yield fixture
     if problems := fixture.problems():
         pytest.fail("\n".join(problems), pytrace=False)

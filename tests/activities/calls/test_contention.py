@@ -11,9 +11,9 @@ from surecall.rules import idempotency
 from surecall.store import locks, schema
 from surecall.store.database import Database
 from surecall.testing import call
-from surecall.testing.harness import harness
 from tests.activities.calls.payments import Payments
 from tests.activities.calls.provider import REFUNDABLE, Gate, Provider, asking
+from tests.helpers.database import on_postgresql
 from tests.helpers.outcomes import refused, states
 from tests.helpers.waiting import until
 
@@ -37,15 +37,13 @@ async def slowly(act):
 
 
 @pytest.mark.timeout(600)
-async def test_fifty_conversations_race_to_refund_one_order(temporal_server, postgres_server, order):
-    async with harness(temporal_server.address, postgres_server.create_database()) as surecall:
-        payments = Payments(surecall, Provider())
-        payments.provider.cue(order, *[slowly] * 50)
-        async with workers(payments, 3):
-            shown = await asyncio.gather(*(payments.card(order, amount=7) for _ in range(50)))
-            ends = await asyncio.gather(
-                *(chat.confirm(card.id) for chat, card in shown), return_exceptions=True
-            )
+@on_postgresql
+async def test_fifty_conversations_race_to_refund_one_order(surecall, order):
+    payments = Payments(surecall, Provider())
+    payments.provider.cue(order, *[slowly] * 50)
+    async with workers(payments, 3):
+        shown = await asyncio.gather(*(payments.card(order, amount=7) for _ in range(50)))
+        ends = await asyncio.gather(*(chat.confirm(card.id) for chat, card in shown), return_exceptions=True)
     told = [end.reason if isinstance(end, ConfirmationRefused) else states(end)[0] for end in ends]
     assert payments.provider.paid[order] == [7] * (REFUNDABLE // 7)
     assert sorted(told) == ["stale"] * 45 + ["succeeded"] * 5

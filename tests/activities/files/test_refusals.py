@@ -21,7 +21,6 @@ from surecall.server.inputs import NewFile
 from surecall.store import files, schema, tables
 from surecall.store.database import Database
 from surecall.testing import call
-from surecall.testing.harness import harness
 from surecall.workflows import inbox
 from tests.activities.calls.test_database_faults import statements
 from tests.activities.files.depot import CONTRACT, PHOTO, Depot, seen
@@ -46,12 +45,10 @@ def new_file(size=2_000):
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-async def surecall(request, temporal_server, postgres_server, tmp_path_factory):
-    file = tmp_path_factory.mktemp("refusals") / "surecall.db"
-    url = f"sqlite:///{file}" if request.param == "sqlite" else postgres_server.create_database()
+async def surecall(request, open_surecall):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SURECALL_FILE_QUOTA_MB", "1")
-        async with harness(temporal_server.address, url) as surecall, surecall.worker(Depot().agent()):
+        async with open_surecall(request.param) as surecall, surecall.worker(Depot().agent()):
             patch.undo()
             surecall.gemini.responder = respond
             yield surecall

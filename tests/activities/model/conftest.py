@@ -4,20 +4,15 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from surecall.testing.harness import harness
 from tests.activities.model.scripted_bank import bank
 from tests.activities.model.scripted_conversation import ScriptedConversation
 
 
 @pytest.fixture(scope="module")
-def serve(temporal_server, tmp_path_factory):
+def serve(open_surecall):
     @asynccontextmanager
     async def serve(agents, **settings):
-        database = f"sqlite:///{tmp_path_factory.mktemp('guards') / 'surecall.db'}"
-        async with (
-            harness(temporal_server.address, database, **settings) as surecall,
-            surecall.worker(agents),
-        ):
+        async with open_surecall(**settings) as surecall, surecall.worker(agents):
             yield surecall
 
     return serve

@@ -1,7 +1,6 @@
 """Real processes, ended with SIGKILL in the middle of one answer."""
 
 import os
-import sys
 import threading
 from contextlib import ExitStack, aclosing
 
@@ -9,23 +8,18 @@ import httpx2
 import pytest
 from pydantic import TypeAdapter
 
-from surecall.devserver.processes import Child, free_port
+from surecall.devserver.processes import free_port
 from surecall.devserver.standin import call, pause
 from surecall.events import Event
-from surecall.testing.harness import harness
 from tests.client.streaming.served import agent
+from tests.helpers.commands import Running
+from tests.helpers.database import on_postgresql
 from tests.helpers.http_api import SECRET, SSE, bearer, frames, new_path
 from tests.helpers.paths import ROOT
 from tests.helpers.streams import drained, on_show, outline, through_turns, up_to
 from tests.helpers.waiting import until
 
 EVENT = TypeAdapter(Event)
-
-
-@pytest.fixture
-async def surecall(temporal_server, postgres_server):
-    async with harness(temporal_server.address, postgres_server.create_database()) as started:
-        yield started
 
 
 @pytest.fixture
@@ -40,15 +34,8 @@ def start(surecall, temporal_server, tmp_path):
     }
 
     def start(command, *options):
-        line = [
-            sys.executable,
-            "-m",
-            "surecall.cli",
-            command,
-            "tests.client.streaming.served:agent",
-            *options,
-        ]
-        child = Child(line, log=tmp_path / "log", cwd=ROOT, env=environment)
+        app = "tests.client.streaming.served:agent"
+        child = Running(command, app, *options, cwd=tmp_path, env=environment | {"PYTHONPATH": str(ROOT)})
         children.callback(child.kill)
         return child
 
@@ -62,6 +49,7 @@ async def http():
         yield client
 
 
+@on_postgresql
 async def test_killing_the_api_and_then_the_worker_loses_and_repeats_no_event(surecall, start, http):
     path, ports = new_path(), (free_port(), free_port())
     first_api, _ = (start("serve", "--port", str(port)) for port in ports)

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from surecall.devserver.binaries import _user_cache
-from surecall.testing.harness import harness
 from tests.helpers.http_api import serving
 from tests.helpers.voucher_bank import VoucherBank
 from tests.server.agui.pages import Driver, Endpoint, respond
@@ -52,9 +51,9 @@ def driver(node_environment):
 
 
 @pytest.fixture(scope="module")
-async def shared_endpoint(temporal_server, tmp_path_factory):
-    bank, database = VoucherBank(), tmp_path_factory.mktemp("agui") / "surecall.db"
-    async with harness(temporal_server.address, f"sqlite:///{database}") as surecall:
+async def shared_endpoint(open_surecall, temporal_server):
+    bank = VoucherBank()
+    async with open_surecall() as surecall:
         surecall.gemini.responder = respond
         agents = [bank.agent(), bank.agent("hasty", expires=Endpoint.HASTE)]
         async with surecall.worker(agents), serving(surecall, agents) as api:

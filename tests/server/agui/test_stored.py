@@ -7,20 +7,21 @@ from contextlib import closing
 from surecall.testing.harness import harness
 from tests.compatibility import record
 from tests.helpers.bank import Bank
+from tests.helpers.database import on_postgresql
 from tests.helpers.http_api import serving
 from tests.server.agui.pages import Endpoint, Page, approve, respond
 
 
-async def test_a_thread_in_postgresql(driver, temporal_server, postgres_server):
+@on_postgresql
+async def test_a_thread_in_postgresql(driver, surecall, temporal_server):
     bank = Bank()
-    async with harness(temporal_server.address, postgres_server.create_database()) as surecall:
-        surecall.gemini.responder = respond
-        async with surecall.worker(bank.agent()), serving(surecall, "support") as api:
-            page = Endpoint(surecall, api, bank, temporal_server.address).page(driver)
-            await page.run("Hello")
-            await page.run("Refund A")
-            await page.run(resume=[approve(page.interrupts[0])])
-            assert (await page.reloaded()).messages == page.messages
+    surecall.gemini.responder = respond
+    async with surecall.worker(bank.agent()), serving(surecall, "support") as api:
+        page = Endpoint(surecall, api, bank, temporal_server.address).page(driver)
+        await page.run("Hello")
+        await page.run("Refund A")
+        await page.run(resume=[approve(page.interrupts[0])])
+        assert (await page.reloaded()).messages == page.messages
     assert (page.shown[-2:], len(bank.paid)) == (["OK", "Done."], 1)
 
 

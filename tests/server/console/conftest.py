@@ -6,7 +6,6 @@ import threading
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from surecall.testing.harness import harness
 from tests.cli.dev.test_temporal_ui import CHROMIUM, LOOPBACK_ONLY
 from tests.helpers.http_api import serving
 from tests.server.console.browser import PATIENCE_MS, TEMPORAL_UI, ConsoleAgents, Visit
@@ -34,11 +33,11 @@ async def profile():
 
 
 @pytest.fixture(scope="package")
-async def site(temporal_server, tmp_path_factory):
-    console, database = ConsoleAgents(), tmp_path_factory.mktemp("console") / "surecall.db"
+async def site(open_surecall):
+    console = ConsoleAgents()
     agents = console.agents()
     async with (
-        harness(temporal_server.address, f"sqlite:///{database}") as surecall,
+        open_surecall() as surecall,
         surecall.worker(agents),
         serving(surecall, agents, temporal_ui_url=TEMPORAL_UI) as api,
     ):
