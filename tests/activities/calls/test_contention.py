@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager, closing
-from dataclasses import replace
 
 import pytest
 
@@ -11,6 +10,7 @@ from surecall.rules import idempotency
 from surecall.store import locks, schema
 from surecall.store.database import Database
 from surecall.testing import call
+from surecall.testing.harness import Harness
 from tests.activities.calls.payments import Payments
 from tests.activities.calls.provider import REFUNDABLE, Gate, Provider, asking
 from tests.helpers.database import on_postgresql
@@ -25,9 +25,8 @@ async def workers(payments, count):
             # Temporal allows a connection one worker for each task queue.
             address = payments.surecall.client.temporal.service_client.config.target_host
             client = await connect(payments.surecall.settings, target_host=address)
-            await stack.enter_async_context(
-                Payments(replace(payments.surecall, client=client), payments.provider).worker()
-            )
+            own = Harness(client, payments.surecall.gemini, payments.surecall.database)
+            await stack.enter_async_context(Payments(own, payments.provider).worker())
         yield
 
 
