@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from surecall import File
-from surecall.activities.model.draft import digest_of
 from surecall.api.errors import InvalidMessage
 from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES, MAX_NAME_CHARACTERS
 from surecall.api.files import references
 from surecall.api.messages import Message
 from surecall.rules import idempotency
+from surecall.rules.draft import digest_of
 from surecall.rules.result import Result
 from surecall.testing.harness import USER
 from tests.helpers.sample_files import GIF, HEIC, HEIF, JPEG, WEBP, pdf, png

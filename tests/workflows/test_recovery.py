@@ -77,13 +77,13 @@ async def test_one_plugin_outlives_the_first_of_two_workers(surecall, gemini):
 
 async def test_the_model_call_of_a_terminated_run_leaves_the_next_turn_alone(surecall, monkeypatch):
     monkeypatch.setattr("surecall.activities.registry.HEARTBEAT_SECONDS", 600)  # It never hears of the end.
-    release, running, set_scene = threading.Event(), [], step.set_scene
+    release, running, load = threading.Event(), [], step.load
 
     async def noting_its_task(*arguments):
         running.append(asyncio.current_task())
-        return await set_scene(*arguments)
+        return await load(*arguments)
 
-    monkeypatch.setattr(step, "set_scene", noting_its_task)
+    monkeypatch.setattr(step, "load", noting_its_task)
     surecall.gemini.script(held(release, "Late."), REFUND)
     surecall.gemini.responder = echo
     bank = Bank()
@@ -101,14 +101,14 @@ async def test_the_model_call_of_a_terminated_run_leaves_the_next_turn_alone(sur
 
 
 async def test_a_past_database_failure_is_not_reported_during_a_slow_model_call(surecall, monkeypatch):
-    set_scene, failures = step.set_scene, [DatabaseUnavailable("Cannot use the database.")]
+    load, failures = step.load, [DatabaseUnavailable("Cannot use the database.")]
 
     async def failing_once(*arguments):
         if failures:
             raise failures.pop()
-        return await set_scene(*arguments)
+        return await load(*arguments)
 
-    monkeypatch.setattr(step, "set_scene", failing_once)
+    monkeypatch.setattr(step, "load", failing_once)
     monkeypatch.setattr("surecall.client.watchdog._LOOK_EVERY_SECONDS", 1.5)
     surecall.gemini.script(delayed(5, "Fine."))
     async with surecall.worker(Bank().agent()):

@@ -19,10 +19,11 @@ from surecall.quality.feedback import Labels
 from surecall.redaction.scrub import scrub
 from surecall.rules import endings
 from surecall.rules.result import Effect
+from surecall.rules.step_state import StepState
 from surecall.store import event_stream, journal, keyset, late_news
 from surecall.store.database import Tx
 from surecall.store.lookup import unknown
-from surecall.store.sealed import Answer, Proposal, StepState, StoredPlan, WriteResult
+from surecall.store.sealed import Answer, Proposal, StoredPlan, WriteResult
 from surecall.store.tables import HANDED_OFF, calls, cards, conversations, ledger, steps
 
 _MAX_SEQ = 2**31 - 1

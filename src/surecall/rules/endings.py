@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 
 from surecall.api.messages import Message, Status, Write
+from surecall.redaction.scrub import scrub_text
 
 WRITE_NOTES = {
     "succeeded": "Done: {summary}.",
@@ -98,6 +99,12 @@ def note(write: Write, notes: Mapping[str, str]) -> str:
 def lines(outcomes: Sequence[tuple[str, str]], notes: Mapping[str, str]) -> list[str]:
     """Surecall's own words for each state and summary."""
     return [notes[state].replace("{summary}", summary.rstrip("?？.。")) for state, summary in outcomes]
+
+
+def joined(said: str, own_lines: Sequence[str]) -> str:
+    """Scrubbed apart, or the start of a secret in the model's words could take Surecall's lines with it."""
+    said = scrub_text(said)
+    return "\n".join([said.strip(), *own_lines]).strip() if own_lines else said
 
 
 def correction(outcomes: Sequence[tuple[str, str]], notes: Mapping[str, str]) -> list[str]:

@@ -58,5 +58,8 @@ class Progress(Record):
             }
         )
 
+    def with_failed_turns(self, count: int) -> Self:
+        return self.model_copy(update={"failed_turns": count})
+
     def plus(self, spend: Spend) -> Self:
         return self.model_copy(update={"spent": self.spent + spend})

@@ -4,31 +4,33 @@ A record's `COPIES` maps the path of each possible copy to the path of its origi
 noted in the stored JSON itself, so reading does not depend on the release that wrote it.
 """
 
-from collections.abc import Mapping
-from functools import reduce
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from functools import cache, reduce
+from typing import Any, TypeVar
 
-from pydantic import BaseModel
+from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
 from surecall.base import Json, JsonObject
 
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model")
 
 _SAME = "$same"
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def dumps(value: Json) -> bytes:
     copies = getattr(type(value), "COPIES", {})
     if any(reduce(lambda it, name: it and getattr(it, name), path.split("."), value) for path in copies):
-        value = leave_out(value.model_dump(mode="json"), copies)
+        value = leave_out(_adapter(type(value)).dump_python(value, mode="json"), copies)
     return to_json(value)
 
 
 def loads(model: type[Model], data: bytes) -> Model:
+    adapter: TypeAdapter[Model] = _adapter(model)
     if hasattr(model, "COPIES") and _SAME.encode() in data:
-        return model.model_validate(restore(from_json(data)))
-    return model.model_validate_json(data)
+        return adapter.validate_python(restore(from_json(data)))
+    return adapter.validate_json(data)
 
 
 def leave_out(record: JsonObject, copies: Mapping[str, str]) -> JsonObject:

@@ -20,7 +20,6 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import sqlalchemy as sa
-from pydantic import BaseModel
 from pydantic_core import from_json
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -33,7 +32,7 @@ from surecall.store.batching import Batcher
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model")
 Values = Mapping[str, Any]
 
 logger = logging.getLogger("surecall")

@@ -8,11 +8,11 @@ import sqlalchemy as sa
 from surecall.journal.entries import AttemptFailed
 from surecall.rules.ledger import Incident, State
 from surecall.rules.result import Result
+from surecall.rules.step_state import StepState
 from surecall.store import calls, journal, late_news, ledger, tables
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
-from surecall.store.sealed import StepState
 from surecall.store.write_transactions import Extras
 
 _LONGEST_PAUSE = timedelta(minutes=5)

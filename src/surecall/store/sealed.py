@@ -8,58 +8,11 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from surecall.api.messages import Address, Confirmation, Decision, Flag, Message, Principal, Turn, Write
-from surecall.api.mode import Mode
+from surecall.api.messages import Address, Confirmation, Decision, Principal, Write
 from surecall.base import Json, Record
 from surecall.journal.entries import Subject
 from surecall.rules import idempotency
-from surecall.rules.budget import Spend
-from surecall.rules.progress import Progress
 from surecall.rules.result import Effect, Result
-from surecall.rules.schedule import PlannedCall
-from surecall.rules.setbacks import Setback
-
-
-class Standing(Record):
-    """What lasts from turn to turn."""
-
-    spent: Spend = Spend()
-    last_round: Spend = Spend()
-    handed_off: bool = False
-    failed_turns: int = 0
-    context_tokens: int = 0
-    compacted_tokens: int = 0
-    """The size of the context just after it was last compacted."""
-    signatures_refused: int = 0
-    """How often Gemini took the transcript only without its thought signatures."""
-
-
-class StepState(Record):
-    COPIES: ClassVar[dict[str, str]] = {"turn.writes": "writes"}
-
-    principal: Principal
-    message_digest: str
-    message: Message | None = None
-    """In a turn's first step only."""
-    asked_mode: Mode | None = None
-    mode: Mode = Mode()
-    progress: Progress = Progress()
-    standing: Standing = Standing()
-    on_fallback_model: bool = False
-    stream: bool | None = None
-    calls: tuple[PlannedCall, ...] = ()
-    text: str | None = None
-    writes: tuple[Write, ...] = ()
-    setbacks: tuple[Setback, ...] | None = None
-    """None in a step that an older release stored."""
-    cards: tuple[str, ...] = ()
-    """What this turn's cards showed."""
-    flags: tuple[Flag, ...] = ()
-    """The false claims that were corrected beside this turn's cards."""
-    notices: tuple[str, ...] = ()
-    turn: Turn | None = None
-    signed: str | None = None
-    """The digest of this step's reply with the prompt that its signatures are bound to."""
 
 
 class Proposal(Record):

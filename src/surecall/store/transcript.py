@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from surecall.api.messages import Address
 from surecall.base import JsonObject
 from surecall.rules.signatures import Signatures
+from surecall.rules.step_state import StepState
 from surecall.store.database import Tx
-from surecall.store.sealed import StepState
 from surecall.store.tables import conversations, steps
 
 

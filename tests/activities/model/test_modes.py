@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from surecall import Mode, Rejected
-from surecall.activities.model import model_round
+from surecall.activities.model import hooks
 from surecall.api.errors import InvalidMessage
 from surecall.testing import call
 from tests.activities.model.scripted_bank import Gate, bank, hang
@@ -147,7 +147,7 @@ async def test_a_hook_that_fails_stops_the_turn_and_no_more(conversation, monkey
     conversation.open(agent)
     with monkeypatch.context() as patch:
         if hook is hang:
-            patch.setattr(model_round, "_HOOK_TIMEOUT", timedelta(seconds=0.1))
+            patch.setattr(hooks, "_HOOK_TIMEOUT", timedelta(seconds=0.1))
         turn = await conversation.say()
     assert (turn.status, turn.reason, conversation.requests) == ("stopped", "hook_failed", [])
     assert cause in str(await conversation.audit("attempt_failed"))

@@ -3,15 +3,14 @@
 import json
 from collections.abc import Sequence
 
-from surecall.activities.model.delivery import every_write
-from surecall.activities.model.retries import Question, ask
-from surecall.activities.model.step import Scene, set_scene
+from surecall.activities.model.load import Loaded, every_write, load
+from surecall.activities.model.retries import ModelCall, call_model
 from surecall.activities.runtime import Runtime, reads_of
 from surecall.api.messages import Write
 from surecall.api.mode import Mode
 from surecall.base import Json, JsonObject
 from surecall.gemini import Reply, Request
-from surecall.journal.entries import ContextCompacted, Subject
+from surecall.journal.entries import ContextCompacted
 from surecall.rules import compaction, endings, idempotency, visible_files, wire
 from surecall.rules.budget import Spend
 from surecall.store import calls, journal, transcript
@@ -32,9 +31,8 @@ _RECEIPTS_IN_A_PAGE = 12
 
 
 async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
-    scene = await set_scene(runtime, request)
-    known, conversation = scene.transcript, scene.conversation
-    agent = runtime.agents.get(conversation.address.agent)
+    loaded = await load(runtime, request)
+    known, conversation, agent = loaded.transcript, loaded.conversation, loaded.agent
     before = compaction.size(known.contents)
     if agent is None or known.checkpoint_seq == known.seq:
         return Compacted(bytes_before=before, bytes_after=before)
@@ -49,7 +47,7 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
         cut = len(contents)  # The last turn is over, and is itself what does not fit.
     if cut and compaction.size(contents) > room // 2:
         model = agent.model or runtime.settings.model
-        summary, spent = await _summarise(runtime, scene, model, contents[:cut], room // 10)
+        summary, spent = await _summarise(runtime, loaded, model, contents[:cut], room // 10)
     if summary is not None:
         receipts, pages = _receipts(
             conversation.id, await runtime.database.read(every_write, conversation.id), room // 8
@@ -57,17 +55,14 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
         opening = wire.user_text(endings.as_summary(summary), *receipts)
         contents = [opening, wire.model_text(endings.FILLER), *contents[cut:]]
     compacted = Compacted(bytes_before=before, bytes_after=compaction.size(contents), spent=spent)
+    entry = ContextCompacted(
+        about=loaded.subject(), bytes_before=before, bytes_after=compacted.bytes_after, spent=spent
+    )
 
     def save(tx: Tx) -> None:
         if transcript.save_checkpoint(tx, conversation.id, known.seq, contents):
             calls.add_pages(tx, conversation.id, pages)
-            about = Subject(conversation.address, conversation.user)
-            journal.append(
-                tx,
-                ContextCompacted(
-                    about=about, bytes_before=before, bytes_after=compacted.bytes_after, spent=spent
-                ),
-            )
+            journal.append(tx, entry)
 
     await runtime.database.write(save)
     return compacted
@@ -81,24 +76,24 @@ def _room(known: Transcript, size: int, threshold: int) -> int:
 
 
 async def _summarise(
-    runtime: Runtime, scene: Scene, model: str, old: Sequence[JsonObject], characters: int
+    runtime: Runtime, loaded: Loaded, model: str, old: Sequence[JsonObject], characters: int
 ) -> tuple[str | None, Spend]:
-    conversation, prose = scene.conversation, compaction.as_prose(old)
-    question = Question(
-        conversation.id,
-        f"summary {scene.transcript.seq}",
+    prose = compaction.as_prose(old)
+    call = ModelCall(
+        loaded.conversation.id,
+        f"summary {loaded.transcript.seq}",
         Request(model, INSTRUCTIONS, [wire.user_text(prose)], (), Mode.none()),
-        Subject(conversation.address, conversation.user),
+        loaded.subject(),
         must_be_text=True,
     )
-    asked = await ask(runtime, question)
-    if isinstance(asked.outcome, Reply):
-        return asked.outcome.text, asked.spent
-    if asked.outcome.code in _OUTAGES:
-        return None, asked.spent  # An outage passes, and what is cut now would be forgotten for good.
+    result = await call_model(runtime, call)
+    if isinstance(result.outcome, Reply):
+        return result.outcome.text, result.spent
+    if result.outcome.code in _OUTAGES:
+        return None, result.spent  # An outage passes, and what is cut now would be forgotten for good.
     # The conversation must go on: its start holds the last summary, and its end what is freshest.
     half = characters // 2
-    return prose if len(prose) <= characters else f"{prose[:half]}\n[...]\n{prose[-half:]}", asked.spent
+    return prose if len(prose) <= characters else f"{prose[:half]}\n[...]\n{prose[-half:]}", result.spent
 
 
 def _receipts(conversation: str, writes: Sequence[Write], room: int) -> tuple[list[str], dict[str, Json]]:

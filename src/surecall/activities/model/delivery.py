@@ -7,17 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from surecall.activities.model.draft import Draft, joined
+from surecall.activities.model.load import every_write
 from surecall.api.messages import Flag, Write
 from surecall.base import JsonObject
 from surecall.gemini import Reply
 from surecall.quality.answer_check import check_answer, without_claims
 from surecall.redaction.scrub import scrub_text
 from surecall.rules import endings, setbacks
+from surecall.rules.draft import Draft
 from surecall.rules.result import Effect
 from surecall.rules.signatures import with_placeholder
-from surecall.store import calls, late_news
-from surecall.store.database import Database, Tx
+from surecall.store.database import Database
 from surecall.tools import Agent
 
 logger = logging.getLogger("surecall")
@@ -38,35 +38,39 @@ class Check:
     """For one model response. `contents` is the transcript before it."""
 
     database: Database
+    conversation: str
     agent: Agent
     draft: Draft
-    contents: Sequence[JsonObject]
     instructions: str
     _checked: tuple[Reply, list[Flag] | None] | None = None
 
-    async def dispute(self, reply: Reply) -> str | None:
+    async def dispute(self, reply: Reply, contents: Sequence[JsonObject]) -> str | None:
         """The facts, where the reply makes a false claim."""
-        if not _false_claims(await self._flags(reply)):
+        if not _false_claims(await self._flags(reply, contents)):
             return None
         return endings.facts_for_model(self.draft.outcomes(whole=True))
 
-    async def deliver(self, reply: Reply) -> Delivery:
+    async def deliver(self, reply: Reply, contents: Sequence[JsonObject]) -> Delivery:
         draft, state = self.draft, self.draft.state
-        flags = await self._flags(reply)
+        flags = await self._flags(reply, contents)
         if claims := _false_claims(flags):
             said = ""  # Beside a setback, the rest of a false story misleads too.
             if not state.setbacks:
-                said = without_claims(scrub_text(reply.text), claims, self.contents, self._effects)
-            text = joined(said, endings.correction(draft.outcomes(whole=True), draft.notes))
-            proposed_calls = [part for part in reply.content["parts"] if "functionCall" in part]
+                said = without_claims(scrub_text(reply.text), claims, contents, self._effects)
+            text = endings.joined(
+                said, endings.correction(draft.outcomes(whole=True), self.agent.write_notes)
+            )
+            calls = [part for part in reply.content["parts"] if "functionCall" in part]
             return Delivery(
-                text, with_placeholder({"role": "model", "parts": [{"text": text}, *proposed_calls]}), flags
+                text, with_placeholder({"role": "model", "parts": [{"text": text}, *calls]}), flags
             )
         # A mistake that this very reply may correct is no news yet.
         proposed = {call.name for call in reply.calls}
         told = [it for it in state.setbacks or () if not (it.is_mistake and it.tool in proposed)]
         outcomes = setbacks.outcomes(state.writes, told, whole=False) if self._is_shown(reply) else []
-        return Delivery(joined(reply.text, endings.lines(outcomes, draft.notes)), reply.content, flags)
+        return Delivery(
+            endings.joined(reply.text, endings.lines(outcomes, self.agent.write_notes)), reply.content, flags
+        )
 
     @property
     def _effects(self) -> dict[str, Effect]:
@@ -78,16 +82,16 @@ class Check:
         tools = (self.agent.tools.get(call.name) for call in reply.calls)
         return not reply.calls or any(tool and tool.effect == "action" for tool in tools)
 
-    async def _flags(self, reply: Reply) -> list[Flag] | None:
+    async def _flags(self, reply: Reply, contents: Sequence[JsonObject]) -> list[Flag] | None:
         if not (reply.text and self._is_shown(reply)):
             return None
         if self._checked is None or self._checked[0] is not reply:
             state = self.draft.state
             support = "\n".join([self.instructions, *state.cards])
-            facts = reply.text, self.contents, state.writes, support, self._effects
+            facts = reply.text, contents, state.writes, support, self._effects
             flags = await flags_of(*facts)
             if _false_claims(flags):  # The ledger can only add support, so it is read only now.
-                every = await self.database.read(every_write, self.draft.conversation.id)
+                every = await self.database.read(every_write, self.conversation)
                 own = {write.key for write in state.writes}
                 if earlier := [write for write in every if write.key not in own]:
                     flags = await flags_of(*facts, earlier)
@@ -99,12 +103,6 @@ class Check:
 
 def _false_claims(flags: Sequence[Flag] | None) -> list[str]:
     return [flag.text for flag in flags or () if flag.kind == "false_success"]
-
-
-def every_write(tx: Tx, conversation: str) -> list[Write]:
-    answers = (call.answer for call in calls.of_writes(tx, conversation))
-    writes = {answer.write.key: answer.write for answer in answers if answer and answer.write}
-    return list((writes | {it.write.key: it.write for it in late_news.every(tx, conversation)}).values())
 
 
 async def flags_of(

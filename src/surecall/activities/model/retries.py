@@ -7,10 +7,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
+import pydantic
+
 from surecall.activities.model.attachments import inlined
-from surecall.activities.model.streaming import speaking
+from surecall.activities.model.streaming import streaming
 from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
-from surecall.base import JsonObject, Record
+from surecall.base import JsonObject
 from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing
 from surecall.gemini.outcomes import failure
 from surecall.journal.entries import AttemptFailed, Subject
@@ -47,7 +49,8 @@ _MISSING_CALL = ModelFailure(
 )
 
 
-class Tries(Record):
+@pydantic.dataclasses.dataclass(frozen=True)
+class Tries:
     """What the failed attempts at one reply have left behind."""
 
     failures: int = 0
@@ -62,10 +65,12 @@ class Tries(Record):
 
 
 @dataclass(frozen=True)
-class Asked:
+class ModelResult:
     outcome: Reply | ModelFailure
     spent: Spend
     on_fallback_model: bool
+    is_unpriced: bool
+    """`spent` leaves out dollars that were spent."""
     prompt: JsonObject | None = None
     """The last content as it was answered, where files had to be left out for that."""
     without_signatures: bool = False
@@ -73,8 +78,8 @@ class Asked:
     """What to remember of the reply's signatures."""
 
 
-@dataclass
-class Question:
+@dataclass(frozen=True)
+class ModelCall:
     conversation: str
     work: str
     request: Request
@@ -84,7 +89,7 @@ class Question:
     must_be_text: bool = False
     must_be_priced: bool = False
     seconds_left: float = float("inf")
-    speech: TextAttempt | None = None
+    streamed: TextAttempt | None = None
     """Set where readers are to get the text as it comes."""
     signatures: Signatures = field(default_factory=Signatures)
     signatures_refused: int = 0
@@ -92,64 +97,81 @@ class Question:
     """Gives the facts to ask again with, for a reply that makes a false claim."""
 
 
-async def ask(runtime: Runtime, question: Question) -> Asked:
-    """Raises for Temporal to retry, until there is a reply or no hope of one."""
+async def call_model(runtime: Runtime, call: ModelCall) -> ModelResult:
+    """One try. Raises for Temporal to retry, until there is a reply or no hope of one."""
     settings = runtime.settings
-    count, note = await runtime.count_try(question.conversation, question.work)
-    tries = Tries.model_validate(note) if note else Tries(on_fallback_model=question.on_fallback_model)
+    count, note = await runtime.count_try(call.conversation, call.work)
+    tries = Tries(**note) if note else Tries(on_fallback_model=call.on_fallback_model)
     if count > 2 * settings.model_attempts + CRASHES_ALLOWED + _EXTRA_TRIES + tries.fewer_files:
-        return Asked(
-            failure("client_error", "its worker died on every try"), tries.spent, tries.on_fallback_model
-        )
+        return _result(settings, call, tries, failure("client_error", "its worker died on every try"))
 
-    request, prompt = question.request, None
+    request = _adapted(settings, call.request, tries)
+    fitted = _fitted(runtime, call, request, tries)
+    outcome, seconds = await _attempt(runtime, call, replace(request, contents=fitted.contents))
+    version = outcome.model_version or request.model
+    is_billed = isinstance(outcome, Reply) or outcome.usage.total
+    dollars = pricing.cost(version, outcome.usage) if is_billed else Decimal(0)
+    tries = replace(tries, spent=tries.spent + _spend(outcome.usage, dollars, seconds))
+    if dollars is None and call.must_be_priced:
+        detail = f"A dollar budget needs a price for {version}. Upgrade genai-prices, or budget in tokens."
+        outcome = ModelFailure("unpriced_model", detail)
+    result = _result(settings, call, tries, outcome, request.contents[-1] if tries.fewer_files else None)
+
+    if isinstance(outcome, Reply):
+        facts = await call.dispute(outcome) if call.dispute and not tries.disputed else None
+        if facts is None:
+            return replace(result, signed=fitted.digest_with(outcome.content))
+        tries, delay = replace(tries, hint=facts, disputed=outcome), 0.0
+        code, cause = "false_claim", outcome.text
+    elif tries.disputed:
+        return replace(result, outcome=tries.disputed)
+    elif following := _next_try(settings, call, tries, outcome, request, fitted):
+        (tries, delay), code, cause = following, outcome.code, outcome.detail
+    else:
+        return result
+    failed = AttemptFailed(about=call.about, outcome=code, model=request.model, cause=scrub_text(cause))
+    await runtime.database.write(_note_failure, call, tries, failed)
+    raise try_again(code, delay)
+
+
+def _adapted(settings: Settings, request: Request, tries: Tries) -> Request:
     if tries.on_fallback_model and settings.fallback_model:
         request = replace(request, model=settings.fallback_model, own_thinking=True)
     for _ in range(tries.fewer_files):
         prompt = visible_files.with_fewer_files(request.contents) or request.contents[-1]
         request = replace(request, contents=[*request.contents[:-1], prompt])
-    fitted = _fitted(runtime, question, request, tries)
-    outcome, seconds = await _attempt(runtime, question, replace(request, contents=fitted.contents))
-    version = outcome.model_version or request.model
-    is_billed = isinstance(outcome, Reply) or outcome.usage.total
-    dollars = pricing.cost(version, outcome.usage) if is_billed else Decimal(0)
-    spent = tries.spent + _spend(outcome.usage, dollars, seconds)
-    tries = tries.model_copy(update={"spent": spent})
-    if dollars is None and question.must_be_priced:
-        detail = f"A dollar budget needs a price for {version}. Upgrade genai-prices, or budget in tokens."
-        outcome = ModelFailure("unpriced_model", detail)
-    asked = Asked(outcome, spent, tries.on_fallback_model, prompt, tries.without_signatures)
-
-    if isinstance(outcome, Reply):
-        facts = await question.dispute(outcome) if question.dispute and not tries.disputed else None
-        if facts is None:
-            return replace(asked, signed=fitted.digest_with(outcome.content))
-        tries, delay = tries.model_copy(update={"hint": facts, "disputed": outcome}), 0.0
-        code, cause = "false_claim", outcome.text
-    elif tries.disputed:
-        return replace(asked, outcome=tries.disputed)
-    elif following := _next_try(settings, question, tries, outcome, request, fitted):
-        (tries, delay), code, cause = following, outcome.code, outcome.detail
-    else:
-        return asked
-    failed = AttemptFailed(about=question.about, outcome=code, model=request.model, cause=scrub_text(cause))
-    await runtime.database.write(_note_failure, question, tries, failed)
-    raise try_again(code, delay)
+    return request
 
 
-def _fitted(runtime: Runtime, question: Question, request: Request, tries: Tries) -> Fitted:
+def _result(
+    settings: Settings,
+    call: ModelCall,
+    tries: Tries,
+    outcome: Reply | ModelFailure,
+    prompt: JsonObject | None = None,
+) -> ModelResult:
+    # After a fallback, the dollars may be only one model's.
+    models = (call.request.model, settings.fallback_model) if tries.on_fallback_model else ()
+    is_priced = tries.spent.dollars > 0 and all(pricing.is_priced(model) for model in models if model)
+    is_unpriced = tries.spent.tokens > 0 and not is_priced
+    return ModelResult(
+        outcome, tries.spent, tries.on_fallback_model, is_unpriced, prompt, tries.without_signatures
+    )
+
+
+def _fitted(runtime: Runtime, call: ModelCall, request: Request, tries: Tries) -> Fitted:
     contents = visible_files.visible(request.contents)
     if tries.hint:
         contents = [*contents[:-1], wire.with_note(contents[-1], tries.hint)]
     # Vertex and the Developer API refuse each other's signatures. A refusal voids all that came before it.
-    refusals = question.signatures_refused + tries.without_signatures
+    refusals = call.signatures_refused + tries.without_signatures
     setting = [request.instructions, request.declarations, runtime.gemini.is_vertex, refusals]
-    return question.signatures.fit(setting, contents)
+    return call.signatures.fit(setting, contents)
 
 
 def _next_try(
     settings: Settings,
-    question: Question,
+    call: ModelCall,
     tries: Tries,
     failed: ModelFailure,
     request: Request,
@@ -157,46 +179,41 @@ def _next_try(
 ) -> tuple[Tries, float] | None:
     """What to change, and how long to wait first."""
     delay = failed.retry_after or _backoff(failed.code, tries.failures)
-    has_time = delay <= min(_LONGEST_DELAY_SECONDS, question.seconds_left - tries.spent.seconds)
+    has_time = delay <= min(_LONGEST_DELAY_SECONDS, call.seconds_left - tries.spent.seconds)
     if failed.retryable and has_time and tries.failures + 1 < settings.model_attempts:
         spent = tries.spent + Spend(seconds=delay)
-        update = {"failures": tries.failures + 1, "hint": failed.hint, "spent": spent}
-        return tries.model_copy(update=update), delay
+        return replace(tries, failures=tries.failures + 1, hint=failed.hint, spent=spent), delay
     if fitted.is_signed and _may_be_a_signature(failed):
-        return tries.model_copy(update={"without_signatures": True}), 0
+        return replace(tries, without_signatures=True), 0
     if failed.other_model_may_help and settings.fallback_model and not tries.on_fallback_model:
         return Tries(
             on_fallback_model=True, without_signatures=tries.without_signatures, spent=tries.spent
         ), 0
     if _may_be_a_file(failed) and visible_files.with_fewer_files(request.contents):
         # Gemini does not say which file it refuses, and would refuse that file in every later request.
-        return tries.model_copy(update={"fewer_files": tries.fewer_files + 1}), 0
+        return replace(tries, fewer_files=tries.fewer_files + 1), 0
     return None
 
 
-async def _attempt(
-    runtime: Runtime, question: Question, request: Request
-) -> tuple[Reply | ModelFailure, float]:
+async def _attempt(runtime: Runtime, call: ModelCall, request: Request) -> tuple[Reply | ModelFailure, float]:
     if scope := SCOPE.get():
         scope.contents = request.contents
-    async with inlined(runtime, question.conversation, request) as whole:
+    async with inlined(runtime, call.conversation, request) as whole:
         started = time.monotonic()
         with spans.model_call(request.model, runtime.settings.max_output_tokens) as span:
-            outcome = await _generate(runtime, whole, question)
+            outcome = await _generate(runtime, whole, call)
             spans.note_reply(span, outcome)
     del whole  # An exception's traceback would keep the files' bytes.
     return outcome, time.monotonic() - started
 
 
-async def _generate(runtime: Runtime, request: Request, question: Question) -> Reply | ModelFailure:
+async def _generate(runtime: Runtime, request: Request, call: ModelCall) -> Reply | ModelFailure:
     try:
-        async with (
-            speaking(runtime.database, question.speech) if question.speech else nullcontext() as on_text
-        ):
+        async with streaming(runtime.database, call.streamed) if call.streamed else nullcontext() as on_text:
             reply = await runtime.gemini.generate(request, on_text)
     except ModelFailure as failed:
         return failed
-    if question.must_be_text and reply.calls:
+    if call.must_be_text and reply.calls:
         disobeyed = failure("unexpected_tool_call")
     elif request.mode.name == "ANY" and not reply.calls:
         disobeyed = _MISSING_CALL
@@ -225,6 +242,6 @@ def _backoff(code: str, failures: int) -> float:
     return min(0.5 * 2.0**failures, 30) * random.uniform(0.8, 1.2) if code in _OVERLOADS else 0.05
 
 
-def _note_failure(tx: Tx, question: Question, tries: Tries, failed: AttemptFailed) -> None:
-    retries.leave_note(tx, question.conversation, question.work, tries)
+def _note_failure(tx: Tx, call: ModelCall, tries: Tries, failed: AttemptFailed) -> None:
+    retries.leave_note(tx, call.conversation, call.work, tries)
     journal.append(tx, failed)

@@ -19,7 +19,7 @@ _CHARACTERS_PER_SECOND_OF_PAUSE = 400_000
 
 
 @asynccontextmanager
-async def speaking(database: Database, speech: TextAttempt) -> AsyncIterator[Callable[[str], None]]:
+async def streaming(database: Database, attempt: TextAttempt) -> AsyncIterator[Callable[[str], None]]:
     """Yields what takes each piece of text. The end of the text is shown when its step is stored."""
     pieces: list[str] = []
     has_news, is_over = asyncio.Event(), asyncio.Event()
@@ -30,13 +30,13 @@ async def speaking(database: Database, speech: TextAttempt) -> AsyncIterator[Cal
 
     async def pass_on() -> None:
         text = ""  # At once, to acknowledge the message and withdraw an earlier attempt's text.
-        while await database.write(provisional_text.show, speech, text):
-            speech.shown = text
+        while await database.write(provisional_text.show, attempt, text):
+            attempt.shown = text
             if text:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_PAUSE_SECONDS + len(text) / _CHARACTERS_PER_SECOND_OF_PAUSE):
                         await is_over.wait()
-            while speech.shown.startswith(text):
+            while attempt.shown.startswith(text):
                 await has_news.wait()
                 if is_over.is_set():
                     return

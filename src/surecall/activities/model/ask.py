@@ -1,0 +1,100 @@
+"""Asking the model for a step's reply, checking what it says, and screening the calls that it proposes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from surecall.activities.calls import scheduling
+from surecall.activities.model import hooks
+from surecall.activities.model.delivery import Check
+from surecall.activities.model.load import Loaded
+from surecall.activities.model.retries import ModelCall, ModelResult, call_model
+from surecall.activities.runtime import Runtime
+from surecall.api.mode import Mode
+from surecall.gemini import ModelFailure, Reply, Request
+from surecall.rules import turn
+from surecall.rules.call_errors import ToolFault
+from surecall.rules.draft import Draft
+from surecall.store.provisional_text import TextAttempt
+from surecall.store.sealed import Proposal
+
+_MAX_ID_CHARACTERS = 100
+
+
+@dataclass(frozen=True)
+class Response:
+    """An outcome for the rules, and what else of it is saved."""
+
+    outcome: turn.Outcome | turn.Compact
+    result: ModelResult | None = None
+    streamed: TextAttempt | None = None
+    candidates: Sequence[scheduling.Candidate] = ()
+    hook_fault: ToolFault | None = None
+
+
+async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -> Response:
+    """Raises for Temporal to retry, until there is a reply or no hope of one."""
+    agent, known, state = loaded.agent, loaded.transcript, draft.state
+    assert agent
+    has_cursor = state.progress.paged or known.checkpoint_seq > 0  # Compaction can leave a cursor too.
+    try:
+        mode = (
+            Mode.none() if asked.ending else await hooks.mode_of(runtime, agent, state, has_cursor=has_cursor)
+        )
+        instructions = await hooks.instructions_of(runtime, agent, state.principal)
+    except ToolFault as fault:
+        return Response(turn.HOOK_FAILED, hook_fault=fault)
+
+    contents = [*known.contents, asked.prompt]
+    check = Check(runtime.database, loaded.conversation.id, agent, draft, instructions)
+    call = ModelCall(
+        loaded.conversation.id,
+        f"model {loaded.next_seq}{' again' if draft.was_compacted else ''}",
+        Request(agent.model or runtime.settings.model, instructions, contents, agent.declarations, mode),
+        loaded.subject(draft.message_id),
+        on_fallback_model=state.on_fallback_model,
+        must_be_text=asked.ending is not None,
+        must_be_priced=asked.must_be_priced,
+        seconds_left=asked.seconds_left,
+        streamed=loaded.text_attempt(draft) if asked.streams else None,
+        signatures=known.signatures,
+        signatures_refused=state.standing.signatures_refused,
+        dispute=lambda reply: check.dispute(reply, contents),
+    )
+    result = await call_model(runtime, call)
+    reply, round = result.outcome, turn.Round(asked, mode, result.spent, result.on_fallback_model)
+
+    if isinstance(reply, ModelFailure):
+        if turn.compaction_may_help(draft, reply.code, has_history=bool(known.contents)):
+            return Response(turn.Compact())
+        return Response(turn.Failed(round, reply.code, reply.detail), result, call.streamed)
+    prompt = result.prompt or asked.prompt
+    delivery = await check.deliver(reply, [*known.contents, prompt])
+    replied = turn.Replied(
+        round,
+        prompt,
+        delivery.content,
+        delivery.text,
+        has_calls=bool(reply.calls),
+        flags=delivery.flags,
+        context_tokens=reply.usage.total,
+        signed=result.signed,
+        without_signatures=result.without_signatures,
+    )
+    proposals, barred = _proposals(loaded, draft, reply), state.progress.barred
+    candidates = scheduling.screen(runtime.runner, agent, proposals, mode, barred, asked.calls_left)
+    return Response(replied, result, call.streamed, candidates)
+
+
+def _proposals(loaded: Loaded, draft: Draft, reply: Reply) -> list[Proposal]:
+    return [
+        Proposal(
+            address=loaded.conversation.address,
+            principal=draft.state.principal,
+            message_id=draft.message_id,
+            call_id=(call.id or f"call-{loaded.next_seq}-{position}")[:_MAX_ID_CHARACTERS],
+            wire_id=call.id,
+            tool=call.name,
+            arguments=call.args,
+        )
+        for position, call in enumerate(reply.calls)
+    ]

@@ -1,0 +1,216 @@
+"""Reading where a conversation stands, and beginning its next step from that."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from temporalio import activity
+
+from surecall.activities.calls import leases
+from surecall.activities.runtime import Runtime, reads_of
+from surecall.api.errors import InvalidMessage, MessageConflict, UnknownAgent, UnknownConversation, WrongUser
+from surecall.api.messages import Message, Write
+from surecall.journal.entries import Subject
+from surecall.redaction.scrub import scrub_text
+from surecall.rules import draft as drafts
+from surecall.rules import endings
+from surecall.rules.budget import Budget
+from surecall.rules.draft import AnsweredCall, Draft, ShownCard
+from surecall.rules.turn import Policy
+from surecall.settings import Settings
+from surecall.store import calls, confirmations, files, late_news, transcript
+from surecall.store.call_results import close_unanswered
+from surecall.store.calls import Call
+from surecall.store.database import Tx
+from surecall.store.provisional_text import TextAttempt
+from surecall.store.transcript import Conversation, StoredStep, Transcript
+from surecall.tools import Agent
+from surecall.tools.agent import FALLBACK_MESSAGE
+from surecall.workflows.payloads import ModelRequest
+
+
+@dataclass(frozen=True)
+class Loaded:
+    conversation: Conversation
+    agent: Agent | None
+    """None once a deploy has removed it."""
+    transcript: Transcript
+    stored: StoredStep | None
+    """The newest step of the message in question."""
+    open_calls: Sequence[Call] = ()
+    """Those of the last step, where that did not end its turn."""
+    news: Mapping[int, Write] = field(default_factory=dict)
+    lacks_files: bool = False
+
+    @property
+    def next_seq(self) -> int:
+        return self.transcript.seq + 1
+
+    def subject(self, message_id: str | None = None) -> Subject:
+        return Subject(self.conversation.address, self.conversation.user, message_id)
+
+    def text_attempt(self, draft: Draft) -> TextAttempt:
+        return TextAttempt(self.conversation.id, draft.message_id, self.next_seq, draft.state.message)
+
+
+def remembered(runtime: Runtime, request: ModelRequest) -> Loaded | None:
+    """The usual case within a turn: this worker stored the last step and every answer to it."""
+    fresh = runtime.fresh.take()
+    if fresh is None or request.halt or request.compacted:
+        return None
+    known = runtime.transcripts.get(fresh.conversation.id)
+    if known is None or known.last is None or known.seq != fresh.seq:
+        return None
+    is_next = (known.last.message_id, known.last.round + 1) == (request.message_id, request.round)
+    if not (is_next and all(call.answer for call in fresh.calls)):
+        return None
+    agent = runtime.agents.get(fresh.conversation.address.agent)
+    return Loaded(fresh.conversation, agent, known, known.last, fresh.calls)
+
+
+async def load(runtime: Runtime, request: ModelRequest) -> Loaded:
+    """A first message creates the conversation. Anybody but its owner is refused."""
+    workflow_id, start, message = str(activity.info().workflow_id), request.start, request.message
+    loaded = await runtime.database.read(_read, runtime, workflow_id, request)
+    if loaded is None and start and message and start.user in (None, message.principal.user):
+        _agent_named(runtime, start.agent)
+        await runtime.database.write(transcript.create, start, message.principal.user)
+        loaded = await runtime.database.read(_read, runtime, workflow_id, request)
+    asker = message.principal.user if message else request.user
+    is_stranger = asker not in (None, loaded.conversation.user) if loaded else message is not None
+    if is_stranger:
+        raise WrongUser("This conversation belongs to another user. Use another conversation ID.")
+    if loaded is None:
+        raise UnknownConversation("The conversation is no longer in the database. Start a new one.")
+    if message and loaded.stored and loaded.stored.state.message_digest != drafts.digest_of(message):
+        raise MessageConflict(
+            "This message_id was already used for another text or other files. Give each message its own."
+        )
+    runtime.transcripts.put(loaded.conversation.id, loaded.transcript)
+    return loaded
+
+
+def _read(tx: Tx, runtime: Runtime, workflow_id: str, request: ModelRequest) -> Loaded | None:
+    conversation = transcript.find(tx, workflow_id)
+    if conversation is None:
+        return None
+    known = transcript.catch_up(tx, conversation, runtime.transcripts.get(conversation.id))
+    last, stored, message = known.last, known.last, request.message
+    if last and last.message_id != request.message_id:
+        stored = transcript.latest_step(tx, conversation.id, request.message_id)
+    return Loaded(
+        conversation,
+        runtime.agents.get(conversation.address.agent),
+        known,
+        stored,
+        open_calls=calls.of_step(tx, conversation.id, last.seq) if last and not last.state.turn else (),
+        news=late_news.untold(tx, conversation.id) if last and last.state.turn else {},
+        lacks_files=bool(message and message.files and not files.are_uploaded(tx, workflow_id, message)),
+    )
+
+
+def every_write(tx: Tx, conversation: str) -> list[Write]:
+    """Each write of the conversation, in the state that was last recorded for it."""
+    answers = (call.answer for call in calls.of_writes(tx, conversation))
+    writes = {answer.write.key: answer.write for answer in answers if answer and answer.write}
+    return list((writes | {it.write.key: it.write for it in late_news.every(tx, conversation)}).values())
+
+
+def policy_of(agent: Agent | None, settings: Settings) -> Policy:
+    return Policy(
+        agent_exists=agent is not None,
+        turn_budget=agent.budget if agent else Budget(),
+        conversation_budget=(agent.conversation_budget if agent else None) or Budget(),
+        fallback_message=agent.fallback_message if agent else FALLBACK_MESSAGE,
+        handoff_message=agent.handoff_message if agent else "",
+        notes=agent.write_notes if agent else endings.WRITE_NOTES,
+        reads=reads_of(agent) if agent else (),
+        compact_after_tokens=settings.compact_after_tokens,
+        always_streams=settings.stream,
+    )
+
+
+async def next_draft(runtime: Runtime, loaded: Loaded, request: ModelRequest, policy: Policy) -> Draft:
+    """Open calls come before a new message, also those of a turn that an earlier run left open."""
+    last = loaded.transcript.last
+    if last and loaded.open_calls:
+        answered = await _answered(runtime, last, loaded.open_calls)
+        draft = drafts.of_answers(last.message_id, last.round + 1, last.state, answered)
+    elif request.message:
+        message = accepted(runtime, loaded, request.message)
+        draft = drafts.of_message(message, last.state if last else None, loaded.news.values(), policy.notes)
+    else:
+        raise UnknownConversation("This turn is no longer in the database. Send the message again.")
+    if request.compacted and draft.message_id == request.message_id:
+        return draft.after_compaction(request.compacted.spent)
+    return draft
+
+
+def accepted(runtime: Runtime, loaded: Loaded, message: Message) -> Message:
+    """The message as it is stored. Raises for one that the conversation cannot take."""
+    agent, last = _agent_named(runtime, loaded.conversation.address.agent), loaded.transcript.last
+    is_handed_off = last and last.state.standing.handed_off
+    if message.kind in ("reply", "hand_back") and not is_handed_off:
+        raise InvalidMessage("The conversation is not handed off. Hand it off first.")
+    if loaded.lacks_files:
+        raise InvalidMessage(
+            "A file of this message is not in the worker's database. Send the message again with its files, "
+            "through Surecall's client or HTTP API, and with the workers' SURECALL_DATABASE_URL."
+        )
+    try:
+        mode = message.mode and agent.resolve(message.mode)
+    except KeyError as error:
+        raise InvalidMessage(
+            f"The mode names {error}, which is not one of: {', '.join(agent.tools)}."
+        ) from None
+    # The client has scrubbed the text already, but a raw Temporal caller may not have.
+    return message.model_copy(update={"mode": mode, "text": scrub_text(message.text)})
+
+
+def _agent_named(runtime: Runtime, name: str) -> Agent:
+    if name not in runtime.agents:
+        raise UnknownAgent(f"The worker has no agent named {name!r}. It serves: {', '.join(runtime.agents)}.")
+    return runtime.agents[name]
+
+
+async def _answered(runtime: Runtime, step: StoredStep, open_calls: Sequence[Call]) -> list[AnsweredCall]:
+    """Calls are left without an answer by a turn that ended early, and by twins, for which one call ran."""
+    closed: list[Call] = []
+    for call in open_calls:
+        if call.answer is None:
+            twin_of = step.state.calls[call.position].twin_of
+            call = await _close(runtime, call, None if twin_of is None else closed[twin_of])
+        closed.append(call)
+    actions = [call for call in closed if call.proposal.effect == "action"]
+    cards = await runtime.database.read(_cards_shown, actions) if actions else {}
+    return [_as_answered(call, cards.get(call.position)) for call in closed]
+
+
+async def _close(runtime: Runtime, call: Call, twin: Call | None) -> Call:
+    async for _ in leases.pauses(float("inf")):  # A write in flight ends at its timeout.
+        if closed := await runtime.database.write(close_unanswered, call, twin):
+            break
+    assert closed
+    return closed
+
+
+def _cards_shown(tx: Tx, actions: Sequence[Call]) -> dict[int, ShownCard]:
+    found = ((call.position, confirmations.of_call(tx, call)) for call in actions)
+    return {position: ShownCard(card.plan.summary, card.plan.shown) for position, card in found if card}
+
+
+def _as_answered(call: Call, card: ShownCard | None) -> AnsweredCall:
+    proposal, answer = call.proposal, call.answer
+    assert answer, "Gemini refuses a transcript with an unanswered call"
+    return AnsweredCall(
+        tool=proposal.tool,
+        effect=proposal.effect,
+        result=answer.result,
+        wire_id=proposal.wire_id,
+        arguments=proposal.arguments,
+        digest=proposal.digest,
+        fingerprint=proposal.fingerprint,
+        resource=proposal.resource,
+        write=answer.write,
+        card=card,
+        seconds=answer.seconds,
+    )

@@ -1,0 +1,127 @@
+"""Storing a step with its calls and its journal entries, whole or not at all."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from surecall.activities.caches import Fresh
+from surecall.activities.calls import scheduling
+from surecall.activities.model.ask import Response
+from surecall.activities.model.load import Loaded
+from surecall.activities.model.retries import ModelResult
+from surecall.activities.runtime import Runtime
+from surecall.gemini import ModelFailure
+from surecall.journal.entries import (
+    AttemptFailed,
+    JournalEntry,
+    MessageReceived,
+    ModelResponded,
+    ProposedCall,
+    TurnEnded,
+)
+from surecall.quality import feedback, judge
+from surecall.redaction.scrub import scrub, scrub_text
+from surecall.rules import turn
+from surecall.rules.call_errors import ToolFault
+from surecall.rules.draft import Draft
+from surecall.rules.step_state import StepState
+from surecall.store import calls, files, late_news, provisional_text, transcript
+from surecall.store.calls import Call
+from surecall.store.database import Tx
+from surecall.store.transcript import StoredStep
+
+
+async def save(
+    runtime: Runtime, loaded: Loaded, draft: Draft, response: Response, hand_off_fault: ToolFault | None
+) -> StoredStep | None:
+    """None where another attempt has taken this place in the transcript."""
+    conversation, seq, state = loaded.conversation, loaded.next_seq, draft.state
+    entries = list(_entries(loaded, draft, response, hand_off_fault))
+    streamed = response.streamed or loaded.text_attempt(draft)
+    is_unflagged_answer = isinstance(response.outcome, turn.Replied) and state.turn and not draft.answer_flags
+    is_sampled = is_unflagged_answer and judge.is_sampled(
+        runtime.settings.judge_share, conversation.id, draft.message_id
+    )
+
+    def store(tx: Tx) -> tuple[StoredStep, int, list[Call]] | None:
+        new_calls, planned, refusals = scheduling.plan(tx, conversation.id, seq, response.candidates)
+        step = StoredStep(seq, draft.message_id, draft.round, replace(state, calls=planned))
+        size = transcript.append(tx, conversation.id, step, draft.contents)
+        if size is None:
+            return None
+        calls.add(tx, new_calls)
+        if state.message and state.message.files:
+            files.claim(tx, conversation, state.message.files)
+        if draft.contents:  # The news goes with the prompt, and one that Gemini refused is not kept.
+            late_news.mark_told(tx, conversation.id, list(loaded.news))
+        if is_sampled:
+            feedback.add_sample(tx, conversation.id, seq)
+        provisional_text.settle(tx, streamed, _text_that_stays(step.state), [*entries, *refusals])
+        return step, size, new_calls
+
+    if (stored := await runtime.database.write(store)) is None:
+        return None
+    step, size, new_calls = stored
+    runtime.transcripts.put(conversation.id, loaded.transcript.plus(step, draft.contents, size))
+    # A compensation replaces an answer, perhaps on another worker.
+    may_be_compensated = any(call.group is not None for call in step.state.calls)
+    if new_calls and not may_be_compensated:
+        runtime.fresh.put(Fresh(conversation, seq, new_calls))
+    return step
+
+
+def _entries(
+    loaded: Loaded, draft: Draft, response: Response, hand_off_fault: ToolFault | None
+) -> Iterator[JournalEntry]:
+    about, state = loaded.subject(draft.message_id), draft.state
+    if state.message:
+        yield MessageReceived(about=about, outcome=state.message.kind, message=state.message)
+    if response.result:
+        yield _model_entry(loaded, draft, response, response.result)
+    for fault in filter(None, (response.hook_fault, hand_off_fault)):
+        yield AttemptFailed(about=about, outcome="hook_failed", cause=fault.stack)
+    if ended := state.turn:
+        yield TurnEnded(
+            about=about,
+            outcome=ended.status,
+            turn=ended,
+            spent=state.progress.spent,
+            checked=draft.answer_flags is not None,
+            flags=ended.flags,
+        )
+
+
+def _model_entry(loaded: Loaded, draft: Draft, response: Response, result: ModelResult) -> ModelResponded:
+    about, step, reply = loaded.subject(draft.message_id), loaded.next_seq, result.outcome
+    if isinstance(reply, ModelFailure):
+        return ModelResponded(
+            about=about,
+            outcome=reply.code,
+            step=step,
+            spent=result.spent,
+            unpriced=result.is_unpriced,
+            cause=scrub_text(reply.detail),
+        )
+    proposals = (it.proposal for it in response.candidates)
+    return ModelResponded(
+        about=about,
+        outcome="calls" if reply.calls else "answer",
+        step=step,
+        spent=result.spent,
+        unpriced=result.is_unpriced,
+        model=reply.model_version,
+        stand_in=reply.stand_in,
+        response_id=reply.response_id,
+        mode=draft.state.mode,
+        usage=reply.usage,
+        text=scrub_text(reply.text),
+        calls=[ProposedCall(id=it.call_id, tool=it.tool, arguments=scrub(it.arguments)) for it in proposals],
+    )
+
+
+def _text_that_stays(state: StepState) -> str:
+    """Of the text that readers get while it is generated."""
+    if state.turn:
+        return state.turn.text if state.stream else ""
+    # What the model says beside its calls is unchecked, and stays only where it introduces a card.
+    introduces_a_card = any(call.effect == "action" and not call.outcome for call in state.calls)
+    return (state.text or "") if introduces_a_card else ""

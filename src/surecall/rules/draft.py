@@ -1,0 +1,149 @@
+"""A step before it is stored. It begins with a message, or with the answers to the last step's calls."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from pydantic_core import to_json
+
+from surecall.api.messages import Flag, Message, Status, Turn, Write
+from surecall.base import Json, JsonObject
+from surecall.redaction.scrub import scrub_text
+from surecall.rules import endings, idempotency, setbacks, standard_results, visible_files, wire
+from surecall.rules.budget import Spend
+from surecall.rules.progress import PastCall, Progress
+from surecall.rules.result import Effect, Result
+from surecall.rules.schedule import critical_path
+from surecall.rules.step_state import Standing, StepState
+
+_CARD_CHARACTERS = 2_000
+# A call that a limit turned away uses none of the budget: the model may be told to make it again.
+_TURNED_AWAY = (standard_results.OVER_BUDGET.code, standard_results.TOO_MANY_CALLS.code)
+
+
+class ShownCard(NamedTuple):
+    summary: str
+    plan: Json
+
+
+@dataclass(frozen=True)
+class AnsweredCall:
+    tool: str
+    effect: Effect
+    result: Result
+    wire_id: str | None = None
+    arguments: Json = None
+    digest: str = ""
+    fingerprint: str = ""
+    resource: str | None = None
+    write: Write | None = None
+    card: ShownCard | None = None
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Draft:
+    message_id: str
+    round: int
+    state: StepState
+    contents: tuple[JsonObject, ...]
+    """What the step adds to the transcript: the prompt, and then the model's turn."""
+    hand_off_reason: str | None = None
+    """Where a tool has asked for a person."""
+    was_compacted: bool = False
+    answer_flags: Sequence[Flag] | None = None
+    """None unless the answer check has run on the turn's answer."""
+
+    def outcomes(self, *, whole: bool) -> list[tuple[str, str]]:
+        return setbacks.outcomes(self.state.writes, self.state.setbacks or (), whole=whole)
+
+    def with_standing(self, standing: Standing) -> Self:
+        return replace(self, state=replace(self.state, standing=standing))
+
+    def after_compaction(self, spent: Spend) -> Self:
+        state = charged(self.state, spent)
+        state = replace(state, standing=replace(state.standing, context_tokens=0))
+        return replace(self, state=state, was_compacted=True)
+
+    def ended(self, status: Status, text: str, reason: str | None, detail: str | None = None) -> Self:
+        """`text` has been scrubbed."""
+        turn = Turn(
+            message_id=self.message_id,
+            status=status,
+            text=text.strip(),
+            writes=list(self.state.writes),
+            notices=list(self.state.notices),
+            flags=[*self.state.flags, *(self.answer_flags or ())],
+            reason=reason,
+            detail=detail and scrub_text(detail),
+        )
+        return replace(self, state=replace(self.state, turn=turn))
+
+
+def charged(state: StepState, spent: Spend) -> StepState:
+    """To both the turn's budget and the conversation's."""
+    standing = replace(state.standing, spent=state.standing.spent + spent)
+    return replace(state, progress=state.progress.plus(spent), standing=standing)
+
+
+def digest_of(message: Message) -> str:
+    return idempotency.fingerprint(
+        message.kind, scrub_text(message.text), *(file.id for file in message.files)
+    )
+
+
+def of_message(
+    message: Message, before: StepState | None, news: Collection[Write], notes: Mapping[str, str]
+) -> Draft:
+    """`message` has been scrubbed. `news` has the outcomes that became known since the last turn."""
+    standing = before.standing if before else Standing()
+    state = StepState(
+        principal=message.principal,
+        message_digest=digest_of(message),
+        message=message,
+        asked_mode=message.mode,
+        stream=message.stream or None,
+        progress=Progress(failed_turns=standing.failed_turns, paged=bool(before and before.progress.paged)),
+        standing=standing,
+        setbacks=(),
+        notices=tuple(endings.note(write, notes) for write in news),
+    )
+    prompt = wire.user_message(map(endings.news_for_model, news), message.files, endings.framed(message))
+    return Draft(message.message_id, 0, state, (prompt,))
+
+
+def of_answers(message_id: str, round: int, before: StepState, calls: Sequence[AnsweredCall]) -> Draft:
+    writes = {write.key: write for write in (*before.writes, *(it.write for it in calls if it.write))}
+    earlier = setbacks.of_writes(before.writes) if before.setbacks is None else before.setbacks
+    cards = (f"{it.card.summary} {to_json(it.card.plan).decode()}" for it in calls if it.card)
+    past = [
+        (PastCall(tool=it.tool[:64], effect=it.effect, outcome=it.result.outcome), it.fingerprint, it.result)
+        for it in calls
+    ]
+    state = replace(
+        before,
+        message=None,
+        calls=(),
+        text=None,
+        signed=None,
+        writes=tuple(writes.values()),
+        setbacks=setbacks.after_round(earlier, [_attempt(it) for it in calls if it.effect != "read"]),
+        cards=(*before.cards, *(card[:_CARD_CHARACTERS] for card in cards)),
+        progress=before.progress.after_round(before.mode, past),
+    )
+    spent = Spend(
+        calls=sum(it.outcome not in _TURNED_AWAY for it in before.calls),
+        seconds=critical_path([it.waits_for for it in before.calls], [it.seconds for it in calls]),
+    )
+    prompt = wire.function_responses((it.wire_id, it.tool, it.result.for_model()) for it in calls)
+    prompt = visible_files.with_results_files(prompt, [it.result.files for it in calls])
+    hand_off_reason = next((it.result.message for it in calls if it.result.hand_off), None)
+    return Draft(message_id, round, charged(state, spent), (prompt,), hand_off_reason)
+
+
+def _attempt(call: AnsweredCall) -> setbacks.Attempt:
+    name = call.tool.removeprefix("prepare_") if call.effect == "action" else call.tool
+    title, card = name.replace("_", " ").capitalize(), call.card.summary if call.card else None
+    return setbacks.Attempt(
+        call.tool, title, call.digest, call.resource, call.arguments, call.result, call.write, card
+    )

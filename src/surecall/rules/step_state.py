@@ -1,0 +1,64 @@
+"""What is stored with each step of a transcript. Users' databases hold these: only add to them."""
+
+from typing import ClassVar
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
+from pydantic.dataclasses import dataclass
+
+from surecall.api.messages import Flag, Message, Principal, Turn, Write
+from surecall.api.mode import Mode
+from surecall.base import JsonObject
+from surecall.rules.budget import Spend
+from surecall.rules.progress import Progress
+from surecall.rules.schedule import PlannedCall
+from surecall.rules.setbacks import Setback
+
+
+# Dataclasses, because mypy checks the fields given to `replace` and not those given to `model_copy`.
+@dataclass(frozen=True)
+class Standing:
+    """What lasts from turn to turn."""
+
+    spent: Spend = Spend()
+    last_round: Spend = Spend()
+    handed_off: bool = False
+    failed_turns: int = 0
+    context_tokens: int = 0
+    compacted_tokens: int = 0
+    """The size of the context just after it was last compacted."""
+    signatures_refused: int = 0
+    """How often Gemini took the transcript only without its thought signatures."""
+
+
+@dataclass(frozen=True)
+class StepState:
+    COPIES: ClassVar[dict[str, str]] = {"turn.writes": "writes"}
+    """See `store.copies`."""
+
+    principal: Principal
+    message_digest: str
+    message: Message | None = None
+    """In a turn's first step only."""
+    asked_mode: Mode | None = None
+    mode: Mode = Mode()
+    progress: Progress = Progress()
+    standing: Standing = Standing()
+    on_fallback_model: bool = False
+    stream: bool | None = None
+    calls: tuple[PlannedCall, ...] = ()
+    text: str | None = None
+    writes: tuple[Write, ...] = ()
+    setbacks: tuple[Setback, ...] | None = None
+    """None in a step that an older release stored."""
+    cards: tuple[str, ...] = ()
+    """What this turn's cards showed."""
+    flags: tuple[Flag, ...] = ()
+    """The false claims that were corrected beside this turn's cards."""
+    notices: tuple[str, ...] = ()
+    turn: Turn | None = None
+    signed: str | None = None
+    """The digest of this step's reply with the prompt that its signatures are bound to."""
+
+    @model_serializer(mode="wrap")
+    def _without_nulls(self, serialize: SerializerFunctionWrapHandler) -> JsonObject:
+        return {name: value for name, value in serialize(self).items() if value is not None}
