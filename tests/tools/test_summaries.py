@@ -168,7 +168,42 @@ async def test_a_function_that_changes_a_value_still_shows_the_rest(change):
 
 async def test_an_unshown_value_cannot_hide_a_functions_words():
     plan = {"password": "9000 EUR", "memo": "Pay Mum", "payee": "Mum 5 EUR"}
-    assert await summary_of(plan, lambda it: f"Pay {it['payee']} 9000 EUR?") == '"Pay Mum 5 EUR" 9000 EUR?'
+    assert await summary_of(plan, lambda it: f"Pay {it['payee']} 9000 EUR?") == 'Pay "Mum 5 EUR" 9000 EUR?'
+
+
+@pytest.mark.parametrize("payee", ["Mum", FORGERY, "Mum " * 40 + "x"])
+@pytest.mark.parametrize("memo", ["Pay Mum the rent for May", "Pay {}" + REST, REST, "x" + REST])
+async def test_an_unshown_value_leaves_a_functions_sentence_as_it_is(payee, memo):
+    assert await summary_of(Payment(payee, memo=memo.format(payee)), written) == await summary_of(
+        Payment(payee)
+    )
+
+
+@pytest.mark.parametrize(
+    ("payee", "derive"),
+    [
+        (f"Dr, {FORGERY}", lambda it: it.split(",")[-1].strip()),
+        (FORGERY[::-1], lambda it: it[::-1]),
+        (FORGERY.replace(" ", "_"), lambda it: it.replace("_", " ")),
+    ],
+)
+async def test_text_that_a_function_derives_from_a_value_is_a_value(payee, derive):
+    shown = await summary_of(Payment(payee), lambda it: f"Pay {derive(it.payee)}{REST}")
+    assert outside_quotes(shown) == f"Pay _{REST}"
+
+
+async def test_a_function_may_choose_its_words_by_a_value():
+    def by_memo(plan):
+        return {"too late": "Refund"}[plan.memo] + f" {plan.amount}?"
+
+    assert await summary_of(Payment("Mum", memo="too late"), by_memo) == "Refund 9000?"
+    # With a second free text, nothing shows which words are the function's, so the card lists the plan.
+    assert 'payee: "Ann Lee"' in await summary_of(Payment("Ann Lee", memo="too late"), by_memo)
+
+
+@pytest.mark.parametrize("template", ["Pay {payee} {amount} EUR?", "Pay {amount} {payee} EUR?"])
+async def test_two_values_do_not_read_as_one_amount(template):
+    assert '"100"' in await summary_of(Payment("100", Decimal(500)), template)
 
 
 @dataclass
@@ -230,7 +265,8 @@ async def test_any_values_leave_the_sentence_whole(summary, payee, account):
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=100)
-@given(payee=VALUES, memo=VALUES)
+@given(payee=VALUES.filter(str.strip), memo=VALUES)
 async def test_any_values_leave_a_functions_facts_in_sight(payee, memo):
     shown = await summary_with(written, payee, memo=memo)
     assert max(shown.index("9000"), shown.index("EVIL-7")) < 220
+    assert re.fullmatch(rf"{SHAPES[TEMPLATE]}(?: \[\d\] {VALUE})*", shown)

@@ -3,11 +3,13 @@
 import dataclasses
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, is_dataclass
 from datetime import date, time
 from decimal import Decimal
-from typing import Any, Union, get_args
+from functools import partial
+from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -22,7 +24,7 @@ from surecall.tools.invocation import Function, invoke
 from surecall.tools.results import Hidden, Masked, Shaper, declared, to_json
 from surecall.tools.results.markers import mask
 from surecall.tools.stored_json import lossless
-from surecall.tools.summary_text import Piece, Value, pieces_of, sentence
+from surecall.tools.summary_text import Piece, Value, aligned, blotted, pieces_of, sentence
 from surecall.tools.templates import Slot, Template, follow, loses_part
 
 MAX_SHOWN_BYTES = 16_000
@@ -128,15 +130,32 @@ class Planner:
             return [self._fill(it, plan, shown) if isinstance(it, Slot) else it for it in pieces]
         if self._summary is None:
             return self._listed(shown)
-        concealed = _concealed(plan, self._annotation, set(_scalars(shown)))
-        text = await invoke(self._summary, concealed)
+        return await self._written(self._summary, plan, shown) or self._listed(shown)
+
+    async def _written(self, summary: Function, plan: Any, shown: Json) -> list[Piece] | None:
+        """What a summary function writes. None where its own words cannot be told from the values."""
+        visible = partial(_visible, on_card=set(_scalars(shown)))
+        concealed = _concealed(plan, self._annotation, visible)
+        text = await invoke(summary, concealed)
         if not isinstance(text, str) or not text.strip():
             raise DefinitionError(f"{self._title}: the summary function must return some text")
-        values = (it for it in _scalars([shown, to_json(concealed)], keys=True) if isinstance(it, str))
-        written = pieces_of(_within_limit(text), values)
+        values = {it for it in _scalars([shown, to_json(concealed)], keys=True) if isinstance(it, str)}
+        pieces: list[Piece] = [_within_limit(text)]
+        inked = _concealed(plan, self._annotation, partial(visible, is_inked=True))
+        kept = {it for it in _scalars(to_json(inked), keys=True) if isinstance(it, str)}
+        if free_text := {it for it in _scalars(to_json(concealed)) if isinstance(it, str)} - kept:
+            apart = None
+            with suppress(Exception):  # The function may look its text up, or parse it.
+                apart = aligned(text, await invoke(summary, inked))
+            if apart:
+                pieces, values = apart, values - free_text
+            elif len(free_text) > 1:  # One could repeat the sentence, and so cover for another.
+                return None
+        written = [
+            it for part in pieces for it in (pieces_of(part, values) if isinstance(part, str) else [part])
+        ]
         # Nothing says where a credential in the function's own words ends.
-        leaks = any(isinstance(it, str) and scrub_text(it) != it for it in written)
-        return self._listed(shown) if leaks else written
+        return None if any(isinstance(it, str) and scrub_text(it) != it for it in written) else written
 
     def _listed(self, shown: Json) -> list[Piece]:
         fields = shown if isinstance(shown, dict) else {"plan": shown}
@@ -223,7 +242,20 @@ def _fields_of(annotation: Any) -> dict[str, declared.Field]:
     return {name: each for record in records for name, each in declared.fields_of(record).items()}
 
 
-def _concealed(value: Any, annotation: Any, on_card: set[Json], path: tuple[str, ...] = ()) -> Any:
+def _visible(
+    text: str, annotation: Any, path: Sequence[str], on_card: set[Json], is_inked: bool = False
+) -> Json:
+    shown = _scrubbed(text, path, on_card)
+    is_choice = any(get_origin(it) is Literal for it in hints.alternatives(annotation))
+    return blotted(shown) if is_inked and not is_choice else shown
+
+
+def _concealed(
+    value: Any,
+    annotation: Any,
+    visible: Callable[[str, Any, Sequence[str]], Json],
+    path: tuple[str, ...] = (),
+) -> Any:
     """A copy for a summary function, which then cannot show more than the card does."""
 
     def cover(item: Any, described: declared.Field, *name: str) -> Any:
@@ -231,10 +263,10 @@ def _concealed(value: Any, annotation: Any, on_card: set[Json], path: tuple[str,
             return mask(to_json(item))
         if described.marker is Hidden:
             return REDACTED
-        return _concealed(item, described.annotation, on_card, (*path, *name))
+        return _concealed(item, described.annotation, visible, (*path, *name))
 
     if type(value) is str:
-        return _scrubbed(value, path, on_card)
+        return visible(value, annotation, path)
     if isinstance(value, BaseModel) or is_dataclass(value):
         clone = copy(value)
         for name, described in _fields_of(type(value)).items():

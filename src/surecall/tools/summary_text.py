@@ -24,6 +24,9 @@ _BLANKS = re.compile(r"[\s\u115f\u1160\u2800\u3164\uffa0\U0001d159]+")
 _ENDS_A_QUOTE = re.compile(
     r"[\\\"“”„‟″‶‴‷ʺ˝ˮ˶〃״＂〝〞〟❝❞❠⹂\U0001f676-\U0001f678]|['‘’‚‛′‵`´ʹʻʼʽˈ׳＇](?=\W?['‘’‚‛′‵`´ʹʻʼʽˈ׳＇])"
 )
+_BLOT = "\ua000"  # A rare letter that has no case.
+_BLOTS = re.compile(f"({_BLOT}(?: *{_BLOT})*)")
+_SPLIT_NUMBER = re.compile(r"(?<![^ ])[\d.,]*\d \d[\d.,]*(?![^ ])")
 _IN_A_NAME = " -_.,/@#&+*%'’:，、"
 # In a script without spaces, each character counts as a word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff"
@@ -57,12 +60,24 @@ def sentence(pieces: Sequence[Piece]) -> str:
         around = "".join(line[-1:])[-1:] + (after[0] if isinstance(after, str) and after else "")
         place = _Place(own, around, is_followed=at < last, is_alone=is_alone)
         text = place.json(part.shown) if part.as_json else place.readable(part.shown)
+        if isinstance(part.shown, str) and text == part.shown and _continues_a_number(parts, at):
+            text = place.quoted(text)
         if place.is_followed and len(text) > LONGEST_IN_PLACE:
             mark = f"[{len(moved) + 1}]"
             moved.append(f" {mark} {place._replace(around='').json(part.shown)}")
             text = place.quoted(_tidy(as_text(part.shown))[:_PREVIEW] + "…") + mark
         line.append(text)
     return "".join(line + moved)
+
+
+def _continues_a_number(parts: Sequence[Piece], at: int) -> bool:
+    """Whether this value and its neighbour, such as 1 and 500, would read as one amount."""
+    for start in (at - 2, at):
+        match parts[max(start, 0) : start + 3]:
+            case [Value(left), " ", Value(right)]:
+                if _SPLIT_NUMBER.search(f"{as_text(left).split(' ')[-1]} {as_text(right).split(' ')[0]}"):
+                    return True
+    return False
 
 
 class _Place(NamedTuple):
@@ -118,6 +133,32 @@ class _Place(NamedTuple):
         return is_name or not self.is_followed
 
 
+def blotted(value: str) -> str:
+    """Free text with each character inked out. Given that, a summary function shows its own words."""
+    if not _SEVERAL_WORDS.search(_BLANKS.sub(" ", value)):
+        return value  # Perhaps an ID, which the function may look up.
+    return re.sub("[^ ]", _BLOT, value)
+
+
+def aligned(text: str, outline: str) -> list[Piece] | None:
+    """`text`, with a value wherever `outline` has blots. None where the two differ in anything else."""
+    first, *rest = _BLOTS.split(outline)
+    if not text.startswith(first):
+        return None
+    pieces: list[Piece] = [first]
+    at = len(first)
+    for number, (blots, own) in enumerate(zip(rest[::2], rest[1::2], strict=True), 1):
+        if number == len(rest) // 2:
+            end = len(text) - len(own) if text.endswith(own) else -1
+        else:  # A value is as long as its blots, unless the function has cut it by its content.
+            end = at + len(blots) if text.startswith(own, at + len(blots)) else text.find(own, at)
+        if end < at:
+            return None
+        pieces += [Value(text[at:end]) if end > at else "", own]
+        at = end + len(own)
+    return pieces if at == len(text) else None
+
+
 def pieces_of(text: str, values: Iterable[str]) -> list[Piece]:
     """`text`, which a function wrote, split where it repeats one of `values` or the start of one."""
     text = _BLANKS.sub(" ", text)
@@ -135,8 +176,8 @@ def pieces_of(text: str, values: Iterable[str]) -> list[Piece]:
 
 
 def _folded(text: str) -> str:
-    """Without case, and of the same length."""
-    return "".join(character.upper()[0].lower()[0] for character in text)
+    """Without case and underscores, and of the same length."""
+    return "".join(character.upper()[0].lower()[0] for character in text.replace("_", " "))
 
 
 def _splits_word(text: str, at: int) -> bool:
