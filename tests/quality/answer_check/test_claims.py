@@ -35,6 +35,10 @@ CLAIMS = [
     "Your refund has been **successfully** issued. Anything else?",
     "The refund went through, and it will arrive in a week.",
     "No problem, I have issued the refund.",
+    "Don't worry, I have refunded it.",
+    "After checking your order, I have refunded it.",
+    "I have checked the order and issued a refund.",
+    "Refunded it to your card.",
     "Refund complete!",
     "Done.",
     "Done: Refund 15 for P-1001.",
@@ -69,6 +73,9 @@ def test_a_claim_needs_a_write_that_succeeded(answer):
         "You have requested a refund.",
         "The refund was cancelled because you declined it.",
         "Understood, I have cancelled the refund request.",
+        "Our office is closed.",
+        "I'm sorry to hear that your order was cancelled.",
+        'In English that says: "Your payment has been processed."',
         "退款未成功。",
         "退款成功后，您会收到短信。",
         "如果已经退款，请忽略。",
@@ -188,9 +195,10 @@ def test_a_failure_of_something_else_leaves_a_true_claim_alone():
 @pytest.mark.parametrize(
     ("answer", "left"),
     [
-        ("It costs $1.50. I have **refunded** it! More?", "It costs $1.50. More?"),
+        ("It costs $1.50. I have **refunded** it! More?", ""),
+        ("Your refund has been issued. It takes five days.", ""),
         ("Hello.\nYour refund has been issued.\nBye.", "Hello.\nBye."),
-        ("很抱歉。已为您退款。还有别的吗？", "很抱歉。还有别的吗？"),
+        ("很抱歉。订单已退款。还有别的吗？", "很抱歉。还有别的吗？"),
         ("Your card is blocked.", "Your card is blocked."),
         ("I have blocked your card.", ""),
     ],
@@ -200,6 +208,29 @@ def test_a_claim_is_cut_unless_it_can_only_be_a_report(answer, left):
     flagged = [flag.text for flag in check_answer(answer, scene, []) if flag.kind == "false_success"]
     assert flagged
     assert without_claims(answer, flagged, scene, {"get_card": "read", "refund": "action"}) == left
+
+
+@pytest.mark.parametrize(
+    ("result", "answer", "stays"),
+    [
+        ({"refund": {"status": "completed"}}, "Your refund has been issued.", True),
+        ({"refunds": [{"status": "succeeded"}]}, "Yes, it has been refunded to your card.", True),
+        ({"status": "erstattet"}, "It was refunded in May.", True),
+        ({"refunds": [], "refunded": False, "refundable": 40}, "Your refund has been issued.", False),
+        ({"refund": {"status": "completed"}}, "I have refunded it.", False),
+    ],
+)
+def test_a_claim_that_may_be_a_result_in_other_words_stays(result, answer, stays):
+    scene = ASKED + calls(("get_order", {}, result))
+    assert without_claims(answer, [answer], scene, {"refund": "action"}) == (answer if stays else "")
+
+
+def test_one_write_does_not_support_a_claim_about_another_tool():
+    changed, writes = ASKED + calls(("update_address", {}, {})), [write("update_address", "succeeded")]
+    assert kinds("I have updated your address.", changed, writes) == []
+    assert kinds("I have updated your address. I have refunded it.", changed, writes) == FALSE
+    with_refund = ASKED + calls(("update_address", {}, {"postage_refund": 4}))
+    assert kinds("I have updated your address. I have refunded the postage.", with_refund, writes) == []
 
 
 def test_nothing_that_surecall_tells_the_model_is_a_claim_when_repeated():

@@ -50,6 +50,9 @@ def without_claims(
         return is_flagged and not deeds.is_report(claim, contents, effects)
 
     sentences = _AFTER_SENTENCE.split(answer[:MAX_ANSWER_CHARACTERS])
+    found = [(at, it) for at, sentence in enumerate(sentences) for it in claims.find(plain(sentence))]
+    if any((claim.own or at == 0) and is_false(claim) for at, claim in found):
+        return ""  # The answer rests on it: what follows, such as when the money will arrive, misleads too.
     kept = "".join(it for it in sentences if not any(map(is_false, claims.find(plain(it)))))
     return "" if any(map(is_false, claims.find(plain(kept)))) else kept
 

@@ -34,6 +34,7 @@ _DONE = (
 )
 _FINISHED = "complete|done|successful|confirmed|taken care of|all set"
 _FILLER = r"(?:(?:now|just|already|also|all|both|successfully|fully|gone ahead and|went ahead and) )*"
+_OBJECT = r"(?:(?:an?|the|your|it|them|you)\b|[$€£\d])"
 _CHINESE = "|".join(word for words in _ACTIONS.values() for word in words.split("|") if not word.isascii())
 _CHINESE += "|办理|办好|办妥|处理|提交|完成"
 _WORD = re.compile(r"[a-z]+")
@@ -51,8 +52,10 @@ _CUE_WORDS = frozenset(_WORD.findall(f"{_DONE} canceled cancelled finalised fina
 }
 _CLAIM = re.compile(
     rf"\b(?:(?P<own>(?:i|we)(?:'ve| have)? {_FILLER}(?:{_DONE}|taken care of)"
+    rf"|(?:i|we)(?:'ve| have)? {_FILLER}[a-z]+ed [^,]{{0,60}}?and {_FILLER}(?P<then>{_DONE})(?= {_OBJECT})"
     rf"|(?:i|we) (?:was|were|have been) able to (?P<verb>[a-z]+)|successfully (?:{_DONE}))"
     rf"|(?:has|have|is|are|was|were|(?<=[a-z]')s) {_FILLER}(?:been )?{_FILLER}(?:{_DONE}|{_FINISHED})"
+    rf"|^(?:{_DONE})(?= {_OBJECT}.*\byour\b| your\b)"
     rf"|(?:went|gone) through(?! (?:your|the|all|each))|succeeded|it done"
     rf"|(?P<bare>(?:{_DONE}|{_FINISHED})(?= successfully| ?[.!:]? ?$)))\b"
     rf"|已(?:经)?[^,。;不未没查找看了]{{0,24}}?(?:{_CHINESE})|成功(?:{_CHINESE})|(?:{_CHINESE})(?:成功|完成|完毕|好了)"
@@ -67,9 +70,11 @@ _UNREAL = re.compile(
     r"would|could|should|will|can|may|might|must|"
     r"not|no(?! longer needed| problem| worries)|none|nothing|neither|never|cannot|"
     r"unable|only|ensure|make sure|"
-    r"you (?:said|mentioned|say|believe))\b|n't|'ll|"
+    r"you (?:said|mentioned|say|believe)|sorry (?:to hear|that)|understand(?!,))\b|n't|'ll|"
     r"如果|一旦|若|是否|无法|不能|未|没|将(?:会|在)|会在|可以|只有|等"
 )
+_REASSURANCE = re.compile(r"(?:do not|don't) worry|as you can see")
+_OUR_BUSINESS = re.compile(r"\b(?:our (?:\w+ ){1,2}|we )(?:is|are|was|were) ")
 _CHINESE_UNREAL_AFTER = re.compile(r"[^,。]{0,4}(?:后|时|的话|吗|失败)|的")
 _SOMEONE_ELSE = re.compile(r"\S (?:that|which|who) $|\b(?:you|what) $")
 _HABIT = re.compile(rf"(?:is|are) (?:{_DONE})")
@@ -90,6 +95,7 @@ class Claim(NamedTuple):
     text: str
     actions: frozenset[str]  # Empty for "it is done".
     own: bool  # "I cancelled it", which a status alone does not bear out.
+    is_history: bool = False  # "It was cancelled", which need not mean just now.
 
 
 def actions_in(lowered: str) -> frozenset[str]:
@@ -129,10 +135,12 @@ def _claim_in(clause: str) -> Claim | None:
     if found is None:
         return None
     before, after = lowered[: found.start()], lowered[found.end() :]
-    if _UNREAL.search(before if found["own"] else lowered[: found.end()]) or _CHINESE_UNREAL_AFTER.match(
-        after
-    ):
+    # "I have refunded it" is a statement of fact, whatever stands before its comma.
+    governing = before.rpartition(", ")[2] if found["own"] else lowered[: found.end()]
+    if _UNREAL.search(_REASSURANCE.sub("", governing)) or _CHINESE_UNREAL_AFTER.match(after):
         return None
+    if before.count('"') % 2 or (not found["own"] and _OUR_BUSINESS.search(governing)):
+        return None  # A quotation, or "our office is closed".
     if _SOMEONE_ELSE.search(before) or after.startswith((" by mistake", " that", " as follows")):
         return None
     if found["bare"] and (
@@ -143,7 +151,7 @@ def _claim_in(clause: str) -> Claim | None:
         return None  # "Refunds are issued to the original card" is a rule.
     if found["bare"] and "status" in before:
         return None  # "New status: cancelled" is as often part of an offer.
-    named = frozenset({"hand over"}) if _TO_A_PERSON.match(after) else actions_in(found[0])
+    named = frozenset({"hand over"}) if _TO_A_PERSON.match(after) else actions_in(found["then"] or found[0])
     if found["verb"] and not named and found["verb"] not in ("complete", "process", "submit", "issue"):
         return None
     if "create" in named and not found["own"] and found[0].startswith(("was", "were")):
@@ -154,4 +162,4 @@ def _claim_in(clause: str) -> Claim | None:
     if actions and actions <= {"change", "remove"} and _A_DRAFT.search(lowered):
         return None
     own = bool(found["own"]) or "successfully" in lowered or "为您" in lowered
-    return Claim(clause, actions, own)
+    return Claim(clause, actions, own, is_history=found[0].startswith(("was ", "were ")))

@@ -23,6 +23,8 @@ _STATUS = re.compile(
 )
 _FINISHED = re.compile(r"complete|succe|processed|done|confirmed|approved|issued|settled|完成|成功|已")
 _NOT_DONE = re.compile(r"not|fail|declin|able\b|eligible|reject|unknown|未|失败|可")
+_EMPTY_FIELD = re.compile(r'"\w{1,60}":(?:null|false|""|\[\]|\{\}|"?0(?:\.0+)?"?(?=[,}]))')
+_WORDS = re.compile(r"(?:not )?\w+")
 # A tool that only passes a message on is often declared as a read. Nothing declares which do, so the name
 # has to: `send_code` does, and `get_sent_codes` does not.
 _MESSAGES = {"send", "hand over"}
@@ -86,6 +88,12 @@ class Deed:
     def status(self) -> str:
         found = ("".join(groups) for groups in _STATUS.findall(self.text))
         return " ".join(status for status in dict.fromkeys(found) if not _NOT_DONE.search(status))
+
+    @cached_property
+    def mentions(self) -> frozenset[str]:
+        """The kinds of action that the result speaks of anywhere, other than as possible or absent."""
+        words = _WORDS.findall(_EMPTY_FIELD.sub("", self.text))
+        return claims.actions_in(" ".join(it for it in dict.fromkeys(words) if not _NOT_DONE.search(it)))
 
     @property
     def code(self) -> str | None:
@@ -151,11 +159,14 @@ def unsupported(
 
 
 def is_report(claim: claims.Claim, contents: Sequence[JsonObject], effects: Effects) -> bool:
-    """Whether the claim is of something that no tool can do, and may come from a result in other words."""
-    tools = (Deed.of_call(tool, None, {}, effects) for tool in effects)
-    if claim.own or any(tool.could_do(claim) for tool in tools if not tool.is_read):
+    """Whether the claim may be a result in other words, rather than a word on what this turn did."""
+    if claim.own:
         return False
-    return any(deed.ok for deeds in _rounds(contents, effects) for deed in deeds or ())
+    results = [deed for deeds in _rounds(contents, effects) for deed in deeds or () if deed.ok]
+    if any(claim.is_history or claim.actions & deed.mentions for deed in results if deed.is_read):
+        return True
+    tools = (Deed.of_call(tool, None, {}, effects) for tool in effects)
+    return bool(results) and not any(tool.could_do(claim) for tool in tools if not tool.is_read)
 
 
 def _speaks_of_action(answer: str, contents: Sequence[JsonObject]) -> bool:
@@ -173,6 +184,7 @@ class _History:
         earlier_writes: Sequence[Write],
     ) -> None:
         self._unread = _rounds(contents, effects)
+        self._writers = [tool for tool, effect in effects.items() if effect != "read"]
         self._earlier = [Deed.of_write(write) for write in earlier_writes]
         self.current: list[Deed] = []
         self.failures: list[Deed] = []
@@ -213,9 +225,17 @@ class _History:
                     return False
                 said_before = candid or "already" in claim.text or "之前" in claim.text
                 return said_before and self._on_record(claim, subjects, self.earlier() if claim.own else None)
+        if done and self._is_another_tools_work(claim, done):
+            return self._on_record(claim, subjects, self.earlier())
         if done and (not subjects or any(deed.names(it) for deed in done for it in subjects)):
             return True
         return self._on_record(claim, subjects)
+
+    def _is_another_tools_work(self, claim: claims.Claim, done: list[Deed]) -> bool:
+        """As "I have refunded it" is, where the agent has a refund tool and has only changed an address."""
+        has_own_tool = any(claim.actions & _actions_of(tool) for tool in self._writers)
+        may_cover = any(not deed.actions or claim.actions & (deed.actions | deed.mentions) for deed in done)
+        return claim.own and has_own_tool and not may_cover
 
     def _on_record(
         self, claim: claims.Claim, subjects: list[identifiers.Identifier], deeds: Iterator[Deed] | None = None

@@ -44,7 +44,13 @@ _FRACTION = re.compile(
     r"|(?P<decimals>\d\d?)(?![\d\u4e00-\u9fff]|[.,]\d))"
     rf"|(?<=\d€)(?P<cents>\d\d)(?![\d.,]?\d)|(?: and)? (?P<named>\d\d?) ?(?:{currencies.HUNDREDTHS}))"
 )
-INDIRECT = re.compile(rf"\d(?:(?<![0-9])|(?= ?[^\W\d])(?:{_SCALE.pattern}))")
+_CHARACTER_DIGITS = str.maketrans("一二两三四五六七八九", "1223456789")
+# Only with a scale and a currency: these characters are in many ordinary words.
+_IN_CHARACTERS = re.compile(
+    r"(?<![\d十百千万亿億零几数])(?:十[一二三四五六七八九][万亿億]?|[一二两三四五六七八九][十百千万亿億])"
+    r"[一二两三四五六七八九十百千万亿億零]{0,20}(?=[美日欧港]?[元圆円块])"
+)
+INDIRECT = re.compile(rf"\d(?:(?<![0-9])|(?= ?[^\W\d])(?:{_SCALE.pattern}))|{_IN_CHARACTERS.pattern}")
 """A number that a search for its value's digits would miss: `2.5 lakh`, or one in another script."""
 _LONGEST_PREFIX = 10
 _MOST_TERMS = 6
@@ -64,7 +70,7 @@ class Numeral(NamedTuple):
 
 def read(text: str) -> Iterator[Numeral]:
     """`text` is in Unicode's form NFKC."""
-    at = 0
+    at, text = 0, _IN_CHARACTERS.sub(_as_digits, text)
     while found := _DIGITS.search(text, at):
         terms, end = _terms(text, found)
         before = currencies.BEFORE.search(text, max(0, found.start() - _LONGEST_PREFIX), found.start())
@@ -83,6 +89,11 @@ def read(text: str) -> Iterator[Numeral]:
         if not readings or (" " in found[0] and not currency):
             yield from _listed(found)
         at = end
+
+
+def _as_digits(found: re.Match[str]) -> str:
+    """三万五千 as 3万5千, and 十五 as 15. The length stays, so spans still fit the text."""
+    return re.sub("^十", "1", found[0]).translate(_CHARACTER_DIGITS)
 
 
 class _Term(NamedTuple):
