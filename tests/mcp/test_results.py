@@ -77,6 +77,12 @@ def test_an_error_that_has_only_structured_content_keeps_its_reason():
     assert error_text(result) == '{"code": "CLOSED"}'
 
 
+def test_an_error_keeps_both_its_text_and_its_structured_content():
+    said = [{"type": "text", "text": it} for it in ("Failed", '{"code":"CLOSED"}')]
+    result = CallToolResult(content=said, structured_content={"code": "CLOSED"}, is_error=True)
+    assert error_text(result) == 'Failed\n{"code": "CLOSED"}'
+
+
 def test_a_damaged_file_does_not_fail_the_call():
     (file,) = value(PICTURE | {"data": "é"})["files"]
     assert file.problem

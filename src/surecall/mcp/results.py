@@ -25,9 +25,10 @@ from surecall.tools.results import MAX_RAW_BYTES
 
 
 def error_text(result: CallToolResult) -> str:
-    text = "\n".join(block.text for block in result.content if isinstance(block, TextContent))
-    if not text.strip() and result.structured_content:
-        text = json.dumps(result.structured_content, ensure_ascii=False)
+    texts = [block.text for block in result.content if isinstance(block, TextContent)]
+    if structured := result.structured_content:
+        texts = [*_beyond(structured, texts), json.dumps(structured, ensure_ascii=False)]
+    text = "\n".join(texts)
     # Longer than the model will see, so that a credential at the edge is still whole when it is scrubbed.
     return text[: 2 * MAX_ERROR_CHARACTERS].strip() or "The tool gave no reason."
 

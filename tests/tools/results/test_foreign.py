@@ -272,3 +272,13 @@ def test_mongo_values():
     }
     assert shown(document, view=View) == {"id": id, "amount": "19.90"}
     assert shown(document["_id"], bson.ObjectId) == id
+
+
+def test_postgresqls_ranges_and_time_zones_are_text():
+    from zoneinfo import ZoneInfo
+
+    from psycopg.types.multirange import Multirange
+    from psycopg.types.range import Range
+
+    row = {"during": Range(1, 5), "free": Multirange([Range(7, 9)]), "zone": ZoneInfo("UTC")}
+    assert shown([row]) == [{"during": "[1, 5)", "free": ["[7, 9)"], "zone": "UTC"}]
