@@ -26,6 +26,7 @@ _ENDS_A_QUOTE = re.compile(
 )
 _BLOT = "\ua000"  # A rare letter that has no case.
 _BLOTS = re.compile(f"({_BLOT}(?: *{_BLOT})*)")
+_MAY_BE_AN_ID = re.compile(r"[#+]?\w(?:[\w@.:/+-]*\w)?", re.ASCII)
 _SPLIT_NUMBER = re.compile(r"(?<![^ ])[\d.,]*\d \d[\d.,]*(?![^ ])")
 _IN_A_NAME = " -_.,/@#&+*%'’:，、"
 # In a script without spaces, each character counts as a word.
@@ -135,8 +136,8 @@ class _Place(NamedTuple):
 
 def blotted(value: str) -> str:
     """Free text with each character inked out. Given that, a summary function shows its own words."""
-    if not _SEVERAL_WORDS.search(_BLANKS.sub(" ", value)):
-        return value  # Perhaps an ID, which the function may look up.
+    if _MAY_BE_AN_ID.fullmatch(value):
+        return value  # The function may look it up.
     return re.sub("[^ ]", _BLOT, value)
 
 
