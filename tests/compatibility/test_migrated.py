@@ -2,12 +2,14 @@
 
 import json
 from collections import defaultdict
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
 
 from surecall.client.records import Records
-from surecall.store import tables
+from surecall.store import journal, tables
+from surecall.store.database import Database
 from surecall.testing import call
 from surecall.testing.harness import USER, harness
 from tests.compatibility.dumps import RECORDINGS, text_of
@@ -45,6 +47,14 @@ async def test_transcripts_events_export_and_report_are_the_same(name, settings)
             events = conversation["events"]
             for after in range(0, len(events), 1 + len(events) // 50):
                 assert without_additions(await events_of(records, workflow_id, after)) == events[after:]
+
+
+@pytest.mark.parametrize("name", READINGS)
+def test_every_old_row_reads_as_an_entry_and_loses_no_field(name, settings):
+    details = {it["id"]: it["detail"] for it in READINGS[name]["export"]}
+    with closing(Database.from_settings(settings)) as database, database.connect() as tx:
+        entries = {row.id: journal.entry_of(tx, row) for row in tx.execute(tables.journal.select()).all()}
+    assert [id for id, detail in details.items() if not detail.keys() <= entries[id].detail().keys()] == []
 
 
 @pytest.mark.parametrize("name", EVENTFUL)

@@ -1,12 +1,14 @@
 import asyncio
 import secrets
 import threading
+from typing import get_args
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from surecall.api.messages import Address, Message, Turn
-from surecall.journal.entries import CallAnswered, MessageReceived, Subject, TurnEnded
+from surecall.journal.audit import EventName
+from surecall.journal.entries import KINDS, CallAnswered, MessageReceived, Subject, TurnEnded
 from surecall.rules.budget import Spend
 from surecall.store import calls, erasure, event_stream, journal, provisional_text, transcript
 from surecall.store.provisional_text import TextAttempt
@@ -53,8 +55,28 @@ async def test_a_reader_misses_nothing_while_many_write(database_url):
             batch = await database.read(event_stream.since, conversation.id, seen[-1].id if seen else 0)
             assert batch or not is_over, writing.result()
             seen += batch
+        entries = await database.read(journal.since, conversation.address.workflow_id, "u1", 0)
+    assert [entry.about.call_id for entry in entries] == [event.call_id for event in seen]
     assert [event.id for event in seen] == list(range(1, 121))
     assert {int(event.call_id) for event in seen} == set(range(-60, 61)) - {0}
+
+
+def test_a_reader_gets_nothing_of_a_conversation_that_takes_an_erased_ones_address(database_url):
+    with migrated(database_url) as database, database.connect() as tx:
+        erased = new_conversation(tx)
+        provisional_text.settle(tx, TextAttempt(erased.id, "m1", 1, HELLO), "", whole_turn(erased))
+        erasure.remove(tx, erased.address.workflow_id, None)
+        transcript.create(tx, erased.address, "u2")
+        assert not provisional_text.show(tx, TextAttempt(erased.id, "m1", 1, HELLO), "Late")
+        journal.append(tx, result(erased, 1))
+        tx.finish()
+        new = transcript.find(tx, erased.address.workflow_id)
+        assert [event.id for event in event_stream.since(tx, new.id, 0)] == [1]
+        assert event_stream.since(tx, erased.id, 0) == []
+
+
+def test_the_audit_trail_names_every_kind_that_it_gets():
+    assert set(get_args(EventName)) == {name for name, kind in KINDS.items() if kind.IS_AUDITED}
 
 
 async def test_erasure_waits_for_an_answer_that_has_yet_to_write_its_event(temporal_server, postgres_server):
