@@ -7,7 +7,7 @@ INSTALLED := $(VENV)/.installed
 # Packages are installed without bytecode, and compiling them anew would cost each process seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: dev test corpus pooler live chaos bench lint constraints
+.PHONY: dev test corpus pooler live chaos bench lint reference constraints
 
 dev: $(INSTALLED)
 	@$(BIN)/surecall dev $(ARGS)
@@ -39,6 +39,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Writes docs/reference/api.md from the docstrings.
+reference: $(INSTALLED)
+	$(BIN)/python -m docs.api_reference
 
 # Pins every dependency, for all supported Pythons and platforms. ARGS=--upgrade moves to the newest.
 constraints: $(BIN)/uv

@@ -20,6 +20,8 @@ Listed = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
 
 
 class Settings(BaseSettings):
+    """Each field is read from its `SURECALL_` variable, unless you pass it: `Settings(task_queue="a")`."""
+
     model_config = SettingsConfigDict(env_prefix="SURECALL_", env_ignore_empty=True, frozen=True)
 
     database_url: str = Field("sqlite:///.surecall/surecall.db", repr=False)

@@ -12,10 +12,14 @@ class SurecallError(Exception):
 
 
 class DefinitionError(SurecallError):
+    """An agent or a tool is declared wrongly."""
+
     code = "bad_definition"
 
 
 class ConfigurationError(SurecallError):
+    """A setting is wrong, or something such as an encryption key is missing."""
+
     code = "bad_configuration"
 
 
@@ -58,34 +62,50 @@ class NotApplied(Exception):
 
 
 class InvalidMessage(SurecallError):
+    """The request has a bad text, ID, file or mode."""
+
     code = "invalid_message"
 
 
 class FileQuotaExceeded(InvalidMessage):
+    """The message's files would take the user past `SURECALL_FILE_QUOTA_MB`."""
+
     code = "file_quota_exceeded"
 
 
 class MessageConflict(SurecallError):
+    """The `message_id` was used for another text or other files."""
+
     code = "message_conflict"
 
 
 class UnknownAgent(SurecallError):
+    """The worker serves no such agent."""
+
     code = "unknown_agent"
 
 
 class UnknownConversation(SurecallError):
+    """There is no such conversation or file, or it has been erased."""
+
     code = "unknown_conversation"
 
 
 class WrongUser(SurecallError):
+    """The conversation belongs to another user."""
+
     code = "wrong_user"
 
 
 class ConversationBusy(SurecallError):
+    """Too many messages are waiting in the conversation."""
+
     code = "conversation_busy"
 
 
 class LedgerError(SurecallError):
+    """The state of a write does not allow this resolution, acknowledgement or erasure."""
+
     code = "ledger_error"
 
 
@@ -96,22 +116,32 @@ class Unavailable(SurecallError):
 
 
 class TemporalUnavailable(Unavailable):
+    """Temporal does not answer."""
+
     code = "temporal_unavailable"
 
 
 class DatabaseUnavailable(Unavailable):
+    """The database does not answer, or refuses writes."""
+
     code = "database_unavailable"
 
 
 class NoWorker(Unavailable):
+    """No worker polls the task queue."""
+
     code = "no_worker"
 
 
 class StillWorking(Unavailable):
+    """The request's `timeout` has passed, and the turn goes on."""
+
     code = "still_working"
 
 
 class Interrupted(Unavailable):
+    """The workflow was terminated or cancelled. Repeating the request resumes the turn."""
+
     code = "interrupted"
 
 

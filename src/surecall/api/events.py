@@ -62,6 +62,8 @@ class ResultEvent(BaseEvent, frozen=True):
 
 
 class ConfirmationEvent(BaseEvent, frozen=True):
+    """A card waits for the user's decision."""
+
     type: Literal["confirmation"] = "confirmation"
     call_id: str
     confirmation: Confirmation

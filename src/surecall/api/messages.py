@@ -42,7 +42,11 @@ Traceparent = Annotated[str, StringConstraints(max_length=200)]
 
 
 class Principal(Input):
-    """Who is speaking, as your backend has authenticated them. Identity is the tenant and the user."""
+    """Who is speaking, as your backend has authenticated them. Identity is the tenant and the user.
+
+    The tenant, the user, each role and each attribute's name are 1 to 200 printable characters.
+    There may be 250 roles and 20 attributes, and an attribute's value is a string of up to 500 characters.
+    """
 
     tenant: Name
     user: Name
@@ -162,6 +166,7 @@ class Write(BaseModel, frozen=True):
     tool: str
     key: str
     state: str
+    """The ledger's state, such as `succeeded`, `failed`, `unknown` or `undone`."""
     summary: str
     receipt: Json = None
 
@@ -177,7 +182,10 @@ Status = Literal["answered", "awaiting_confirmation", "needs_clarification", "st
 
 
 class Turn(BaseModel, frozen=True):
-    """Where one message has got to. `text` is for the user; `flags`, `reason` and `detail` are for you."""
+    """The answer to one message, or the cards that it waits at.
+
+    `text` is for the user; `flags`, `reason` and `detail` are for you.
+    """
 
     message_id: str
     status: Status
@@ -185,6 +193,7 @@ class Turn(BaseModel, frozen=True):
     confirmations: list[Confirmation] = []
     writes: list[Write] = []
     notices: list[str] = []
+    """Sentences for the user about earlier writes that were unknown and are now settled."""
     flags: list[Flag] = []
     reason: str | None = None
     detail: str | None = None

@@ -121,6 +121,7 @@ class Chat:
     async def decline(
         self, confirmation_id: str, *, decision_id: str | None = None, timeout: timedelta = DEFAULT_TIMEOUT
     ) -> Turn:
+        """Decline a card, and return the turn as it then stands."""
         return await self._decide(self._decision(confirmation_id, False, decision_id), timeout)
 
     def stream(

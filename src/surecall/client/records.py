@@ -74,6 +74,7 @@ class Records:
         await self.aclose()
 
     async def aclose(self) -> None:
+        """Close the database connections, if any are open."""
         database, self._opened, self._follower = self._opened, None, None
         if database:
             await asyncio.to_thread(database.close)
@@ -197,6 +198,7 @@ class Records:
         )
 
     async def write(self, key: str, *, tenant: str | None) -> WriteHistory:
+        """One write, by its idempotency key, with its history."""
         _check_names({"key": key}, tenant=tenant)
         return await (await self._database()).read(operator_ledger.history, key, tenant)
 

@@ -26,7 +26,7 @@ class Spend(Record):
 
 
 class Budget(BaseModel, frozen=True, extra="forbid"):
-    """`None` is no limit. `time` is working time: waiting for a person is free."""
+    """Limits for a turn or a conversation. `None` is no limit. `time` leaves out waiting for a person."""
 
     rounds: PositiveInt | None = None
     calls: PositiveInt | None = None

@@ -65,6 +65,24 @@ def _about(tool: object) -> Iterator[None]:
 
 
 class Agent:
+    """A name, instructions for the model, and the tools that it may call.
+
+    Args:
+        name: How backends address the agent. Up to 200 printable characters.
+        instructions: The system instruction, or a function of the principal that returns it.
+        authorize: Who may call each tool that has no `authorize` of its own.
+        mode: Whether the model may, must or must not call tools, and which.
+        choose_mode: `(principal, progress)`, asked before each round. `None` keeps the mode.
+        budget: Limits for one turn. Those that you leave out keep their defaults.
+        conversation_budget: Limits for a whole conversation. There are none by default.
+        model: The Gemini model, in place of the worker's `SURECALL_MODEL`.
+        fallback_message: What the user reads when a turn stops on a fault.
+        handoff_message: What the user reads when a person takes over.
+        hand_off_when: `(principal, progress)`, asked when a turn ends. `True` hands off.
+        write_notes: Other wordings of the lines that Surecall adds to an answer, by key: `succeeded`,
+            `failed`, `undone` and `unknown`, each with `{summary}` in it, and `nothing` and `nothing_else`.
+    """
+
     def __init__(
         self,
         name: str,

@@ -26,12 +26,13 @@ class Demo:
 
 @dataclass(frozen=True)
 class App:
-    """Agents, with the application's own Temporal workflows and activities. `lifespan` wraps each worker."""
+    """What a worker serves: agents, with the application's own Temporal workflows and activities."""
 
     agents: Sequence[Agent]
     workflows: Sequence[type] = ()
     activities: Sequence[Callable[..., Any]] = ()
     lifespan: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+    """Entered before a worker takes work, and left after its last call. Open pools and clients here."""
     demo: Demo = Demo()  # frozen
 
     def __post_init__(self) -> None:

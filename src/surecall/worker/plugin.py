@@ -46,7 +46,10 @@ _SDK_ACTIVITY_SLOTS = 100
 
 
 class SurecallPlugin(SimplePlugin):
-    """Give it to `temporalio.client.Client.connect`; a worker on that client then serves the app."""
+    """Give it to `temporalio.client.Client.connect`; a worker on that client then serves the app.
+
+    `gemini` is a `genai.Client` of your own, which you close. `model` and `runner` are internal.
+    """
 
     def __init__(
         self,

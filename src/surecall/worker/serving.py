@@ -46,7 +46,11 @@ async def serving(
     runner: ToolRunner | None = None,
     **worker_options: Any,
 ) -> AsyncIterator[Client]:
-    """Serve `app` while the block runs, then drain. Yields a client for the same Temporal and task queue."""
+    """Serve `app` while the block runs, then drain. Yields a client for the same Temporal and task queue.
+
+    `gemini` is a `genai.Client` of your own, which you close. `worker_options` go to Temporal's `Worker`.
+    `runner` is internal.
+    """
     plugin = SurecallPlugin(app, settings, gemini=gemini, runner=runner)
     async with AsyncExitStack() as stack:
         await plugin.open(stack)
