@@ -8,8 +8,8 @@ NOT_RUN = {
     ("deploy.md", "tmprl.cloud"): "lines for .env, which need Temporal Cloud",
     ("evals.md", "--record"): "needs a Gemini key",
     ("evals.md", "import-bfcl"): "needs third-party data; tests/evals/test_bfcl.py imports a sample",
-    ("answer-check.md", "SURECALL_CORPUS"): "runs a test of this suite",
-    ("audit.md", "ledger acknowledge"): "needs an incident; tests/cli/test_ledger.py runs it",
+    ("reliability.md", "SURECALL_CORPUS"): "runs a test of this suite",
+    ("operations.md", "ledger acknowledge"): "needs an incident; tests/cli/test_ledger.py runs it",
     ("reliability.md", "make chaos"): "takes minutes; tests/chaos runs the short form",
 }
 

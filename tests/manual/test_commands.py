@@ -32,7 +32,13 @@ async def test_both_findings_are_waived_and_still_printed(manual, monkeypatch):
     assert "Waived support/get_customer: identity-parameter" in printed
 
 
-@runs(sh=["audit.md", ("monitoring.md", "surecall feedback", "surecall report")])
+@runs(
+    sh=[
+        "audit.md",
+        ("operations.md", "ledger resolve"),
+        ("monitoring.md", "surecall feedback", "surecall report"),
+    ]
+)
 async def test_an_operator_resolves_measures_exports_and_erases(manual, deployed, agent, orders):
     async def time_out(order_id, amount, key):
         raise TimeoutError
@@ -45,10 +51,9 @@ async def test_an_operator_resolves_measures_exports_and_erases(manual, deployed
             chat = deployed.chat(agent, name)
             [card] = (await chat.send("Refund it", message_id="m1")).confirmations
             keys += [write.key for write in (await chat.confirm(card.id)).writes]
+        replacing = {"KEY --succeeded": f"{keys[0]} --succeeded", "KEY": keys[1]}
+        await manual.surecall("operations.md", "ledger resolve", replacing)
 
-    await manual.surecall(
-        "audit.md", "resolve", {"KEY --succeeded": f"{keys[0]} --succeeded", "KEY": keys[1]}
-    )
     settled = [await records.write(key, tenant="acme") for key in keys]
     assert [(it.state, it.receipt) for it in settled] == [
         ("succeeded", {"payment_id": "p_1"}),

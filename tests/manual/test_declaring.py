@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from surecall import Agent, anyone
+from surecall import Agent, Rejected, anyone
 from surecall.testing import call, faults
 from surecall.tools.results import Shaper
 from tests.helpers.waiting import until
@@ -63,7 +63,38 @@ async def test_markers_show_the_model_what_their_comments_say(manual, surecall):
     ]
 
 
-@runs(python=["gemini.md"])
+@runs(python=[("steering.md", "write_notes")])
+async def test_a_failed_write_is_reported_in_the_agents_own_words(manual, surecall):
+    agent = (await manual.python("steering.md", "write_notes"))["agent"]
+
+    @agent.write(authorize=anyone)
+    def storno() -> None:
+        """Cancel the order."""
+        raise Rejected("SHIPPED", "It has left.")
+
+    surecall.gemini.script(call("storno"), "Leider nein.")
+    async with surecall.worker(agent):
+        assert (await surecall.chat(agent).send("Storno")).text == "Leider nein.\nNicht erledigt: Storno."
+
+
+@runs(python=[("tools.md", "lifespan")])
+async def test_a_lifespan_surrounds_the_worker(manual, surecall, agent, capsys):
+    app = (await manual.python("tools.md", "lifespan", agent=agent))["app"]
+    async with surecall.worker(app):
+        assert capsys.readouterr().out == "Opening connections\n"
+    assert capsys.readouterr().out == "Closing connections\n"
+
+
+@runs(python=[("gemini.md", "genai.Client(")])
+async def test_a_worker_uses_the_genai_client_that_it_is_given(manual, deployed, agent):
+    deployed.gemini.script("Good morning.")
+    # The environment has no key, so only this client can reach the stand-in.
+    given = {"genai.Client()": "stand_in.client()"}
+    names = await manual.python("gemini.md", "genai.Client(", given, agent=agent, stand_in=deployed.gemini)
+    assert names["turn"].text == "Good morning."
+
+
+@runs(python=[("gemini.md", "GeminiStandIn")])
 async def test_the_stand_in_answers_the_sdk(manual):
     assert (await manual.python("gemini.md", "GeminiStandIn"))["gemini"].request_count == 1
 

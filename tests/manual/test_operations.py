@@ -14,7 +14,7 @@ PAGE = "operations.md"
 REFUND = call("prepare_refund", order_id="ORD_123", amount=10)
 
 
-@runs(sh=[PAGE])
+@runs(sh=[(PAGE, "cluster health", "pg_dump", "pg_restore")])
 async def test_a_restored_card_commits_under_the_same_key_even_on_an_empty_namespace(
     manual, agent, orders, temporal_server, postgres_server, monkeypatch
 ):

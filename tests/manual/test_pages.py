@@ -9,13 +9,15 @@ import pytest
 import yaml
 from typer.main import get_command
 
+import surecall
+from docs import api_reference
 from surecall import Settings
 from surecall.cli import app
 from tests.manual.exceptions import RUN_ELSEWHERE
 from tests.manual.pages import PAGES, ROOT, blocks
 from tests.manual.running import must_run, promised_by
 
-NOT_FOR_THIS_TEST = {"js", "json", "mermaid", "text", "yaml"}
+NOT_FOR_THIS_TEST = {"js", "json", "mermaid", "pyi", "text", "yaml"}
 
 
 def read(page):
@@ -71,6 +73,26 @@ def test_each_setting_has_one_row_with_its_default():
     for name, default in shown:
         if (actual := Settings.model_fields[name.lower()].default) not in (None, ()):
             assert default == str(actual).lower(), name
+
+
+def test_the_api_reference_is_up_to_date():
+    assert read("api.md") == api_reference.page(), "run `make reference`"
+
+
+def test_the_api_reference_has_every_exported_name():
+    assert set(surecall.__all__) <= set(re.findall(r"^### (\w+)", read("api.md"), re.MULTILINE))
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
+def test_the_files_that_a_page_names_exist(page):
+    named = re.findall(r"`([\w/]+(?:/|\.py))`", read(page))
+    assert named
+    assert [it for it in named if not ((ROOT / it).exists() or (ROOT / "src/surecall" / it).exists())] == []
+
+
+def test_contributors_are_told_of_every_make_target():
+    targets = re.search(r"^\.PHONY: (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
+    assert sorted(re.findall(r"^\| `make (\w+)`", read("contributing.md"), re.MULTILINE)) == sorted(targets)
 
 
 def test_every_command_is_listed():

@@ -77,7 +77,7 @@ def test_every_state_and_claim():
 
 
 def test_the_documented_diagram_is_the_transition_table():
-    page = (ROOT / "docs/how-to/writes.md").read_text()
+    page = (ROOT / "docs/explanation/failures.md").read_text()
     drawn = {
         (start, end, label)
         for start, end, labels in re.findall(r"^ +(\S+) --> (\w+): (.+)$", page, re.MULTILINE)
