@@ -19,7 +19,8 @@ from activities.gateway import client
 from activities.tables import Order, Ticket
 from surecall import File
 from surecall.api.errors import Unavailable
-from surecall.devserver.processes import Child
+from tests.helpers.commands import Running
+from tests.helpers.paths import ROOT
 from tests.helpers.sample_files import pdf
 from tests.helpers.waiting import until
 from worker import demo
@@ -126,30 +127,39 @@ async def test_a_late_order_opens_a_conversation_once(chat, running):
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-async def test_a_worker_killed_just_after_paying_pays_once(running, gateway, temporal_server, pytestconfig):
-    settings = running.settings
-    environment = os.environ | temporal_server.environment | running.gemini.environment
+async def test_a_worker_killed_at_the_card_and_another_just_after_paying_pay_once(
+    running, gateway, temporal_server, tmp_path
+):
+    environment = temporal_server.environment | running.gemini.environment
     environment |= {
-        "SURECALL_DATABASE_URL": settings.database_url,
-        "SURECALL_TASK_QUEUE": settings.task_queue,
+        "SURECALL_DATABASE_URL": running.settings.database_url,
+        "SURECALL_TASK_QUEUE": running.settings.task_queue,
+        "PYTHONPATH": os.pathsep.join([*os.environ.get("PYTHONPATH", "").split(os.pathsep), str(ROOT)]),
     }
-    start_worker = partial(
-        Child, [sys.executable, "-m", "worker"], cwd=pytestconfig.rootpath, env=environment
-    )
+    start = partial(Running, cwd=tmp_path, env=environment)
     chat = running.chat("support")
 
-    with start_worker() as first:
-        gateway.after_payment = lambda payment: first.send_signal(signal.SIGKILL)
-        [card] = (await insist(chat.send, "Refund 10 for ORD_123", message_id="m1")).confirmations
+    with start("worker", "worker.app:app") as first:
+        first.expect("Serving")
+        [card] = (await chat.send("Refund 10 for ORD_123")).confirmations
+        first.kill()
+    assert gateway.payments() == []
+
+    with start("worker", "tests.shop.short_leases:app") as second:
+        gateway.after_payment = lambda payment: second.send_signal(signal.SIGKILL)
+        second.expect("Serving")
         confirming = asyncio.create_task(insist(chat.confirm, card.id, decision_id="d1"))
-        await asyncio.to_thread(first.process.wait, 120)
+        assert await asyncio.to_thread(second.process.wait, 120) == -signal.SIGKILL
+    assert len(gateway.payments()) == 1
     assert str(books.order("acme", "ORD_123").refundable) == "40.00"  # Paid, but not yet recorded.
-    with start_worker() as second:
+
+    with start(program=(sys.executable, "-m", "worker")) as third:
         turn = await confirming
-        assert second.stop() == 0
+        assert "$30.00 is refundable" in (await chat.send("Where is ORD_123?")).text
+        assert third.stop(grace=120) == 0
 
     [payment] = gateway.payments()
-    assert payment.id in turn.text
+    assert turn.text == f"I have refunded $10.00 for ORD_123. Your receipt is {payment.id}."
     assert str(books.order("acme", "ORD_123").refundable) == "30.00"
 
 

@@ -76,7 +76,9 @@ async def test_one_plugin_outlives_the_first_of_two_workers(surecall, gemini):
 
 
 async def test_the_model_call_of_a_terminated_run_leaves_the_next_turn_alone(surecall, monkeypatch):
-    monkeypatch.setattr("surecall.activities.registry.HEARTBEAT_SECONDS", 600)  # It never hears of the end.
+    monkeypatch.setattr(
+        "surecall.workflows.payloads.heartbeat_seconds", lambda: 600
+    )  # It never hears of the end.
     release, running, load = threading.Event(), [], step.load
 
     async def noting_its_task(*arguments):

@@ -22,8 +22,6 @@ from surecall.workflows.payloads import CallOutcome, CallRequest, ModelRequest, 
 
 logger = logging.getLogger("surecall")
 
-HEARTBEAT_SECONDS = payloads.HEARTBEAT_TIMEOUT_SECONDS / 4
-
 
 async def _sweep(runtime: Runtime, _: None) -> dict[str, int]:
     if runtime.settings.judge_share:
@@ -94,9 +92,9 @@ def supervised() -> Iterator[None]:
     def beat() -> None:
         nonlocal timer
         activity.heartbeat()
-        timer = loop.call_later(HEARTBEAT_SECONDS, beat)
+        timer = loop.call_later(payloads.heartbeat_seconds(), beat)
 
-    timer = loop.call_later(HEARTBEAT_SECONDS, beat)
+    timer = loop.call_later(payloads.heartbeat_seconds(), beat)
     try:
         yield
     except ApplicationError as error:

@@ -17,7 +17,6 @@ from surecall.rules.ledger import UNRESOLVED, Event, Incident, State, after, inc
 from surecall.rules.result import Result
 from surecall.store import calls, journal, late_news, locks
 from surecall.store.database import Tx
-from surecall.store.locks import LEASE
 from surecall.store.sealed import Proposal, WriteRequest, WriteResult
 from surecall.store.tables import ledger
 
@@ -179,7 +178,7 @@ def claim(
         "blocks": proposal.lock,
         "claimed_at": now,
         "updated_at": now,
-        "lease_until": now + LEASE,
+        "lease_until": now + locks.LEASE,
         "conversation": conversation,
         "holder": holder,
         "follow_up_at": None,
@@ -215,7 +214,7 @@ def claim_again(tx: Tx, seen: Entry, holder: str) -> Entry | None:
         "fence": seen.fence + 1,
         "holder": holder,
         "updated_at": now,
-        "lease_until": now + LEASE,
+        "lease_until": now + locks.LEASE,
     }
     unchanged = _CHANGE.where(_c.state == State.UNKNOWN, _c.fence == seen.fence)
     if not tx.execute(unchanged, {"wanted": seen.key, **values}).rowcount:
@@ -226,7 +225,7 @@ def claim_again(tx: Tx, seen: Entry, holder: str) -> Entry | None:
 def renew(tx: Tx, claimed: Entry) -> None:
     """Say that the attempt still runs: by the row's lease or, once that is no longer its own, by a lock."""
     held = _CHANGE.where(_c.state == State.IN_FLIGHT, _c.fence == claimed.fence)
-    if tx.execute(held, {"wanted": claimed.key, "lease_until": tx.now() + LEASE}).rowcount:
+    if tx.execute(held, {"wanted": claimed.key, "lease_until": tx.now() + locks.LEASE}).rowcount:
         return
     if look_again(tx, claimed.key).state in UNRESOLVED:
         locks.hold(tx, idempotency.running_lock(claimed.key), claimed.fence, str(claimed.holder))

@@ -15,7 +15,7 @@ from temporalio.worker import Interceptor, Worker, WorkerConfig, WorkflowInterce
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from surecall.activities import Runtime, activities_of
-from surecall.activities.registry import HEARTBEAT_SECONDS, supervised
+from surecall.activities.registry import supervised
 from surecall.activities.runtime import try_again
 from surecall.api.errors import ConfigurationError
 from surecall.api.messages import Turn
@@ -89,7 +89,7 @@ class SurecallPlugin(SimplePlugin):
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         config = super().configure_worker(config)
         # A dead worker's conversations must move on within seconds, and a live one must never look dead.
-        config["max_heartbeat_throttle_interval"] = timedelta(seconds=HEARTBEAT_SECONDS)
+        config["max_heartbeat_throttle_interval"] = timedelta(seconds=payloads.heartbeat_seconds())
         config["sticky_queue_schedule_to_start_timeout"] = timedelta(seconds=2)
         if not config.get("graceful_shutdown_timeout"):
             config["graceful_shutdown_timeout"] = timedelta(seconds=self.settings.drain_seconds)

@@ -9,8 +9,8 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
 
 from surecall.api.errors import Interrupted
+from surecall.workflows import payloads
 from surecall.workflows.inbox import refuse
-from surecall.workflows.payloads import HEARTBEAT_TIMEOUT_SECONDS
 
 T = TypeVar("T")
 
@@ -19,7 +19,6 @@ T = TypeVar("T")
 _UNTIL_ANSWERED = RetryPolicy(
     initial_interval=timedelta(milliseconds=250), maximum_interval=timedelta(seconds=3)
 )
-_HEARTBEAT_TIMEOUT = timedelta(seconds=HEARTBEAT_TIMEOUT_SECONDS)
 # Heartbeats notice a dead worker. This only backs up the activities' own timeouts.
 _LONGEST_SECONDS = 1_800
 
@@ -40,7 +39,7 @@ def start(
         activity_id=key,
         summary=summary,
         start_to_close_timeout=timedelta(seconds=seconds or _LONGEST_SECONDS),
-        heartbeat_timeout=_HEARTBEAT_TIMEOUT,
+        heartbeat_timeout=timedelta(seconds=payloads.HEARTBEAT_TIMEOUT_SECONDS),
         retry_policy=_UNTIL_ANSWERED,
     )
 

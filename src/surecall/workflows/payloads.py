@@ -34,6 +34,10 @@ MAX_CALLS_IN_RESPONSE = 64
 Halt = Literal["cancelled", "superseded", "interrupted"]
 
 
+def heartbeat_seconds() -> float:
+    return HEARTBEAT_TIMEOUT_SECONDS / 4
+
+
 class Queued(Record):
     """A message that the workflow has accepted and not yet finished."""
 

@@ -19,14 +19,13 @@ from surecall.tools import Tool
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 120
-_RENEW_SECONDS = locks.LEASE.total_seconds() / 4
 
 
 @contextmanager
 def renewing(runtime: Runtime, renew: Callable[..., None], *arguments: Any) -> Iterator[None]:
     async def keep_renewing() -> None:
         while True:
-            await asyncio.sleep(_RENEW_SECONDS)
+            await asyncio.sleep(locks.LEASE.total_seconds() / 4)
             with suppress(DatabaseUnavailable):
                 await runtime.database.write(renew, *arguments)
 

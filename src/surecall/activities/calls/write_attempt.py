@@ -13,10 +13,9 @@ from surecall.activities.runtime import Runtime
 from surecall.api.errors import DatabaseUnavailable
 from surecall.journal.entries import Evidence
 from surecall.rules.ledger import Event
-from surecall.store import ledger, write_transactions
+from surecall.store import ledger, locks, write_transactions
 from surecall.store.call_results import Answering
 from surecall.store.ledger import Entry, Finding
-from surecall.store.locks import LEASE
 from surecall.store.sealed import Answer
 from surecall.store.write_transactions import Attempt, Extras
 from surecall.tools import Tool
@@ -54,7 +53,7 @@ async def call_and_record(
     LANE.set("other")  # Shaping a result must not wait for calls or checks that hang.
     timeout = tool.timeout.total_seconds()
     # Past its claim's first lease, others may have been told that the write will never land.
-    gate = StartingGate(min(time.monotonic() + timeout, attempt.claimed + LEASE.total_seconds()))
+    gate = StartingGate(min(time.monotonic() + timeout, attempt.claimed + locks.LEASE.total_seconds()))
     body = runtime.in_background(_call(runtime.runner, tool, attempt.entry, gate, undone))
     if slot:
         slot.outlived_by = body
