@@ -26,6 +26,7 @@ from tests.helpers.waiting import wait_for
 from worker import demo
 
 CARD = "approve? [y/n] "
+FRONT_END = "http://localhost:5173"
 
 
 @pytest.fixture
@@ -95,25 +96,6 @@ def test_a_piped_chat_takes_a_refund_from_question_to_receipt(tmp_path):
     assert is_free(dev.port)
     modes = {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in [dev.state, *dev.state.iterdir()]}
     assert modes == {0}
-
-
-def test_ctrl_c_at_a_card_and_a_restart_resume_it(tmp_path):
-    with Dev(cwd=tmp_path) as first:
-        first.type("Refund 10 for ORD_123")
-        first.expect(CARD)
-        second = run_command("dev", cwd=tmp_path)
-        assert second.returncode == 1
-        assert f"Another `surecall dev` (process {first.pid})" in second.stderr
-        assert first.interrupt(signal.SIGINT) == 130
-    assert payments(first.state) == []
-
-    with Dev(cwd=tmp_path) as again:
-        output = again.finish("y", "/quit", "Refund 11 for ORD_123")
-
-    [payment] = payments(again.state)
-    assert "┃ Refund $10.00 for ORD_123" in output
-    assert f"Your receipt is {payment.id}" in output
-    assert "11" not in output.partition("/quit")[2]
 
 
 def test_an_own_app_is_called_by_hand_and_resumes_a_turn_and_an_expired_card(project):
@@ -197,53 +179,67 @@ def test_a_busy_port_is_explained(tmp_path):
 
 
 def console_of(dev):
-    dev.expect("Serving")
     url, token = re.search(r"Console +(http://127.0.0.1:\d+)/console/#token=(\S+)", dev.output).groups()
     return httpx2.Client(
         base_url=url, headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=120
     )
 
 
-def test_it_serves_its_own_site_alone_and_a_tab_outlives_a_restart(tmp_path):
-    path, front_end = "/v1/agents/support/conversations/c1", "http://localhost:5173"
+def assert_it_serves_its_own_site_alone(dev, tab):
+    assert tab.get("/v1/me").json() == {
+        "tenant": "acme",
+        "user": "u1",
+        "operator": True,
+        "agents": ["support"],
+        "temporal_ui": f"http://127.0.0.1:{dev.ui_port}/namespaces/default",
+    }
+    assert problem(tab.get("/v1/me", headers=bearer())) == (401, "invalid_token")
+    own = tab.base_url.netloc.decode()
+    for foreign in [
+        {"Host": f"shop.example:{tab.base_url.port}"},
+        {"Host": "localhost.shop.example"},
+        {"Origin": "https://shop.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+    ]:
+        for url in ("/v1/me", "/console/"):
+            assert problem(tab.get(url, headers=foreign)) == (403, "other_site")
+    for welcome in ({"Origin": f"http://{own}"}, {"Origin": FRONT_END}, {"Host": "localhost:9000"}):
+        assert tab.get("/console/", headers=welcome).status_code == 200
+
+
+def test_after_ctrl_c_a_restart_resumes_the_chats_card_and_a_tabs(tmp_path):
+    path = "/v1/agents/support/conversations/c1"
     env = {
         "SURECALL_JWT_SECRET": SECRET,
         "SURECALL_JWT_ISSUER": "production",
-        "SURECALL_CORS_ORIGINS": front_end,
+        "SURECALL_CORS_ORIGINS": FRONT_END,
     }
     with socket.create_server(("127.0.0.1", 0)) as busy:
         taken = ("--http-port", busy.getsockname()[1])
-        with Dev(*taken, "--no-chat", cwd=tmp_path, env=env) as dev:
-            tab = console_of(dev)
-            assert f"port {taken[1]} is taken" in dev.output
-            assert tab.get("/v1/me").json() == {
-                "tenant": "acme",
-                "user": "u1",
-                "operator": True,
-                "agents": ["support"],
-                "temporal_ui": f"http://127.0.0.1:{dev.ui_port}/namespaces/default",
-            }
-            assert problem(tab.get("/v1/me", headers=bearer())) == (401, "invalid_token")
-            own = tab.base_url.netloc.decode()
-            for foreign in [
-                {"Host": f"shop.example:{tab.base_url.port}"},
-                {"Host": "localhost.shop.example"},
-                {"Origin": "https://shop.example"},
-                {"Origin": "http://127.0.0.1:1"},
-                {"Origin": "null"},
-            ]:
-                for url in ("/v1/me", "/console/"):
-                    assert problem(tab.get(url, headers=foreign)) == (403, "other_site")
-            for welcome in ({"Origin": f"http://{own}"}, {"Origin": front_end}, {"Host": "localhost:9000"}):
-                assert tab.get("/console/", headers=welcome).status_code == 200
-            turn = tab.post(f"{path}/messages", json={"text": "Refund 10 for ORD_123"}, headers=new_key())
+        with Dev(*taken, cwd=tmp_path, env=env) as first:
+            first.type("Refund 10 for ORD_123")
+            first.expect(CARD)
+            assert f"port {taken[1]} is taken" in first.output
+            second = run_command("dev", cwd=tmp_path)
+            assert second.returncode == 1
+            assert f"Another `surecall dev` (process {first.pid})" in second.stderr
+
+            assert_it_serves_its_own_site_alone(first, tab := console_of(first))
+            turn = tab.post(f"{path}/messages", json={"text": "Refund 7 for ORD_123"}, headers=new_key())
             [card] = turn.json()["confirmations"]
             with tab.stream("GET", f"{path}/events") as events:
-                assert dev.interrupt(signal.SIGTERM) == 0
+                assert first.interrupt(signal.SIGINT) == 130
                 assert '"code":"stopping"' in events.read().decode()
+        assert payments(first.state) == []
 
-        with Dev(*taken, "--no-chat", cwd=tmp_path) as dev, closing(tab):
-            dev.expect("Serving")
+        with Dev(*taken, cwd=tmp_path) as again, closing(tab):
+            again.expect(CARD)
             turn = tab.post(f"{path}/confirmations/{card['id']}", json={"approve": True}).json()
-    [payment] = payments(dev.state)
-    assert turn["writes"][0]["receipt"]["payment_id"] == payment.id
+            output = again.finish("y", "/quit", "Refund 11 for ORD_123")
+
+    from_tab, from_chat = payments(again.state)
+    assert turn["writes"][0]["receipt"]["payment_id"] == from_tab.id
+    assert "┃ Refund $10.00 for ORD_123" in output
+    assert f"Your receipt is {from_chat.id}" in output
+    assert "11" not in output.partition("/quit")[2]
