@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import ssl
 import sys
 from contextlib import asynccontextmanager
@@ -15,6 +16,7 @@ from surecall import testing
 from surecall.testing import TemporalServer
 from surecall.testing.fixture import SurecallFixture
 from surecall.testing.harness import harness
+from tests.helpers.database import migrated
 from tests.helpers.installing import install_wheel
 from tests.helpers.pooler import PooledPostgres
 
@@ -25,11 +27,12 @@ settings.load_profile("surecall")
 
 GEMINI_SETTINGS = ("GEMINI_", "GOOGLE_")
 SETTINGS = ("SURECALL_", "TEMPORAL_", "SHOP_", *GEMINI_SETTINGS)
+# A group for each process. The second shares a built wheel, and the last two mostly wait.
 LONGEST = (
-    "test_every_kind_of_fault_leaves_every_promise_kept",
-    "test_recordings_reach_their_answers",
-    "test_from_init_to_a_backends_call",
-    "test_an_outage_of_the_database_or_temporal",
+    ("tests/chaos/test_faults.py",),
+    ("tests/manual/test_quickstart.py", "tests/test_wheel.py"),
+    ("tests/chaos/test_workers.py", "tests/deploy/test_services.py"),
+    ("tests/workflows/test_bad_input.py", "tests/client/streaming/test_kills.py", "tests/cli/dev/"),
 )
 CREDENTIALS = pytest.StashKey[dict[str, str]]()
 
@@ -78,14 +81,13 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _start_with_the_longest(items, processes):
-    """Each process starts on an equal share. With a long test at its head, none is left for the end."""
-    longest = [it for name in LONGEST for it in items if it.name.startswith(name)]
+    """Each process starts on an equal share. With long tests at its head, none is left for the end."""
+    groups = [[it for it in items if it.nodeid.startswith(paths)] for paths in LONGEST]
     total, start = len(items), 0
-    items[:] = [it for it in items if it not in longest]
-    for left in range(processes, 0, -1):
-        taken, longest = (longest[:1], longest[1:]) if left > 1 else (longest, [])
-        items[start:start] = taken
-        start += (total - start) // left
+    items[:] = [it for it in items if not any(it in group for group in groups)]
+    for number in range(processes):
+        items[start:start] = [it for group in groups[number::processes] for it in group]
+        start += (total - start) // (processes - number)
 
 
 def pytest_collection_finish():
@@ -123,13 +125,13 @@ def database_url(request, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def open_surecall(request, temporal_server, tmp_path_factory):
+def open_surecall(request, temporal_server, tmp_path_factory, _migrated_sqlite):
     """Opens what the `surecall` fixture gives, for a fixture that a whole module shares."""
 
     @asynccontextmanager
     async def open_surecall(kind="sqlite", **settings):
         if kind == "sqlite":
-            url = f"sqlite:///{tmp_path_factory.mktemp('shared') / 'surecall.db'}"
+            url = f"sqlite:///{shutil.copy(_migrated_sqlite, tmp_path_factory.mktemp('shared'))}"
         else:
             url = request.getfixturevalue("postgres_server").create_database()
         async with harness(temporal_server.address, url, **settings) as plain:
@@ -145,22 +147,21 @@ def _surecall_temporal(temporal_server):
     return temporal_server.address, {}
 
 
+@pytest.fixture(scope="session")
+def _migrated_sqlite(tmp_path_factory):
+    """Copying it is quicker than migrating a database for each test."""
+    file = tmp_path_factory.mktemp("migrated") / "surecall.db"
+    with migrated(f"sqlite:///{file}"):
+        pass
+    return file
+
+
 @pytest.fixture
-def _surecall_database(request, tmp_path):
+def _surecall_database(request, tmp_path, _migrated_sqlite):
     """It runs on SQLite, or on each database in a test that uses `database_url`."""
     if "database_url" in request.fixturenames:
         return request.getfixturevalue("database_url")
-    return f"sqlite:///{tmp_path / 'surecall.db'}"
-
-
-@pytest.fixture
-def rig(surecall):
-    return surecall
-
-
-@pytest.fixture
-def db_rig(database_url, surecall):
-    return surecall
+    return f"sqlite:///{shutil.copy(_migrated_sqlite, tmp_path)}"
 
 
 @pytest.fixture(scope="session")

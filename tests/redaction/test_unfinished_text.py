@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surecall.redaction.scrub import scrub_text
@@ -40,6 +40,7 @@ def prefixes(text):
 
 
 @pytest.mark.parametrize(("secret", "telling"), SECRETS)
+@settings(max_examples=25)  # For each secret, and each is cut at every character.
 @given(before=PROSE, after=PROSE)
 def test_no_part_of_a_secret_shows_wherever_the_text_breaks_off(secret, telling, before, after):
     text = f"{before}\n{secret}\n{after}"

@@ -6,12 +6,16 @@ import pytest
 from tests.activities.calls.payments import Payments
 from tests.activities.calls.provider import Provider
 
+# Each is reset, not made anew, so that its agent is declared once.
+SHARED, IDLE = Provider(), Provider()
+
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
 async def payments(request, open_surecall):
     """One worker on each database for a whole module. Tests keep apart by using their own `order`."""
+    SHARED.__init__()
     async with open_surecall(request.param) as surecall:
-        payments = Payments(surecall, Provider())
+        payments = Payments(surecall, SHARED)
         async with payments.worker():
             yield payments
 
@@ -24,7 +28,8 @@ def provider(payments):
 @pytest.fixture
 def idle_payments(surecall):
     """For tests that start and stop workers themselves."""
-    return Payments(surecall, Provider())
+    IDLE.__init__()
+    return Payments(surecall, IDLE)
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ class Payments:
 
     def worker(self, agent=None, **settings):
         # Sweeps happen only where a test asks for them.
-        return self.surecall.worker(agent or self.provider.agent(), **{"sweep_seconds": 10**9} | settings)
+        return self.surecall.worker(agent or self.provider.usual_agent, **{"sweep_seconds": 10**9} | settings)
 
     def chat(self, conversation_id=None, principal=USER):
         return self.surecall.chat("payments", conversation_id, principal=principal)

@@ -5,6 +5,7 @@ import json
 import threading
 from collections import Counter, defaultdict, deque
 from datetime import timedelta
+from functools import cached_property
 from typing import Annotated
 
 from pydantic import BaseModel
@@ -99,6 +100,11 @@ class Provider:
 
         self.keys[order].append(key)
         return await self._play("pay", order, act)
+
+    @cached_property
+    def usual_agent(self):
+        """Declaring its thirty tools takes longer than most tests."""
+        return self.agent()
 
     def agent(self, name="payments", *, wording="Refund {amount}?", without=(), window=True):
         provider = self
