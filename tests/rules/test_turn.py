@@ -42,7 +42,7 @@ ANSWERS = {
     "person": (Result(ok=False, code="HAND_OFF", message="Too hard.", hand_off=True), None),
 }
 FAILURES = ["prompt_blocked", "context_overflow", "model_unavailable"]
-MOVES = [*ANSWERS, *ANSWERS, *FAILURES, "answer", "long answer", "hook fails", "cancelled"]
+ENDINGS = [*FAILURES, "read", "answer", "long answer", "hook fails", "cancelled"]
 
 policies = st.builds(
     lambda rounds, tokens, exists: replace(
@@ -51,13 +51,19 @@ policies = st.builds(
         conversation_budget=Budget(tokens=tokens),
         agent_exists=exists,
     ),
-    st.integers(1, 5),
-    st.none() | st.integers(1, 1_500),
+    st.sampled_from([5, 5, 3, 2, 1]),
+    st.sampled_from([None, None, 1_000, 300, 1]),
     st.sampled_from([True] * 9 + [False]),
 )
 kinds = st.sampled_from(["user"] * 5 + ["notice", "hand_off", "reply", "hand_back"])
-scripts = st.lists(st.tuples(kinds, st.lists(st.sampled_from(MOVES), max_size=5)), min_size=1, max_size=5)
-quick = settings(max_examples=60)
+# Calls first and then an ending, so that most turns have writes by the time they end.
+moves = st.builds(
+    lambda calls, last: [*calls, last],
+    st.lists(st.sampled_from(list(ANSWERS)), max_size=3),
+    st.sampled_from(ENDINGS),
+)
+scripts = st.lists(st.tuples(kinds, moves), min_size=1, max_size=5)
+quick = settings(max_examples=150)
 
 
 def message(kind="user", number=0):
@@ -100,6 +106,7 @@ class Conversation:
         draft = drafts.of_message(said, before, [], self.policy.notes)
         # Left to itself, the model never stops calling.
         while not (draft := self.step(draft, move := next(moves, "read"))).state.turn:
+            assert draft.round < 10, "a turn would go on for ever"
             result, state = ANSWERS[move]
             key = f"{draft.message_id}/{draft.round}"
             write = state and Write(tool="pay", key=key, state=state, summary=f"Pay {key}")
