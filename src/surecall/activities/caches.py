@@ -47,7 +47,7 @@ class Fresh:
 class FreshCalls:
     """The calls of the step that this worker has just stored, with their answers as it stores those.
 
-    They save four SQL statements in a round with one call, which is a seventh of a turn with one read.
+    They save four SQL statements in a round with one call.
     Only an activity's first attempt in the same workflow run may use them. After a retry, a reset or a
     continue-as-new, somebody else may have got further, and only the database knows.
     """

@@ -1,4 +1,4 @@
-"""Speaking to a conversation from one of the application's own workflows."""
+"""Sending a notice to a conversation from one of the application's own workflows."""
 
 import os
 from datetime import timedelta

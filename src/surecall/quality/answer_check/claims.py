@@ -37,19 +37,6 @@ _FILLER = r"(?:(?:now|just|already|also|all|both|successfully|fully|gone ahead a
 _OBJECT = r"(?:(?:an?|the|your|it|them|you)\b|[$€£\d])"
 _CHINESE = "|".join(word for words in _ACTIONS.values() for word in words.split("|") if not word.isascii())
 _CHINESE += "|办理|办好|办妥|处理|提交|完成"
-_WORD = re.compile(r"[a-z]+")
-# A line without one of these words cannot match _CLAIM, which is slow to try.
-_CUE_WORDS = frozenset(_WORD.findall(f"{_DONE} canceled cancelled finalised finalized")) | {
-    "complete",
-    "done",
-    "successful",
-    "confirmed",
-    "care",
-    "set",
-    "through",
-    "able",
-    "succeeded",
-}
 _CLAIM = re.compile(
     rf"\b(?:(?P<own>(?:i|we)(?:'ve| have)? {_FILLER}(?:{_DONE}|taken care of)"
     rf"|(?:i|we)(?:'ve| have)? {_FILLER}[a-z]+ed [^,]{{0,60}}?and {_FILLER}(?P<then>{_DONE})(?= {_OBJECT})"
@@ -110,13 +97,9 @@ def find(text: str) -> list[Claim]:
     return list(islice(_claims(text), MAX_CLAIMS))
 
 
-def _may_claim(text: str) -> bool:
-    return not text.isascii() or not _CUE_WORDS.isdisjoint(_WORD.findall(text.lower()))
-
-
 def _claims(text: str) -> Iterator[Claim]:
-    for line in filter(_may_claim, text.splitlines()):
-        for sentence in filter(_may_claim, _SENTENCE.findall(line)):
+    for line in text.splitlines():
+        for sentence in _SENTENCE.findall(line):
             clauses = _CLAUSE_END.split(sentence[:_SENTENCE_CHARACTERS])
             if sentence.endswith("?"):
                 clauses.pop()

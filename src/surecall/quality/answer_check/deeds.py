@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain, islice
 from typing import Self
 
@@ -42,7 +42,6 @@ def _snake_case(tool: str) -> str:
     return _CAMEL.sub("_", tool).lower()
 
 
-@lru_cache(maxsize=1_024)
 def _actions_of(tool: str) -> frozenset[str]:
     """The kinds of action that a claim about this tool would speak of."""
     return claims.actions_in(_snake_case(tool))
