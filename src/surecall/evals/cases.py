@@ -9,7 +9,7 @@ from pydantic_core import PydanticCustomError
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Name, Principal, Status
 from surecall.base import Json, JsonObject
 from surecall.evals.matching import as_text, check_matchers, check_pattern
-from surecall.gemini.outcomes import OUTCOMES
+from surecall.gemini.failures import OUTCOMES
 
 T = TypeVar("T")
 NO_FAULT = "ok"

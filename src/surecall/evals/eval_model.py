@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from surecall.evals.cases import NO_FAULT
 from surecall.evals.recording import AGAIN, Recording, Response, Stale
 from surecall.gemini import ModelFailure, Reply, Request
+from surecall.gemini.failures import failure
 from surecall.gemini.model import Model
-from surecall.gemini.outcomes import failure
 
 # These say nothing about the model's skill. After the first group, every later request would fail too.
 LASTING = (

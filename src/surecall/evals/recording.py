@@ -11,7 +11,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from surecall.base import describe
 from surecall.evals.case_files import EvalError, read_text
 from surecall.gemini import ModelFailure, Reply, Request
-from surecall.gemini.outcomes import failure
+from surecall.gemini.failures import failure
 from surecall.tools import READ_MORE
 from surecall.tools.canonical_json import digest, dumps
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from surecall.base import Json, JsonObject
 from surecall.gemini.exchange import ProposedCall, Reply, Usage
-from surecall.gemini.outcomes import failure, from_finish
+from surecall.gemini.failures import failure, from_finish
 from surecall.rules.wire import text_of
 
 MAX_DEPTH = 64

@@ -20,10 +20,10 @@ from pydantic_core import to_json
 
 from surecall.api.errors import ConfigurationError
 from surecall.base import Json, JsonObject
-from surecall.gemini import environment, leaks, thinking
+from surecall.gemini import calls_as_text, environment, thinking
 from surecall.gemini.assembly import Assembly
 from surecall.gemini.exchange import STAND_IN_HEADER, ModelFailure, Reply, Request
-from surecall.gemini.outcomes import MAX_REQUEST_BYTES, failure, from_status
+from surecall.gemini.failures import MAX_REQUEST_BYTES, failure, from_status
 from surecall.settings import Settings
 
 MAX_CONTINUATIONS = 4
@@ -120,7 +120,7 @@ class Gemini:
                         break
                     await send(request.model, body | {"continuationToken": token}, assembly)
             reply = assembly.reply()
-            if reply.text and leaks.is_call(reply.text, {it["name"] for it in request.declarations}):
+            if reply.text and calls_as_text.is_call(reply.text, {it["name"] for it in request.declarations}):
                 raise failure("malformed_reply", "a call was written as text")
             return reply
         except Exception as error:

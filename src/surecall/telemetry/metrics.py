@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from surecall.api.messages import CardState, Flag, Status
 from surecall.base import JsonObject
-from surecall.gemini.outcomes import OUTCOMES
+from surecall.gemini.failures import OUTCOMES
 from surecall.journal.entries import (
     AnswerJudged,
     AttemptFailed,

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from surecall.api.messages import CardState, Message
-from surecall.gemini.outcomes import OUTCOMES
+from surecall.gemini.failures import OUTCOMES
 from surecall.quality.answer_check import check_answer, without_claims
 from surecall.rules import compaction, endings, standard_results
 from surecall.rules.result import Result

@@ -14,7 +14,7 @@ from surecall.activities.model.streaming import streaming
 from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
 from surecall.base import JsonObject
 from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing
-from surecall.gemini.outcomes import failure
+from surecall.gemini.failures import failure
 from surecall.journal.entries import AttemptFailed, Subject
 from surecall.redaction.scrub import scrub_text
 from surecall.request_scope import SCOPE

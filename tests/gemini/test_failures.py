@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from surecall.devserver.standin import Call, call, faults, held
 from surecall.gemini import ModelFailure
 from surecall.gemini.assembly import Assembly
-from surecall.gemini.outcomes import OUTCOMES, from_status
+from surecall.gemini.failures import OUTCOMES, from_status
 from surecall.rules.wire import user_text
 from tests.helpers.paths import ROOT
 
