@@ -7,7 +7,7 @@ import shutil
 import signal
 import sys
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import psycopg
 from psycopg import sql
@@ -87,7 +87,9 @@ class PostgresServer:
 
     def _run(self, program: str, *arguments: str) -> Child:
         account = _unprivileged_account()
-        identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []} if account else {}
+        identity: dict[str, Any] = (
+            {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []} if account else {}
+        )
         # Root's folders, pytest's among them, are closed to other accounts. An open descriptor lets
         # the server into its own folder without loosening those above it.
         descriptor = os.open(self._home, os.O_RDONLY)
