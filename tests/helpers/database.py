@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import sqlalchemy as sa
 
 from surecall.store import schema, tables
 from surecall.store.database import Database
@@ -53,3 +54,18 @@ def everything_in(database):
 def bytes_of(folder):
     """Read by another process, since closing the file here would drop this one's SQLite locks."""
     return subprocess.check_output(["cat", *folder.glob("*.db*")])
+
+
+@contextmanager
+def statements():
+    """The SQL that this process sends meanwhile."""
+    sent = []
+
+    def note(_connection, _cursor, statement, *_):
+        sent.append(statement)
+
+    sa.event.listen(sa.Engine, "before_cursor_execute", note)
+    try:
+        yield sent
+    finally:
+        sa.event.remove(sa.Engine, "before_cursor_execute", note)

@@ -1,5 +1,10 @@
 """A conversation's workflow, and what Temporal has stored of it."""
 
+import secrets
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+
 
 def handle_of(surecall, chat, run_id=None):
     return surecall.client.temporal.get_workflow_handle(chat.workflow_id, run_id=run_id)
@@ -18,3 +23,15 @@ async def histories(surecall, chat):
 async def history_bytes(surecall, chat):
     history = await handle_of(surecall, chat).fetch_history()
     return b"".join(event.SerializeToString() for event in history.events)
+
+
+async def reset(surecall, workflow_id, event_id, run_id=""):
+    """To the end of that workflow task, in the latest run unless one is given."""
+    temporal = surecall.client.temporal
+    request = ResetWorkflowExecutionRequest(
+        namespace=temporal.namespace,
+        workflow_execution=WorkflowExecution(workflow_id=workflow_id, run_id=run_id),
+        workflow_task_finish_event_id=event_id,
+        request_id=secrets.token_hex(8),
+    )
+    await temporal.workflow_service.reset_workflow_execution(request)

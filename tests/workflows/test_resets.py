@@ -1,14 +1,11 @@
 """A reset brings every later signal and update back in one workflow task. Its run must still replay."""
 
 import asyncio
-import uuid
 from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import WorkflowUpdateFailedError
 from temporalio.worker import Replayer
 
@@ -18,24 +15,13 @@ from surecall.testing import call
 from surecall.testing.harness import USER
 from surecall.workflows.inbox import Inbox
 from tests.helpers.bank import Bank
-from tests.helpers.histories import handle_of
+from tests.helpers.histories import handle_of, reset
 
 
 def respond(request):
     if request.user_text == "Refund" and not request.results:
         return call("prepare_refund", order_id="A", amount=1)
     return "Fine."
-
-
-async def reset(surecall, history, event_id):
-    temporal = surecall.client.temporal
-    request = ResetWorkflowExecutionRequest(
-        namespace=temporal.namespace,
-        workflow_execution=WorkflowExecution(workflow_id=history.workflow_id, run_id=history.run_id),
-        workflow_task_finish_event_id=event_id,
-        request_id=str(uuid.uuid4()),
-    )
-    return (await temporal.workflow_service.reset_workflow_execution(request)).run_id
 
 
 def tasks_of(history):
@@ -92,7 +78,7 @@ async def test_a_reset_to_any_task_leaves_a_run_that_answers_and_replays(surecal
         await story(chat, handle)
         original, runs = await handle.fetch_history(), []
         for event_id in tasks_of(original):
-            await reset(surecall, original, event_id)
+            await reset(surecall, original.workflow_id, event_id, original.run_id)
             assert (await chat.send("Hello")).text == "Fine."
             runs.append((f"{story.__name__} at event {event_id}", await handle.fetch_history()))
         return runs
@@ -117,7 +103,7 @@ async def test_a_conversation_survives_a_reset_and_a_restart(surecall):
     async with surecall.worker(bank.agent()):
         await approving(chat, handle)
         original = await handle.fetch_history()
-        await reset(surecall, original, tasks_of(original)[0])
+        await reset(surecall, original.workflow_id, tasks_of(original)[0], original.run_id)
         await chat.send("Hello")
     async with surecall.worker(bank.agent()):
         assert (await chat.send("Hello again")).text == "Fine."

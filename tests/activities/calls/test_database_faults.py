@@ -13,6 +13,7 @@ from surecall.store.database import Database
 from surecall.store.locks import LEASE
 from surecall.testing import call
 from tests.activities.calls.provider import returns
+from tests.helpers.database import statements
 from tests.helpers.outcomes import refused, states
 
 
@@ -93,21 +94,6 @@ async def test_a_rejection_counts_after_an_outage_that_outlasted_the_lease(payme
 
     provider.cue(order, rejects_after_the_outage)
     assert (await payments.ask(call("pay", order=order)))[1] == ["NO_FUNDS"]
-
-
-@contextmanager
-def statements():
-    """The SQL that this process sends meanwhile."""
-    sent = []
-
-    def note(_connection, _cursor, statement, *_):
-        sent.append(statement)
-
-    sa.event.listen(sa.Engine, "before_cursor_execute", note)
-    try:
-        yield sent
-    finally:
-        sa.event.remove(sa.Engine, "before_cursor_execute", note)
 
 
 async def test_a_write_takes_three_transactions_and_a_card_one_more(payments, order):

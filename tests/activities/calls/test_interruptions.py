@@ -1,17 +1,15 @@
 """A workflow that is cancelled, terminated, reset or started afresh, at each stage of a refund."""
 
 import asyncio
-import secrets
 from contextlib import suppress
 
 import pytest
-from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType, WorkflowExecutionStatus
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from surecall import SurecallError
 from surecall.testing import call
 from tests.activities.calls.provider import Gate, asking
+from tests.helpers.histories import reset
 from tests.helpers.outcomes import refused, states
 from tests.helpers.waiting import until
 
@@ -21,19 +19,9 @@ async def reset_points(payments, chat):
     return [it.event_id for it in events if it.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED]
 
 
-async def reset(payments, chat, point, run_id=""):
-    request = ResetWorkflowExecutionRequest(
-        namespace=payments.surecall.client.temporal.namespace,
-        workflow_execution=WorkflowExecution(workflow_id=chat.workflow_id, run_id=run_id),
-        workflow_task_finish_event_id=point,
-        request_id=secrets.token_hex(8),
-    )
-    await payments.surecall.client.temporal.workflow_service.reset_workflow_execution(request)
-
-
 async def interrupt(payments, chat, how):
     if how == "reset":
-        await reset(payments, chat, (await reset_points(payments, chat))[0])
+        await reset(payments.surecall, chat.workflow_id, (await reset_points(payments, chat))[0])
     else:
         await getattr(payments.handle(chat), how)()
 
@@ -96,7 +84,7 @@ async def test_a_reset_to_any_point_of_a_paid_refund_pays_nothing_more(payments,
     done = await chat.confirm(card.id, decision_id="d1")
     run_id = (await payments.handle(chat).describe()).run_id
     for point in await reset_points(payments, chat):
-        await reset(payments, chat, point, run_id)
+        await reset(payments.surecall, chat.workflow_id, point, run_id)
         assert await chat.confirm(card.id, decision_id="d1") == done
     assert (len(provider.keys[order]), await payments.audited(chat, "refusal")) == (1, [])
 

@@ -22,8 +22,8 @@ from surecall.store import files, schema, tables
 from surecall.store.database import Database
 from surecall.testing import call
 from surecall.workflows import inbox
-from tests.activities.calls.test_database_faults import statements
 from tests.activities.files.depot import CONTRACT, PHOTO, Depot, seen
+from tests.helpers.database import statements
 from tests.helpers.http_api import bearer, new_key, new_path, problem, serving
 from tests.helpers.sample_files import png
 from tests.helpers.waiting import until

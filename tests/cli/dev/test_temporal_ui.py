@@ -2,26 +2,15 @@
 
 import asyncio
 import re
-import shutil
 
 import pytest
 from playwright.async_api import async_playwright
 from temporalio.client import Client
 
 from surecall.keyring import Keyring
+from tests.helpers.chromium import CHROMIUM, LOOPBACK_ONLY
 from tests.helpers.commands import Dev
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-LOOPBACK_ONLY = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 STORY = [
     r"Gemini reads the message `Refund 10 for ORD_123`",
     r'`prepare_refund \{"order_id":"ORD_123","amount":"10"\}` · call `\w+`',

@@ -13,7 +13,7 @@ from surecall.devserver.standin import faults
 from surecall.quality.figures import Tally
 from surecall.store import audit_pages
 from surecall.testing import call
-from tests.activities.calls.test_interruptions import reset
+from tests.helpers.histories import reset
 from tests.quality.report.tenant import FALSE, LOOK, SLOW, TRUE, pair
 
 NOTE = call("add_note", order_id="A", note="Call back")
@@ -75,7 +75,7 @@ async def test_retries_resends_and_resets_count_nothing_twice(tenant):
     history = await tenant.surecall.client.temporal.get_workflow_handle(chat.workflow_id).fetch_history()
     points = [it.event_id for it in history.events if it.HasField("workflow_task_completed_event_attributes")]
     for point in (points[len(points) // 2], points[0]):
-        await reset(tenant, chat, point, history.run_id)
+        await reset(tenant.surecall, chat.workflow_id, point, history.run_id)
         assert (await chat.confirm(card.id, decision_id="d1")).status == "answered"
     assert await tenant.figures() == before
 

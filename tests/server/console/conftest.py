@@ -6,7 +6,7 @@ import threading
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from tests.cli.dev.test_temporal_ui import CHROMIUM, LOOPBACK_ONLY
+from tests.helpers.chromium import CHROMIUM, LOOPBACK_ONLY
 from tests.helpers.http_api import serving
 from tests.server.console.browser import PATIENCE_MS, TEMPORAL_UI, ConsoleAgents, Visit
 
