@@ -4,7 +4,7 @@ from fastapi import FastAPI, HTTPException, Request
 from playwright.async_api import expect
 
 from surecall import Principal
-from surecall.api import files
+from surecall.api import file_refs
 from surecall.server import create_app
 from surecall.testing import call
 from tests.helpers.bank import Bank
@@ -55,7 +55,7 @@ async def test_refused_files_leave_the_message_in_the_composer(visit):
     visit.tolerate("422")
     tab = await visit.open()
     limits = "import('./any/js/conversation/draft.js').then((it) => [it.MAX_FILES, it.MAX_TOTAL_BYTES])"
-    assert await tab.page.evaluate(limits) == [files.MAX_FILES, files.MAX_TOTAL_BYTES]
+    assert await tab.page.evaluate(limits) == [file_refs.MAX_FILES, file_refs.MAX_TOTAL_BYTES]
     await tab.page.evaluate("""() => {
       const dataTransfer = new DataTransfer();
       dataTransfer.items.add(new File([new Uint8Array(15e6)], "huge.pdf"));
