@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
+from temporalio.api.errordetails.v1 import WorkflowNotReadyFailure
 from temporalio.client import Client as TemporalClient
 from temporalio.client import (
     WithStartWorkflowOperation,
@@ -290,9 +291,16 @@ class Chat:
         self, model: type[M], request: Callable[[], Awaitable[JsonObject]], timeout: timedelta
     ) -> M:
         watch = Watch(self._temporal, self._task_queue, self.workflow_id)
-        return model.model_validate(
-            await watch.wait(self._until_finished(request, model), timeout.total_seconds())
-        )
+
+        async def until_answered() -> JsonObject:
+            try:
+                return await self._until_finished(request, model)
+            except Interrupted:
+                if not watch.has_ended_a_run:
+                    raise
+                return await self._until_finished(request, model)
+
+        return model.model_validate(await watch.wait(until_answered(), timeout.total_seconds()))
 
     async def _until_finished(
         self, request: Callable[[], Awaitable[JsonObject]], model: type[BaseModel]
@@ -320,7 +328,7 @@ class Chat:
             except RPCError as error:
                 if error.status is RPCStatusCode.NOT_FOUND and "amespace" not in error.message:
                     raise _error_of(error) from None
-                if error.status not in _PASSING:
+                if error.status not in _PASSING and not _is_jammed(error):
                     raise unreachable(self._temporal, error) from None
             await asyncio.sleep(pause)
             pause = min(pause * 2, 2)
@@ -334,6 +342,12 @@ def compose(
     more["files"] = references(files or ())
     message = checked(Message, principal=principal, message_id=message_id, text=text, **more)
     return message.model_copy(update={"text": scrub_text(text)})
+
+
+def _is_jammed(error: RPCError) -> bool:
+    """Temporal takes no update while the workflow's task keeps failing. The watchdog finds out why."""
+    # The detail is nested in the status of an update-with-start.
+    return WorkflowNotReadyFailure.DESCRIPTOR.full_name.encode() in error.raw_grpc_status
 
 
 def _traced(request: M) -> M:

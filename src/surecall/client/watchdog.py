@@ -11,13 +11,16 @@ from temporalio.api.enums.v1 import (
     PendingActivityState,
     PendingWorkflowTaskState,
     TaskQueueType,
+    UpdateWorkflowExecutionLifecycleStage,
     WorkflowTaskFailedCause,
 )
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.update.v1 import Input, Meta, Request, WaitPolicy
 from temporalio.api.workflowservice.v1 import (
     DescribeTaskQueueRequest,
     GetWorkflowExecutionHistoryReverseRequest,
+    UpdateWorkflowExecutionRequest,
 )
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowQueryFailedError
@@ -42,6 +45,10 @@ _PROBE_AFTER_SECONDS = 5
 _RPC_TIMEOUT = timedelta(seconds=5)
 _PROBE_TIMEOUT = timedelta(seconds=5)
 _TASK_STARTED = PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_STARTED
+_ANSWERED = UpdateWorkflowExecutionLifecycleStage.UPDATE_WORKFLOW_EXECUTION_LIFECYCLE_STAGE_COMPLETED
+# When a query and an update both wait for a worker, the SDK may answer the query from the update's workflow
+# task, and then accept the update after that task's commands. Only this text tells that from faulty code.
+_UPDATE_OUT_OF_ORDER = "Update machine does not handle this event"
 _JAMS = (
     WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE,
     WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR,
@@ -63,6 +70,7 @@ class Watch:
         self._alive_at = time.monotonic()
         self._was_in_trouble = False
         self._first_attempts: dict[str, int] = {}
+        self.has_ended_a_run = False
 
     async def wait(self, request: Coroutine[Any, Any, T], timeout: float) -> T:
         task = asyncio.create_task(request)
@@ -116,19 +124,20 @@ class Watch:
                     f"{await self._text_of(pending.last_failure)} The worker keeps trying. {REPEAT}"
                 )
             moved |= is_running
-        if described.pending_workflow_task.attempt > 1 and (jam := await self._jam()):
+        if described.pending_workflow_task.attempt > 1 and (jam := await self._jam(position[0])):
             return jam
         moved |= described.pending_workflow_task.state == _TASK_STARTED
         if moved:
             self._alive_at = time.monotonic()
             return None
-        return None if await self._has_worker() else no_worker(self._task_queue)
+        is_open = not described.workflow_execution_info.HasField("close_time")
+        return None if await self._has_worker(is_open) else no_worker(self._task_queue)
 
-    async def _jam(self) -> SurecallError | None:
+    async def _jam(self, run_id: str) -> SurecallError | None:
         """Why a worker keeps failing to run the workflow itself."""
         request = GetWorkflowExecutionHistoryReverseRequest(
             namespace=self._temporal.namespace,
-            execution=WorkflowExecution(workflow_id=self._handle.id),
+            execution=WorkflowExecution(workflow_id=self._handle.id, run_id=run_id),
             maximum_page_size=5,
         )
         service = self._temporal.workflow_service
@@ -141,8 +150,17 @@ class Watch:
                     return ConfigurationError(
                         f"The worker cannot decrypt this. Give it the same SURECALL_ENCRYPTION_KEYS. {REPEAT}"
                     )
+                if _UPDATE_OUT_OF_ORDER in cause:
+                    await self._end_run(run_id)
+                    return None
                 return Unavailable(f"The worker fails to run this conversation: {cause[:500]}. {REPEAT}")
         return None
+
+    async def _end_run(self, run_id: str) -> None:
+        """No worker can ever replay this run. The next one finds the conversation in SQL, and goes on."""
+        self.has_ended_a_run = True
+        run = self._temporal.get_workflow_handle(self._handle.id, run_id=run_id)
+        await run.terminate(reason="Its history has an update out of order.", rpc_timeout=_RPC_TIMEOUT)
 
     async def _text_of(self, failure: Failure) -> str:
         error: BaseException | None = await self._temporal.data_converter.decode_failure(failure)
@@ -152,25 +170,40 @@ class Watch:
             error = error.__cause__
         return ": ".join(messages)
 
-    async def _has_worker(self) -> bool:
+    async def _has_worker(self, is_open: bool) -> bool:
         if (polled_at := await last_poll(self._temporal, self._task_queue)) is None:
             return False
         # A worker with a backlog is slow to answer anything, but it keeps asking for tasks.
         if self._polled_at not in (None, polled_at):
             self._alive_at = time.monotonic()
         self._polled_at = polled_at
-        return await self._answers()
+        return await self._answers(is_open)
 
-    async def _answers(self) -> bool:
-        """Temporal lists a dead worker's pollers for minutes. Only a live one can answer a query."""
+    async def _answers(self, is_open: bool) -> bool:
+        """Temporal lists a dead worker's pollers for minutes. Only a live one can answer."""
         if time.monotonic() - self._alive_at < _PROBE_AFTER_SECONDS:
             return True
         try:
-            await self._handle.query("state", rpc_timeout=_PROBE_TIMEOUT)
+            if not is_open:
+                await self._handle.query("state", rpc_timeout=_PROBE_TIMEOUT)
+            elif not await self._refuses_an_empty_message():
+                return False
         except (RPCError, WorkflowQueryFailedError):
             return False
         self._alive_at = time.monotonic()
         return True
+
+    async def _refuses_an_empty_message(self) -> bool:
+        """A refused update leaves no history. A query could put the waiting request out of order."""
+        request = UpdateWorkflowExecutionRequest(
+            namespace=self._temporal.namespace,
+            workflow_execution=WorkflowExecution(workflow_id=self._handle.id),
+            wait_policy=WaitPolicy(lifecycle_stage=_ANSWERED),
+            # All probes share one ID, and so one of the ten places for updates.
+            request=Request(meta=Meta(update_id="probe"), input=Input(name="send")),
+        )
+        service = self._temporal.workflow_service
+        return (await service.update_workflow_execution(request, timeout=_PROBE_TIMEOUT)).HasField("outcome")
 
 
 async def last_poll(temporal: TemporalClient, task_queue: str) -> int | None:
