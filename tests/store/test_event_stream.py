@@ -6,9 +6,9 @@ from typing import get_args
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from surecall.api.messages import Address, Message, Turn
+from surecall.api.messages import Address, Message, Turn, Write
 from surecall.journal.audit import EventName
-from surecall.journal.entries import KINDS, CallAnswered, MessageReceived, Subject, TurnEnded
+from surecall.journal.entries import KINDS, CallAnswered, MessageReceived, Subject, TurnEnded, WriteResolved
 from surecall.rules.budget import Spend
 from surecall.store import calls, erasure, event_stream, journal, provisional_text, transcript
 from surecall.store.provisional_text import TextAttempt
@@ -59,6 +59,16 @@ async def test_a_reader_misses_nothing_while_many_write(database_url):
     assert [entry.about.call_id for entry in entries] == [event.call_id for event in seen]
     assert [event.id for event in seen] == list(range(1, 121))
     assert {int(event.call_id) for event in seen} == set(range(-60, 61)) - {0}
+
+
+def test_late_news_that_loses_the_race_with_an_erasure_is_not_stored(database_url):
+    with migrated(database_url) as database, database.connect() as tx:
+        erased = new_conversation(tx)
+        erasure.remove(tx, erased.address.workflow_id, None)
+        write = Write(tool="pay", key="k", state="succeeded", summary="Pay")
+        journal.append(tx, WriteResolved(about=Subject(erased.address, "u1", key="k"), write=write))
+        tx.finish()
+        assert journal.since(tx, erased.address.workflow_id, "u1", 0) == []
 
 
 def test_a_reader_gets_nothing_of_a_conversation_that_takes_an_erased_ones_address(database_url):

@@ -122,6 +122,8 @@ def _take_ids(is_sqlite: bool) -> Any:
 
 def insert(tx: Tx, counted: Sequence[tuple[JournalEntry, int]], head: Head | None) -> None:
     """Each entry with its count of events, which end at `head`. No `head`: there is no conversation."""
+    if head is None:  # It is erased, and only audit rows are looked for without a conversation.
+        counted = [(entry, count) for entry, count in counted if entry.IS_AUDITED]
     rows, last = [], head.last_event - sum(count for _, count in counted) if head else 0
     for entry, count in counted:
         is_numbered = head and count

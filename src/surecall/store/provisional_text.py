@@ -163,11 +163,20 @@ def _swap(tx: Tx, attempt: TextAttempt, old: OnShow, new: OnShow, count: int) ->
 def _swapping(is_sqlite: bool, is_stored: bool) -> Any:
     new: dict[str, Any] = {name: sa.bindparam(f"new_{name}", type_=_s[name].type) for name in OnShow._fields}
     first = {"first_step": new["step"]} | ({} if is_stored else {"before_unstored": sa.literal(0)})
-    insert = journal.stream_upsert(is_sqlite, _c.id == sa.bindparam("of"), **new, **first)
+    # Without a row nothing is on show, whatever an attempt whose transaction was rolled back believes.
+    expects_no_text = sa.bindparam("old_writer", type_=_s.writer.type) == _STORED
+    has_row = sa.exists().where(_s.conversation == _c.id).correlate(conversations)
+    found = sa.and_(_c.id == sa.bindparam("of"), sa.or_(expects_no_text, has_row))
+    insert = journal.stream_upsert(is_sqlite, found, **new, **first)
     changes = {name: insert.excluded[name] for name in new} | {
         "last_event": _s.last_event + insert.excluded.last_event,
         "first_step": sa.func.coalesce(_s.first_step, insert.excluded.step),
         "before_unstored": sa.null() if is_stored else sa.func.coalesce(_s.before_unstored, _s.last_event),
     }
-    is_unchanged = sa.and_(*(_s[name] == sa.bindparam(f"old_{name}") for name in ("step", "writer", "shown")))
+    is_unchanged = sa.and_(
+        *(
+            _s[name] == sa.bindparam(f"old_{name}", type_=_s[name].type)
+            for name in ("step", "writer", "shown")
+        )
+    )
     return insert.on_conflict_do_update(index_elements=[_s.conversation], set_=changes, where=is_unchanged)

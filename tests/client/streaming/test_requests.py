@@ -6,8 +6,14 @@ import pytest
 
 from surecall import ConfirmationRefused, Principal
 from surecall.devserver.standin import call, faults, pause
-from surecall.errors import InvalidMessage, MessageConflict, UnknownConversation, WrongUser
-from surecall.store import event_stream
+from surecall.errors import (
+    DatabaseUnavailable,
+    InvalidMessage,
+    MessageConflict,
+    UnknownConversation,
+    WrongUser,
+)
+from surecall.store import event_stream, provisional_text
 from tests.helpers.bank import Bank
 from tests.helpers.database import on_each_database
 from tests.helpers.streams import drained, on_show, outline, up_to
@@ -40,6 +46,23 @@ async def test_a_refund_streams_text_calls_and_its_card(surecall):
     assert on_show(decided) == decided[-1].turn.text == "All done. Goodbye."
     ids = [event.id for event in asked[:-1] + decided]
     assert ids == list(range(1, len(ids) + 1))
+
+
+@on_each_database
+async def test_a_first_piece_that_is_rolled_back_loses_no_event(surecall, monkeypatch):
+    show, failures = provisional_text.show, [DatabaseUnavailable("The commit failed.")]
+
+    def failing_once(*arguments):
+        is_shown = show(*arguments)
+        if failures:
+            raise failures.pop()
+        return is_shown
+
+    monkeypatch.setattr(provisional_text, "show", failing_once)
+    surecall.gemini.script("Hello there.")
+    async with surecall.worker(Bank().agent()):
+        events = await drained(surecall.chat("support").stream("Hi"))
+    assert (outline(events), on_show(events), failures) == (["message", "text", "turn"], "Hello there.", [])
 
 
 @pytest.mark.parametrize(
