@@ -16,7 +16,7 @@ from alembic.config import Config
 
 from benchmarks import machine
 from benchmarks.report import figure, table
-from surecall.store import schema
+from surecall.store import schema_version
 from surecall.store.database import Database
 from surecall.testing import PostgresServer
 
@@ -51,7 +51,7 @@ def fill(url: str, conversations: int) -> None:
     }
     with closing(Database(url)) as database, database.connect() as tx:
         config = Config(attributes={"connection": tx.connection})
-        config.set_main_option("script_location", str(Path(schema.__file__).with_name("migrations")))
+        config.set_main_option("script_location", str(Path(schema_version.__file__).with_name("migrations")))
         command.upgrade(config, SCHEMA_OF_0_2_0)
         for target, (each, values) in inserts.items():
             numbers = _NUMBERS.format(count=conversations * each)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from benchmarks import retail, shop
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
 
 MODEL_DELAY_SECONDS = 2.0

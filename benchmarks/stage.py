@@ -20,7 +20,7 @@ from benchmarks.retail import CORPUS
 from benchmarks.workers.common import CLIENT_OPTIONS, PROFILE, TOOLS
 from surecall import Client, Settings, connect
 from surecall.devserver.processes import Child, free_port
-from surecall.store import schema
+from surecall.store import schema_version
 from surecall.store.database import Database
 from surecall.testing import PostgresServer, TemporalServer
 
@@ -180,7 +180,7 @@ async def staged(
         stack.enter_context(stage.server)
         if contender.database:
             with closing(Database(stage.database_url)) as database:
-                schema.upgrade(database)
+                schema_version.upgrade(database)
         stage.start_worker()
         stack.callback(lambda: stage.worker.stop() if cprofile else stage.worker.kill())
         stage.temporal = await TemporalClient.connect(stage.server.address, **CLIENT_OPTIONS)

@@ -13,7 +13,7 @@ import httpx2
 from benchmarks.contenders import CUSTOMER
 from benchmarks.workers.common import AGENT
 from surecall import BlockingClient, Client
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.events import Event
 
 

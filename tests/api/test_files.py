@@ -14,8 +14,8 @@ from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES, MAX_NAME_CHARACTER
 from surecall.api.files import references
 from surecall.api.messages import Message
 from surecall.rules import idempotency
-from surecall.rules.draft import digest_of
 from surecall.rules.result import Result
+from surecall.rules.step_draft import digest_of
 from surecall.testing.harness import USER
 from tests.helpers.sample_files import GIF, HEIC, HEIF, JPEG, WEBP, pdf, png
 

@@ -15,7 +15,7 @@ from temporalio.runtime import Runtime, TelemetryConfig
 
 from activities.gateway.server import DropReply, Gateway
 from surecall import Client, Settings, connect
-from surecall.store import schema, tables
+from surecall.store import schema_version, tables
 from surecall.store.database import Database
 from surecall.testing import GeminiStandIn, PostgresServer, TemporalServer
 from tests.chaos.fleet import PATIENCE_SECONDS, Fleet, fleet
@@ -144,7 +144,7 @@ async def world(folder, *, tool_timeout, tamper=None, **settings):
         }
         workers = await stack.enter_async_context(fleet(folder, environment, **order))
         with closing(Database(postgres.url())) as database:
-            schema.upgrade(database)
+            schema_version.upgrade(database)
         client = await connect(
             Settings(**chosen, encryption_keys=None),
             target_host=temporal.address,

@@ -6,7 +6,7 @@ import pytest
 
 from surecall.devserver.processes import free_port
 from surecall.keyring import Keyring
-from surecall.store import schema
+from surecall.store import schema_version
 from surecall.store.database import Database
 from tests.helpers.commands import CommandLine
 
@@ -25,7 +25,7 @@ def upgrade_together(urls, barrier, results):
         barrier.wait(120)
         try:
             with closing(Database(url)) as database:
-                results.put((url, schema.upgrade(database)[0] or "created"))
+                results.put((url, schema_version.upgrade(database)[0] or "created"))
         except Exception as error:
             results.put((url, f"failed: {error!r}"))
 

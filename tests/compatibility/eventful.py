@@ -1,6 +1,6 @@
 """Records streams, late news, timeouts and an erasure: `python -m tests.compatibility.eventful NAME`.
 
-Run it with that release on PYTHONPATH. The PostgreSQL database is encrypted.
+Run it in a checkout of the release that is to be recorded. The PostgreSQL database is encrypted.
 """
 
 import asyncio

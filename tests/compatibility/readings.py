@@ -1,6 +1,6 @@
 """Records what a release reads from every recorded database: `python -m tests.compatibility.readings NAME`.
 
-Run it with that release on PYTHONPATH.
+Run it in a checkout of the release that is to be recorded.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 from surecall import Principal
 from surecall.client.records import Records
 from surecall.settings import Settings
-from surecall.store import schema
+from surecall.store import schema_version
 from surecall.store.database import Database
 from surecall.testing import PostgresServer
 from tests.compatibility.dumps import KEYS, RECORDINGS, restore, save, text_of
@@ -30,7 +30,7 @@ def upgraded(name, database_url):
     text = text_of(RECORDINGS / name)
     restore(database_url, json.loads(text)["sql"] if name.endswith(".json.gz") else text)
     with closing(Database(database_url)) as database:
-        schema.upgrade(database)
+        schema_version.upgrade(database)
     return Settings(database_url=database_url, encryption_keys=KEYS if "encrypted" in name else None)
 
 

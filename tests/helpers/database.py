@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from surecall.store import schema, tables
+from surecall.store import schema_version, tables
 from surecall.store.database import Database
 
 on_each_database = pytest.mark.usefixtures("database_url")
@@ -24,7 +24,7 @@ def on_postgresql(test):
 @contextmanager
 def migrated(url, keyring=None):
     with closing(Database(url, keyring)) as database:
-        schema.upgrade(database)
+        schema_version.upgrade(database)
         yield database
 
 

@@ -11,14 +11,14 @@ from pydantic_core import from_json, to_json
 
 from surecall.api.messages import Message, Principal, Write
 from surecall.api.mode import Mode
-from surecall.rules import draft as drafts
 from surecall.rules import endings, standard_results, turn, wire
+from surecall.rules import step_draft as drafts
 from surecall.rules.budget import Budget, Spend
-from surecall.rules.draft import AnsweredCall, Draft
 from surecall.rules.result import Result
 from surecall.rules.schedule import PlannedCall
+from surecall.rules.step_draft import AnsweredCall, Draft
 from surecall.rules.step_state import StepState
-from surecall.store import copies
+from surecall.store import duplicate_fields
 
 USER = Principal(tenant="acme", user="u1")
 POLICY = turn.Policy(
@@ -212,9 +212,9 @@ def test_only_the_agents_own_failures_are_counted(policy, script):
 @given(policies, scripts)
 def test_a_state_is_stored_without_nulls_and_read_back_whole_also_with_unknown_fields(policy, script):
     state = Conversation.of(policy, script).steps[-1].draft.state
-    stored = from_json(copies.dumps(state))
+    stored = from_json(duplicate_fields.dumps(state))
     assert None not in stored.values()
-    assert copies.loads(StepState, to_json(stored | {"from_a_later_release": 1})) == state
+    assert duplicate_fields.loads(StepState, to_json(stored | {"from_a_later_release": 1})) == state
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from pydantic_core import to_json
 
 from surecall import Agent, anyone
 from surecall.rules.result import Result
-from surecall.store import copies
+from surecall.store import duplicate_fields
 from surecall.store.sealed import Exact, WriteResult
 from surecall.testing import call
 from tests.helpers.database import events, everything_in
@@ -21,7 +21,7 @@ VALUES = st.recursive(
 def test_a_record_comes_back_exactly(data, raw, exact, is_same):
     raw, exact = (data, data) if is_same else (raw, exact)
     record = WriteResult(result=Result(ok=True, data=data), raw=raw, exact=Exact(value=exact))
-    assert to_json(copies.loads(WriteResult, copies.dumps(record))) == to_json(record)
+    assert to_json(duplicate_fields.loads(WriteResult, duplicate_fields.dumps(record))) == to_json(record)
 
 
 async def test_no_stored_value_holds_a_receipt_twice(surecall):

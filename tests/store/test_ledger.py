@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 
 from surecall.api.messages import Address
 from surecall.rules.ledger import UNRESOLVED, Event, State
-from surecall.store import ledger, repeats, schema, tables
+from surecall.store import ledger, repeats, schema_version, tables
 from surecall.store.database import Database
 from surecall.store.sealed import Proposal, WriteRequest
 from surecall.testing.harness import USER
@@ -145,7 +145,7 @@ class Ledger(RuleBasedStateMachine):
 
 def test_no_order_of_events_pays_twice_or_loses_a_payment(database_url):
     with closing(Database(database_url)) as database:
-        schema.upgrade(database)
+        schema_version.upgrade(database)
         with database.transaction() as tx:
             if not tx.is_sqlite:
                 tx.connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout=0")

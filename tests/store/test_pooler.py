@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from activities import database as shop
 from surecall.api.errors import ConfigurationError
-from surecall.store import schema
+from surecall.store import schema_version
 from surecall.store.database import Database
 from surecall.testing import call
 from surecall.testing.fixture import fresh_database
@@ -60,7 +60,7 @@ def test_a_transaction_has_its_time_limits_and_the_next_client_does_not(url):
 
 async def test_a_migration_and_a_refund_leave_nothing_in_the_session(temporal_server, url):
     async with harness(temporal_server.address, url) as surecall, surecall.worker(Bank().agent()):
-        schema.verify(surecall.database)
+        schema_version.verify(surecall.database)
         chat = surecall.chat("support")
         surecall.gemini.script(call("prepare_refund", order_id="A", amount=1), "Done.")
         (card,) = (await chat.send("Refund")).confirmations

@@ -9,7 +9,7 @@ from alembic.runtime.migration import MigrationContext
 
 from surecall import ConfigurationError, Settings
 from surecall.client.records import Records
-from surecall.store import schema, tables
+from surecall.store import schema_version, tables
 from surecall.store.database import Database
 from tests.helpers.bank import Bank
 from tests.helpers.database import audit_row, migrated
@@ -24,7 +24,9 @@ def indexes(tx):
 
 def test_the_migrations_build_exactly_the_declared_tables(database_url):
     with migrated(database_url) as database, database.connect() as tx:
-        context = MigrationContext.configure(tx.connection, opts={"version_table": schema.VERSION_TABLE})
+        context = MigrationContext.configure(
+            tx.connection, opts={"version_table": schema_version.VERSION_TABLE}
+        )
         assert compare_metadata(context, tables.metadata) == []
         built = indexes(tx)
         tables.metadata.drop_all(tx.connection)
@@ -51,17 +53,17 @@ async def test_workers_and_records_refuse_a_missing_older_or_newer_schema(
 
     await refused("has no Surecall tables.*surecall db upgrade")
     with closing(Database(database_url)) as database:
-        _, head = schema.upgrade(database)
+        _, head = schema_version.upgrade(database)
         with monkeypatch.context() as next_release:
-            later = shutil.copytree(schema._MIGRATIONS, tmp_path / "migrations")
+            later = shutil.copytree(schema_version._MIGRATIONS, tmp_path / "migrations")
             script = f"revision = '9999'\ndown_revision = {head!r}\ndef upgrade(): pass\n"
             (later / "versions" / "9999_next.py").write_text(script)
-            next_release.setattr(schema, "_MIGRATIONS", later)
+            next_release.setattr(schema_version, "_MIGRATIONS", later)
             await refused(f"is at schema {head}, and this release needs schema 9999")
-            assert schema.upgrade(database) == (head, "9999")
+            assert schema_version.upgrade(database) == (head, "9999")
         await refused("A newer Surecall has migrated it")
         with pytest.raises(ConfigurationError, match="A newer Surecall"):
-            schema.upgrade(database)
+            schema_version.upgrade(database)
 
 
 def test_a_sqlite_database_and_its_side_files_are_private(tmp_path):

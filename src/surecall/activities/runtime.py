@@ -13,16 +13,16 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from surecall.activities.caches import FreshCalls, Transcripts
 from surecall.api.errors import DefinitionError
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.gemini.model import Model
 from surecall.redaction.scrub import scrub_text
 from surecall.settings import Settings
-from surecall.store import retries
+from surecall.store import try_counts
 from surecall.store.database import Database
 from surecall.store.sealed import Proposal
 from surecall.tools import READ_MORE, Agent, Tool
-from surecall.tools.namesakes import Likeness, likeness
 from surecall.tools.runner import ToolRunner
+from surecall.tools.same_name_tools import Likeness, likeness
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ class Runtime:
     async def count_try(self, conversation: str, work: str) -> tuple[int, Json]:
         if activity.info().attempt == 1:
             return 1, None
-        return await self.database.write(retries.count_try, conversation, work)
+        return await self.database.write(try_counts.count_try, conversation, work)
 
     def in_background(self, work: Coroutine[Any, Any, T], *, must_finish: bool = False) -> "asyncio.Task[T]":
         """Run `work` beyond the activity that starts it. Shutting down waits for what `must_finish`."""

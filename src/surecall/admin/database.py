@@ -4,7 +4,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from surecall.settings import Settings
-from surecall.store import schema
+from surecall.store import schema_version
 from surecall.store.database import Database
 
 
@@ -18,7 +18,7 @@ class Upgrade(NamedTuple):
 def upgrade(url: str) -> Upgrade:
     """Needs no encryption keys."""
     with closing(Database(url)) as database:
-        return Upgrade(str(database), *schema.upgrade(database))
+        return Upgrade(str(database), *schema_version.upgrade(database))
 
 
 def resealed(settings: Settings, sealed: str) -> str:

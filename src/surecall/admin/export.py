@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic_core import to_json
 
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.journal.audit import AuditRecord
 
 Format = Literal["jsonl", "csv"]

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from surecall.api.errors import LedgerError
 from surecall.api.page import Page
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.journal.audit import AuditRecord
 from surecall.journal.entries import Evidence, IncidentAcknowledged
 from surecall.redaction.scrub import scrub, scrub_text

@@ -12,7 +12,7 @@ from surecall.api.errors import WrongUser
 from surecall.api.file_refs import FileRef
 from surecall.api.messages import Address, CardState, Confirmation, Decision, Flag, MessageKind, Status, Write
 from surecall.api.page import Page
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.journal.fold import ResponseFacts, fold
 from surecall.quality import feedback
 from surecall.quality.feedback import Labels
@@ -20,7 +20,7 @@ from surecall.redaction.scrub import scrub
 from surecall.rules import endings
 from surecall.rules.result import Effect
 from surecall.rules.step_state import StepState
-from surecall.store import event_stream, journal, keyset, late_news
+from surecall.store import event_stream, journal, keyset, late_outcomes
 from surecall.store.database import Tx
 from surecall.store.lookup import unknown
 from surecall.store.sealed import Answer, Proposal, StoredPlan, WriteResult
@@ -243,7 +243,7 @@ class _Reader:
             steps.c.conversation == self.conversation, steps.c.seq == self.span.stop
         )
         until = self.tx.execute(next_page).scalar()
-        for news in sorted(late_news.every(self.tx, self.conversation), key=lambda news: news.at):
+        for news in sorted(late_outcomes.every(self.tx, self.conversation), key=lambda news: news.at):
             if self.steps[0].at <= news.at and not (until and news.at >= until):
                 text = endings.note(news.write, endings.WRITE_NOTES)
                 yield Resolved(at=news.at, text=text, write=news.write, told=news.is_told)

@@ -18,7 +18,7 @@ from pydantic import (
 
 from surecall.api.file_refs import FileRef, excess
 from surecall.api.mode import Mode
-from surecall.base import Input, Json, Record
+from surecall.base_models import Input, Json, Record
 
 MAX_MESSAGE_CHARACTERS = 32_000
 MAX_WORKFLOW_ID_BYTES = 1_000

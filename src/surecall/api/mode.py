@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from surecall.base import Input
+from surecall.base_models import Input
 
 ToolName = Annotated[str, StringConstraints(max_length=64)]
 

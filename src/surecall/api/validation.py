@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from surecall.api.errors import InvalidMessage
-from surecall.base import describe
+from surecall.base_models import describe
 
 M = TypeVar("M", bound=BaseModel)
 

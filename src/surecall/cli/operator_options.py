@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from surecall.api.errors import ConfigurationError
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.printable import inert
 
 if TYPE_CHECKING:

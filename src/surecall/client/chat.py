@@ -40,7 +40,7 @@ from surecall.api.files import File, references
 from surecall.api.messages import Address, Cancel, Decision, Message, Principal, Snapshot, Turn, Verdict
 from surecall.api.mode import Mode
 from surecall.api.validation import checked
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.client.codec import ENCODING
 from surecall.client.watchdog import REPEAT, Watch, unreachable
 from surecall.redaction.scrub import scrub_text

@@ -29,7 +29,7 @@ from surecall.api.files import File
 from surecall.api.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Name, Principal
 from surecall.api.page import Page
 from surecall.api.validation import checked
-from surecall.base import Json, JsonObject, describe
+from surecall.base_models import Json, JsonObject, describe
 from surecall.client.addresses import checked_address
 from surecall.client.connection import connect_temporal
 from surecall.client.event_poller import Follower
@@ -42,7 +42,7 @@ from surecall.rules import standard_results
 from surecall.rules.ledger import State
 from surecall.rules.result import Result
 from surecall.settings import Settings
-from surecall.store import audit_pages, files, lookup, schema
+from surecall.store import audit_pages, files, lookup, schema_version
 from surecall.store.database import Database, Tx
 from surecall.store.sealed import Exact, WriteResult
 from surecall.tools.results import Shaper, to_json
@@ -311,7 +311,7 @@ class Records:
     def _open(self) -> Database:
         database = Database.from_settings(self._settings)
         try:
-            schema.verify(database)
+            schema_version.verify(database)
         except BaseException:
             database.close()
             raise

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from surecall.api.errors import DefinitionError, InvalidArguments
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.evals.case_files import EvalError, error_at, json_lines
 from surecall.evals.cases import Case
 from surecall.evals.matching import ABSENT

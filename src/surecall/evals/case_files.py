@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from surecall.api.errors import SurecallError
-from surecall.base import Json
+from surecall.base_models import Json
 
 MAX_FILE_BYTES = 50_000_000
 MAX_ALIASED_VALUES = 200_000

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import PydanticCustomError
 
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Name, Principal, Status
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.evals.matching import as_text, check_matchers, check_pattern
 from surecall.gemini.failures import OUTCOMES
 

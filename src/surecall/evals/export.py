@@ -4,7 +4,7 @@ import yaml
 
 from surecall.admin.timeline import CallRecord, CardRecord, Said, TurnRecord
 from surecall.api.messages import CardState
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.client.records import Records
 from surecall.evals.case_files import EvalError
 from surecall.tools import READ_MORE

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from decimal import Decimal
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.quality.answer_check import numerals
 
 ABSENT = object()

@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from surecall.base import describe
+from surecall.base_models import describe
 from surecall.evals.case_files import EvalError, read_text
 from surecall.gemini import ModelFailure, Reply, Request
 from surecall.gemini.failures import failure

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from surecall.base import describe
+from surecall.base_models import describe
 from surecall.evals.case_files import EvalError, read_text
 from surecall.evals.confidence_intervals import figure
 from surecall.evals.results import (

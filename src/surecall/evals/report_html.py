@@ -4,7 +4,7 @@ import json
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.evals import report_phrases
 from surecall.evals.results import STAGES, Report
 from surecall.printable import inert

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, Field
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 
 Stage = Literal["select", "fill", "execute", "answer"]
 STAGES: tuple[Stage, ...] = get_args(Stage)

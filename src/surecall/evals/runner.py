@@ -27,7 +27,7 @@ from surecall.evals.stubs import StubRunner, Stubs
 from surecall.evals.suite import Entry
 from surecall.gemini import Gemini, environment
 from surecall.settings import Settings
-from surecall.store import schema
+from surecall.store import schema_version
 from surecall.store.database import Database
 from surecall.worker import App, SurecallPlugin
 
@@ -113,7 +113,7 @@ class _Session:
                 metrics_port=None,
             )
             with closing(Database.from_settings(settings)) as database:
-                await asyncio.to_thread(schema.upgrade, database)
+                await asyncio.to_thread(schema_version.upgrade, database)
             stack.enter_context(self._app.demo.services(folder))
             source = options.replay or await self._live_model(stack, settings)
             plugin = SurecallPlugin(

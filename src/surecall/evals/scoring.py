@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from surecall.api.errors import Rejected
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.evals.cases import CaseTurn, ExpectedCall
 from surecall.evals.matching import as_text, differences, mentions
 from surecall.evals.results import AWAITING, STAGES, ScoredTurn, SeenCall, SeenTurn, Selection, Stage

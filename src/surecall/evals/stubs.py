@@ -12,7 +12,7 @@ from surecall.activities.calls.shape import shape
 from surecall.api.context import Context
 from surecall.api.errors import HandOff, Rejected
 from surecall.api.outcome import Outcome
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.evals.cases import Stub
 from surecall.evals.matching import differences
 from surecall.rules import standard_results

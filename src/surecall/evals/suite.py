@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from surecall.api.errors import DefinitionError
 from surecall.api.mode import Mode
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.evals.case_files import EvalError, Fields, error_at, json_lines, line_of, yaml_documents
 from surecall.evals.cases import Case, CaseTurn, InlineAgent, Stub, suggestion
 from surecall.mcp.discovery import discover

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Callable
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.gemini.exchange import ProposedCall, Reply, Usage
 from surecall.gemini.failures import failure, from_finish
 from surecall.rules.wire import text_of

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from surecall.api.mode import Mode
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.rules.usage import Usage as Usage
 
 STAND_IN_HEADER = "x-surecall-stand-in"

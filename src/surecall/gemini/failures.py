@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.gemini.environment import REMEDY
 from surecall.gemini.exchange import ModelFailure
 

@@ -19,7 +19,7 @@ from google.genai import errors, types
 from pydantic_core import to_json
 
 from surecall.api.errors import ConfigurationError
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.gemini import calls_as_text, environment, thinking
 from surecall.gemini.assembly import Assembly
 from surecall.gemini.exchange import STAND_IN_HEADER, ModelFailure, Reply, Request

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from surecall.api.messages import Address
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 
 EventName = Literal[
     "message",

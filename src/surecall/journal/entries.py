@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, SkipValidation
 from surecall.api.events import Event
 from surecall.api.messages import Address, Confirmation, Decision, Flag, Message, Turn, Write
 from surecall.api.mode import Mode
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.rules.budget import Spend
 from surecall.rules.call_errors import Grounds
 from surecall.rules.usage import Usage

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.journal.entries import (
     AttemptFailed,
     CallAnswered,

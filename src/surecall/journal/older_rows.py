@@ -1,6 +1,6 @@
 """The one place that knows how rows from before the journal differ from its entries."""
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.journal.entries import OlderEvents, WriteChanged, WriteResolved
 
 

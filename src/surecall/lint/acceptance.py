@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.lint.fields import fields_of, types_of
 from surecall.lint.findings import Flaw, listed
 from surecall.tools.tool import Tool

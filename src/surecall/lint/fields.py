@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.redaction.field_names import words_of
 from surecall.tools.tool import Tool
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.lint.fields import Field, fields_of
 from surecall.lint.findings import Flaw, listed
 from surecall.lint.vocabulary import AMOUNT

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.lint.findings import Finding, Rule, listed
 from surecall.tools import check_files as recorded_file
 from surecall.tools.agent import Agent

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from surecall.api.errors import DefinitionError
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 
 Values = Mapping[str, str] | Callable[[], Mapping[str, str] | Awaitable[Mapping[str, str]]]
 Declarations = dict[str, JsonObject]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from surecall.api.context import Context
 from surecall.api.errors import DefinitionError, InvalidArguments, NotApplied, Rejected
 from surecall.api.messages import Principal
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.mcp.endpoint import Endpoint
 from surecall.mcp.errors import Changed, NotSent, Reported
 from surecall.mcp.narrowing import narrowed

@@ -16,7 +16,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.types import CallToolResult, Implementation
 from pydantic import ValidationError
 
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.mcp import results
 from surecall.mcp.endpoint import Declarations, Endpoint
 from surecall.mcp.errors import Changed, McpError, NotSent, Reported

@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 
 from surecall.api.errors import DefinitionError
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.tools.arguments import Schema
 from surecall.tools.keywords import NUMERIC
 

@@ -19,7 +19,7 @@ from mcp.types import (
 )
 
 from surecall.api.files import File
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.rules.result import MAX_ERROR_CHARACTERS
 from surecall.tools.results import MAX_RAW_BYTES
 

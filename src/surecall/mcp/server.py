@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from surecall.api.errors import ConfigurationError
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.mcp.endpoint import Endpoint
 from surecall.mcp.exposed import Exposed
 from surecall.rules.result import Effect

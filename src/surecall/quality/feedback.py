@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, StrictBool, StringConstraints, model_vali
 
 from surecall.api.errors import InvalidMessage, WrongUser
 from surecall.api.messages import Address, Name
-from surecall.base import Input, JsonObject
+from surecall.base_models import Input, JsonObject
 from surecall.journal.entries import AnswerJudged, FeedbackGiven, Subject, address_of
 from surecall.store import journal, tables, transcript
 from surecall.store.database import Tx

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from pydantic_core import to_json
 
 from surecall.api.mode import Mode
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.gemini import ModelFailure, Reply, Request, pricing
 from surecall.quality import feedback
 from surecall.quality.feedback import Judgement, Sample

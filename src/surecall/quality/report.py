@@ -10,7 +10,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, NonNegativeInt, ValidationError, model_validator
 
 from surecall.api.errors import InvalidMessage
-from surecall.base import describe
+from surecall.base_models import describe
 from surecall.journal.audit import Selection
 from surecall.quality import stages
 from surecall.quality.figures import Report, Source

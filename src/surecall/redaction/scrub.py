@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from functools import lru_cache
 from operator import is_
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.redaction.card_numbers import is_card_number, last_four
 from surecall.redaction.credentials import REDACTED, Finder, finders_for, looks_like_token
 from surecall.redaction.field_names import (

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from pydantic import BaseModel, Field, PositiveInt
 
-from surecall.base import Record
+from surecall.base_models import Record
 
 
 class Spend(Record):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TypedDict
 
 from surecall.api.messages import CardState
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.rules.result import Result
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from pydantic_core import to_json
 
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.rules import visible_files
 
 Contents = Sequence[JsonObject]

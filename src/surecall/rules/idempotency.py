@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from surecall.base import Json
+from surecall.base_models import Json
 
 
 def fingerprint(*parts: Json) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from surecall.api.mode import Mode
-from surecall.base import Record
+from surecall.base_models import Record
 from surecall.rules.budget import Spend
 from surecall.rules.result import Effect, Result
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from surecall.api.errors import HandOff, InvalidArguments, Rejected
 from surecall.api.file_refs import FileRef
-from surecall.base import Json, JsonObject, Record
+from surecall.base_models import Json, JsonObject, Record
 from surecall.redaction.scrub import scrub_text
 
 Effect = Literal["read", "write", "action"]

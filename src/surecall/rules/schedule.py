@@ -8,7 +8,7 @@ from itertools import combinations
 from pydantic import Field
 from pydantic_core import to_json
 
-from surecall.base import Json, Record
+from surecall.base_models import Json, Record
 from surecall.rules.result import Effect
 
 _SHOWN_CHARACTERS = 240

@@ -7,7 +7,7 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from surecall.api.messages import Write
-from surecall.base import Json, Record
+from surecall.base_models import Json, Record
 from surecall.redaction.scrub import scrub
 from surecall.rules.result import Result
 

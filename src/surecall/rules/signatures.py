@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 
 PLACEHOLDER = "skip_thought_signature_validator"
 """Google's own value for a call without a signature."""

@@ -7,7 +7,7 @@ from pydantic.dataclasses import dataclass
 
 from surecall.api.messages import Flag, Message, Principal, Turn, Write
 from surecall.api.mode import Mode
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.rules.budget import Spend
 from surecall.rules.progress import Progress
 from surecall.rules.schedule import PlannedCall

@@ -6,10 +6,10 @@ from typing import assert_never
 
 from surecall.api.messages import Flag, Message, Status
 from surecall.api.mode import Mode
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.rules import compaction, endings, wire
 from surecall.rules.budget import Budget, Spend
-from surecall.rules.draft import Draft, charged
+from surecall.rules.step_draft import Draft, charged
 
 _TOO_LARGE = ("context_overflow", "request_too_large")
 # What Gemini refused for its content would make it refuse every later request too.

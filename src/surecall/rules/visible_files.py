@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from surecall.api.file_refs import MAX_FILES, MAX_TOTAL_BYTES, FileRef
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 
 Contents = Sequence[JsonObject]
 

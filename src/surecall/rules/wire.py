@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from surecall.api.file_refs import FileRef
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.rules import endings, visible_files
 
 

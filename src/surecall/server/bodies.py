@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
 
-from surecall.base import Json, JsonObject, describe
+from surecall.base_models import Json, JsonObject, describe
 from surecall.server.access import caller_of, require_json
 from surecall.server.problems import Problem, invalid
 

@@ -12,7 +12,7 @@ import jwt
 from pydantic import BaseModel
 
 from surecall.api.errors import ConfigurationError
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.server.problems import logger, unavailable
 
 FRESH_SECONDS = 300

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from surecall.api.errors import ConfigurationError
 from surecall.api.messages import Principal
-from surecall.base import Json, JsonObject, describe
+from surecall.base_models import Json, JsonObject, describe
 from surecall.server import jwks
 from surecall.server.problems import Problem
 from surecall.settings import Settings

@@ -10,7 +10,7 @@ from surecall.api.messages import Address
 from surecall.api.page import Page
 from surecall.journal.audit import AuditRecord, Selection
 from surecall.journal.entries import KINDS
-from surecall.store import copies, keyset
+from surecall.store import duplicate_fields, keyset
 from surecall.store.database import Tx
 from surecall.store.journal import IS_AUDITED
 from surecall.store.keyset import unindexed
@@ -117,7 +117,7 @@ def _record(tx: Tx, row: Any, sealed: str) -> AuditRecord:
     ) = row
     detail = tx.open(sealed)
     if version:
-        copies.restore(detail)
+        duplicate_fields.restore(detail)
         for name in KINDS[event].NOT_EXPORTED:
             detail.pop(name, None)
     _, agent, _, conversation_id = workflow_id.split("/")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from surecall.api.files import File
 from surecall.api.messages import CardState, Decision
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.journal.entries import CallAnswered, CallNotes
 from surecall.rules import standard_results
 from surecall.rules.ledger import State

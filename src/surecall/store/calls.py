@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.store.database import Tx
 from surecall.store.sealed import Answer, Proposal
 from surecall.store.tables import calls, pages

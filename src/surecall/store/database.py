@@ -24,10 +24,10 @@ from pydantic_core import from_json
 from sqlalchemy.dialects import postgresql, sqlite
 
 from surecall.api.errors import ConfigurationError, DatabaseUnavailable
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.keyring import Keyring
 from surecall.settings import Settings
-from surecall.store import copies
+from surecall.store import duplicate_fields
 from surecall.store.batching import Batcher
 
 P = ParamSpec("P")
@@ -95,7 +95,7 @@ class Tx:
         return now.astimezone(UTC)
 
     def seal(self, value: Json) -> str:
-        return self.seal_bytes(copies.dumps(value))
+        return self.seal_bytes(duplicate_fields.dumps(value))
 
     def seal_bytes(self, data: bytes) -> str:
         if self.keyring is None:
@@ -107,7 +107,7 @@ class Tx:
         return from_json(self.open_bytes(sealed))
 
     def open_as(self, model: type[Model], sealed: str) -> Model:
-        return copies.loads(model, self.open_bytes(sealed))
+        return duplicate_fields.loads(model, self.open_bytes(sealed))
 
     def open_bytes(self, sealed: str) -> bytes:
         if not sealed.startswith(ENCRYPTED):

@@ -9,7 +9,7 @@ from surecall.journal.entries import AttemptFailed
 from surecall.rules.ledger import Incident, State
 from surecall.rules.result import Result
 from surecall.rules.step_state import StepState
-from surecall.store import calls, journal, late_news, ledger, tables
+from surecall.store import calls, journal, late_outcomes, ledger, tables
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
@@ -43,7 +43,7 @@ def show_receipt(tx: Tx, key: str, shown: Result, extras: Extras, problem: str |
     if problem:
         journal.append(tx, AttemptFailed(about=proposal.subject(key), outcome="BAD_RECEIPT", cause=problem))
     for call in calls.one_for_each_conversation(calls.awaiting_news(tx, key)):
-        late_news.complete(tx, call, entry.seen_by(call.proposal.principal.user).write)
+        late_outcomes.complete(tx, call, entry.seen_by(call.proposal.principal.user).write)
     return entry
 
 

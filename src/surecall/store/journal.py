@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.journal import older_rows, projection
 from surecall.journal.entries import (
     KINDS,
@@ -31,7 +31,7 @@ from surecall.journal.entries import (
 )
 from surecall.journal.fold import FOLDED
 from surecall.request_scope import SCOPE, derived_trace_id
-from surecall.store import copies
+from surecall.store import duplicate_fields
 from surecall.store.database import Tx
 from surecall.store.tables import conversations, journal, streams
 
@@ -139,7 +139,7 @@ def insert(tx: Tx, counted: Sequence[tuple[JournalEntry, int]], head: Head | Non
 
 
 def _stored(entry: JournalEntry) -> JsonObject:
-    return copies.leave_out(entry.detail(), entry.COPIES)
+    return duplicate_fields.leave_out(entry.detail(), entry.COPIES)
 
 
 def columns_of(entry: JournalEntry) -> dict[str, Any]:
@@ -208,6 +208,6 @@ def subject_of(row: Any) -> Subject:
 
 def entry_of(tx: Tx, row: Any) -> JournalEntry:
     stored = tx.open(row.detail)
-    fields = copies.restore(stored) if row.version else older_rows.fields_of(row.event, stored)
+    fields = duplicate_fields.restore(stored) if row.version else older_rows.fields_of(row.event, stored)
     common = {name: getattr(row, name) for name in ("id", "at", "outcome", "trace_id", "response_id")}
     return KINDS[row.event].model_validate(fields | common | {"about": subject_of(row)})

@@ -10,12 +10,12 @@ import sqlalchemy as sa
 from pydantic_core import to_json
 
 from surecall.api.messages import Write
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.journal.entries import Evidence, IncidentNotes, IncidentRaised, Verdicts, WriteChanged
 from surecall.rules import idempotency, standard_results
 from surecall.rules.ledger import UNRESOLVED, Event, Incident, State, after, incident_of
 from surecall.rules.result import Result
-from surecall.store import calls, journal, late_news, locks
+from surecall.store import calls, journal, late_outcomes, locks
 from surecall.store.database import Tx
 from surecall.store.sealed import Proposal, WriteRequest, WriteResult
 from surecall.store.tables import ledger
@@ -330,7 +330,7 @@ def _tell_others(tx: Tx, entry: Entry, finding: Finding, held: str | None) -> No
         awaits_receipt = bool(finding.result and finding.result.awaits_view)
         waiting = calls.awaiting_news(tx, entry.key, even_ok=finding.is_late)
         for call in calls.one_for_each_conversation(waiting):
-            late_news.add(
+            late_outcomes.add(
                 tx, call, entry.seen_by(call.proposal.principal.user).write, awaits_receipt=awaits_receipt
             )
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from surecall.api.messages import Address, Confirmation, Decision, Principal, Write
-from surecall.base import Json, Record
+from surecall.base_models import Json, Record
 from surecall.journal.entries import Subject
 from surecall.rules import idempotency
 from surecall.rules.result import Effect, Result

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from surecall.api.messages import Address
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.rules.signatures import Signatures
 from surecall.rules.step_state import StepState
 from surecall.store.database import Tx

@@ -7,13 +7,13 @@ from datetime import datetime, timedelta
 
 from surecall.api.files import File
 from surecall.api.messages import CardState
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.journal.entries import CallNotes, Evidence, IncidentNotes, Verdicts
 from surecall.rules import idempotency, standard_results
 from surecall.rules.approval import TWIN_WARNING, repeat_warning
 from surecall.rules.call_errors import Grounds, Refused
 from surecall.rules.ledger import UNRESOLVED, Event, Incident, State
-from surecall.store import calls, confirmations, files, journal, late_news, ledger, locks, repeats
+from surecall.store import calls, confirmations, files, journal, late_outcomes, ledger, locks, repeats
 from surecall.store.call_results import Answering, answered
 from surecall.store.calls import Call
 from surecall.store.confirmations import Card
@@ -178,7 +178,7 @@ def refuse_if_blocked(blocker: Entry | None) -> None:
 
 def _refuse_if_unaware(tx: Tx, call: Call) -> None:
     """A "try again" must not pay twice where the first write turned out well while the model was thinking."""
-    for news in late_news.untold(tx, call.conversation).values():
+    for news in late_outcomes.untold(tx, call.conversation).values():
         entry = ledger.peek(tx, news.key)
         earlier = entry and entry.request and entry.request.proposal
         if news.state == State.SUCCEEDED and earlier and call.proposal.may_repeat(earlier):

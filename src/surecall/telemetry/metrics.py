@@ -8,7 +8,7 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from surecall.api.messages import CardState, Flag, Status
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.gemini.failures import OUTCOMES
 from surecall.journal.entries import (
     AnswerJudged,

@@ -12,7 +12,7 @@ from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, 
 
 from surecall.activities.runtime import try_again
 from surecall.api.context import Context
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.store.database import Database, Tx
 from surecall.store.tables import ledger
 from surecall.tools import Arguments, Tool

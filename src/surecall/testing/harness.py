@@ -14,7 +14,7 @@ from surecall.api.messages import Principal
 from surecall.client import Chat, Client, connect
 from surecall.devserver.standin import GeminiStandIn
 from surecall.settings import Settings
-from surecall.store import schema
+from surecall.store import schema_version
 from surecall.store.database import Database
 from surecall.tools import Agent
 from surecall.tools.runner import ToolRunner
@@ -78,7 +78,7 @@ async def harness(
     queue = f"test-{secrets.token_hex(6)}"
     chosen = Settings(**{"database_url": database_url, "task_queue": queue, "drain_seconds": 2} | settings)
     with closing(Database.from_settings(chosen)) as database, GeminiStandIn() as gemini:
-        await asyncio.to_thread(schema.upgrade, database)
+        await asyncio.to_thread(schema_version.upgrade, database)
         client = await connect(chosen, target_host=temporal_address, **connection or {})
         started = Harness(client, gemini, database)
         try:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from surecall.api.errors import DefinitionError
 from surecall.api.messages import Name, Principal
 from surecall.api.mode import Mode
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.rules.budget import DEFAULT_TURN_BUDGET, Budget
 from surecall.rules.endings import WRITE_NOTES
 from surecall.rules.progress import Progress

@@ -13,7 +13,7 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 
 from surecall.api.errors import DefinitionError
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.tools import argument_errors, keywords, schemas
 from surecall.tools.argument_errors import Path, Problem, refuse
 from surecall.tools.canonical_json import MAX_EXACT_INTEGER, canonical, digest

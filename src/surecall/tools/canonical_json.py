@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel, RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
-from surecall.base import Json
+from surecall.base_models import Json
 
 # From 2**53 on, neighbouring integers share one double.
 MAX_EXACT_INTEGER = 2**53 - 1

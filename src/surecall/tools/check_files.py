@@ -7,7 +7,7 @@ from typing import TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from surecall.api.errors import ConfigurationError
-from surecall.base import describe
+from surecall.base_models import describe
 
 T = TypeVar("T")
 

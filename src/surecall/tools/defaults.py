@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-from surecall.base import Json
+from surecall.base_models import Json
 
 _Path = tuple[str | int, ...]
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from surecall.api.errors import DefinitionError
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.rules.result import Effect
 from surecall.tools import docstrings, hints
 from surecall.tools.binding import Call, is_context, named_parameters_of, parameters_of, require_positional

@@ -15,7 +15,7 @@ from pydantic_core import SchemaError, core_schema
 from typing_extensions import is_typeddict
 
 from surecall.api.errors import DefinitionError
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.tools import callables, schemas
 from surecall.tools.canonical_json import canonical
 from surecall.tools.invocation import Function, label

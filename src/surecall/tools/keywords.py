@@ -12,7 +12,7 @@ from typing import Any
 import jsonschema
 from jsonschema.validators import extend
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.tools.canonical_json import dumps
 from surecall.tools.formats import is_bounded
 from surecall.tools.patterns import matcher

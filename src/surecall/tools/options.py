@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import Any, TypedDict
 
 from surecall.api.errors import DefinitionError
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.rules.result import Effect
 from surecall.tools.invocation import Function
 

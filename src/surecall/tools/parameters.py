@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from surecall.api.context import Context
 from surecall.api.errors import DefinitionError
 from surecall.api.messages import Principal
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.tools import argument_errors, hints
 from surecall.tools.arguments import Arguments, Schema
 from surecall.tools.binding import Call, is_context, named_parameters_of

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container, Iterator
 
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.redaction.scrub import REDACTED
 from surecall.tools.argument_errors import Path, Problem
 

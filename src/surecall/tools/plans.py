@@ -14,7 +14,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from surecall.api.errors import DefinitionError, Rejected
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.redaction.scrub import REDACTED, keeping_amounts, scrub, scrub_text
 from surecall.tools import hints, stored_json
 from surecall.tools.binding import require_positional

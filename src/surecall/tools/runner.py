@@ -4,7 +4,7 @@ from typing import Protocol
 
 from surecall.api.context import Context
 from surecall.api.outcome import Outcome
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.tools.arguments import Arguments
 from surecall.tools.options import Retry
 from surecall.tools.plans import Plan

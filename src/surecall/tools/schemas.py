@@ -9,7 +9,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from surecall.api.errors import DefinitionError
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 
 _HOLD_NAMED = {"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"}
 _SAME_VALUE = {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"}

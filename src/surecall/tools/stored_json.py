@@ -9,7 +9,7 @@ from uuid import UUID
 from pydantic import BaseModel, RootModel, TypeAdapter
 
 from surecall.api.files import File
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.tools.canonical_json import SECRETS, convert
 from surecall.tools.results.declared import unwrap
 

@@ -22,7 +22,7 @@ from pydantic_core import to_json
 
 from surecall.api.errors import DefinitionError
 from surecall.api.files import File
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.tools import hints, stored_json
 from surecall.tools.results.declared import fields_of, is_record
 from surecall.tools.results.json_walk import is_readable

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.redaction.scrub import REDACTED
 from surecall.tools.canonical_json import as_text, dumps
 

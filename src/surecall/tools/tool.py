@@ -9,7 +9,7 @@ from typing import Any
 from surecall.api.context import Context
 from surecall.api.errors import DefinitionError, Rejected
 from surecall.api.outcome import Outcome
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.rules.result import Effect
 from surecall.tools import argument_errors, hints, schemas
 from surecall.tools.arguments import Arguments
@@ -17,7 +17,6 @@ from surecall.tools.binding import Call, bind_check, parameters_of
 from surecall.tools.canonical_json import as_text, digest, dumps
 from surecall.tools.definitions import Definition
 from surecall.tools.invocation import Function, label, no_exit, run_to_the_end
-from surecall.tools.namesakes import Likeness
 from surecall.tools.options import (
     EXPIRY,
     RETRY_WINDOW,
@@ -32,6 +31,7 @@ from surecall.tools.parameters import TypedParameters
 from surecall.tools.placeholders import placeholders
 from surecall.tools.plans import Plan, Planner
 from surecall.tools.results import Shaper
+from surecall.tools.same_name_tools import Likeness
 from surecall.tools.stored_results import ResultType
 from surecall.tools.templates import Slot, Template, follow
 

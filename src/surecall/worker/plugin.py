@@ -26,7 +26,7 @@ from surecall.gemini import Gemini, pricing
 from surecall.gemini.model import Model
 from surecall.mcp import discovery
 from surecall.settings import Settings
-from surecall.store import schema
+from surecall.store import schema_version
 from surecall.store.database import Database
 from surecall.telemetry.log_scrubbing import scrub_logs
 from surecall.telemetry.observing import observe
@@ -122,7 +122,7 @@ class SurecallPlugin(SimplePlugin):
         model = self._model or await stack.enter_async_context(aclosing(Gemini(self.settings, self._genai)))
         database = Database.from_settings(self.settings)
         stack.callback(database.close)
-        await asyncio.to_thread(schema.verify, database)
+        await asyncio.to_thread(schema_version.verify, database)
         await stack.enter_async_context(self.app.lifespan())
         await stack.enter_async_context(discovery.connected(self.app.agents))
         await observe(stack, database, self.app.agents, self.settings)

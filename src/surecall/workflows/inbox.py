@@ -9,7 +9,7 @@ from temporalio.exceptions import ApplicationError
 
 from surecall.api.errors import ConversationBusy, InvalidMessage, MessageConflict, SurecallError, WrongUser
 from surecall.api.messages import Decision, Message, Principal, Refusal, Turn
-from surecall.base import describe
+from surecall.base_models import describe
 from surecall.rules.approval import may_decide
 from surecall.workflows.payloads import Carried, Halt, Queued, Received
 

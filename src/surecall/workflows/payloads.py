@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from surecall.api.messages import Address, Confirmation, Decision, Message, Name, Refusal, Turn, Write
-from surecall.base import Record
+from surecall.base_models import Record
 from surecall.rules.budget import Spend
 from surecall.rules.schedule import PlannedCall
 

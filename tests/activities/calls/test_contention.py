@@ -7,7 +7,7 @@ import pytest
 
 from surecall import ConfirmationRefused, connect
 from surecall.rules import idempotency
-from surecall.store import locks, schema
+from surecall.store import locks, schema_version
 from surecall.store.database import Database
 from surecall.testing import call
 from surecall.testing.harness import Harness
@@ -64,7 +64,7 @@ async def test_a_resource_and_a_cap_hold_across_conversations_and_workers(paymen
 
 async def test_a_cap_is_used_to_the_full_and_a_dead_holders_place_is_freed(database_url):
     with closing(Database(database_url)) as database:
-        schema.upgrade(database)
+        schema_version.upgrade(database)
         taken = [await database.write(locks.acquire, "cap", 2, holder) for holder in "abc"]
         assert taken == [True, True, False]
         lapse = locks.locks.update().where(locks.locks.c.holder == "b")

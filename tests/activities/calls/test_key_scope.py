@@ -8,7 +8,7 @@ from surecall import Agent, Context, DefinitionError, Principal, anyone
 from surecall.rules import idempotency
 from surecall.store import tables
 from surecall.testing import call
-from surecall.tools.namesakes import likeness
+from surecall.tools.same_name_tools import likeness
 from tests.activities.calls.provider import asking, obey
 from tests.helpers.outcomes import states
 from tests.helpers.users import OTHER_USER

@@ -18,7 +18,7 @@ from surecall.api.file_refs import MAX_FILE_BYTES
 from surecall.api.messages import Address
 from surecall.client.chat import compose
 from surecall.server.inputs import NewFile
-from surecall.store import files, schema, tables
+from surecall.store import files, schema_version, tables
 from surecall.store.database import Database
 from surecall.testing import call
 from surecall.workflows import inbox
@@ -147,7 +147,7 @@ async def test_over_http_and_ag_ui(surecall, who):
 @pytest.fixture(scope="module")
 def database(tmp_path_factory):
     with closing(Database(f"sqlite:///{tmp_path_factory.mktemp('held')}/surecall.db")) as database:
-        schema.upgrade(database)
+        schema_version.upgrade(database)
         yield database
 
 

@@ -10,7 +10,7 @@ from contextlib import aclosing
 
 import pytest
 
-from surecall.admin import catch_up
+from surecall.admin import stream_position
 from surecall.api.messages import Message
 from surecall.devserver.standin import Call, call, faults, held, pause
 from surecall.server.agui import history, parts, run
@@ -312,12 +312,12 @@ async def test_a_long_thread_loses_its_oldest_messages_and_goes_on(endpoint, pag
 async def test_a_run_reads_from_the_last_turn_that_the_client_has(endpoint, page, monkeypatch):
     for text in "abc":
         await page.run(text)
-    found, find = [], catch_up.find
-    monkeypatch.setattr(catch_up, "find", lambda *given: found.append(find(*given)) or found[-1])
+    found, find = [], stream_position.find
+    monkeypatch.setattr(stream_position, "find", lambda *given: found.append(find(*given)) or found[-1])
     await page.run()
     async with aclosing(await endpoint.chat(page).events(found[0].after)) as events:
         assert (await anext(events)).text == "c"
-    monkeypatch.setattr(catch_up, "_OLDEST_TURN", catch_up._OLDEST_TURN.offset(1))
+    monkeypatch.setattr(stream_position, "_OLDEST_TURN", stream_position._OLDEST_TURN.offset(1))
     assert (await page.reloaded()).shown == ["b", "Heard: b", "c", "Heard: c"]
 
 

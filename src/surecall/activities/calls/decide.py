@@ -12,7 +12,7 @@ from surecall.api.messages import Address, CardState, Decision, Refusal
 from surecall.journal.entries import DecisionRefused, Subject
 from surecall.rules import approval, idempotency, standard_results
 from surecall.rules.approval import Binding, judge, refusal
-from surecall.store import calls, confirmations, journal, retries, transcript
+from surecall.store import calls, confirmations, journal, transcript, try_counts
 from surecall.store.confirmations import Card
 from surecall.store.database import Tx
 from surecall.store.sealed import Answer, Approval
@@ -52,7 +52,7 @@ def _review(tx: Tx, request: ReviewRequest, run_id: str) -> Review:
     address, received, decision = request.address, request.received, request.received.decision
     conversation = transcript.find(tx, address.workflow_id)
     if decision is None:
-        if not conversation or retries.is_first(
+        if not conversation or try_counts.is_first(
             tx, conversation.id, f"malformed {run_id}/{received.arrival}"
         ):
             about = Subject(address, None)
@@ -91,7 +91,7 @@ def _refuse(
     if card and card.decision == decision:
         return refused  # Closing the card has audited it.
     work = f"refuse {idempotency.fingerprint(decision.model_dump(mode='json'), refused.reason)}"
-    if conversation is None or retries.is_first(tx, conversation, work):
+    if conversation is None or try_counts.is_first(tx, conversation, work):
         entry = DecisionRefused(
             about=Subject(address, decision.principal.user),
             outcome=refused.reason,

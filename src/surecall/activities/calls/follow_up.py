@@ -11,7 +11,7 @@ from surecall.activities.calls.shape import shape
 from surecall.activities.runtime import Runtime, logger
 from surecall.api.errors import ConfigurationError, Rejected
 from surecall.api.outcome import Outcome
-from surecall.base import describe
+from surecall.base_models import describe
 from surecall.rules import standard_results
 from surecall.rules.call_errors import Refused, ToolFault
 from surecall.rules.ledger import State

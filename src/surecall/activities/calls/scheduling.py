@@ -8,7 +8,7 @@ from surecall.activities.calls.leases import PATIENCE_SECONDS
 from surecall.activities.runtime import logged
 from surecall.api.errors import Rejected
 from surecall.api.mode import Mode
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.journal.entries import CallAnswered, CallNotes
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules import idempotency, standard_results
@@ -20,8 +20,8 @@ from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.sealed import Answer, Proposal
 from surecall.tools import READ_MORE, Agent, Tool
-from surecall.tools.namesakes import Likeness
 from surecall.tools.runner import ToolRunner
+from surecall.tools.same_name_tools import Likeness
 from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
 
 

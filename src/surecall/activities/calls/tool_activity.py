@@ -12,7 +12,7 @@ from surecall.journal.entries import AttemptFailed, CallNotes, Verdicts
 from surecall.rules import standard_results
 from surecall.rules.call_errors import Grounds, Refused, ToolFault
 from surecall.rules.result import Result
-from surecall.store import calls, journal, retries
+from surecall.store import calls, journal, try_counts
 from surecall.store.call_results import Answering
 from surecall.store.calls import Call
 from surecall.store.sealed import Answer
@@ -109,7 +109,7 @@ async def execute(runtime: Runtime, call: Call, request: CallRequest, phase: str
     except ApplicationError as retry:
         delay = retry.next_retry_delay.total_seconds() if retry.next_retry_delay else 0
         spent = run.answering.seconds + delay
-        await runtime.database.write(retries.leave_note, call.conversation, work, spent)
+        await runtime.database.write(try_counts.leave_note, call.conversation, work, spent)
         raise
     if isinstance(ended, CallOutcome):
         return ended

@@ -16,7 +16,7 @@ from surecall.store import ledger, repeats, write_transactions
 from surecall.store.ledger import Entry, Survey
 from surecall.store.sealed import Answer, Approval, Proposal, StoredPlan, WriteRequest
 from surecall.tools import Tool
-from surecall.tools.namesakes import Likeness
+from surecall.tools.same_name_tools import Likeness
 from surecall.workflows.payloads import CallOutcome, CallRequest
 
 

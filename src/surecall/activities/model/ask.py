@@ -13,7 +13,7 @@ from surecall.api.mode import Mode
 from surecall.gemini import ModelFailure, Reply, Request
 from surecall.rules import turn
 from surecall.rules.call_errors import ToolFault
-from surecall.rules.draft import Draft
+from surecall.rules.step_draft import Draft
 from surecall.store.provisional_text import TextAttempt
 from surecall.store.sealed import Proposal
 

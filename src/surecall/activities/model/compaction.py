@@ -8,7 +8,7 @@ from surecall.activities.model.retries import ModelCall, call_model
 from surecall.activities.runtime import Runtime, reads_of
 from surecall.api.messages import Write
 from surecall.api.mode import Mode
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.gemini import Reply, Request
 from surecall.journal.entries import ContextCompacted
 from surecall.rules import compaction, endings, idempotency, visible_files, wire

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from surecall.activities.model.load import every_write
 from surecall.api.messages import Flag, Write
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.gemini import Reply
 from surecall.quality.answer_check import check_answer, without_claims
 from surecall.redaction.scrub import scrub_text
 from surecall.rules import endings, setbacks
-from surecall.rules.draft import Draft
 from surecall.rules.result import Effect
 from surecall.rules.signatures import with_placeholder
+from surecall.rules.step_draft import Draft
 from surecall.store.database import Database
 from surecall.tools import Agent
 

@@ -11,8 +11,8 @@ from surecall.api.messages import Principal
 from surecall.api.mode import Mode
 from surecall.rules import turn
 from surecall.rules.call_errors import ToolFault
-from surecall.rules.draft import Draft
 from surecall.rules.modes import mode_for_round
+from surecall.rules.step_draft import Draft
 from surecall.rules.step_state import StepState
 from surecall.tools import READ_MORE, Agent, invoke
 

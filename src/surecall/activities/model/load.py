@@ -11,13 +11,13 @@ from surecall.api.errors import InvalidMessage, MessageConflict, UnknownAgent, U
 from surecall.api.messages import Message, Write
 from surecall.journal.entries import Subject
 from surecall.redaction.scrub import scrub_text
-from surecall.rules import draft as drafts
 from surecall.rules import endings
+from surecall.rules import step_draft as drafts
 from surecall.rules.budget import Budget
-from surecall.rules.draft import AnsweredCall, Draft, ShownCard
+from surecall.rules.step_draft import AnsweredCall, Draft, ShownCard
 from surecall.rules.turn import Policy
 from surecall.settings import Settings
-from surecall.store import calls, confirmations, files, late_news, transcript
+from surecall.store import calls, confirmations, files, late_outcomes, transcript
 from surecall.store.call_results import close_unanswered
 from surecall.store.calls import Call
 from surecall.store.database import Tx
@@ -103,7 +103,7 @@ def _read(tx: Tx, runtime: Runtime, workflow_id: str, request: ModelRequest) -> 
         known,
         stored,
         open_calls=calls.of_step(tx, conversation.id, last.seq) if last and not last.state.turn else (),
-        news=late_news.untold(tx, conversation.id) if last and last.state.turn else {},
+        news=late_outcomes.untold(tx, conversation.id) if last and last.state.turn else {},
         lacks_files=bool(message and message.files and not files.are_uploaded(tx, workflow_id, message)),
     )
 
@@ -112,7 +112,7 @@ def every_write(tx: Tx, conversation: str) -> list[Write]:
     """Each write of the conversation, in the state that was last recorded for it."""
     answers = (call.answer for call in calls.of_writes(tx, conversation))
     writes = {answer.write.key: answer.write for answer in answers if answer and answer.write}
-    return list((writes | {it.write.key: it.write for it in late_news.every(tx, conversation)}).values())
+    return list((writes | {it.write.key: it.write for it in late_outcomes.every(tx, conversation)}).values())
 
 
 def policy_of(agent: Agent | None, settings: Settings) -> Policy:

@@ -12,7 +12,7 @@ import pydantic
 from surecall.activities.model.attachments import inlined
 from surecall.activities.model.streaming import streaming
 from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing
 from surecall.gemini.failures import failure
 from surecall.journal.entries import AttemptFailed, Subject
@@ -22,7 +22,7 @@ from surecall.rules import visible_files, wire
 from surecall.rules.budget import Spend
 from surecall.rules.signatures import Fitted, Signatures, with_placeholder
 from surecall.settings import Settings
-from surecall.store import journal, retries
+from surecall.store import journal, try_counts
 from surecall.store.database import Tx
 from surecall.store.provisional_text import TextAttempt
 from surecall.telemetry import spans
@@ -243,5 +243,5 @@ def _backoff(code: str, failures: int) -> float:
 
 
 def _note_failure(tx: Tx, call: ModelCall, tries: Tries, failed: AttemptFailed) -> None:
-    retries.leave_note(tx, call.conversation, call.work, tries)
+    try_counts.leave_note(tx, call.conversation, call.work, tries)
     journal.append(tx, failed)

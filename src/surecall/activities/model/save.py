@@ -22,9 +22,9 @@ from surecall.quality import feedback, judge
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules import turn
 from surecall.rules.call_errors import ToolFault
-from surecall.rules.draft import Draft
+from surecall.rules.step_draft import Draft
 from surecall.rules.step_state import StepState
-from surecall.store import calls, files, late_news, provisional_text, transcript
+from surecall.store import calls, files, late_outcomes, provisional_text, transcript
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.transcript import StoredStep
@@ -52,7 +52,7 @@ async def save(
         if state.message and state.message.files:
             files.claim(tx, conversation, state.message.files)
         if draft.contents:  # The news goes with the prompt, and one that Gemini refused is not kept.
-            late_news.mark_told(tx, conversation.id, list(loaded.news))
+            late_outcomes.mark_told(tx, conversation.id, list(loaded.news))
         if is_sampled:
             feedback.add_sample(tx, conversation.id, seq)
         provisional_text.settle(tx, streamed, _text_that_stays(step.state), [*entries, *refusals])

@@ -17,7 +17,7 @@ from surecall.api.errors import ConfigurationError
 from surecall.api.messages import Principal
 from surecall.api.validation import checked
 from surecall.cli.app_loader import find_project, load_app, load_default
-from surecall.cli.dev import by_hand
+from surecall.cli.dev import typed_calls
 from surecall.cli.dev.keyboard import Keyboard
 from surecall.cli.dev.screen import Screen
 from surecall.cli.dev.state_folder import Bookmarks, claimed, require_same_keys
@@ -99,7 +99,7 @@ class Stack:
         stack.enter_context(self.app.demo.services(folder))
         self.stand_in = None
         if not environment.has_credentials():
-            responder = self.app.demo.responder or by_hand.respond
+            responder = self.app.demo.responder or typed_calls.respond
             self.stand_in = stack.enter_context(GeminiStandIn(responder, record=False))
         # Last, so that it cannot take a port that one of the others needs.
         self.web = Web(folder, options.http_port, self.principal, str(self.temporal.ui_url))
@@ -169,7 +169,7 @@ class Stack:
                 self.agent,
                 self.principal,
                 on_stand_in=self.stand_in is not None,
-                greeting=by_hand.HOW if self.stand_in and not demo.responder else demo.greeting,
+                greeting=typed_calls.HOW if self.stand_in and not demo.responder else demo.greeting,
             )
             await terminal.run(self.options.conversation)
 

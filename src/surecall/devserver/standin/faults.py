@@ -2,7 +2,7 @@
 
 import json
 
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.devserver.standin.replies import Body, Disconnect, Finish, Raw, Said, delayed, held
 
 __all__ = [

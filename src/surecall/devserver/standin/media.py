@@ -4,7 +4,7 @@ import base64
 import re
 from typing import NamedTuple
 
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 
 _IN_RESPONSES = ("image/png", "image/jpeg", "image/webp", "application/pdf", "text/plain")
 _IN_MESSAGES = (*_IN_RESPONSES, "image/heic", "image/heif")

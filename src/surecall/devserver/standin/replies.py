@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import cached_property
 from pydantic.alias_generators import to_camel
 from pydantic_core import to_json
 
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.devserver.standin.media import Media
 
 BYTES_PER_TOKEN = 4

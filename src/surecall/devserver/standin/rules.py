@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pydantic_core import from_json
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.devserver.standin.request import StandInRequest, camel
 from surecall.devserver.standin.signatures import Signatures
 from surecall.gemini import thinking

@@ -13,7 +13,7 @@ import httpx2
 from google import genai
 from google.genai import types
 
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.devserver.standin import faults, rules
 from surecall.devserver.standin.replies import Body, Call, Disconnect, Finish, Pause, Raw, Scripted, Wait
 from surecall.devserver.standin.request import BYTES_PER_TOKEN, StandInRequest

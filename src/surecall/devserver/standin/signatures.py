@@ -5,7 +5,7 @@ import contextlib
 import hashlib
 from collections import defaultdict
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.devserver.standin.request import StandInRequest
 
 _DUMMIES = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from surecall.api.messages import Flag, Write
-from surecall.base import JsonObject
-from surecall.quality.answer_check import amounts, claims, deeds, identifiers
+from surecall.base_models import JsonObject
+from surecall.quality.answer_check import amounts, claim_support, claims, identifiers
 from surecall.quality.answer_check.evidence import Evidence, plain, read_from_files
 
 __all__ = ["Flag", "check_answer", "without_claims"]
@@ -20,7 +20,7 @@ def check_answer(
     contents: Sequence[JsonObject],
     writes: Sequence[Write],
     instructions: str = "",
-    effects: deeds.Effects | None = None,
+    effects: claim_support.Effects | None = None,
     earlier_writes: Sequence[Write] = (),
 ) -> list[Flag]:
     """`contents` is the transcript before the answer, and `writes` what the ledger says of this turn.
@@ -29,7 +29,9 @@ def check_answer(
     `earlier_writes` what the ledger says of earlier turns, also of those that the transcript no longer shows.
     """
     text = plain(answer[:MAX_ANSWER_CHARACTERS])
-    false_claims = deeds.unsupported(claims.find(text), text, contents, writes, effects or {}, earlier_writes)
+    false_claims = claim_support.unsupported(
+        claims.find(text), text, contents, writes, effects or {}, earlier_writes
+    )
     unsupported = _unsupported(text, Evidence(contents, writes, instructions))
     if unsupported:
         quoted, is_reading = read_from_files(contents)
@@ -41,13 +43,13 @@ def check_answer(
 
 
 def without_claims(
-    answer: str, flagged: Sequence[str], contents: Sequence[JsonObject], effects: deeds.Effects
+    answer: str, flagged: Sequence[str], contents: Sequence[JsonObject], effects: claim_support.Effects
 ) -> str:
     """The answer less each sentence with a flagged claim, unless that can only be a report of a result."""
 
     def is_false(claim: claims.Claim) -> bool:
         is_flagged = any(it in claim.text or claim.text in it for it in flagged)
-        return is_flagged and not deeds.is_report(claim, contents, effects)
+        return is_flagged and not claim_support.is_report(claim, contents, effects)
 
     sentences = _AFTER_SENTENCE.split(answer[:MAX_ANSWER_CHARACTERS])
     found = [(at, it) for at, sentence in enumerate(sentences) for it in claims.find(plain(sentence))]

@@ -9,7 +9,7 @@ from itertools import islice
 from pydantic_core import to_json
 
 from surecall.api.messages import Write
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.rules import visible_files
 
 MAX_CONTENTS = 1_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
 
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.quality.answer_check import numerals
 
 _MACHINE_NUMBER = re.compile(r"-?([0-9]{1,40}(?:\.[0-9]{1,40})?)")

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from pydantic_core import to_json
 
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.rules import idempotency
 from surecall.server.agui import parts
 

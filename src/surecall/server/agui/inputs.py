@@ -15,7 +15,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from surecall.api.messages import Name
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
 
 # Without `editedArgs`, which tells a client to offer no edits: a card approves one stored plan.

@@ -19,7 +19,7 @@ from surecall.api.events import (
     TurnEvent,
 )
 from surecall.api.messages import Confirmation, Turn, Write
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.rules import endings
 from surecall.server.agui import parts
 from surecall.server.agui.history import Told, new_id

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from surecall.api.errors import InvalidMessage
 from surecall.api.file_refs import MAX_FILES, FileRef
 from surecall.api.files import File
-from surecall.base import Json, JsonObject, describe
+from surecall.base_models import Json, JsonObject, describe
 from surecall.server.inputs import NewFile
 
 MAX_PARTS = 100

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ag_ui.core import BaseEvent
 
-from surecall.admin import catch_up
+from surecall.admin import stream_position
 from surecall.api.errors import ConfirmationRefused, InvalidMessage, MessageConflict, WrongUser
 from surecall.api.files import File, references
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Message, Turn
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.client import Chat
 from surecall.client.chat import compose
 from surecall.client.event_poller import Follower, Position
@@ -126,7 +126,7 @@ class Run:
         # A page that only loads, or a user who has moved on, must not set an abandoned turn going again.
         if self._body.last_said != id and (await self._chat.state(live=True)).message_id != id:
             return None
-        message = await self._follower.read(catch_up.stored_message, position.conversation, id)
+        message = await self._follower.read(stream_position.stored_message, position.conversation, id)
         if message is None and (said := thread.said.get(id)):
             principal, files = self._chat.principal, tuple(said.files)
             message = Message(principal=principal, message_id=id, text=said.text, files=files, stream=True)
@@ -136,10 +136,10 @@ class Run:
         return None
 
     async def _catch_up(self) -> None:
-        follower, start = self._follower, catch_up.Past()
+        follower, start = self._follower, stream_position.Past()
         if position := self._own(await follower.position(self._chat.workflow_id)):
             seen = last_seen(self._body.messages)
-            start = await follower.read(catch_up.find, self._chat.address, position, seen)
+            start = await follower.read(stream_position.find, self._chat.address, position, seen)
         self._after = start.after
         for event in start.earlier:
             self._translation.take(event)

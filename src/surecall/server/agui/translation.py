@@ -11,7 +11,7 @@ import ag_ui.core as ag
 
 from surecall.api.events import Event
 from surecall.api.messages import Confirmation
-from surecall.base import JsonObject
+from surecall.base_models import JsonObject
 from surecall.server.agui.history import Copy, Told
 from surecall.server.agui.inputs import RESPONSE_SCHEMA
 from surecall.server.agui.messages import Change, Thread, sendable

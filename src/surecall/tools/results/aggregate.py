@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from decimal import MAX_PREC, Decimal, localcontext
 from itertools import islice
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.redaction.scrub import scrub
 from surecall.tools.results.markers import Aggregate, Sum
 

@@ -2,7 +2,7 @@
 
 from surecall.api.file_refs import excess
 from surecall.api.files import File
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 
 # Gemini takes these in a message, and not in a function response.
 _ONLY_IN_MESSAGES = ("image/heic", "image/heif")

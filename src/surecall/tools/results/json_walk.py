@@ -17,7 +17,7 @@ import pydantic_core
 from pydantic import AnyUrl, BaseModel, NameEmail, Secret, SecretBytes, SecretStr
 
 from surecall.api.files import File
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.tools.results.attached import FileJson
 from surecall.tools.results.limits import MAX_DEPTH, MAX_RAW_BYTES, MAX_VALUES, TooLarge, survey
 from surecall.tools.results.third_party import converter_of, native

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from enum import Enum, IntEnum, auto
 
-from surecall.base import Json
+from surecall.base_models import Json
 
 
 class Marker(IntEnum):

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.tools.results.aggregate import aggregate
 from surecall.tools.results.json_walk import encode
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel, PydanticUserError, RootModel, TypeAdapter
 from typing_extensions import is_typeddict
 
 from surecall.api.errors import DefinitionError
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.redaction.scrub import exempt
 from surecall.tools.results.aggregate import Aggregated
 from surecall.tools.results.declared import (

@@ -10,7 +10,7 @@ from typing import Any, get_origin, get_type_hints
 
 from surecall.api.errors import DefinitionError
 from surecall.api.files import File
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules.result import Result
 from surecall.tools.results.attached import Attached

@@ -9,7 +9,7 @@ from uuid import UUID
 from pydantic import RootModel, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError
 
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.redaction.scrub import exempt
 from surecall.tools.results.json_walk import COMMON_SCALARS, Opaque, Walk, in_order, is_list, scalar
 from surecall.tools.results.markers import mask

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import Self
 
 from surecall.api.messages import Write
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.quality.answer_check import claims, identifiers
 from surecall.quality.answer_check.evidence import newest_first, plain, searchable
 from surecall.rules import endings

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from pydantic_core import to_json
 
 from surecall.api.messages import Flag, Message, Status, Turn, Write
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.redaction.scrub import scrub_text
 from surecall.rules import endings, idempotency, setbacks, standard_results, visible_files, wire
 from surecall.rules.budget import Spend

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
-from surecall.base import Json, JsonObject
+from surecall.base_models import Json, JsonObject
 
 Model = TypeVar("Model")
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from surecall.base import Json
+from surecall.base_models import Json
 from surecall.store.database import Tx
 from surecall.store.tables import retries
 
