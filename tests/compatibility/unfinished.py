@@ -1,6 +1,7 @@
 """Records work that an upgrade catches half done: `python -m tests.compatibility.unfinished NAME`.
 
-Run it in a checkout of the release that is to be recorded. The tools below are part of the recordings, so never change one.
+Run it in a checkout of the release that is to be recorded.
+The tools below are part of the recordings, so never change one.
 """
 
 import asyncio
