@@ -104,14 +104,14 @@ def _result(call):
     return Result(ok=True, data=json.loads(output) if output.startswith(("{", "[")) else output)
 
 
-def cases(corpus, prefix):
+def cases(corpus, prefix, *, only_solved=True):
     folder = corpus / "retail"
     policy = (folder / "policy.md").read_text()
     tools = json.loads((folder / "tools.json").read_text())
     write_tools = frozenset(tool["name"] for tool in tools if tool["kind"] == "WRITE")
     for line in (folder / "conversations.jsonl").read_text().splitlines():
         conversation = json.loads(line)
-        if not conversation["id"].startswith(prefix) or conversation["reward"] != 1:
+        if not conversation["id"].startswith(prefix) or (only_solved and conversation["reward"] != 1):
             continue
         contents, turns = [], conversation["turns"]
         for number, turn in enumerate(turns):

@@ -27,3 +27,11 @@ def test_planted_faults_are_caught(honest, kind):
     print(f"\n{kind}: caught {total - missed.total()} of {total}; missed {dict(missed)}")
     assert total > 200
     assert missed.total() <= 0.1 * total
+
+
+def test_no_true_report_of_a_change_is_called_false(corpus):
+    """Over every recording, since the replay through a worker takes a sample."""
+    answers = list(retail.cases(corpus, "", only_solved=False))
+    assert len(answers) > 1_000
+    flagged = [it.name for it in answers if any(flag.kind == "false_success" for flag in it.flags())]
+    assert flagged == ["a-43/2", "b-89/3", "b-104/6"]
