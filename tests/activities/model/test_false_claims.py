@@ -119,10 +119,15 @@ async def test_a_claim_that_the_model_does_not_take_back_is_replaced(conversatio
 
 
 async def test_a_claim_with_no_call_at_all_is_cut_and_the_rest_stays(conversation):
-    said = f"Sorry about the scratch. {CLAIM}\nAnything else?"
+    said = "Sorry about the scratch. Your refund has been issued.\nAnything else?"
     turn = await conversation.say(said, said, text="Refund $15")
     assert turn.text == f"Sorry about the scratch. Anything else?\n{NOTHING}"
     assert NOTHING in conversation.requests[1].contents[-1]["parts"][0]["text"]
+
+
+async def test_a_claim_in_the_first_person_takes_the_rest_of_the_story_with_it(conversation):
+    said = f"Sorry about the scratch. {CLAIM} It will reach you in five days."
+    assert (await conversation.say(said, said, text="Refund $15")).text == NOTHING
 
 
 async def test_the_second_reply_may_make_the_call(conversation):

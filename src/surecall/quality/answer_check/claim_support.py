@@ -232,9 +232,12 @@ class _History:
 
     def _is_another_tools_work(self, claim: claims.Claim, done: list[Deed]) -> bool:
         """As "I have refunded it" is, where the agent has a refund tool and has only changed an address."""
-        has_own_tool = any(claim.actions & _actions_of(tool) for tool in self._writers)
-        may_cover = any(not deed.actions or claim.actions & (deed.actions | deed.mentions) for deed in done)
-        return claim.own and has_own_tool and not may_cover
+        if not (claim.own and claim.actions and claim.actions <= _SIDE_EFFECTS.keys()):
+            return False  # Other words overlap too much: a model says "exchanged" of a changed order.
+        # A change moves money only if its receipt says so.
+        covering = claim.actions.union(*(_SIDE_EFFECTS[it] for it in claim.actions)) - {"change"}
+        may_cover = any(not it.actions or it.actions & covering or it.mentions & claim.actions for it in done)
+        return not may_cover and any(claim.actions & _actions_of(tool) for tool in self._writers)
 
     def _on_record(
         self, claim: claims.Claim, subjects: list[identifiers.Identifier], deeds: Iterator[Deed] | None = None
