@@ -86,7 +86,7 @@ async def play(stage: Stage, conversations: Sequence[Sequence[Turn]], at_once: i
 def check_work(
     stage: Stage, conversations: Sequence[Sequence[Turn]], *, may_compact: bool = False
 ) -> dict[str, list[float]]:
-    """Compare the journals with the script. Gives the times at which the model was asked, by turn."""
+    """Compare the call logs with the script. Gives the times at which the model was asked, by turn."""
     requests = stage.venue.model_requests.take()
     arrivals = defaultdict(list)
     for tag, _, _, arrived in requests:
@@ -98,7 +98,7 @@ def check_work(
         for turn in turns:
             for number, (_, calls) in enumerate(turn.rounds):
                 model[turn.tag, number, None if may_compact else contents] += 1
-                tools.update(call.journal_entry for call in calls if call.journal_entry)
+                tools.update(call.log_entry for call in calls if call.log_entry)
                 contents += 2
     asked: Counter[object] = Counter(
         (tag, number, None if may_compact else contents)

@@ -24,7 +24,7 @@ _REPEATS = 7
 _AT_ONCE = 48
 
 
-def _photo(size: int) -> list[File]:
+def photo(size: int) -> list[File]:
     return [File(b"\xff\xd8\xff" + secrets.token_bytes(size - 3))] if size else []
 
 
@@ -44,7 +44,7 @@ async def _measure(rig: Harness, worker: Child) -> None:
     await rig.chat(agent).send("Hello")
     for size in (0, 100_000, MAX_FILE_BYTES):
         chats = [rig.chat(agent) for _ in range(_REPEATS)]
-        first = [await _milliseconds(chat.send("Look", files=_photo(size))) for chat in chats]
+        first = [await _milliseconds(chat.send("Look", files=photo(size))) for chat in chats]
         later = [await _milliseconds(chat.send("And?")) for chat in chats]
         print(
             f"  {size:>10,} bytes: first turn {statistics.median(first):.0f} ms, "
@@ -52,7 +52,7 @@ async def _measure(rig: Harness, worker: Child) -> None:
         )
     chats = [rig.chat(agent) for _ in range(_AT_ONCE)]
     for chat in chats:
-        await chat.send("Look", files=_photo(MAX_FILE_BYTES))
+        await chat.send("Look", files=photo(MAX_FILE_BYTES))
     rig.gemini.responder = lambda _: delayed(2, "Seen.")
     await asyncio.gather(*(chat.send("And?") for chat in chats))
     print(f"  {_AT_ONCE} of the largest at once: worker's peak {_peak_megabytes(worker)} MB")

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from benchmarks import retail, shop
-from benchmarks.journal import Journal
+from benchmarks.call_log import CallLog
 from benchmarks.scripts import Round, Turn, texts_of
 from surecall.activities.model import compaction
 from surecall.devserver.standin.replies import Pause
@@ -16,7 +16,7 @@ SIGNATURE_BYTES = 900
 PIECE_CHARACTERS, PIECE_SECONDS = 400, 0.05
 SUMMARY_TAG = "summary"
 
-requests = Journal.of_this_process("model")
+requests = CallLog.of_this_process("model")
 
 
 def respond(request: StandInRequest) -> Scripted:

@@ -1,4 +1,4 @@
-"""Time the refusal of oversized results under a memory cap, beside another conversation. Linux only."""
+"""Time refused results and uploads under a memory cap, beside another conversation. Linux only."""
 
 import asyncio
 import logging
@@ -6,14 +6,17 @@ import resource
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 
 import psutil
 
+from benchmarks.files import photo
 from benchmarks.report import figure, table
-from surecall import Agent, anyone
+from surecall import Agent, File, Principal, SurecallError, anyone
+from surecall.client import Chat
 from surecall.devserver.temporal import TemporalServer
 from surecall.testing import call
 from surecall.testing.harness import Harness, harness
@@ -59,15 +62,17 @@ async def _turn(rig: Harness, tool: str, name: str) -> tuple[float, str]:
     return (time.monotonic() - started) * 1_000, turn.text
 
 
-async def _beside_a_neighbour(rig: Harness, tool: str, outcome: str) -> tuple[float, float]:
+async def _beside_a_neighbour(
+    rig: Harness, turn: Coroutine[None, None, tuple[float, str]], outcome: str
+) -> tuple[float, float]:
     """The time of the oversized turn, and of the slowest ordinary turn meanwhile."""
-    oversized = asyncio.create_task(_turn(rig, tool, "bulk"))
+    oversized = asyncio.create_task(turn)
     others = []
     while not oversized.done():
         others.append(await _turn(rig, "read", "nothing"))
     milliseconds, told = oversized.result()
     if (told, {text for _, text in others}) != (outcome, {"OK"}):
-        raise RuntimeError(f"The model was told {told}, and its neighbour {others}.")
+        raise RuntimeError(f"The outcome was {told}, and its neighbour {others}.")
     return milliseconds, max(others)[0]
 
 
@@ -77,18 +82,57 @@ def _refusal() -> str:
     return figure((time.thread_time() - started) * 1_000)
 
 
-async def _capped(rig: Harness, folder: Path) -> list[str]:
-    def stored() -> int:
-        return sum(path.stat().st_size for path in folder.glob("surecall.db*") if path.suffix != ".db-shm")
+def _stored(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.glob("surecall.db*") if path.suffix != ".db-shm")
 
-    before, limits = stored(), resource.getrlimit(resource.RLIMIT_DATA)
+
+@contextmanager
+def _memory_cap() -> Iterator[None]:
+    limits = resource.getrlimit(resource.RLIMIT_DATA)
     resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + HEADROOM, limits[1]))
     try:
-        reading, first = await _beside_a_neighbour(rig, "read", "RESULT_TOO_LARGE")
-        writing, second = await _beside_a_neighbour(rig, "write", "OK")
+        yield
     finally:
         resource.setrlimit(resource.RLIMIT_DATA, limits)
-    return [*map(figure, (reading, writing, max(first, second))), f"{(stored() - before) / MEGABYTE:.1f}"]
+
+
+async def _capped(rig: Harness, folder: Path) -> list[str]:
+    before = _stored(folder)
+    with _memory_cap():
+        reading, first = await _beside_a_neighbour(rig, _turn(rig, "read", "bulk"), "RESULT_TOO_LARGE")
+        writing, second = await _beside_a_neighbour(rig, _turn(rig, "write", "bulk"), "OK")
+    return [
+        *map(figure, (reading, writing, max(first, second))),
+        f"{(_stored(folder) - before) / MEGABYTE:.1f}",
+    ]
+
+
+async def _upload(chat: Chat, files: list[File]) -> tuple[float, str]:
+    started, outcome = time.monotonic(), "accepted"
+    try:
+        await chat.send("read nothing", files=files)
+    except SurecallError as error:
+        outcome = type(error).__name__
+    return (time.monotonic() - started) * 1_000, outcome
+
+
+async def _refused_uploads(rig: Harness, folder: Path) -> list[list[str]]:
+    """Twelve of each kind, every one with other bytes."""
+    await rig.chat(agent, "taken", principal=Principal(tenant="acme", user="u2")).send("read nothing")
+    rows = []
+    for kind, chat, size, error in (
+        ("300 MB", rig.chat(agent), 300, "InvalidMessage"),
+        ("14 MB, to another user's conversation", rig.chat(agent, "taken"), 14, "WrongUser"),
+        ("14 MB, to an agent that no worker has", rig.chat("nobody"), 14, "UnknownAgent"),
+    ):
+        before, times = _stored(folder), []
+        for _ in range(12):
+            files = photo(size * MEGABYTE - 1_000)
+            with _memory_cap():
+                times.append(await _beside_a_neighbour(rig, _upload(chat, files), error))
+        slowest = [figure(max(column)) for column in zip(*times, strict=True)]
+        rows.append([kind, *slowest, f"{(_stored(folder) - before) / MEGABYTE:.1f}"])
+    return rows
 
 
 async def measure(address: str, folder: Path) -> None:
@@ -106,6 +150,7 @@ async def measure(address: str, folder: Path) -> None:
                 held["bulk"] = make(size * MEGABYTE)
                 rows.append([f"{form}, {size} MB", _refusal(), *await _capped(rig, folder)])
                 held.clear()
+        uploads = await _refused_uploads(rig, folder)
     print(
         table(
             [
@@ -119,6 +164,7 @@ async def measure(address: str, folder: Path) -> None:
             rows,
         )
     )
+    print("\n" + table(["Upload", "Slowest refusal, ms", "Neighbour, ms", "Stored, MB"], uploads))
     print(f"\nAn ordinary turn alone takes {figure(usual)} ms.")
 
 

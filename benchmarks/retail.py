@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from benchmarks.journal import Journal
+from benchmarks.call_log import CallLog
 
 CORPUS = "SURECALL_CORPUS"
 
-calls = Journal.of_this_process("tools")
+calls = CallLog.of_this_process("tools")
 
 
 class RecordedError(Exception):

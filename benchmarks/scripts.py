@@ -19,7 +19,7 @@ class Call(NamedTuple):
     args: dict[str, Any]
     evidence: str
     """Text that the result must hold when it reaches the model."""
-    journal_entry: tuple[str, str] | None
+    log_entry: tuple[str, str] | None
     """What the tool notes when it runs, or None if it must not run."""
     signature: str | None = None
 
@@ -112,7 +112,7 @@ def texts_of(value: Json) -> Iterator[str]:
 
 
 def _refused(call: Call, evidence: str) -> Call:
-    return call._replace(evidence=evidence, journal_entry=None)
+    return call._replace(evidence=evidence, log_entry=None)
 
 
 def conversation(kind: str, name: str, turns: int, size: int = 0) -> list[Turn]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from benchmarks.journal import Journal
+from benchmarks.call_log import CallLog
 
 USER = "u1"
 INSTRUCTIONS = "".join(
@@ -19,7 +19,7 @@ SUBJECTS = (
 )
 USUAL_TOOLS = len(SUBJECTS) + 2
 
-calls = Journal.of_this_process("tools")
+calls = CallLog.of_this_process("tools")
 
 
 class Line(BaseModel):

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory, mkdtemp
 import psutil
 from temporalio.client import Client as TemporalClient
 
+from benchmarks.call_log import FOLDER, CallLog
 from benchmarks.contenders import CACHE, ROOT, Chat, Contender, PeerChat, SurecallChat
-from benchmarks.journal import FOLDER, Journal
 from benchmarks.retail import CORPUS
 from benchmarks.workers.common import CLIENT_OPTIONS, PROFILE, TOOLS
 from surecall import Client, Settings, connect
@@ -44,7 +44,7 @@ class Venue(ExitStack):
     def __enter__(self) -> "Venue":
         super().__enter__()
         self.folder = Path(self.enter_context(TemporaryDirectory(prefix="surecall-benchmark-")))
-        self.model_requests = Journal(self.folder / "model")
+        self.model_requests = CallLog(self.folder / "model")
         self.model = self.enter_context(
             Child(
                 [sys.executable, "-m", "benchmarks.model"],
@@ -74,7 +74,7 @@ class Stage:
         self.contender = contender
         self.folder = Path(mkdtemp(dir=venue.folder))
         self.server = TemporalServer()
-        self.tool_calls = Journal(self.folder / "tools")
+        self.tool_calls = CallLog(self.folder / "tools")
         self.log = self.folder / "worker.log"
         self.database_url = f"sqlite:///{self.folder / 'surecall.db'}"
         if contender.database == "postgresql":

@@ -16,7 +16,7 @@ from temporalio.plugin import SimplePlugin
 from temporalio.service import GrpcCompression
 from temporalio.worker import Worker
 
-from benchmarks.journal import FOLDER
+from benchmarks.call_log import FOLDER
 
 AGENT = "support"
 MODEL = "gemini-4-hydrogen"

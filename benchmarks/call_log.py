@@ -8,13 +8,13 @@ from typing import Any
 FOLDER = "BENCHMARK_FOLDER"
 
 
-class Journal:
+class CallLog:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._descriptor: int | None = None
 
     @classmethod
-    def of_this_process(cls, name: str) -> "Journal":
+    def of_this_process(cls, name: str) -> "CallLog":
         return cls(Path(os.environ.get(FOLDER, ".")) / name)
 
     def add(self, *entry: object) -> None:
