@@ -1,6 +1,7 @@
 """Playing conversations against a contender, and checking that it did all the work and no more."""
 
 import asyncio
+import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -14,6 +15,7 @@ from benchmarks.stage import Stage
 T = TypeVar("T")
 R = TypeVar("R")
 
+_OWN_LINES = re.compile(r"(?:\n(?:Not done|Done): .*)+\Z")
 TURN_TIMEOUT_SECONDS = 120
 
 
@@ -32,7 +34,9 @@ class Played(NamedTuple):
 
 
 def check_answer(turn: Turn, answer: str | None) -> None:
-    if answer is None or answer.strip() != str(turn.rounds[-1].text).strip():
+    # Some recorded writes are refused, and Surecall adds its own lines about those.
+    said = answer and (_OWN_LINES.sub("", answer) if turn.kind == "recorded" else answer)
+    if said is None or said.strip() != str(turn.rounds[-1].text).strip():
         raise WrongWork(f"{turn.tag} was answered with {answer!r}")
 
 
