@@ -15,6 +15,7 @@ from benchmarks.scripts import Turn
 from benchmarks.stage import Stage, Venue, staged
 
 RECORDED_STRIDE = 9
+_HAS_A_FALSE_CLAIM = "b-89"  # Surecall asks the model again there, so the contenders' work would differ.
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class Workload:
 
     def conversations(self) -> list[list[Turn]]:
         if self.kind == "recorded":
-            return [scripts.recorded(name) for name in list(retail.conversations())[::RECORDED_STRIDE]]
+            names = list(retail.conversations())[::RECORDED_STRIDE]
+            return [scripts.recorded(name) for name in names if name != _HAS_A_FALSE_CLAIM]
         return [scripts.conversation(self.kind, f"c{place}", self.turns) for place in range(self.at_once)]
 
     def unmeasured(self) -> list[list[Turn]]:
