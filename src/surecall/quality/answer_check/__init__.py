@@ -52,10 +52,10 @@ def without_claims(
         return is_flagged and not claim_support.is_report(claim, contents, effects)
 
     sentences = _AFTER_SENTENCE.split(answer[:MAX_ANSWER_CHARACTERS])
-    found = [(at, it) for at, sentence in enumerate(sentences) for it in claims.find(plain(sentence))]
-    if any((claim.own or at == 0) and is_false(claim) for at, claim in found):
+    false_in = [list(filter(is_false, claims.find(plain(it)))) for it in sentences]
+    if false_in[0] or any(claim.own for found in false_in for claim in found):
         return ""  # The answer rests on it: what follows, such as when the money will arrive, misleads too.
-    kept = "".join(it for it in sentences if not any(map(is_false, claims.find(plain(it)))))
+    kept = "".join(sentence for sentence, found in zip(sentences, false_in, strict=True) if not found)
     return "" if any(map(is_false, claims.find(plain(kept)))) else kept
 
 
