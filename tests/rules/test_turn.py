@@ -16,6 +16,7 @@ from surecall.rules import step_draft as drafts
 from surecall.rules.budget import Budget, Spend
 from surecall.rules.result import Result
 from surecall.rules.schedule import PlannedCall
+from surecall.rules.sentences import ENGLISH
 from surecall.rules.step_draft import AnsweredCall, Draft
 from surecall.rules.step_state import StepState
 from surecall.store import duplicate_fields
@@ -25,9 +26,7 @@ POLICY = turn.Policy(
     agent_exists=True,
     turn_budget=Budget(rounds=4),
     conversation_budget=Budget(),
-    fallback_message="Sorry.",
-    handoff_message="A person will help.",
-    notes=endings.WRITE_NOTES,
+    sentences=replace(ENGLISH, fallback="Sorry.", handoff="A person will help."),
     reads={"look"},
     compact_after_tokens=10_000,
     always_streams=False,
@@ -71,7 +70,7 @@ def message(kind="user", number=0):
 
 
 def first_draft():
-    return drafts.of_message(message(), None, [], POLICY.notes)
+    return drafts.of_message(message(), None, [], POLICY.sentences)
 
 
 @dataclass
@@ -103,7 +102,7 @@ class Conversation:
 
     def take_turn(self, said, moves):
         before = self.steps[-1].draft.state if self.steps else None
-        draft = drafts.of_message(said, before, [], self.policy.notes)
+        draft = drafts.of_message(said, before, [], self.policy.sentences)
         # Left to itself, the model never stops calling.
         while not (draft := self.step(draft, move := next(moves, "read"))).state.turn:
             assert draft.round < 10, "a turn would go on for ever"
@@ -192,7 +191,7 @@ def test_a_turn_that_surecall_ends_states_each_of_its_writes(policy, script):
     for step in Conversation.of(policy, script).steps:
         if not isinstance(step.outcome, turn.Replied):
             ended = step.draft.state.turn
-            assert all(endings.note(write, policy.notes) in ended.text for write in ended.writes)
+            assert all(endings.note(write, policy.sentences) in ended.text for write in ended.writes)
 
 
 @quick

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from surecall import Plain
+from surecall import DefinitionError, Plain
 from surecall.printable import inert
 from surecall.testing import call
 from tests.tools.declaring import CTX, new_agent
@@ -270,3 +270,18 @@ async def test_any_values_leave_a_functions_facts_in_sight(payee, memo):
     shown = await summary_with(written, payee, memo=memo)
     assert max(shown.index("9000"), shown.index("EVIL-7")) < 220
     assert re.fullmatch(rf"{SHAPES[TEMPLATE]}(?: \[\d\] {VALUE})*", shown)
+
+
+async def test_a_summary_function_that_names_the_principal_gets_it():
+    def for_user(plan, principal):
+        return f"Pay {plan.payee} as {principal.user}?"
+
+    assert await summary_of(Payment("Mum"), for_user) == "Pay Mum as u1?"
+
+
+@pytest.mark.parametrize(
+    "summary", [{}, {"en": written}, {"english!": TEMPLATE}, {"en": TEMPLATE, "zh": "付给 {nobody}？"}]
+)
+def test_each_languages_template_is_checked(summary):
+    with pytest.raises(DefinitionError, match="summary"):
+        action(Payment("Mum"), Payment, summary=summary)

@@ -19,6 +19,7 @@ from surecall.quality.feedback import Labels
 from surecall.redaction.scrub import scrub
 from surecall.rules import endings
 from surecall.rules.result import Effect
+from surecall.rules.sentences import STANDARD
 from surecall.rules.step_state import StepState
 from surecall.store import event_stream, journal, keyset, late_outcomes
 from surecall.store.database import Tx
@@ -245,7 +246,8 @@ class _Reader:
         until = self.tx.execute(next_page).scalar()
         for news in sorted(late_outcomes.every(self.tx, self.conversation), key=lambda news: news.at):
             if self.steps[0].at <= news.at and not (until and news.at >= until):
-                text = endings.note(news.write, endings.WRITE_NOTES)
+                principal = self.tx.open_as(StepState, self.steps[-1].state).principal
+                text = endings.note(news.write, STANDARD.of(principal))
                 yield Resolved(at=news.at, text=text, write=news.write, told=news.is_told)
 
     def _turn(self, rows: Sequence[Any]) -> TurnRecord:

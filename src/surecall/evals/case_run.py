@@ -159,5 +159,6 @@ class CaseRun:
         if turn.confirmations:  # The worker checks these words before there are cards to hold them against.
             support = "\n".join([request.instructions, *self._summaries])
             effects = {name: tool.effect for name, tool in self._entry.agent.tools.items()}
-            flags = check_answer(turn.text, request.contents, turn.writes, support, effects)
+            sentences = self._entry.agent.sentences.of(self._chat.principal)
+            flags = check_answer(turn.text, request.contents, turn.writes, support, effects, (), sentences)
         return [_FLAGS[flag.kind].format(flag.text) for flag in flags]

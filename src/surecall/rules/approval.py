@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from surecall.api.messages import CardState, Decision, Principal, Refusal
-
-TWIN_WARNING = "Another open request asks for the same thing. Approving both does it twice."
+from surecall.rules.sentences import Sentences, fill
 
 _EXPLANATIONS = {
     "malformed": "The decision is not in the documented form.",
@@ -83,13 +82,14 @@ def _event(card: Binding, decision: Decision | None) -> Event:
     return Event.APPROVAL if decision.approve else Event.DECLINE
 
 
-def repeat_warning(done_at: datetime, now: datetime) -> str:
+def repeat_warning(done_at: datetime, now: datetime, sentences: Sentences) -> str:
     """A card can wait for days, so the time of day stands beside how long ago that was."""
     done_at = done_at.astimezone(UTC)
     minutes = int((now - done_at).total_seconds() // 60)
-    count, unit = (minutes // 60, "hour") if minutes >= 60 else (minutes, "minute")
-    span = f"{count} {unit}{'' if count == 1 else 's'}" if count else "less than a minute"
-    return (
-        f"The same thing was already done {span} before this request, at {done_at:%H:%M} UTC on "
-        f"{done_at:%Y-%m-%d}. Approving does it again."
-    )
+    if minutes >= 60:
+        span = sentences.one_hour if minutes < 120 else fill(sentences.hours, count=minutes // 60)
+    elif minutes >= 1:
+        span = sentences.one_minute if minutes == 1 else fill(sentences.minutes, count=minutes)
+    else:
+        span = sentences.under_a_minute
+    return fill(sentences.repeat_warning, span=span, time=f"{done_at:%H:%M}", date=f"{done_at:%Y-%m-%d}")

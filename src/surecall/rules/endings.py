@@ -3,21 +3,11 @@
 import json
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from surecall.api.messages import Message, Status, Write
 from surecall.redaction.scrub import scrub_text
-
-WRITE_NOTES = {
-    "succeeded": "Done: {summary}.",
-    "failed": "Not done: {summary}.",
-    "undone": "Undone: {summary}.",
-    "unknown": "Not known yet whether this went through, so please do not repeat it: {summary}.",
-    # These two answer a false claim.
-    "nothing": "Nothing was changed just now.",
-    "nothing_else": "Nothing else was changed just now.",
-}
-CLARIFICATION = "I could not work out the details I need. Could you state them again?"
+from surecall.rules.sentences import ENGLISH, Sentences
 
 # A model may repeat to the user whatever Surecall puts into the transcript, so none of it may mislead.
 FILLER = "How can I help?"
@@ -92,13 +82,13 @@ def _imitates_a_frame(text: str) -> bool:
     )
 
 
-def note(write: Write, notes: Mapping[str, str]) -> str:
-    return lines([(write.state, write.summary)], notes)[0]
+def note(write: Write, sentences: Sentences) -> str:
+    return sentences.of_write(write.state, write.summary)
 
 
-def lines(outcomes: Sequence[tuple[str, str]], notes: Mapping[str, str]) -> list[str]:
+def lines(outcomes: Sequence[tuple[str, str]], sentences: Sentences) -> list[str]:
     """Surecall's own words for each state and summary."""
-    return [notes[state].replace("{summary}", summary.rstrip("?？.。")) for state, summary in outcomes]
+    return [sentences.of_write(state, summary) for state, summary in outcomes]
 
 
 def joined(said: str, own_lines: Sequence[str]) -> str:
@@ -107,19 +97,18 @@ def joined(said: str, own_lines: Sequence[str]) -> str:
     return "\n".join([said.strip(), *own_lines]).strip() if own_lines else said
 
 
-def correction(outcomes: Sequence[tuple[str, str]], notes: Mapping[str, str]) -> list[str]:
+def correction(outcomes: Sequence[tuple[str, str]], sentences: Sentences) -> list[str]:
     """All that a turn did, as the answer to a false claim. A write that went wrong is answer enough."""
     if any(state != "succeeded" for state, _ in outcomes):
-        return lines(outcomes, notes)
-    rest = "nothing_else" if outcomes else "nothing"
-    return [*lines(outcomes, notes), notes[rest]]
+        return lines(outcomes, sentences)
+    return [*lines(outcomes, sentences), sentences.nothing_else if outcomes else sentences.nothing]
 
 
 def facts_for_model(outcomes: Sequence[tuple[str, str]]) -> str:
     """It does not quote the claim, which would then have the application's authority."""
-    return _FACTS.format(record=" ".join(correction(outcomes, WRITE_NOTES)))
+    return _FACTS.format(record=" ".join(correction(outcomes, ENGLISH)))
 
 
 def news_for_model(write: Write) -> str:
     receipt = f" Receipt: {json.dumps(write.receipt, ensure_ascii=False)}" if write.receipt else ""
-    return f"[From the application: an unknown outcome is now known] {note(write, WRITE_NOTES)}{receipt}"
+    return f"[From the application: an unknown outcome is now known] {note(write, ENGLISH)}{receipt}"

@@ -1,6 +1,6 @@
 """A step before it is stored. It begins with a message, or with the answers to the last step's calls."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -14,6 +14,7 @@ from surecall.rules.budget import Spend
 from surecall.rules.progress import PastCall, Progress
 from surecall.rules.result import Effect, Result
 from surecall.rules.schedule import critical_path
+from surecall.rules.sentences import Sentences
 from surecall.rules.step_state import Standing, StepState
 
 _CARD_CHARACTERS = 2_000
@@ -93,7 +94,7 @@ def digest_of(message: Message) -> str:
 
 
 def of_message(
-    message: Message, before: StepState | None, news: Collection[Write], notes: Mapping[str, str]
+    message: Message, before: StepState | None, news: Collection[Write], sentences: Sentences
 ) -> Draft:
     """`message` has been scrubbed. `news` has the outcomes that became known since the last turn."""
     standing = before.standing if before else Standing()
@@ -106,7 +107,7 @@ def of_message(
         progress=Progress(failed_turns=standing.failed_turns, paged=bool(before and before.progress.paged)),
         standing=standing,
         setbacks=(),
-        notices=tuple(endings.note(write, notes) for write in news),
+        notices=tuple(endings.note(write, sentences) for write in news),
     )
     prompt = wire.user_message(map(endings.news_for_model, news), message.files, endings.framed(message))
     return Draft(message.message_id, 0, state, (prompt,))

@@ -1,6 +1,6 @@
 """The rules of the loop: `decide` says what a step does, and `apply` what follows from how that went."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import assert_never
 
@@ -9,6 +9,7 @@ from surecall.api.mode import Mode
 from surecall.base_models import JsonObject
 from surecall.rules import compaction, endings, wire
 from surecall.rules.budget import Budget, Spend
+from surecall.rules.sentences import Sentences
 from surecall.rules.step_draft import Draft, charged
 
 _TOO_LARGE = ("context_overflow", "request_too_large")
@@ -23,9 +24,7 @@ class Policy:
     agent_exists: bool
     turn_budget: Budget
     conversation_budget: Budget
-    fallback_message: str
-    handoff_message: str
-    notes: Mapping[str, str]
+    sentences: Sentences
     reads: Collection[str]
     compact_after_tokens: int
     always_streams: bool
@@ -137,7 +136,7 @@ def decide(
     if halt:
         return Stop(halt)
     if not policy.agent_exists:
-        return Stop("unknown_agent", policy.fallback_message, "A deploy has removed this agent.")
+        return Stop("unknown_agent", policy.sentences.fallback, "A deploy has removed this agent.")
     if is_new_turn and (limit := policy.conversation_budget.reached(standing.spent)):
         detail = f"The conversation has used up its {limit} budget. Start a new one, or raise the budget."
         return GiveUp(f"conversation_{limit}_budget", detail)
@@ -182,12 +181,12 @@ def apply(draft: Draft, outcome: Outcome, policy: Policy) -> Draft:
             return _passed_to_staff(draft, message, policy)
         case HandOff(reason):
             return _stopped(
-                _with_staff(draft), policy, "handed_off", policy.handoff_message, "hand_off", reason
+                _with_staff(draft), policy, "handed_off", policy.sentences.handoff, "hand_off", reason
             )
         case Stop(reason, text, detail):
             return _stopped(draft, policy, "stopped", text, reason, detail)
         case GiveUp(reason, detail):
-            return _counted(_stopped(draft, policy, "stopped", policy.fallback_message, reason, detail))
+            return _counted(_stopped(draft, policy, "stopped", policy.sentences.fallback, reason, detail))
         case Replied():
             return _counted(_replied(_after(draft, outcome.round), outcome, policy))
         case Failed():
@@ -204,7 +203,7 @@ def hand_off(draft: Draft, policy: Policy) -> Draft:
     """For an ended turn, where `hand_off_when` says so."""
     turn = draft.state.turn
     assert turn
-    text = f"{turn.text}\n{policy.handoff_message}"
+    text = f"{turn.text}\n{policy.sentences.handoff}"
     return _with_staff(draft).ended("handed_off", text, "hand_off", turn.reason or "policy")
 
 
@@ -221,14 +220,14 @@ def _passed_to_staff(draft: Draft, message: Message, policy: Policy) -> Draft:
         return draft.ended("handed_off", message.text, "staff_reply")
     if before.handed_off or not policy.agent_exists:
         return draft.ended("handed_off", "", "waiting_for_staff")
-    return draft.ended("handed_off", policy.handoff_message, "hand_off", message.text)
+    return draft.ended("handed_off", policy.sentences.handoff, "hand_off", message.text)
 
 
 def _stopped(
     draft: Draft, policy: Policy, status: Status, text: str, reason: str, detail: str | None
 ) -> Draft:
     """End in Surecall's own words, which say what was done and take the model's turn."""
-    text = endings.joined(text, endings.lines(draft.outcomes(whole=True), policy.notes))
+    text = endings.joined(text, endings.lines(draft.outcomes(whole=True), policy.sentences))
     if draft.contents:
         draft = replace(draft, contents=(*draft.contents, wire.model_text(text or endings.FILLER)))
     return draft.ended(status, text, reason, detail)
@@ -274,8 +273,8 @@ def _failed(draft: Draft, failure: Failed, policy: Policy) -> Draft:
     if failure.code == "bad_request" and message and message.files:
         detail = f"A file may be damaged or need a password. Send another copy. Otherwise: {detail}"
     if ending == "invalid_calls":
-        return _stopped(draft, policy, "needs_clarification", endings.CLARIFICATION, ending, detail)
-    return _stopped(draft, policy, "stopped", policy.fallback_message, ending or failure.code, detail)
+        return _stopped(draft, policy, "needs_clarification", policy.sentences.clarification, ending, detail)
+    return _stopped(draft, policy, "stopped", policy.sentences.fallback, ending or failure.code, detail)
 
 
 def _counted(draft: Draft) -> Draft:

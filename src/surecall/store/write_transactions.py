@@ -10,9 +10,10 @@ from surecall.api.messages import CardState
 from surecall.base_models import Json
 from surecall.journal.entries import CallNotes, Evidence, IncidentNotes, Verdicts
 from surecall.rules import idempotency, standard_results
-from surecall.rules.approval import TWIN_WARNING, repeat_warning
+from surecall.rules.approval import repeat_warning
 from surecall.rules.call_errors import Grounds, Refused
 from surecall.rules.ledger import UNRESOLVED, Event, Incident, State
+from surecall.rules.sentences import Sentences
 from surecall.store import calls, confirmations, files, journal, late_outcomes, ledger, locks, repeats
 from surecall.store.call_results import Answering, answered
 from surecall.store.calls import Call
@@ -41,7 +42,7 @@ class Attempt:
     """By this process's monotonic clock, no later than the claim's lease began."""
 
 
-def show_card(tx: Tx, call: Call, plan: StoredPlan, expires: timedelta) -> Card:
+def show_card(tx: Tx, call: Call, plan: StoredPlan, expires: timedelta, sentences: Sentences) -> Card:
     """Nobody is asked to approve what would be refused, or what they have just turned down."""
     refuse_if_blocked(ledger.survey(tx, call.proposal).blocker)
     _refuse_if_unaware(tx, call)
@@ -52,9 +53,9 @@ def show_card(tx: Tx, call: Call, plan: StoredPlan, expires: timedelta) -> Card:
     if not calls.hold_open(tx, call):
         raise Refused(standard_results.NOT_RUN)
     now = tx.now()
-    warnings = [TWIN_WARNING] if repeats.is_on_another_card(tx, call, plan) else []
+    warnings = [sentences.twin_warning] if repeats.is_on_another_card(tx, call, plan) else []
     if done_at := repeats.last_done(tx, call.proposal, plan, now):
-        warnings.append(repeat_warning(done_at, now))
+        warnings.append(repeat_warning(done_at, now, sentences))
     return confirmations.show(tx, call, plan.model_copy(update={"warnings": tuple(warnings)}), now + expires)
 
 

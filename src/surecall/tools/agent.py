@@ -14,9 +14,9 @@ from surecall.api.messages import Name, Principal
 from surecall.api.mode import Mode
 from surecall.base_models import JsonObject
 from surecall.rules.budget import DEFAULT_TURN_BUDGET, Budget
-from surecall.rules.endings import WRITE_NOTES
 from surecall.rules.progress import Progress
 from surecall.rules.result import Effect
+from surecall.rules.sentences import ENGLISH, Catalogue, Wordings
 from surecall.tools import definitions
 from surecall.tools.binding import anyone, named_parameters_of, require_positional
 from surecall.tools.callables import name_of
@@ -35,9 +35,6 @@ from surecall.tools.tool import Tool, names_of
 
 READ_MORE = "read_more"
 MAX_DECLARATIONS = 512
-
-FALLBACK_MESSAGE = "Sorry, I ran into a problem and cannot give you a full answer right now."
-HANDOFF_MESSAGE = "I am passing this conversation to a member of our team, who will reply here."
 
 F = TypeVar("F", bound=Function)
 T = TypeVar("T")
@@ -76,11 +73,13 @@ class Agent:
         budget: Limits for one turn. Those that you leave out keep their defaults.
         conversation_budget: Limits for a whole conversation. There are none by default.
         model: The Gemini model, in place of the worker's `SURECALL_MODEL`.
-        fallback_message: What the user reads when a turn stops on a fault.
-        handoff_message: What the user reads when a person takes over.
+        fallback_message: What the user reads when a turn stops on a fault, in every language.
+        handoff_message: What the user reads when a person takes over, in every language.
         hand_off_when: `(principal, progress)`, asked when a turn ends. `True` hands off.
         write_notes: Other wordings of the lines that Surecall adds to an answer, by key: `succeeded`,
             `failed`, `undone` and `unknown`, each with `{summary}` in it, and `nothing` and `nothing_else`.
+        sentences: Other wordings of any fixed sentence, by language and then by key, as in
+            `{"de": {"failed": "Nicht erledigt: {summary}."}}`. The principal's `locale` attribute chooses.
     """
 
     def __init__(
@@ -94,10 +93,11 @@ class Agent:
         budget: Budget = Budget(),  # noqa: B008  # frozen
         conversation_budget: Budget | None = None,
         model: str | None = None,
-        fallback_message: str = FALLBACK_MESSAGE,
-        handoff_message: str = HANDOFF_MESSAGE,
+        fallback_message: str | None = None,
+        handoff_message: str | None = None,
         hand_off_when: Hook[bool] | None = None,
-        write_notes: Mapping[str, str] = WRITE_NOTES,
+        write_notes: Mapping[str, str] | None = None,
+        sentences: Mapping[str, Wordings] | None = None,
     ) -> None:
         self.name = name
         self.instructions = instructions
@@ -107,11 +107,16 @@ class Agent:
         self.budget = budget
         self.conversation_budget = conversation_budget
         self.model = model
-        self.fallback_message = fallback_message
-        self.handoff_message = handoff_message
+        self.fallback_message = ENGLISH.fallback if fallback_message is None else fallback_message
+        self.handoff_message = ENGLISH.handoff if handoff_message is None else handoff_message
         self.hand_off_when = hand_off_when
-        self.write_notes = {**WRITE_NOTES, **write_notes}
         self._check_settings()
+        messages = {"fallback": fallback_message, "handoff": handoff_message}
+        everywhere = {key: text for key, text in messages.items() if text}
+        try:
+            self.sentences = Catalogue({**(write_notes or {}), **everywhere}, sentences or {})
+        except DefinitionError as error:
+            raise DefinitionError(f"agent {name}: {error}") from None
         self.budget = budget.over(DEFAULT_TURN_BUDGET)
         self.read_more = _READ_MORE_TOOL
         self._tools: dict[str, Tool] = {}
@@ -139,13 +144,6 @@ class Agent:
             value = getattr(self, setting)
             if not isinstance(value, kind) or (isinstance(value, str) and not value.strip()):
                 raise DefinitionError(f"agent {self.name}: {setting} is {value!r}; pass {example}")
-        for state, note in self.write_notes.items():
-            needed = "{summary}" if "{summary}" in WRITE_NOTES.get(state, "") else ""
-            if state not in WRITE_NOTES or not isinstance(note, str) or not note or needed not in note:
-                raise DefinitionError(
-                    f"agent {self.name}: write_notes[{state!r}] is {note!r}; give a sentence for any of: "
-                    f"{', '.join(WRITE_NOTES)}. All but the last two must have {{summary}} in them"
-                )
         if not isinstance(self.instructions, str):
             require_positional(self.instructions, f"agent {self.name}: instructions", "principal")
         if self.authorize is not None:

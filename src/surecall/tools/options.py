@@ -73,7 +73,7 @@ class _Parallel(TypedDict, total=False):
 
 
 class _Confirmed(TypedDict, total=False):
-    summary: str | Function | None
+    summary: str | Mapping[str, str] | Function | None
     expires: timedelta | None
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, is_dataclass
@@ -14,10 +14,12 @@ from typing import Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from surecall.api.errors import DefinitionError, Rejected
+from surecall.api.messages import Principal
 from surecall.base_models import Json
 from surecall.redaction.scrub import REDACTED, keeping_amounts, scrub, scrub_text
+from surecall.rules.sentences import for_locale, language_tag
 from surecall.tools import hints, stored_json
-from surecall.tools.binding import require_positional
+from surecall.tools.binding import parameters_of, require_positional
 from surecall.tools.canonical_json import canonical, digest, dumps
 from surecall.tools.defaults import Defaulted, complete
 from surecall.tools.invocation import Function, invoke
@@ -48,7 +50,7 @@ class Planner:
         title: str,
         annotation: Any,
         namespace: hints.Namespace,
-        summary: str | Function | None,
+        summary: str | Mapping[str, str] | Function | None,
         has: Callable[[Sequence[str]], bool] | None = None,
         defaulted: Function | None = None,
     ) -> None:
@@ -60,11 +62,20 @@ class Planner:
         self._adapter = hints.adapter_for(annotation or Any, namespace, "the plan")
         hints.refuse_tables(self._adapter, "the plan")
         self._shaper = Shaper(annotation)
-        self._summary = Template(summary, "summary") if isinstance(summary, str) else summary
-        if isinstance(self._summary, Template):
-            self._slots = {slot: self._shaper_for(slot, has) for slot in self._summary.slots}
-        elif self._summary is not None:
-            require_positional(self._summary, "summary", "plan")
+        self._templates = _templates_of(summary)
+        self._slots = {
+            slot: self._shaper_for(slot, has) for it in self._templates.values() for slot in it.slots
+        }
+        self._function = None if isinstance(summary, str | Mapping) else summary
+        self._takes_principal = False
+        if self._function is not None:
+            names = [it.name for it in parameters_of(self._function, "summary")]
+            self._takes_principal = "principal" in names[1:]
+            require_positional(self._summary_for(None), "summary", "plan")
+
+    def _summary_for(self, principal: Principal | None) -> Function:
+        assert self._function is not None
+        return partial(self._function, principal=principal) if self._takes_principal else self._function
 
     def _shaper_for(self, slot: Slot, has: Callable[[Sequence[str]], bool] | None) -> Shaper | None:
         """None where the plan is plain data, and the slot is read from its shown form."""
@@ -94,13 +105,13 @@ class Planner:
         plan = stored_json.untagged(plan) if self._tagged else plan
         return self._defaulted(plan) if self._defaulted else plan
 
-    async def keep(self, prepared: Any) -> Plan:
+    async def keep(self, prepared: Any, principal: Principal | None = None) -> Plan:
         stored, plan = self._round_trip(prepared)
         with keeping_amounts():
             shown = self._shaper.display(plan)
             if len(dumps(shown).encode()) > MAX_SHOWN_BYTES:
                 raise _too_large(f"{MAX_SHOWN_BYTES:,} bytes")
-            summary = _within_limit(sentence(await self._summarize(plan, shown)))
+            summary = _within_limit(sentence(await self._summarize(plan, shown, principal)))
         return Plan(stored, digest(canonical(prepared)), shown, summary)
 
     def _round_trip(self, prepared: Any) -> tuple[Json, Any]:
@@ -123,14 +134,14 @@ class Planner:
             "change a valid value"
         )
 
-    async def _summarize(self, plan: Any, shown: Json) -> list[Piece]:
+    async def _summarize(self, plan: Any, shown: Json, principal: Principal | None) -> list[Piece]:
         """Each value is scrubbed alone. In the whole sentence, `pin="` in one would take the rest with it."""
-        if isinstance(self._summary, Template):
-            pieces = self._summary.pieces
-            return [self._fill(it, plan, shown) if isinstance(it, Slot) else it for it in pieces]
-        if self._summary is None:
+        if self._templates:
+            template = for_locale(self._templates, principal) or next(iter(self._templates.values()))
+            return [self._fill(it, plan, shown) if isinstance(it, Slot) else it for it in template.pieces]
+        if self._function is None:
             return self._listed(shown)
-        return await self._written(self._summary, plan, shown) or self._listed(shown)
+        return await self._written(self._summary_for(principal), plan, shown) or self._listed(shown)
 
     async def _written(self, summary: Function, plan: Any, shown: Json) -> list[Piece] | None:
         """What a summary function writes. None where its own words cannot be told from the values."""
@@ -181,6 +192,15 @@ class Planner:
             # The format of a number or a date is the application's own wording.
             return formatted if isinstance(value, int | float | Decimal | date | time) else Value(formatted)
         return Value(visible)
+
+
+def _templates_of(summary: object) -> dict[str, Template]:
+    """By language. The first also serves every language that has none."""
+    if not isinstance(summary, Mapping):
+        return {"en": Template(summary, "summary")} if isinstance(summary, str) else {}
+    if not summary or not all(isinstance(it, str) for it in summary.values()):
+        raise DefinitionError("summary must map languages to templates, as in {'en': 'Pay {amount}?'}")
+    return {language_tag(tag, "summary"): Template(it, f"summary[{tag!r}]") for tag, it in summary.items()}
 
 
 def _same(given: Any, restored: Any) -> bool:

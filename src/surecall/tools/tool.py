@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -101,7 +101,7 @@ class Tool:
             self._planner = Planner(
                 title, definition.plan, definition.namespace, summary, has, definition.defaulted
             )
-        self.version = self._version(summary if isinstance(summary, str) else None)
+        self.version = self._version(None if callable(summary) else summary)
         footer = f"{_EFFECT_NOTES[effect]} Schema version {self.version}."
         self.declaration: JsonObject = {
             "name": self.name,
@@ -112,7 +112,7 @@ class Tool:
     def __repr__(self) -> str:
         return f"<Tool {self.name} ({self.effect}, version {self.version})>"
 
-    def _version(self, summary: str | None) -> str:
+    def _version(self, summary: str | Mapping[str, str] | None) -> str:
         shapes = (
             self.result_annotation,
             self.plan_annotation,
@@ -264,7 +264,7 @@ class Tool:
     async def prepare(self, ctx: Context, arguments: Arguments) -> Plan:
         if self.effect != "action":
             raise TypeError(f"{self.name} is a {self.effect} and has no plan")
-        return await self._planner.keep(await self._definition.body(arguments.values, ctx=ctx))
+        return await self._planner.keep(await self._definition.body(arguments.values, ctx=ctx), ctx.principal)
 
     async def commit(self, ctx: Context, stored: Json) -> object:
         if self._definition.commit is None:

@@ -32,8 +32,9 @@ async def _prepare(run: Execution) -> Answer | CallOutcome:
     async with leases.slot(runtime, proposal.address.agent, tool) as slot:
         plan = await limited(runtime, tool.timeout, _plan(run, tool), slot)
     stored = StoredPlan(stored=plan.stored, digest=plan.digest, shown=plan.shown, summary=plan.summary)
+    sentences = runtime.agents[proposal.address.agent].sentences.of(proposal.principal)
     return awaiting(
-        await runtime.database.write(write_transactions.show_card, run.call, stored, tool.expires)
+        await runtime.database.write(write_transactions.show_card, run.call, stored, tool.expires, sentences)
     )
 
 

@@ -15,6 +15,7 @@ from surecall.quality.answer_check import check_answer, without_claims
 from surecall.redaction.scrub import scrub_text
 from surecall.rules import endings, setbacks
 from surecall.rules.result import Effect
+from surecall.rules.sentences import ENGLISH, Sentences
 from surecall.rules.signatures import with_placeholder
 from surecall.rules.step_draft import Draft
 from surecall.store.database import Database
@@ -57,9 +58,7 @@ class Check:
             said = ""  # Beside a setback, the rest of a false story misleads too.
             if not state.setbacks:
                 said = without_claims(scrub_text(reply.text), claims, contents, self._effects)
-            text = endings.joined(
-                said, endings.correction(draft.outcomes(whole=True), self.agent.write_notes)
-            )
+            text = endings.joined(said, endings.correction(draft.outcomes(whole=True), self._sentences))
             calls = [part for part in reply.content["parts"] if "functionCall" in part]
             return Delivery(
                 text, with_placeholder({"role": "model", "parts": [{"text": text}, *calls]}), flags
@@ -69,8 +68,12 @@ class Check:
         told = [it for it in state.setbacks or () if not (it.is_mistake and it.tool in proposed)]
         outcomes = setbacks.outcomes(state.writes, told, whole=False) if self._is_shown(reply) else []
         return Delivery(
-            endings.joined(reply.text, endings.lines(outcomes, self.agent.write_notes)), reply.content, flags
+            endings.joined(reply.text, endings.lines(outcomes, self._sentences)), reply.content, flags
         )
+
+    @property
+    def _sentences(self) -> Sentences:
+        return self.agent.sentences.of(self.draft.state.principal)
 
     @property
     def _effects(self) -> dict[str, Effect]:
@@ -89,12 +92,12 @@ class Check:
             state = self.draft.state
             support = "\n".join([self.instructions, *state.cards])
             facts = reply.text, contents, state.writes, support, self._effects
-            flags = await flags_of(*facts)
+            flags = await flags_of(*facts, (), self._sentences)
             if _false_claims(flags):  # The ledger can only add support, so it is read only now.
                 every = await self.database.read(every_write, self.conversation)
                 own = {write.key for write in state.writes}
                 if earlier := [write for write in every if write.key not in own]:
-                    flags = await flags_of(*facts, earlier)
+                    flags = await flags_of(*facts, earlier, self._sentences)
             if flags and reply.calls:  # The coming card has no amounts yet to hold the text against.
                 flags = [flag for flag in flags if flag.kind == "false_success"]
             self._checked = reply, flags
@@ -112,12 +115,15 @@ async def flags_of(
     instructions: str,
     effects: Mapping[str, Effect] | None = None,
     earlier_writes: Sequence[Write] = (),
+    sentences: Sentences = ENGLISH,
 ) -> list[Flag] | None:
     """None where the check itself broke, which must cost nobody their answer."""
 
     def check() -> list[Flag]:
         # Scrubbed first too: a flag may quote too little of a secret for it to be recognised.
-        found = check_answer(scrub_text(answer), contents, writes, instructions, effects, earlier_writes)
+        found = check_answer(
+            scrub_text(answer), contents, writes, instructions, effects, earlier_writes, sentences
+        )
         return [Flag(kind=flag.kind, text=scrub_text(flag.text)) for flag in found]
 
     try:

@@ -11,9 +11,9 @@ from surecall.api.errors import InvalidMessage, MessageConflict, UnknownAgent, U
 from surecall.api.messages import Message, Write
 from surecall.journal.entries import Subject
 from surecall.redaction.scrub import scrub_text
-from surecall.rules import endings
 from surecall.rules import step_draft as drafts
 from surecall.rules.budget import Budget
+from surecall.rules.sentences import STANDARD
 from surecall.rules.step_draft import AnsweredCall, Draft, ShownCard
 from surecall.rules.turn import Policy
 from surecall.settings import Settings
@@ -24,7 +24,6 @@ from surecall.store.database import Tx
 from surecall.store.provisional_text import TextAttempt
 from surecall.store.transcript import Conversation, StoredStep, Transcript
 from surecall.tools import Agent
-from surecall.tools.agent import FALLBACK_MESSAGE
 from surecall.workflows.payloads import ModelRequest
 
 
@@ -115,14 +114,15 @@ def every_write(tx: Tx, conversation: str) -> list[Write]:
     return list((writes | {it.write.key: it.write for it in late_outcomes.every(tx, conversation)}).values())
 
 
-def policy_of(agent: Agent | None, settings: Settings) -> Policy:
+def policy_of(loaded: Loaded, request: ModelRequest, settings: Settings) -> Policy:
+    """For the turn that `next_draft` goes on with."""
+    agent, last = loaded.agent, loaded.transcript.last
+    speaker = last.state if last and loaded.open_calls else request.message
     return Policy(
         agent_exists=agent is not None,
         turn_budget=agent.budget if agent else Budget(),
         conversation_budget=(agent.conversation_budget if agent else None) or Budget(),
-        fallback_message=agent.fallback_message if agent else FALLBACK_MESSAGE,
-        handoff_message=agent.handoff_message if agent else "",
-        notes=agent.write_notes if agent else endings.WRITE_NOTES,
+        sentences=(agent.sentences if agent else STANDARD).of(speaker.principal if speaker else None),
         reads=reads_of(agent) if agent else (),
         compact_after_tokens=settings.compact_after_tokens,
         always_streams=settings.stream,
@@ -137,7 +137,9 @@ async def next_draft(runtime: Runtime, loaded: Loaded, request: ModelRequest, po
         draft = drafts.of_answers(last.message_id, last.round + 1, last.state, answered)
     elif request.message:
         message = accepted(runtime, loaded, request.message)
-        draft = drafts.of_message(message, last.state if last else None, loaded.news.values(), policy.notes)
+        draft = drafts.of_message(
+            message, last.state if last else None, loaded.news.values(), policy.sentences
+        )
     else:
         raise UnknownConversation("This turn is no longer in the database. Send the message again.")
     if request.compacted and draft.message_id == request.message_id:

@@ -24,7 +24,7 @@ async def advance(runtime: Runtime, request: ModelRequest) -> Step:
         if was_overtaken and loaded.stored is None:
             # This attempt's run may be over, and the other turn alive. Temporal retries only for a live run.
             raise try_again("OVERTAKEN", 0)
-        policy = policy_of(loaded.agent, runtime.settings)
+        policy = policy_of(loaded, request, runtime.settings)
         draft = await next_draft(runtime, loaded, request, policy)
         is_own_turn = draft.message_id == request.message_id
 

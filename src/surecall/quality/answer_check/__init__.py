@@ -7,6 +7,7 @@ from surecall.api.messages import Flag, Write
 from surecall.base_models import JsonObject
 from surecall.quality.answer_check import amounts, claim_support, claims, identifiers
 from surecall.quality.answer_check.evidence import Evidence, plain, read_from_files
+from surecall.rules.sentences import ENGLISH, Sentences
 
 __all__ = ["Flag", "check_answer", "without_claims"]
 
@@ -22,15 +23,17 @@ def check_answer(
     instructions: str = "",
     effects: claim_support.Effects | None = None,
     earlier_writes: Sequence[Write] = (),
+    sentences: Sentences = ENGLISH,
 ) -> list[Flag]:
     """`contents` is the transcript before the answer, and `writes` what the ledger says of this turn.
 
     `instructions` is any other text that counts as support. `effects` has what each tool is declared as, and
     `earlier_writes` what the ledger says of earlier turns, also of those that the transcript no longer shows.
+    `sentences` are Surecall's own for this user, which the model may repeat.
     """
     text = plain(answer[:MAX_ANSWER_CHARACTERS])
     false_claims = claim_support.unsupported(
-        claims.find(text), text, contents, writes, effects or {}, earlier_writes
+        claims.find(text), text, contents, writes, effects or {}, earlier_writes, sentences
     )
     unsupported = _unsupported(text, Evidence(contents, writes, instructions))
     if unsupported:

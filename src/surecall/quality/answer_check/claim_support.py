@@ -13,6 +13,7 @@ from surecall.quality.answer_check import claims, identifiers
 from surecall.quality.answer_check.evidence import newest_first, plain, searchable
 from surecall.rules import endings
 from surecall.rules.result import Effect
+from surecall.rules.sentences import ENGLISH, Sentences
 
 Effects = Mapping[str, Effect]
 
@@ -145,13 +146,14 @@ def unsupported(
     writes: Sequence[Write],
     effects: Effects,
     earlier_writes: Sequence[Write],
+    sentences: Sentences,
 ) -> list[str]:
     if not found:
         return []
     history = _History(contents, writes, effects, earlier_writes)
     if not (writes or history.failures or _speaks_of_action(text, contents)):
         found = [claim for claim in found if claim.own or claim.actions]  # "Done" can end a lookup too.
-    stated = {endings.note(write, endings.WRITE_NOTES) for write in writes}
+    stated = {endings.note(write, wording) for write in writes for wording in (ENGLISH, sentences)}
     found = [claim for claim in found if not any(plain(it).startswith(claim.text) for it in stated)]
     candid = bool(history.failures) and claims.admits_trouble(text)
     return list(dict.fromkeys(claim.text for claim in found if not history.supports(claim, candid)))

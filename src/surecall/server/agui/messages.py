@@ -21,6 +21,7 @@ from surecall.api.events import (
 from surecall.api.messages import Confirmation, Turn, Write
 from surecall.base_models import Json, JsonObject
 from surecall.rules import endings
+from surecall.rules.sentences import Sentences
 from surecall.server.agui import parts
 from surecall.server.agui.history import Told, new_id
 
@@ -39,7 +40,7 @@ class _Call:
 class Thread:
     """A conversation from the start of some turn on."""
 
-    def __init__(self, files_path: str) -> None:
+    def __init__(self, files_path: str, sentences: Sentences) -> None:
         self.said: dict[str, MessageEvent] = {}
         """The user's messages, by ID."""
         self.cards: dict[str, tuple[Confirmation, str | None]] = {}
@@ -49,7 +50,7 @@ class Thread:
         self.last_turn: Turn | None = None
         self.draft: str | None = None
         """The message that the model is writing."""
-        self._files_path = files_path
+        self._files_path, self._sentences = files_path, sentences
         self._groups: dict[str, dict[str, JsonObject]] = {}
         """Each message, followed by the results of its calls."""
         self._withdrawn = frozenset[str]()
@@ -122,7 +123,7 @@ class Thread:
         if (result := _outcome(None, event.write)) in self._resolved:
             return []
         self._resolved.add(result)
-        text = endings.note(event.write, endings.WRITE_NOTES)
+        text = endings.note(event.write, self._sentences)
         return self._whole(event, text, {"kind": "resolved", "result": result})
 
     def _whole(self, event: Event, text: str, about: JsonObject) -> list[Change]:

@@ -17,6 +17,7 @@ from surecall.client.chat import compose
 from surecall.client.event_poller import Follower, Position
 from surecall.redaction.scrub import scrub_text
 from surecall.rules.approval import refusal
+from surecall.rules.sentences import STANDARD
 from surecall.server.agui import parts
 from surecall.server.agui.history import last_seen
 from surecall.server.agui.inputs import Answer, RunInput
@@ -40,7 +41,8 @@ class _New(NamedTuple):
 class Run:
     def __init__(self, chat: Chat, follower: Follower, body: RunInput, files_path: str) -> None:
         self._chat, self._follower, self._body = chat, follower, body
-        self._translation = Translation(body.thread_id, body.run_id, body.messages, files_path)
+        sentences = STANDARD.of(chat.principal)
+        self._translation = Translation(body.thread_id, body.run_id, body.messages, files_path, sentences)
         self._position: Position | None = None
         self._after = 0
         self._outcome: Turn | None = None

@@ -12,6 +12,7 @@ import ag_ui.core as ag
 from surecall.api.events import Event
 from surecall.api.messages import Confirmation
 from surecall.base_models import JsonObject
+from surecall.rules.sentences import ENGLISH, Sentences
 from surecall.server.agui.history import Copy, Told
 from surecall.server.agui.inputs import RESPONSE_SCHEMA
 from surecall.server.agui.messages import Change, Thread, sendable
@@ -25,8 +26,15 @@ class Snapshot(ag.BaseEvent):
 
 
 class Translation:
-    def __init__(self, thread_id: str, run_id: str, messages: list[JsonObject], files_path: str) -> None:
-        self.thread = Thread(files_path)
+    def __init__(
+        self,
+        thread_id: str,
+        run_id: str,
+        messages: list[JsonObject],
+        files_path: str,
+        sentences: Sentences = ENGLISH,
+    ) -> None:
+        self.thread = Thread(files_path, sentences)
         self.has_started = False
         self._thread_id, self._run_id, self._copy = thread_id, run_id, Copy(messages, files_path)
         self._waiting: str | None = None

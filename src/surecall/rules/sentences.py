@@ -1,0 +1,159 @@
+"""Every fixed sentence that Surecall says to an end user, and the choice of their language.
+
+To add one, add a field to `Sentences`, and its wording to `ENGLISH` and to `CHINESE`.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, TypeVar
+
+from surecall.api.errors import DefinitionError
+from surecall.api.messages import Principal
+
+T = TypeVar("T")
+Wordings = Mapping[str, str | Sequence[str]]
+
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_TAG = re.compile(r"[a-z]{2,3}(-[a-z0-9]{1,8})*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sentences:
+    # A write's line, named for its state in the ledger.
+    succeeded: str
+    failed: str
+    undone: str
+    unknown: str
+
+    # The answer to a false claim.
+    nothing: str
+    nothing_else: str
+
+    # A turn that ends without the model's answer.
+    fallback: str
+    handoff: str
+    clarification: str
+
+    # A card's warnings, and the `{span}` in one of them.
+    twin_warning: str
+    repeat_warning: str
+    under_a_minute: str
+    one_minute: str
+    minutes: str
+    one_hour: str
+    hours: str
+
+    def of_write(self, state: str, summary: str) -> str:
+        return fill(getattr(self, state), summary=summary.rstrip("?？.。"))
+
+
+ENGLISH = Sentences(
+    succeeded="Done: {summary}.",
+    failed="Not done: {summary}.",
+    undone="Undone: {summary}.",
+    unknown="Not known yet whether this went through, so please do not repeat it: {summary}.",
+    nothing="Nothing was changed just now.",
+    nothing_else="Nothing else was changed just now.",
+    fallback="Sorry, I ran into a problem and cannot give you a full answer right now.",
+    handoff="I am passing this conversation to a member of our team, who will reply here.",
+    clarification="I could not work out the details I need. Could you state them again?",
+    twin_warning="Another open request asks for the same thing. Approving both does it twice.",
+    repeat_warning=(
+        "The same thing was already done {span} before this request, at {time} UTC on {date}. "
+        "Approving does it again."
+    ),
+    under_a_minute="less than a minute",
+    one_minute="1 minute",
+    minutes="{count} minutes",
+    one_hour="1 hour",
+    hours="{count} hours",
+)
+
+CHINESE = Sentences(
+    succeeded="已完成：{summary}。",
+    failed="未执行：{summary}。",
+    undone="已撤销：{summary}。",
+    unknown="暂时无法确定是否成功，请勿重复操作：{summary}。",
+    nothing="刚才没有做任何更改。",
+    nothing_else="除此之外，刚才没有做任何更改。",
+    fallback="抱歉，我遇到了问题，暂时无法给您完整的答复。",
+    handoff="正在为您转接人工客服，客服会在这里回复您。",
+    clarification="我没能弄清所需的信息，请您再说明一次好吗？",
+    twin_warning="另一项待确认的请求与此相同。两项都确认会执行两次。",
+    repeat_warning="在本次请求之前{span}（{date} {time} UTC），相同的操作执行过一次。确认后会再执行一次。",
+    under_a_minute="不到1分钟",
+    one_minute="1分钟",
+    minutes="{count}分钟",
+    one_hour="1小时",
+    hours="{count}小时",
+)
+
+BUILT_IN = {"en": ENGLISH, "zh": CHINESE}
+
+
+def fill(sentence: str, **values: object) -> str:
+    """In one pass, so that braces in a value stay as they are. So do any others in the sentence."""
+    return _PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), sentence)
+
+
+def placeholders(sentence: str) -> set[str]:
+    return set(_PLACEHOLDER.findall(sentence))
+
+
+def language_tag(given: object, place: str) -> str:
+    if not isinstance(given, str) or not _TAG.fullmatch(tag := _normal(given)):
+        raise DefinitionError(f"{place} has the key {given!r}; use a language tag, such as 'de' or 'zh-TW'")
+    return tag
+
+
+def for_locale(choices: Mapping[str, T], principal: Principal | None) -> T | None:
+    """The closest to the principal's `locale` attribute: for zh-Hant-TW that, then zh-Hant, then zh."""
+    return _closest(choices, _normal(principal.attributes.get("locale", "")) if principal else "")
+
+
+def _closest(choices: Mapping[str, T], tag: str) -> T | None:
+    while tag and tag not in choices:
+        tag = tag.rpartition("-")[0]
+    return choices.get(tag)
+
+
+def _normal(tag: str) -> str:
+    return tag.strip().lower().replace("_", "-")
+
+
+class Catalogue:
+    """An agent's sentences. `everywhere` rewords them in every language, and `by_language` in one."""
+
+    def __init__(self, everywhere: Wordings, by_language: Mapping[str, Wordings]) -> None:
+        if not isinstance(by_language, Mapping):
+            raise DefinitionError("sentences must map languages to wordings, as in {'de': {'failed': ...}}")
+        self._languages = {tag: _reworded(it, everywhere, "write_notes") for tag, it in BUILT_IN.items()}
+        given = {language_tag(tag, "sentences"): wordings for tag, wordings in by_language.items()}
+        # Each language starts from the one that would serve in its absence, so that one is made first.
+        for tag in sorted(given, key=lambda tag: (tag != "en", tag)):
+            base = _closest(self._languages, tag) or self._languages["en"]
+            self._languages[tag] = _reworded(base, given[tag], f"sentences[{tag!r}]")
+
+    def of(self, principal: Principal | None) -> Sentences:
+        return for_locale(self._languages, principal) or self._languages["en"]
+
+
+def _reworded(base: Sentences, wordings: Wordings, place: str) -> Sentences:
+    if not isinstance(wordings, Mapping):
+        raise DefinitionError(f"{place} is {wordings!r}; give sentences by key, as in {{'failed': ...}}")
+    english = asdict(ENGLISH)
+    changes: dict[str, Any] = {}
+    for key, wording in wordings.items():
+        if key not in english:
+            raise DefinitionError(f"{place}[{key!r}] is no sentence's key; use any of: {', '.join(english)}")
+        needed = placeholders(english[key])
+        if not isinstance(wording, str) or not wording.strip() or needed - placeholders(wording):
+            with_them = "".join(f" with {{{name}}}" for name in sorted(needed))
+            raise DefinitionError(f"{place}[{key!r}] is {wording!r}; give a sentence{with_them}")
+        changes[key] = wording
+    return replace(base, **changes)
+
+
+STANDARD = Catalogue({}, {})
+"""For where the agent is not at hand."""
