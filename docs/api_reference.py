@@ -25,7 +25,7 @@ describe the [options of every tool](../how-to/tools.md#tool-options), the
 SECTIONS = {
     "Declaring agents and tools": [
         "Agent: read write action add_tool mcp verify",
-        "App: agents workflows activities lifespan demo",
+        "App: agents workflows activities lifespan demo on_event",
         "worker.Demo",
         "Context",
         "anyone",
@@ -44,11 +44,13 @@ SECTIONS = {
         "client.Chat: send notify confirm decline stream stream_decision events cancel"
         " hand_off reply hand_back state",
         "client.records.Records: transcript conversations find file writes write resolve acknowledge"
-        " audit report feedback erase_conversation erase_user prune rotate_keys ping aclose",
+        " audit report feedback erase_conversation erase_user prune rotate_keys"
+        " undelivered unsubscribe ping aclose",
         "connect_blocking",
         "BlockingClient: conversation records close",
         "BlockingChat:",
     ],
+    "Sending events": ["OutboundEvent", "Webhook:"],
     "Requests and answers": [
         "Principal",
         "Turn",

@@ -31,6 +31,13 @@ groups:
           summary: A write of {{ $labels.agent }} has the incident {{ $labels.kind }}.
           description: Find it with `surecall ledger list`, put it right, and acknowledge it.
 
+      - alert: SurecallEventsUndelivered
+        expr: max by (agent) (surecall_undelivered_event_age_seconds) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: An event of {{ $labels.agent }} has waited over 15 minutes for on_event.
+          description: Nothing is lost. `surecall events list` says why delivery fails.
+
       - alert: SurecallFalseClaimOfSuccess
         expr: sum by (agent) (increase(surecall_answer_flags_total{kind="false_success"}[15m])) > 0
         labels: {severity: warning}

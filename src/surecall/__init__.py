@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from surecall.api.files import File
     from surecall.api.messages import Confirmation, Principal, Turn
     from surecall.api.mode import Mode
+    from surecall.api.outbound_event import OutboundEvent
     from surecall.api.outcome import Outcome
     from surecall.client import Client, connect
     from surecall.client.blocking import BlockingChat, BlockingClient, connect_blocking
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from surecall.settings import Settings
     from surecall.tools import Agent, Hidden, Masked, Plain, Range, Retry, Sum, anyone
     from surecall.worker import App, SurecallPlugin
+    from surecall.worker.webhook import Webhook
 
 # A backend that only sends messages should not wait for the Gemini and SQL libraries to load, nor should
 # pytest, which imports the plugin in every project, wait for anything.
@@ -50,6 +52,7 @@ _LOADED_ON_USE = {
     "McpServer": "mcp",
     "Mode": "api.mode",
     "NotApplied": "api.errors",
+    "OutboundEvent": "api.outbound_event",
     "Outcome": "api.outcome",
     "Plain": "tools",
     "Principal": "api.messages",
@@ -62,6 +65,7 @@ _LOADED_ON_USE = {
     "SurecallError": "api.errors",
     "SurecallPlugin": "worker",
     "Turn": "api.messages",
+    "Webhook": "worker.webhook",
     "anyone": "tools",
     "connect": "client",
     "connect_blocking": "client.blocking",
@@ -97,6 +101,7 @@ __all__ = [
     "McpServer",
     "Mode",
     "NotApplied",
+    "OutboundEvent",
     "Outcome",
     "Plain",
     "Principal",
@@ -109,6 +114,7 @@ __all__ = [
     "SurecallError",
     "SurecallPlugin",
     "Turn",
+    "Webhook",
     "anyone",
     "connect",
     "connect_blocking",

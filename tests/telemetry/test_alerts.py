@@ -23,6 +23,7 @@ CASES = {
         "1x25 0x4",
     ),
     "SurecallWriteIncident": ('surecall_incidents{agent="a",kind="on_settled_failed"}', "1x30", "1x25 0x4"),
+    "SurecallEventsUndelivered": ('surecall_undelivered_event_age_seconds{agent="a"}', "0+31x30", "0+30x30"),
     "SurecallFalseClaimOfSuccess": ('surecall_answer_flags_total{kind="false_success"}', ONCE, NEVER),
     "SurecallModelRefusesTheAccount": ('surecall_model_failures_total{code="no_credit"}', ONCE, NEVER),
     "SurecallTurnsFailing": (TURNS.replace("answered", "stopped"), "0+12x30", "0+11x30"),

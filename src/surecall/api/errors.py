@@ -109,6 +109,12 @@ class LedgerError(SurecallError):
     code = "ledger_error"
 
 
+class DeliveryFailed(SurecallError):
+    """A webhook's receiver did not take an event. Raised from `on_event`, its text is shown to operators."""
+
+    code = "delivery_failed"
+
+
 class Unavailable(SurecallError):
     """No answer yet. Repeating the request with the same ID is safe and gives the one outcome."""
 

@@ -19,6 +19,8 @@ class BlockingRecords(Twin[Records]):
     write = blocking(Records.write)
     resolve = blocking(Records.resolve)
     acknowledge = blocking(Records.acknowledge)
+    undelivered = blocking(Records.undelivered)
+    unsubscribe = blocking(Records.unsubscribe)
     audit_page = blocking(Records.audit_page)
     erase_conversation = blocking(Records.erase_conversation)
     erase_user = blocking(Records.erase_user)

@@ -12,12 +12,13 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
 from temporalio.client import Client as TemporalClient
 
-from surecall.admin import key_rotation, operator_ledger, search, timeline
+from surecall.admin import key_rotation, operator_ledger, search, timeline, undelivered
 from surecall.admin.erasure import Eraser, Erasure
 from surecall.admin.key_rotation import Rotation
 from surecall.admin.operator_ledger import WriteHistory, WriteRecord
 from surecall.admin.search import Match
 from surecall.admin.timeline import ConversationRecord, Transcript
+from surecall.admin.undelivered import Undelivered
 from surecall.api.errors import (
     ConfigurationError,
     DatabaseUnavailable,
@@ -227,6 +228,18 @@ class Records:
         """Say that a write's `incidents` have been dealt with. This takes it off the operator's list."""
         why = _checked_reason(key, tenant, by, reason)
         return await (await self._database()).write(operator_ledger.acknowledge, key, tenant, by, why)
+
+    async def undelivered(
+        self, *, tenant: str | None, cursor: str | None = None, limit: int = 50
+    ) -> Page[Undelivered]:
+        """The conversations with events that `on_event` has yet to take. The longest wait comes last."""
+        _check_names({}, tenant=tenant)
+        return await (await self._database()).read(undelivered.listing, tenant, cursor, limit)
+
+    async def unsubscribe(self, agent: str) -> int:
+        """Stop keeping an agent's events for `on_event`. Drops the undelivered ones, and says how many."""
+        _check_names({"agent": agent})
+        return await (await self._database()).write(undelivered.unsubscribe, agent)
 
     async def audit(
         self,

@@ -91,7 +91,7 @@ class _Session:
         self._halted: str | None = None
         used = {entry.agent.name: entry.agent for entry in entries}
         agents = list(used.values())
-        self._app = replace(app, agents=agents) if app else App(agents)
+        self._app = replace(app, agents=agents, on_event=None) if app else App(agents)
         if not options.allow_writes:
             # The application's own workflows and activities may write, as an `after_turn` does.
             self._app = replace(self._app, workflows=(), activities=())

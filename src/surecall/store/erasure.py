@@ -24,9 +24,10 @@ from surecall.store.tables import (
     files,
     journal,
     ledger,
+    outbox,
 )
 
-Reason = Literal["unresolved_write", "open_confirmation", "active"]
+Reason = Literal["unresolved_write", "open_confirmation", "undelivered_events", "active"]
 
 _LEDGER_CONTENT = ("conversation", "request", "result", "follow_up_at")
 _BATCH = 200
@@ -95,6 +96,8 @@ def require_removable(tx: Tx, workflow_id: str, cutoff: datetime | None) -> str 
     )
     if tx.execute(live_card).first():
         raise Kept("open_confirmation", "A confirmation is still open.")
+    if tx.execute(sa.select(outbox.c.agent).where(outbox.c.conversation == conversation)).first():
+        raise Kept("undelivered_events", "`on_event` has yet to take its events. See `surecall events list`.")
     # A turn under way, or a write resolved since, leaves audit rows that are not old enough to go.
     newest = sa.select(_a.at).where(_a.workflow_id == workflow_id, IS_AUDITED).order_by(_a.id.desc()).limit(1)
     if (at := tx.execute(newest).scalar()) and at >= cutoff:

@@ -1,5 +1,6 @@
 """Reading a conversation's events by their IDs. Each is in the journal, or else is provisional text."""
 
+import hashlib
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -7,8 +8,10 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from surecall.api.events import Event
+from surecall.api.outbound_event import OutboundEvent
 from surecall.journal import projection
 from surecall.journal.entries import CallAnswered
+from surecall.journal.outbound import is_outbound
 from surecall.store import journal as entries
 from surecall.store.database import Tx
 from surecall.store.tables import NUMBERED, cards, conversations, journal, provisional_text, steps, streams
@@ -39,9 +42,11 @@ def _in_batch(c: Any, own: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
 _IS_WITHOUT_WRITE = sa.and_(_j.event == CallAnswered.KIND, _j.ledger_key.is_(None))
 _DETAIL = sa.case((_IS_WITHOUT_WRITE, sa.null()), else_=_j.detail).label("detail")
 _PROVISIONAL = {"first_event": _p.first_event, "last_event": _p.last_event, "detail": _p.events}
+_JOURNALED = sa.select(*(_DETAIL if it is _j.detail else it for it in _j)).where(_in_batch(*_SOURCES[0]))
+_OWNER = sa.select(_c.agent, _c.tenant, _c.user_id.label("user"), _c.conversation_id).where(_c.id == _OF)
 # One statement, so that both tables are read at the same moment.
 _SINCE = sa.union_all(
-    sa.select(*(_DETAIL if it is _j.detail else it for it in _j)).where(_in_batch(*_SOURCES[0])),
+    _JOURNALED,
     sa.select(*(_PROVISIONAL.get(it.name, sa.null()) for it in _j)).where(_in_batch(*_SOURCES[1])),
 ).order_by("first_event")
 _FIRSTS_OF_MESSAGE = [
@@ -78,12 +83,33 @@ def positions(tx: Tx, workflow_ids: Collection[str]) -> dict[str, Position]:
 def since(tx: Tx, conversation: str, after: int) -> list[Event]:
     """The next events, though perhaps not all."""
     batch = {"of": conversation, "next": after + 1, "last": after + _EVENTS_IN_A_BATCH}
-    return [
-        event.model_copy(update={"id": id})
-        for row in tx.execute(_SINCE, batch).all()
-        for id, event in zip(range(row.first_event, row.last_event + 1), _events(tx, row), strict=False)
-        if id > after
+    return [event for row in tx.execute(_SINCE, batch).all() for event in _numbered(tx, row, after)]
+
+
+def outbound(tx: Tx, conversation: str, after: int, last: int) -> tuple[list[OutboundEvent], int]:
+    """The next events for `on_event`, up to the ID `last` at most, and the ID that was read up to."""
+    through = min(last, after + _EVENTS_IN_A_BATCH)
+    batch = {"of": conversation, "next": after + 1, "last": through}
+    owner = tx.execute(_OWNER, {"of": conversation}).mappings().first()
+    rows = tx.execute(_JOURNALED.order_by(_j.first_event), batch).all() if owner else []
+    events = [
+        OutboundEvent(id=_outbound_id(row, event), type=event.type, timestamp=row.at, data=event, **owner)
+        for row in rows
+        for event in _numbered(tx, row, after)
+        if is_outbound(event) and (event.id or 0) <= through
     ]
+    return events, through
+
+
+def _outbound_id(row: Any, event: Event) -> str:
+    """With the time, since a restored database gives the event IDs that it has forgotten to new events."""
+    identity = f"{row.conversation} {event.id} {row.at.timestamp():.6f}"
+    return f"evt_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
+
+
+def _numbered(tx: Tx, row: Any, after: int) -> list[Event]:
+    numbered = zip(range(row.first_event, row.last_event + 1), _events(tx, row), strict=False)
+    return [event.model_copy(update={"id": id}) for id, event in numbered if id > after]
 
 
 def _events(tx: Tx, row: Any) -> list[Event]:

@@ -30,8 +30,9 @@ from surecall.journal.entries import (
     searchable,
 )
 from surecall.journal.fold import FOLDED
+from surecall.journal.outbound import is_outbound
 from surecall.request_scope import SCOPE, derived_trace_id
-from surecall.store import duplicate_fields
+from surecall.store import duplicate_fields, outbox
 from surecall.store.database import Tx
 from surecall.store.tables import conversations, journal, streams
 
@@ -66,6 +67,7 @@ class Head(NamedTuple):
 
     conversation: str
     last_event: int
+    is_subscribed: bool
 
 
 def append(tx: Tx, *entries: JournalEntry) -> None:
@@ -92,6 +94,7 @@ def _write_all(tx: Tx) -> None:
         counted = [(entry, projection.count_of(entry)) for entry in own]
         values = {
             "workflow_id": workflow_id,
+            "subscriber": counted[0][0].about.address.agent,
             "count": sum(count for _, count in counted),
             "has_card": any(isinstance(entry, CardShown) for entry, _ in counted),
         }
@@ -106,7 +109,7 @@ def stream_upsert(is_sqlite: bool, conversation: sa.ColumnElement[bool], **value
     insert = sqlite.insert(streams) if is_sqlite else postgresql.insert(streams)
     return insert.from_select(
         ["conversation", "last_event", *new], found.with_for_update(read=True, key_share=True)
-    ).returning(_s.conversation, _s.last_event)
+    ).returning(_s.conversation, _s.last_event, outbox.IS_SUBSCRIBED)
 
 
 @cache
@@ -136,6 +139,21 @@ def insert(tx: Tx, counted: Sequence[tuple[JournalEntry, int]], head: Head | Non
         last += count
     tx.insert(journal, rows)
     tx.audited += [entry for entry, _ in counted if entry.IS_AUDITED]
+    if head and head.is_subscribed:
+        _add_to_outbox(tx, head.conversation, counted, rows)
+
+
+def _add_to_outbox(
+    tx: Tx, conversation: str, counted: Sequence[tuple[JournalEntry, int]], rows: Sequence[dict[str, Any]]
+) -> None:
+    event_ids = [
+        id
+        for (entry, count), row in zip(counted, rows, strict=True)
+        for id, event in enumerate(projection.events_of(entry)[:count], row["first_event"] or 0)
+        if is_outbound(event)
+    ]
+    if event_ids:
+        outbox.add(tx, conversation, counted[0][0].about.address.agent, event_ids)
 
 
 def _stored(entry: JournalEntry) -> JsonObject:

@@ -106,7 +106,8 @@ def settle(tx: Tx, attempt: TextAttempt, text: str, entries: Sequence[JournalEnt
     latest: OnShow | None = attempt.expected
     while latest:
         counted = _counted(attempt, _change(latest, attempt, text), entries)
-        if head := _swap(tx, attempt, latest, stored, sum(count for _, count in counted)):
+        count = sum(count for _, count in counted)
+        if head := _swap(tx, attempt, latest, stored, count, entries[0].about.address.agent):
             journal.stamped(tx, [entry for entry, _ in counted])
             journal.insert(tx, counted, head)
             return
@@ -147,15 +148,19 @@ def _read(tx: Tx, attempt: TextAttempt) -> OnShow | None:
     return row and (OnShow() if row.step is None else OnShow(*row))
 
 
-def _swap(tx: Tx, attempt: TextAttempt, old: OnShow, new: OnShow, count: int) -> Head | None:
-    """Take `count` event IDs, unless something other than `old` is on show."""
+def _swap(
+    tx: Tx, attempt: TextAttempt, old: OnShow, new: OnShow, count: int, agent: str | None = None
+) -> Head | None:
+    """Take `count` event IDs, unless something other than `old` is on show. Text alone needs no `agent`."""
     values = {
         f"{when}_{name}": it
         for when, on_show in (("old", old), ("new", new))
         for name, it in on_show._asdict().items()
     }
     statement = _swapping(tx.is_sqlite, new.writer == _STORED)
-    row = tx.execute(statement, values | {"of": attempt.conversation, "count": count}).first()
+    row = tx.execute(
+        statement, values | {"of": attempt.conversation, "count": count, "subscriber": agent}
+    ).first()
     return row and Head(*row)
 
 

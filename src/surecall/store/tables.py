@@ -37,6 +37,8 @@ LABEL = "event IN ('feedback', 'judge')"
 NUMBERED = "first_event IS NOT NULL"
 RESOLVED = "event = 'resolved'"
 UNCLAIMED = "conversation IS NULL"
+UNTRIED = "failures = 0"
+FAILING = "failures > 0"
 MAY_BE_ORPHAN = "event IN ('refusal', 'attempt_failed')"
 
 
@@ -162,6 +164,36 @@ class ProvisionalTextRow(Row, table=True):
     last_event: int
     message_id: str | None
     events: str = sealed()
+
+
+class SubscriptionRow(Row, table=True):
+    """An agent whose app has `on_event`. Processes that do not load the app append events too."""
+
+    __tablename__ = "surecall_subscriptions"
+
+    agent: str = Field(primary_key=True)
+
+
+class OutboxRow(Row, table=True):
+    """A conversation with events that `on_event` has yet to take. The journal has the events themselves."""
+
+    __tablename__ = "surecall_outbox"
+    __table_args__ = (
+        partial_index("surecall_outbox_untried", "due_at", where=UNTRIED),
+        partial_index("surecall_outbox_failing", "due_at", where=FAILING),
+    )
+
+    conversation: str = conversation_key()
+    agent: str
+    delivered_event: int
+    last_event: int
+    waiting: int
+    waiting_since: datetime
+    # The next try or, while there is a holder, the end of its lease.
+    due_at: datetime
+    holder: str | None
+    failures: int
+    cause: str | None
 
 
 class SampleRow(Row, table=True):
@@ -301,6 +333,8 @@ files = metadata.tables["surecall_files"]
 retries = metadata.tables["surecall_retries"]
 streams = metadata.tables["surecall_streams"]
 provisional_text = metadata.tables["surecall_provisional_text"]
+subscriptions = metadata.tables["surecall_subscriptions"]
+outbox = metadata.tables["surecall_outbox"]
 samples = metadata.tables["surecall_samples"]
 cards = metadata.tables["surecall_confirmations"]
 ledger = metadata.tables["surecall_ledger"]

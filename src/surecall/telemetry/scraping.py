@@ -9,7 +9,7 @@ from itertools import product
 import sqlalchemy as sa
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, start_http_server
 
-from surecall.admin import operator_ledger
+from surecall.admin import operator_ledger, undelivered
 from surecall.api.errors import ConfigurationError, DatabaseUnavailable
 from surecall.journal.entries import address_of
 from surecall.rules.ledger import UNRESOLVED, Incident
@@ -41,6 +41,15 @@ class Shared:
             ["agent", "kind"],
             registry=registry,
         )
+        self._undelivered = Gauge(
+            "surecall_undelivered_events",
+            "Events that on_event has yet to take.",
+            ["agent"],
+            registry=registry,
+        )
+        self._undelivered_age = Gauge(
+            "surecall_undelivered_event_age_seconds", "The oldest one's age.", ["agent"], registry=registry
+        )
         self._feedback = Counter(
             "surecall_feedback", "Verdicts on answers.", ["agent", "verdict"], registry=registry
         )
@@ -51,6 +60,7 @@ class Shared:
 
     def refresh(self, tx: Tx) -> None:
         self._count_unknown(tx)
+        self._count_undelivered(tx)
         found = operator_ledger.incidents(tx)
         for labels in product(self._agents, Incident):
             self._incidents.labels(*labels).set(found[labels])
@@ -72,6 +82,13 @@ class Shared:
             count, oldest = found.get(agent, (0, now))
             self._unknown.labels(agent).set(count)
             self._age.labels(agent).set((now - oldest).total_seconds())
+
+    def _count_undelivered(self, tx: Tx) -> None:
+        found, now = undelivered.backlog(tx), tx.now()
+        for agent in self._agents:
+            count, oldest = found.get(agent, (0, now))
+            self._undelivered.labels(agent).set(count)
+            self._undelivered_age.labels(agent).set((now - oldest).total_seconds())
 
     def _count_feedback(self, tx: Tx, after: int, until: int) -> None:
         """The backend records it, and has no port."""

@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 from surecall.api.errors import DefinitionError, NotApplied
 
 Function = Callable[..., Any]
-Lane = Literal["read", "prepare", "recheck", "write", "recover", "other"]
+Lane = Literal["read", "prepare", "recheck", "write", "recover", "event", "other"]
 
 TOO_LATE = "The call could not start in time, and never will."
 THREADS_IN_A_LANE = 512

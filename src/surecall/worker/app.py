@@ -1,14 +1,16 @@
 """What a worker serves."""
 
+import inspect
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from surecall.api.errors import DefinitionError
 from surecall.api.messages import Principal
+from surecall.api.outbound_event import OutboundEvent
 from surecall.tools import Agent
 
 
@@ -34,6 +36,11 @@ class App:
     lifespan: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
     """Entered before a worker takes work, and left after its last call. Open pools and clients here."""
     demo: Demo = Demo()  # frozen
+    on_event: Callable[[OutboundEvent], object] | None = None
+    """Given cards, outcomes and finished turns at least once, and in order for each conversation.
+
+    It may be async. If it raises, it is given the same event again later.
+    """
 
     def __post_init__(self) -> None:
         agents = self.agents if isinstance(self.agents, list | tuple) else ()
@@ -44,7 +51,22 @@ class App:
         for name, count in Counter(agent.name for agent in agents).items():
             if count > 1:
                 raise DefinitionError(f"Two agents are named {name!r}. Rename one.")
+        if self.on_event is not None:
+            _check_on_event(self.on_event)
 
     @classmethod
     def of(cls, served: "Self | Agent | Sequence[Agent]") -> "App":
         return served if isinstance(served, App) else cls([served] if isinstance(served, Agent) else served)
+
+
+def _check_on_event(on_event: Callable[..., object]) -> None:
+    """A class or a generator would return at once, and every event would count as delivered."""
+    is_lazy = (inspect.isclass, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    with suppress(TypeError):
+        with suppress(ValueError):  # Some builtins have no signature.
+            inspect.signature(on_event).bind(None)
+        if not any(test(on_event) for test in is_lazy):
+            return
+    raise DefinitionError(
+        "on_event must be a function that takes one event and does not yield, or Webhook(url, secret)."
+    )

@@ -33,6 +33,7 @@ from surecall.telemetry.observing import observe
 from surecall.tools import Agent
 from surecall.tools.runner import DirectRunner, ToolRunner
 from surecall.worker.app import App
+from surecall.worker.event_delivery import delivering_events
 from surecall.worker.follow_ups import starting_follow_ups
 from surecall.worker.heartbeats import ThreadSafeHeartbeats
 from surecall.worker.sweeper import schedule_sweeps
@@ -131,6 +132,9 @@ class SurecallPlugin(SimplePlugin):
         )
         stack.callback(setattr, self, "_runtime", None)
         stack.push_async_callback(self._runtime.drain)
+        if self.app.on_event is not None:
+            names = list(self._runtime.agents)
+            await stack.enter_async_context(delivering_events(database, names, self.app.on_event))
 
     def _running(self) -> Runtime:
         assert self._runtime, "activities run only inside run_worker"

@@ -1,0 +1,25 @@
+"""What `App(on_event=)` is given. Its JSON form is a webhook's body, and a public contract."""
+
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from surecall.api.events import Event
+
+
+class OutboundEvent(BaseModel, frozen=True):
+    """An event of a conversation, with whose it is."""
+
+    id: str
+    """Unique among all events, and the same each time that this one is delivered."""
+    type: str
+    """The same as `data.type`. Later releases add types, so ignore those that you do not know."""
+    timestamp: datetime
+    """When it happened."""
+    agent: str
+    tenant: str
+    user: str
+    """The conversation's owner."""
+    conversation_id: str
+    data: Event
+    """As `Chat.events` gives it. `data.id` rises within a conversation, with gaps."""
