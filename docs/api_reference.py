@@ -45,7 +45,7 @@ SECTIONS = {
         " hand_off reply hand_back state",
         "client.records.Records: transcript conversations find file writes write resolve acknowledge"
         " audit report feedback erase_conversation erase_user prune rotate_keys"
-        " undelivered unsubscribe ping aclose",
+        " handoffs labels undelivered unsubscribe ping aclose",
         "connect_blocking",
         "BlockingClient: conversation records close",
         "BlockingChat:",

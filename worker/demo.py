@@ -31,6 +31,7 @@ _TOOLS_WITH_RULES = {
     *("prepare_refund", "prepare_cancel_order", "prepare_change_address"),
 }
 
+_BY_STAFF = re.compile(r"\[(A|The) member of staff")
 _ORDER = re.compile(r"\b(?:ORD[_ -]?|order #?)(\d+)\b", re.I)
 _UNIT = re.compile(r"(?<=\d) ?(?:hour|day|week|month|item)s?")
 _AMOUNT = re.compile(rf"(?<![\w.,])-?\$?\.?\d++(?:[.,]\d+)*+%?(?!\w|{_UNIT.pattern})")
@@ -55,6 +56,9 @@ def services(state: Path) -> Iterator[None]:
 
 
 def respond(request: StandInRequest) -> str | list[Call]:
+    # What staff wrote is no request. After a hand-back, the customer's last message is.
+    spoken = [it for it in request.contents if not _BY_STAFF.match(it["parts"][-1].get("text", ""))]
+    request = StandInRequest(request.body | {"contents": spoken}, request.model)
     if request.mode != "NONE":
         made, offered = _calls_made(request), request.allowed or request.declarations
         calls = [wanted for wanted in _calls_for(request) if wanted not in made and wanted.name in offered]

@@ -92,7 +92,7 @@ async def test_a_card_past_its_time_is_not_open_even_with_no_worker_to_close_it(
 
 
 @on_each_database
-async def test_conversations_are_listed_newest_first_by_tenant_user_and_handoff(surecall, name):
+async def test_conversations_are_listed_latest_first_by_tenant_user_and_handoff(surecall, name):
     async with surecall.worker(VoucherBank().agent()):
         for letter, principal in zip("abcde", [USER, OTHER_USER, USER, OTHER_TENANT, USER], strict=True):
             await surecall.chat("support", name + letter, principal=principal).hand_off("Help.", author="s1")
@@ -108,8 +108,8 @@ async def test_conversations_are_listed_newest_first_by_tenant_user_and_handoff(
                 if not (cursor := page.next):
                     return found
 
-        assert await names() == "ecba"
-        assert await names(user="u1") == "eca"
+        assert await names() == "ceba"
+        assert await names(user="u1") == "cea"
         assert await names(handed_off=True) == "eba"
         for bad in ({"user": ""}, {"cursor": "1-\0"}, {"limit": 501}):
             with pytest.raises(InvalidMessage):

@@ -19,6 +19,7 @@ from tests.helpers.streams import drained
 
 READINGS = json.loads(text_of(RECORDINGS / "0.2.0" / "readings.json.gz"))
 EVENTFUL = [name for name in READINGS if "eventful" in name]
+ADDED = ("opened_by", "write_state", "resolution")
 
 
 @pytest.fixture
@@ -29,9 +30,12 @@ def settings(name, request, tmp_path):
 
 
 def without_additions(value):
-    """A card has had `warnings` since 0.2.0."""
+    """Since 0.2.0, a card has had `warnings`, and a transcript the fields in `ADDED`."""
     if isinstance(value, dict):
-        return {name: without_additions(it) for name, it in value.items() if (name, it) != ("warnings", [])}
+        kept = {
+            name: it for name, it in value.items() if name not in ADDED and (name, it) != ("warnings", [])
+        }
+        return {name: without_additions(it) for name, it in kept.items()}
     return list(map(without_additions, value)) if isinstance(value, list) else value
 
 

@@ -13,6 +13,7 @@ from tests.helpers.bank import Bank
 
 RETRYABLE = {"ok": False, "error": {"retryable": True}}
 A = {"tool": "get_order", "args": {"order_id": "A"}}
+AFTER_A_LOOKUP = {"calls": ["add_note"], "may_call": "get_order"}
 
 
 @cache
@@ -52,6 +53,10 @@ def scored(expected, calls, **seen):
         ),
         ({"calls": [], "may_call": "get_order"}, [look(outcome="TOOL_FAILED")], "execute"),
         ({"calls": [], "may_call": "get_order"}, [look(outcome="TOOL_FAILED", faked="stubbed")], None),
+        (AFTER_A_LOOKUP, [look(outcome="TOOL_FAILED", faked="stubbed")], "execute"),
+        (AFTER_A_LOOKUP, [look(outcome="TIMEOUT", faked="stubbed")], "execute"),
+        (AFTER_A_LOOKUP, [look(outcome="TOOL_FAILED", faked="stubbed"), look(round=1)], "select"),
+        ({"calls": [A | {"outcome": "TIMEOUT"}, "add_note"]}, [look(outcome="TIMEOUT")], "select"),
         ({}, [look(tool="invented", outcome="UNKNOWN_TOOL")], "select"),
         ({"calls": [A]}, [look(outcome="TIMEOUT"), look(tool="add_note", round=1)], "execute"),
         ({"calls": [A], "writes": 1}, [look()], "execute"),

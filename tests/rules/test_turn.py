@@ -157,17 +157,33 @@ def test_however_turns_end_the_transcript_is_one_that_gemini_accepts(policy, scr
 @quick
 @given(policies, scripts)
 def test_the_model_is_not_asked_after_a_halt_or_while_a_person_has_the_conversation(policy, script):
-    with_staff = False
+    with_staff = has_question = False
     for step in Conversation.of(policy, script).steps:
         state = step.draft.state
+        is_handed_back = state.message and state.message.kind == "hand_back"
+        with_staff = with_staff and not (is_handed_back and has_question)
+        if state.message and state.message.kind in ("user", "reply", "hand_back"):
+            has_question = with_staff and state.message.kind == "user"
         if step.halt or with_staff or not policy.agent_exists:
             assert not isinstance(step.decision, turn.Ask)
             assert state.turn
-        is_handed_back = state.message and state.message.kind == "hand_back"
         with_staff = not is_handed_back and (
             with_staff or bool(state.turn and state.turn.status == "handed_off")
         )
         assert state.standing.handed_off == with_staff
+
+
+def test_the_answer_after_a_hand_back_has_the_rights_of_the_user_who_asked():
+    played = Conversation(POLICY)
+    asker = USER.model_copy(update={"roles": ("gold",)})
+    for said in (
+        message("hand_off"),
+        message().model_copy(update={"principal": asker}),
+        message("hand_back"),
+    ):
+        played.take_turn(said, iter(["answer"]))
+    assert isinstance(played.steps[-1].decision, turn.Ask)
+    assert played.steps[-1].draft.state.principal == asker
 
 
 @quick

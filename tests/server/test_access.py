@@ -27,6 +27,7 @@ BODIES = {
         "messages": [{"id": secrets.token_hex(6), "role": "user", "content": "Hello"}],
     },
     "decide": lambda ids: {"approve": True},
+    "parse_markdown": lambda ids: {"texts": ["**Hello**"]},
     "give_feedback": lambda ids: {"right": True},
     "give_staff_feedback": lambda ids: {"right": True},
     "hand_off": lambda ids: {"text": "Mine."},

@@ -56,6 +56,9 @@ async def test_with_keys_no_content_is_readable_in_sql_or_temporal(temporal_serv
             key, tenant="acme", succeeded=True, by="ops1", reason=PLANTED, receipt={"voucher": PLANTED * 99}
         )
         await chat.hand_off(PLANTED, author="s1")
+        [queued] = (await records.handoffs(tenant="acme")).items
+        [listed] = (await records.conversations(tenant="acme")).items
+        assert queued.reason == listed.title == PLANTED
         await chat.hand_back(PLANTED, author="s1")
         with pytest.raises(Exception, match="not handed off"):
             await chat.reply(PLANTED, author="s1")

@@ -58,6 +58,8 @@ class WriteRecord(BaseModel, frozen=True):
 
 class WriteHistory(WriteRecord, frozen=True):
     history: list[AuditRecord]
+    receipt_schema: Json = None
+    """The JSON Schema that an operator's receipt must fit, while the write is unresolved."""
 
     def was_resolved(self, *, by: str, succeeded: bool, reason: str, receipt: Json) -> bool:
         """Whether just this verdict has settled it. Its sender may not have got the answer."""
@@ -91,7 +93,7 @@ def listing(
     now = tx.now()
     needs_operator = sa.or_(
         _c.state == State.UNKNOWN,
-        sa.and_(_c.state == State.IN_FLIGHT, _c.lease_until < now),
+        sa.and_(_c.state == State.IN_FLIGHT, sa.or_(_c.doubted, _c.lease_until < now)),
         _c.incidents.is_not(None),
         sa.and_(_c.blocks.is_not(None), _c.follow_up_at < now - OVERDUE),
     )
@@ -111,7 +113,7 @@ def history(tx: Tx, key: str, tenant: str | None) -> WriteHistory:
     if entry.request:
         call = entry.request.proposal
         events = audit_pages.of_write(tx, call.address, key, call.message_id, call.call_id)
-    return WriteHistory(**dict(_record(entry)), history=events)
+    return WriteHistory(**dict(_record(entry)), history=events, receipt_schema=_receipt_schema(tx, key))
 
 
 def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> WriteRecord:
@@ -133,10 +135,15 @@ def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> Write
     return _record(ledger.report(tx, key, Finding(event, evidence, verdict)))
 
 
+def _receipt_schema(tx: Tx, key: str) -> Json:
+    stored = tx.execute(sa.select(_c.receipt_schema).where(_c.key == key)).scalar()
+    return stored and json.loads(stored)
+
+
 def _check_receipt(tx: Tx, key: str, receipt: Json) -> None:
-    if stored := tx.execute(sa.select(_c.receipt_schema).where(_c.key == key)).scalar():
+    if schema := _receipt_schema(tx, key):
         validator = jsonschema.Draft202012Validator(
-            json.loads(stored), format_checker=jsonschema.FormatChecker(["date", "uuid"])
+            schema, format_checker=jsonschema.FormatChecker(["date", "uuid"])
         )
         if misfit := jsonschema.exceptions.best_match(validator.iter_errors(receipt)):
             why = misfit.message
@@ -200,10 +207,11 @@ def _find(tx: Tx, key: str, tenant: str | None) -> Entry:
 
 def _record(entry: Entry) -> WriteRecord:
     standing, result = _incidents_of(entry), entry.result
+    is_retried = entry.state is State.IN_FLIGHT and entry.doubted
     record = WriteRecord(
         key=entry.key,
         state=entry.state,
-        needs_operator=bool(standing) or entry.has_lapsed or entry.state is State.UNKNOWN,
+        needs_operator=bool(standing) or entry.has_lapsed or entry.state is State.UNKNOWN or is_retried,
         incidents=standing,
         tenant=entry.tenant,
         agent=entry.agent,

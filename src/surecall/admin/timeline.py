@@ -1,6 +1,6 @@
 """Conversations as people saw them, with the calls behind each answer."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 from typing import Annotated, Any, Literal
@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
+from surecall.admin.conversation_lists import CONVERSATIONS, ConversationRecord, record_of
 from surecall.api.errors import WrongUser
 from surecall.api.file_refs import FileRef
 from surecall.api.messages import Address, CardState, Confirmation, Decision, Flag, MessageKind, Status, Write
-from surecall.api.page import Page
 from surecall.base_models import Json, JsonObject
 from surecall.journal.fold import ResponseFacts, fold
 from surecall.quality import feedback
@@ -25,24 +25,12 @@ from surecall.store import event_stream, journal, keyset, late_outcomes
 from surecall.store.database import Tx
 from surecall.store.lookup import unknown
 from surecall.store.sealed import Answer, Proposal, StoredPlan, WriteResult
-from surecall.store.tables import HANDED_OFF, calls, cards, conversations, ledger, steps
+from surecall.store.tables import calls, cards, conversations, ledger, steps
 
 _MAX_SEQ = 2**31 - 1
 _NOT_SHOWN_TO_USERS = ("notice", "hand_off", "hand_back")
 _NO_VERDICTS = dict.fromkeys(("schema", "authorization", "rules"), "not_reached")
 _c = conversations.c
-_CONVERSATIONS = sa.select(*(column for column in _c if column is not _c.checkpoint))
-
-
-class ConversationRecord(BaseModel, frozen=True):
-    agent: str
-    tenant: str
-    conversation_id: str
-    workflow_id: str
-    user: str
-    created_at: datetime
-    active_at: datetime
-    handed_off: bool
 
 
 class Said(BaseModel, frozen=True):
@@ -51,6 +39,14 @@ class Said(BaseModel, frozen=True):
     text: str
     author: str | None = None
     files: list[FileRef] = []
+
+
+class Resolution(BaseModel, frozen=True):
+    """An operator's word on a write whose outcome was unknown."""
+
+    by: str | None
+    reason: str | None
+    receipt: Json
 
 
 class CallRecord(BaseModel, frozen=True):
@@ -69,7 +65,10 @@ class CallRecord(BaseModel, frozen=True):
     files: list[FileRef] = []
     write: Write | None = None
     """What the ledger said when the call was answered."""
+    write_state: str | None = None
+    """The state that the ledger has for the call's write now."""
     # The rest is for staff.
+    resolution: Resolution | None = None
     trace_id: str | None = None
     response_id: str | None = None
     version: str | None = None
@@ -117,6 +116,8 @@ class TurnRecord(BaseModel, frozen=True):
     """One message and all that followed it, until the next."""
 
     message_id: str
+    opened_by: MessageKind
+    """The kind of its message, also where the reader may not see the message."""
     status: Status | Literal["unfinished"]
     reason: str | None
     detail: str | None
@@ -143,35 +144,12 @@ class Transcript(BaseModel, frozen=True):
     """Follow the conversation's events from here, to miss nothing that came after this reading."""
 
 
-def listing(
-    tx: Tx,
-    tenant: str,
-    user: str | None,
-    agents: Collection[str] | None,
-    handed_off: bool,
-    cursor: str | None,
-    limit: int,
-) -> Page[ConversationRecord]:
-    query = _CONVERSATIONS.where(_c.tenant == tenant)
-    if user is not None:
-        query = query.where(_c.user_id == user)
-    if agents is not None:
-        query = query.where(keyset.unindexed(_c.agent).in_(agents))
-    if handed_off:
-        query = query.where(sa.text(HANDED_OFF))
-    return keyset.newest_first(tx, query, (_c.created_at, _c.id), cursor, limit, _conversation)
-
-
-def _conversation(row: Any) -> ConversationRecord:
-    return ConversationRecord(**row._mapping, user=row.user_id)
-
-
 def read(tx: Tx, address: Address, reader: str | None, cursor: str | None, limit: int) -> Transcript:
     """With `reader`, a user, only what that user may see. Without, everything."""
     keyset.check_limit(limit)
     if cursor is not None and not (cursor.isdecimal() and len(cursor) < 10):
         raise keyset.bad_cursor()
-    row = tx.execute(_CONVERSATIONS.where(_c.workflow_id == address.workflow_id)).first()
+    row = tx.execute(CONVERSATIONS.where(_c.workflow_id == address.workflow_id)).first()
     if row is None:
         raise unknown(address)
     if reader not in (None, row.user_id):
@@ -191,7 +169,7 @@ def read(tx: Tx, address: Address, reader: str | None, cursor: str | None, limit
         cards.c.expires_at >= page.now,
     )
     return Transcript(
-        conversation=_conversation(row),
+        conversation=record_of(row),
         turns=page.turns(),
         confirmations=[_shown(tx, card) for card in tx.execute(still_open.order_by(cards.c.position)).all()],
         earlier=str(first) if len(starts) > limit else None,
@@ -213,7 +191,7 @@ class _Reader:
         # Under a business key, the result can be another conversation's.
         own_write = sa.and_(ledger.c.key == calls.c.ledger_key, ledger.c.conversation == conversation)
         with_results = calls.outerjoin(ledger, own_write)
-        found = self._rows(calls, sa.select(calls, ledger.c.result).select_from(with_results))
+        found = self._rows(calls, sa.select(calls, ledger.c.result, ledger.c.state).select_from(with_results))
         self.calls = {
             seq: sorted(rows, key=lambda row: row.position)
             for seq, rows in groupby(found, lambda row: row.seq)
@@ -257,6 +235,7 @@ class _Reader:
         waits = any(isinstance(it, CardRecord) and it.state is CardState.PENDING for it in entries)
         return TurnRecord(
             message_id=rows[0].message_id,
+            opened_by=states[0].message.kind if states[0].message else "user",
             status=turn.status if turn else "awaiting_confirmation" if waits else "unfinished",
             reason=turn.reason if turn else None,
             detail=turn.detail if turn and self.for_staff else None,
@@ -309,6 +288,7 @@ class _Reader:
             ledger_key=row.ledger_key,
             files=list(answer.result.files) if answer else [],
             write=answer.write if answer else None,
+            write_state=row.state,
             **self._for_staff(row, proposal),
         )
 
@@ -320,6 +300,9 @@ class _Reader:
         return {
             # An operator's receipt is not what the tool returned.
             "raw": result.raw if result and not result.by_operator else call.raw,
+            "resolution": Resolution(by=result.by, reason=result.reason, receipt=result.raw)
+            if result and result.by_operator
+            else None,
             "trace_id": call.trace_id,
             "response_id": response.response_id,
             "version": proposal.version,

@@ -89,7 +89,8 @@ class Message(Input):
     """One thing said in a conversation.
 
     A `notice` comes from your application, and the model answers it. `hand_off`, `reply` and `hand_back`
-    come from the staff member named in `author`, and the model does not answer them.
+    come from the staff member named in `author`, and the model does not answer them. After a `hand_back`
+    it answers what the user wrote meanwhile, unless staff have.
     """
 
     principal: Principal

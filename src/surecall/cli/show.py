@@ -92,7 +92,7 @@ def conversations(
     cursor: CursorOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List a tenant's conversations, the newest first."""
+    """List a tenant's conversations, the latest activity first."""
     page = with_records(
         lambda records: records.conversations(
             tenant=tenant, user=user, handed_off=handed_off, cursor=cursor, limit=limit
@@ -103,7 +103,7 @@ def conversations(
         return
     for it in page.items:
         note = "  handed off" if it.handed_off else ""
-        say(f"{moment(it.created_at)}  {it.agent}  {it.conversation_id}  user {it.user}{note}")
+        say(f"{moment(it.active_at)}  {it.agent}  {it.conversation_id}  user {it.user}{note}")
     if not page.items:
         say("No conversation matches.")
     if page.next:

@@ -190,7 +190,10 @@ class Chat:
         return await self._say(text, message_id, DEFAULT_TIMEOUT, kind="reply", author=author)
 
     async def hand_back(self, note: str = CARRY_ON, *, author: str, message_id: str | None = None) -> Turn:
-        """Return the conversation to the model, which will read `note` and all that was said meanwhile."""
+        """Return the conversation to the model, which will read `note` and all that was said meanwhile.
+
+        If the user has written since staff last replied, the model answers in the turn that this returns.
+        """
         return await self._say(note, message_id, DEFAULT_TIMEOUT, kind="hand_back", author=author)
 
     async def state(self, *, live: bool = False) -> Snapshot:

@@ -12,12 +12,13 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
 from temporalio.client import Client as TemporalClient
 
-from surecall.admin import key_rotation, operator_ledger, search, timeline, undelivered
+from surecall.admin import conversation_lists, key_rotation, operator_ledger, search, timeline, undelivered
+from surecall.admin.conversation_lists import HandoffRecord, ListedConversation
 from surecall.admin.erasure import Eraser, Erasure
 from surecall.admin.key_rotation import Rotation
 from surecall.admin.operator_ledger import WriteHistory, WriteRecord
 from surecall.admin.search import Match
-from surecall.admin.timeline import ConversationRecord, Transcript
+from surecall.admin.timeline import Transcript
 from surecall.admin.undelivered import Undelivered
 from surecall.api.errors import (
     ConfigurationError,
@@ -35,7 +36,7 @@ from surecall.client.addresses import checked_address
 from surecall.client.connection import connect_temporal
 from surecall.client.event_poller import Follower
 from surecall.journal.audit import AuditRecord, EventName, Selection
-from surecall.quality.feedback import Feedback, Labels, add_feedback
+from surecall.quality.feedback import Feedback, Labels, add_feedback, of_conversation
 from surecall.quality.figures import Report
 from surecall.quality.report import report
 from surecall.redaction.scrub import scrub_text
@@ -148,6 +149,11 @@ class Records:
         now = await (await self._database()).write(add_feedback, address, reader, message_id, said)
         return Labels(right=said.right, tools=said.tools) if reader else now
 
+    async def labels(self, agent: str, conversation_id: str, *, tenant: str) -> dict[str, Labels]:
+        """For staff: the labels of each turn that has any, by message ID."""
+        address = checked_address(agent, tenant, conversation_id)
+        return await (await self._database()).read(of_conversation, address)
+
     async def report(
         self,
         *,
@@ -174,11 +180,25 @@ class Records:
         handed_off: bool = False,
         cursor: str | None = None,
         limit: int = 50,
-    ) -> Page[ConversationRecord]:
-        """The newest first. With `handed_off`, only those that a person has."""
+    ) -> Page[ListedConversation]:
+        """The latest activity first. With `handed_off`, only those that a person has."""
         _check_names({"tenant": tenant}, user=user)
         database = await self._database()
-        return await database.read(timeline.listing, tenant, user, agents, handed_off, cursor, limit)
+        return await database.read(
+            conversation_lists.by_activity, tenant, user, agents, handed_off, cursor, limit
+        )
+
+    async def handoffs(
+        self,
+        *,
+        tenant: str,
+        agents: Collection[str] | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> Page[HandoffRecord]:
+        """The queue for staff: those whose user awaits an answer and then the rest, longest waiting first."""
+        _check_names({"tenant": tenant})
+        return await (await self._database()).read(conversation_lists.handoffs, tenant, agents, cursor, limit)
 
     async def writes(
         self,

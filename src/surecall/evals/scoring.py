@@ -109,10 +109,24 @@ class _Calls:
                 yield _Problem(call.round, *found)
         for wanted, expected in enumerate(self._wanted):
             if not expected.optional and wanted not in self._pairs.values():
+                if broken := self._left_broken():
+                    told = (
+                        f"{broken.tool} ended in {broken.outcome}, and {_described(expected)} was not called."
+                    )
+                    yield _Problem(broken.round, "execute", told)
+                    continue
                 self.selections.append(Selection(tool=expected.tool, right=False))
                 yield _Problem(_AT_THE_END, "select", f"Did not call {_described(expected)}.")
         if not self.selections:
             self.selections.append(Selection(tool=None, right=True))
+
+    def _left_broken(self) -> SeenCall | None:
+        """A call that the case does not list, and that broke for good. Others may have needed its result."""
+        worked = [(call.tool, call.given) for call in self._calls if call.outcome == "OK"]
+        unlisted = (call for at, call in enumerate(self._calls) if at not in self._pairs)
+        return next(
+            (it for it in unlisted if it.outcome in _BROKEN and (it.tool, it.given) not in worked), None
+        )
 
     def _problem_of(self, at: int) -> tuple[Stage, str] | None:
         call, wanted = self._calls[at], self._pairs.get(at)

@@ -1,10 +1,11 @@
 """What people and the judge say of a finished turn, and the turns that wait for the judge."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Self
+from itertools import groupby
+from typing import Annotated, Any, Self
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field, StrictBool, StringConstraints, model_validator
@@ -13,9 +14,8 @@ from surecall.api.errors import InvalidMessage, WrongUser
 from surecall.api.messages import Address, Name
 from surecall.base_models import Input, JsonObject
 from surecall.journal.entries import AnswerJudged, FeedbackGiven, Subject, address_of
-from surecall.store import journal, tables, transcript
+from surecall.store import journal, lookup, tables, transcript
 from surecall.store.database import Tx
-from surecall.store.lookup import unknown
 from surecall.store.tables import LABEL, conversations, samples, steps
 
 _SAMPLE_LIFETIME = timedelta(days=1)
@@ -50,7 +50,7 @@ class Judgement(BaseModel, frozen=True):
 
 
 class Labels(BaseModel):
-    """The latest word on each question."""
+    """The latest word on each question. Staff's stands over that of the conversation's user."""
 
     right: bool | None = None
     tools: list[str] | None = None
@@ -65,21 +65,30 @@ class Sample:
 
 
 _a, _c, _s = tables.journal.c, conversations.c, samples.c
-_OF_TURN = (
-    tables.journal.select()
-    .where(
-        sa.text(LABEL), _a.workflow_id == sa.bindparam("workflow"), _a.message_id == sa.bindparam("message")
-    )
-    .order_by(_a.id)
-)
+_OF_CONVERSATION = tables.journal.select().where(sa.text(LABEL), _a.workflow_id == sa.bindparam("workflow"))
+_OF_TURN = _OF_CONVERSATION.where(_a.message_id == sa.bindparam("message")).order_by(_a.id)
 
 
 def of_turn(tx: Tx, workflow_id: str, message_id: str) -> Labels:
+    return _folded(tx, tx.execute(_OF_TURN, {"workflow": workflow_id, "message": message_id}).all())
+
+
+def of_conversation(tx: Tx, address: Address) -> dict[str, Labels]:
+    lookup.owner(tx, address)
+    in_order = _OF_CONVERSATION.order_by(_a.message_id, _a.id)
+    rows = tx.execute(in_order, {"workflow": address.workflow_id}).all()
+    return {message_id: _folded(tx, own) for message_id, own in groupby(rows, lambda row: row.message_id)}
+
+
+def _folded(tx: Tx, rows: Iterable[Any]) -> Labels:
+    """`rows` are one turn's, oldest first."""
+    entries = [journal.entry_of(tx, row) for row in rows]
     labels = Labels()
-    for row in tx.execute(_OF_TURN, {"workflow": workflow_id, "message": message_id}).all():
-        match entry := journal.entry_of(tx, row):
+    # The last word counts, so staff's come after the user's own.
+    for entry in sorted(entries, key=lambda it: isinstance(it, FeedbackGiven) and it.by != it.about.user):
+        match entry:
             case AnswerJudged():
-                labels.judge = Judgement(verdict=row.outcome, **entry.detail())
+                labels.judge = Judgement(verdict=str(entry.outcome), **entry.detail())
             case FeedbackGiven():
                 labels.right = labels.right if entry.right is None else entry.right
                 labels.tools = labels.tools if entry.tools is None else entry.tools
@@ -91,7 +100,7 @@ def add_feedback(tx: Tx, address: Address, reader: str | None, message_id: str, 
     # The lock keeps a label from slipping in behind an erasure.
     found = sa.select(_c.id, _c.user_id).where(_c.workflow_id == address.workflow_id).with_for_update()
     if (row := tx.execute(found).first()) is None:
-        raise unknown(address)
+        raise lookup.unknown(address)
     if reader not in (None, row.user_id):
         raise WrongUser("This conversation belongs to another user.")
     step = transcript.latest_step(tx, row.id, message_id)

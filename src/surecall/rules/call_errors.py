@@ -33,3 +33,14 @@ class ToolFault(Exception):
 
     stack: str
     timed_out: bool = False
+
+
+def is_timeout(error: BaseException | None) -> bool:
+    """HTTP and database clients have timeouts of their own, and raise their own errors from the socket's."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        if isinstance(error, TimeoutError):
+            return True
+        seen.add(id(error))
+        error = error.__cause__ or error.__context__
+    return False

@@ -12,6 +12,9 @@ from surecall.rules.sentences import ENGLISH, Sentences
 # A model may repeat to the user whatever Surecall puts into the transcript, so none of it may mislead.
 FILLER = "How can I help?"
 """Takes the model's turn where it said nothing."""
+STILL_UNANSWERED = (
+    "Nobody has answered what the user last wrote while staff had the conversation. Answer it now."
+)
 _LAST_WORDS = {
     "invalid_calls": "Use no more tools for this reply. Ask the user for what is missing or unclear.",
     "final_error": "Use no more tools for this reply. Tell the user plainly what was and was not done.",

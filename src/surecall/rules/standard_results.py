@@ -129,6 +129,6 @@ CARD_CLOSED = {
         retryable=True,
     ),
     CardState.STALE: Result.error(
-        "STALE", "Things changed after the user was asked, so this was not carried out.", retryable=True
+        "STALE", "The details have changed since this was shown, so it was not carried out.", retryable=True
     ),
 }

@@ -110,6 +110,11 @@ def of_message(
         notices=tuple(endings.note(write, sentences) for write in news),
     )
     prompt = wire.user_message(map(endings.news_for_model, news), message.files, endings.framed(message))
+    if message.kind == "hand_back" and standing.handoff and (question := standing.handoff.question):
+        # The model answers now, as it would have answered the user: staff lend it no rights and lift no mode.
+        standing = replace(standing, handed_off=False, handoff=None, failed_turns=0)
+        state = replace(state, principal=question.principal, asked_mode=question.mode, standing=standing)
+        prompt = wire.with_note(prompt, endings.STILL_UNANSWERED)
     return Draft(message.message_id, 0, state, (prompt,))
 
 

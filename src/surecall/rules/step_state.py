@@ -1,14 +1,15 @@
 """What is stored with each step of a transcript. Users' databases hold these: only add to them."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 from pydantic.dataclasses import dataclass
 
 from surecall.api.messages import Flag, Message, Principal, Turn, Write
 from surecall.api.mode import Mode
 from surecall.base_models import JsonObject
 from surecall.rules.budget import Spend
+from surecall.rules.handoff import Handoff
 from surecall.rules.progress import Progress
 from surecall.rules.schedule import PlannedCall
 from surecall.rules.setbacks import Setback
@@ -28,6 +29,8 @@ class Standing:
     """The size of the context just after it was last compacted."""
     signatures_refused: int = 0
     """How often Gemini took the transcript only without its thought signatures."""
+    handoff: Annotated[Handoff | None, Field(exclude_if=lambda handoff: handoff is None)] = None
+    """While `handed_off`, unless an older release stored the step."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import assert_never
 from surecall.api.messages import Flag, Message, Status
 from surecall.api.mode import Mode
 from surecall.base_models import JsonObject
-from surecall.rules import compaction, endings, wire
+from surecall.rules import compaction, endings, handoff, wire
 from surecall.rules.budget import Budget, Spend
 from surecall.rules.sentences import Sentences
 from surecall.rules.step_draft import Draft, charged
@@ -129,7 +129,8 @@ def decide(
     context_is_full = compaction.is_due(
         standing.context_tokens, standing.compacted_tokens, policy.compact_after_tokens
     )
-    if message and (message.from_staff or standing.handed_off):
+    # A hand-back that leaves a question open has ended the handoff already, and the model answers.
+    if message and (standing.handed_off or message.kind in ("hand_off", "reply")):
         return PassToStaff(message)
     if tool_wants_a_person and policy.agent_exists:
         return HandOff(draft.hand_off_reason)
@@ -181,7 +182,12 @@ def apply(draft: Draft, outcome: Outcome, policy: Policy) -> Draft:
             return _passed_to_staff(draft, message, policy)
         case HandOff(reason):
             return _stopped(
-                _with_staff(draft), policy, "handed_off", policy.sentences.handoff, "hand_off", reason
+                _with_staff(draft, handoff.begun(reason)),
+                policy,
+                "handed_off",
+                policy.sentences.handoff,
+                "hand_off",
+                reason,
             )
         case Stop(reason, text, detail):
             return _stopped(draft, policy, "stopped", text, reason, detail)
@@ -204,18 +210,21 @@ def hand_off(draft: Draft, policy: Policy) -> Draft:
     turn = draft.state.turn
     assert turn
     text = f"{turn.text}\n{policy.sentences.handoff}"
-    return _with_staff(draft).ended("handed_off", text, "hand_off", turn.reason or "policy")
+    reason = turn.reason or "policy"
+    return _with_staff(draft, handoff.begun(reason)).ended("handed_off", text, "hand_off", reason)
 
 
-def _with_staff(draft: Draft) -> Draft:
-    return draft.with_standing(replace(draft.state.standing, handed_off=True))
+def _with_staff(draft: Draft, now: handoff.Handoff) -> Draft:
+    return draft.with_standing(replace(draft.state.standing, handed_off=True, handoff=now))
 
 
 def _passed_to_staff(draft: Draft, message: Message, policy: Policy) -> Draft:
     before = draft.state.standing
-    draft = draft.with_standing(replace(before, handed_off=message.kind != "hand_back", failed_turns=0))
+    draft = draft.with_standing(replace(before, handed_off=False, handoff=None, failed_turns=0))
     if message.kind == "hand_back":
         return draft.ended("answered", "", "hand_back")
+    so_far = before.handoff or handoff.begun(None if before.handed_off else message.text)
+    draft = _with_staff(draft, handoff.after(so_far, message))
     if message.kind == "reply":
         return draft.ended("handed_off", message.text, "staff_reply")
     if before.handed_off or not policy.agent_exists:

@@ -5,7 +5,8 @@ from urllib.parse import quote
 from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
-from surecall.admin.timeline import CallRecord, ConversationRecord, Transcript, TurnRecord
+from surecall.admin.conversation_lists import ListedConversation
+from surecall.admin.timeline import CallRecord, Transcript, TurnRecord
 from surecall.api.files import File
 from surecall.api.messages import Turn
 from surecall.api.page import Page
@@ -56,8 +57,8 @@ async def get_me(caller: TheCaller) -> Me:
 @own.get("/conversations", responses=problems(422))
 async def list_conversations(
     caller: TheCaller, cursor: Cursor = None, limit: Limit = 50
-) -> Page[ConversationRecord]:
-    """The caller's own, newest first."""
+) -> Page[ListedConversation]:
+    """The caller's own, the latest activity first."""
     principal, service = caller.principal, caller.service
     return await (await service.records()).conversations(
         tenant=principal.tenant, user=principal.user, agents=service.agents, cursor=cursor, limit=limit

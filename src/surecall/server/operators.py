@@ -5,8 +5,9 @@ from typing import Annotated
 
 from fastapi import Depends, Query, Response
 
+from surecall.admin.conversation_lists import HandoffRecord, ListedConversation
 from surecall.admin.operator_ledger import WriteHistory, WriteRecord
-from surecall.admin.timeline import ConversationRecord, Transcript
+from surecall.admin.timeline import Transcript
 from surecall.api.errors import LedgerError
 from surecall.api.messages import Turn
 from surecall.api.page import Page
@@ -34,8 +35,8 @@ _MISSING = problems(404)
 @router.get("/conversations")
 async def list_all_conversations(
     caller: TheCaller, handed_off: bool = False, user: Filter = None, cursor: Cursor = None, limit: Limit = 50
-) -> Page[ConversationRecord]:
-    """The tenant's, newest first. With `handed_off`, only those that a person has."""
+) -> Page[ListedConversation]:
+    """The tenant's, the latest activity first. With `handed_off`, only those that a person has."""
     return await (await caller.service.records()).conversations(
         tenant=caller.principal.tenant,
         user=user,
@@ -43,6 +44,14 @@ async def list_all_conversations(
         handed_off=handed_off,
         cursor=cursor,
         limit=limit,
+    )
+
+
+@router.get("/handoffs")
+async def list_handoffs(caller: TheCaller, cursor: Cursor = None, limit: Limit = 50) -> Page[HandoffRecord]:
+    """The queue: those whose user awaits an answer and then the rest, longest waiting first."""
+    return await (await caller.service.records()).handoffs(
+        tenant=caller.principal.tenant, agents=caller.service.agents, cursor=cursor, limit=limit
     )
 
 
@@ -91,7 +100,10 @@ async def reply(conversation: TheConversation, body: TheText, key: OptionalKey =
 async def hand_back(
     conversation: TheConversation, body: inputs.TheNote, key: OptionalKey = None
 ) -> Turn | Response:
-    """Return the conversation to the model. `text` is an optional note for it."""
+    """Return the conversation to the model. `text` is an optional note for it.
+
+    If the user has written since staff last replied, the model answers in this turn.
+    """
     chat, author = await conversation.owners_chat(), conversation.caller.principal.user
     note = body.text.strip() or CARRY_ON
     return await in_time(conversation, chat.hand_back(note, author=author, message_id=key))
@@ -111,6 +123,13 @@ async def give_staff_feedback(
         by=caller.principal.user,
         **dict(body),
     )
+
+
+@router.get(f"{_ONE}/labels", responses=_MISSING)
+async def get_labels(conversation: TheConversation) -> dict[str, Labels]:
+    """The labels of each turn that has any, by message ID. No event tells of a new one."""
+    address, records = conversation.address, await conversation.caller.service.records()
+    return await records.labels(address.agent, address.conversation_id, tenant=address.tenant)
 
 
 @router.get("/writes")

@@ -45,9 +45,12 @@ MAY_BE_ORPHAN = "event IN ('refusal', 'attempt_failed')"
 class ConversationRow(Row, table=True):
     __tablename__ = "surecall_conversations"
     __table_args__ = (
-        sa.Index("surecall_conversations_by_tenant", "tenant", "created_at", "id"),
-        sa.Index("surecall_conversations_by_user", "tenant", "user_id", "created_at", "id"),
-        partial_index("surecall_conversations_handed_off", "tenant", "created_at", "id", where=HANDED_OFF),
+        sa.Index("surecall_conversations_by_tenant", "tenant", "active_at", "id"),
+        sa.Index("surecall_conversations_by_user", "tenant", "user_id", "active_at", "id"),
+        partial_index("surecall_conversations_handed_off", "tenant", "active_at", "id", where=HANDED_OFF),
+        partial_index(
+            "surecall_conversations_queue", "tenant", "staff_replied", "waiting_since", "id", where=HANDED_OFF
+        ),
     )
 
     id: str = Field(primary_key=True)
@@ -62,6 +65,9 @@ class ConversationRow(Row, table=True):
     # What the model is sent in place of the steps up to `checkpoint_seq`.
     checkpoint: str | None = sealed(nullable=True)
     checkpoint_seq: int
+    # Its place in the queue of handoffs. These mean nothing unless it is handed off.
+    staff_replied: bool | None
+    waiting_since: datetime | None
 
 
 class StepRow(Row, table=True):

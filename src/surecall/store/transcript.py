@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from surecall.api.messages import Address
 from surecall.base_models import JsonObject
+from surecall.rules.handoff import Handoff
 from surecall.rules.signatures import Signatures
 from surecall.rules.step_state import StepState
 from surecall.store.database import Tx
@@ -152,11 +153,19 @@ def append(tx: Tx, conversation: str, step: StoredStep, contents: Sequence[JsonO
     if not tx.insert_if_new(steps, row):
         return None
     if step.state.turn:
+        standing = step.state.standing
         tx.execute(
-            _TOUCH,
-            {"conversation": conversation, "active_at": now, "handed_off": step.state.standing.handed_off},
+            _queued(standing.handoff, now) if standing.handoff else _TOUCH,
+            {"conversation": conversation, "active_at": now, "handed_off": standing.handed_off},
         )
     return len(sealed)
+
+
+def _queued(handoff: Handoff, now: datetime) -> sa.Update:
+    """A user who writes again while they wait keeps their place in the queue."""
+    keeps_place = sa.and_(_c.handed_off, _c.staff_replied == handoff.staff_replied)
+    since = sa.case((keeps_place, _c.waiting_since), else_=sa.literal(now, _c.waiting_since.type))
+    return _TOUCH.values(staff_replied=handoff.staff_replied, waiting_since=since)
 
 
 def _step(tx: Tx, row: sa.Row[*tuple[object, ...]]) -> StoredStep:

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from surecall import ConfirmationRefused, HandOff, Principal
+from surecall import ConfirmationRefused, HandOff, Mode, Principal
 from surecall.api.errors import InvalidMessage, WrongUser
 from surecall.testing import call, faults, held
 from tests.activities.model.scripted_bank import Gate, bank, hang
@@ -58,6 +58,18 @@ async def test_a_tool_hands_off_and_the_user_hears_what_was_done(conversation, m
     assert (turn.status, turn.reason, turn.detail) == ("handed_off", "hand_off", "Suspected fraud")
     assert turn.text.startswith(f"{PASSING}\nDone: Add note.")
     await staff_take_over_and_hand_back(conversation)
+
+
+async def test_a_hand_back_gets_an_open_question_answered_in_the_mode_that_it_was_asked_in(conversation):
+    await conversation.say("Hello.")
+    await conversation.chat.hand_off("A key account", author="s1")
+    await conversation.chat.send("Where is it?", mode=Mode.none())
+    conversation.surecall.gemini.script("On its way.")
+    turn = await conversation.chat.hand_back("Nothing odd.", author="s1")
+    assert (turn.status, turn.text) == ("answered", "On its way.")
+    assert conversation.requests[-1].mode == "NONE"
+    assert "Answer it now" in str(conversation.requests[-1].contents[-1])
+    await conversation.goes_on()
 
 
 async def test_a_policy_hands_off_after_failures_in_a_row(conversation):

@@ -92,7 +92,7 @@ async def test_an_id_of_several_conversations_or_none_says_so(tenant, cli):
 
 
 @both_databases
-async def test_the_latest_label_wins_and_goes_with_the_conversation(tenant, cli):
+async def test_staffs_latest_label_stands_and_goes_with_the_conversation(tenant, cli):
     chat = tenant.chat()
     turn = await tenant.turn(LOOK, TRUE, chat=chat, right=True, tools=["add_note"])
     which = ("support", chat.address.conversation_id, turn.message_id, "--tenant", tenant.name)
@@ -100,10 +100,12 @@ async def test_the_latest_label_wins_and_goes_with_the_conversation(tenant, cli)
     own = await tenant.label(chat, turn.message_id, principal=chat.principal, right=False)
 
     found = await tenant.figures()
-    assert (pair(found.selection), pair(found.wrong_by_feedback), own.tools) == ((1, 1), (1, 1), None)
+    assert (pair(found.selection), pair(found.wrong_by_feedback), own.tools) == ((1, 1), (0, 1), None)
     assert [it.detail["by"] for it in await tenant.events("feedback")] == ["ops1", "ops2", "u1"]
+    labels = await tenant.records.labels("support", chat.address.conversation_id, tenant=tenant.name)
+    assert {id: (it.right, it.tools) for id, it in labels.items()} == {turn.message_id: (True, ["get_order"])}
     drawn = (await cli("show", chat.workflow_id)).out
-    assert "feedback   the answer was wrong; it should have called get_order" in drawn
+    assert "feedback   the answer was right; it should have called get_order" in drawn
 
     await tenant.records.erase_conversation("support", chat.address.conversation_id, tenant=tenant.name)
     with pytest.raises(UnknownConversation):

@@ -12,7 +12,7 @@ from surecall.api.errors import HandOff, Rejected
 from surecall.api.messages import CardState, Principal
 from surecall.journal.entries import Verdicts
 from surecall.rules import standard_results
-from surecall.rules.call_errors import Grounds, Refused, ToolFault
+from surecall.rules.call_errors import Grounds, Refused, ToolFault, is_timeout
 from surecall.store.sealed import Proposal
 from surecall.tools import Arguments, Tool
 
@@ -78,7 +78,7 @@ async def limited(
     except (Rejected, Refused):
         raise
     except (Exception, asyncio.CancelledError) as error:
-        raise ToolFault(logged(error)) from None
+        raise ToolFault(logged(error), timed_out=is_timeout(error)) from None
 
 
 def cause_of(failure: ToolFault | Rejected | Refused) -> str:

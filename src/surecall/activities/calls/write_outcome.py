@@ -7,6 +7,7 @@ from surecall.activities.calls.shape import shape
 from surecall.activities.runtime import Runtime, logged
 from surecall.api.errors import NotApplied, Rejected
 from surecall.journal.entries import Evidence
+from surecall.rules.call_errors import is_timeout
 from surecall.rules.ledger import Event
 from surecall.rules.result import Result
 from surecall.store.ledger import Entry, Finding
@@ -36,7 +37,7 @@ async def of_call(
         finding = Finding(Event.REJECTION, Evidence(cause=str(refusal.message)), result)
     except (Exception, asyncio.CancelledError) as error:
         event = Event.NO_EFFECT if isinstance(error, NotApplied) else Event.DOUBT
-        finding = Finding(event, Evidence(cause=logged(error)))
+        finding = Finding(event, Evidence(cause=logged(error), timed_out=is_timeout(error)))
     else:
         finding, extras = await of_success(runtime, tool, attempt.entry, value, "tool")
     return replace(finding, fence=attempt.entry.fence, is_retry=attempt.is_retry), extras

@@ -104,7 +104,11 @@ export class InboxPage {
 
 function writeRow(write) {
   const title = h("bdi", null, write.summary ? statement(write.summary) : write.tool);
-  const about = [...write.incidents.map((it) => INCIDENTS[it][0]), write.user ?? "erased", when(write.claimed_at)];
+  const about = [
+    ...write.incidents.map((it) => INCIDENTS[it][0]),
+    write.user ?? "erased",
+    when(write.claimed_at),
+  ];
   return row(writeLink(write.key), title, about.join(" · "));
 }
 
