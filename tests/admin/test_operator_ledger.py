@@ -59,7 +59,9 @@ async def test_only_a_write_that_no_worker_holds_can_be_resolved_and_a_failed_on
         chat = surecall.chat("support")
         key = await unknown_write(surecall, bank, chat)
         set_in_flight(START.replace(year=2999))
-        assert (await records.writes(tenant=None)).items == []
+        assert [(it.state, it.being_retried) for it in (await records.writes(tenant=None)).items] == [
+            ("in_flight", True)
+        ]
         with pytest.raises(LedgerError, match="is running"):
             await records.resolve(key, succeeded=False, **VERDICT)
         set_in_flight(START.replace(year=2000))

@@ -37,6 +37,8 @@ class WriteRecord(BaseModel, frozen=True):
     key: str
     state: State
     needs_operator: bool
+    being_retried: bool
+    """Its outcome is unknown, and a worker is trying it again now. A verdict must wait for that."""
     incidents: list[Incident]
     tenant: str
     agent: str
@@ -207,11 +209,12 @@ def _find(tx: Tx, key: str, tenant: str | None) -> Entry:
 
 def _record(entry: Entry) -> WriteRecord:
     standing, result = _incidents_of(entry), entry.result
-    is_retried = entry.state is State.IN_FLIGHT and entry.doubted
+    is_retried = entry.state is State.IN_FLIGHT and entry.doubted and not entry.has_lapsed
     record = WriteRecord(
         key=entry.key,
         state=entry.state,
         needs_operator=bool(standing) or entry.has_lapsed or entry.state is State.UNKNOWN or is_retried,
+        being_retried=is_retried,
         incidents=standing,
         tenant=entry.tenant,
         agent=entry.agent,

@@ -135,6 +135,8 @@ def acknowledge(
 def _state(write: "WriteRecord") -> str:
     if write.incidents:
         return f"{write.state} (incident: {', '.join(write.incidents)})"
+    if write.being_retried:
+        return "in_flight (unknown, being retried)"
     return (
         "in_flight (lease lapsed)" if write.needs_operator and write.state is State.IN_FLIGHT else write.state
     )
