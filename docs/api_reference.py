@@ -41,7 +41,7 @@ SECTIONS = {
     "Calling from a backend": [
         "connect",
         "Client: conversation records aclose",
-        "client.Chat: send notify confirm decline stream stream_decision events cancel"
+        "client.Chat: send receive present notify confirm decline stream stream_decision events cancel"
         " hand_off reply hand_back state",
         "client.records.Records: transcript conversations find file writes write resolve acknowledge"
         " audit report feedback erase_conversation erase_user prune rotate_keys"
@@ -54,6 +54,7 @@ SECTIONS = {
     "Requests and answers": [
         "Principal",
         "Turn",
+        "TextTurn",
         "Confirmation",
         "api.messages.Write",
         "api.messages.Flag",

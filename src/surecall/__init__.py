@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     )
     from surecall.api.file_refs import FileRef
     from surecall.api.files import File
-    from surecall.api.messages import Confirmation, Principal, Turn
+    from surecall.api.messages import Confirmation, Principal, TextTurn, Turn
     from surecall.api.mode import Mode
     from surecall.api.outbound_event import OutboundEvent
     from surecall.api.outcome import Outcome
@@ -64,6 +64,7 @@ _LOADED_ON_USE = {
     "Sum": "tools",
     "SurecallError": "api.errors",
     "SurecallPlugin": "worker",
+    "TextTurn": "api.messages",
     "Turn": "api.messages",
     "Webhook": "worker.webhook",
     "anyone": "tools",
@@ -113,6 +114,7 @@ __all__ = [
     "Sum",
     "SurecallError",
     "SurecallPlugin",
+    "TextTurn",
     "Turn",
     "Webhook",
     "anyone",

@@ -60,6 +60,9 @@ def test_the_closest_wording_wins():
         ({"de": {"faild": "Nein"}}, "no sentence's key"),
         ({"de": {"failed": "Nein"}}, "with {summary}"),
         ({"de": {"nothing": " "}}, "give a sentence"),
+        ({"de": {"yes": "ja"}}, "give a list of words"),
+        ({"de": {"yes": ["ja", "."]}}, "give a list of words"),
+        ({"de": {"yes": ["No."]}}, "both a yes and a no"),
         (["de"], "must map languages"),
     ],
 )

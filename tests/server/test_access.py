@@ -21,6 +21,7 @@ OPERATIONS = {
 # For each route with a body, one that it accepts. It is given the scene's IDs.
 BODIES = {
     "send_message": lambda ids: {"text": "Hello"},
+    "receive_text": lambda ids: {"text": "yes"},
     "run_ag_ui": lambda ids: {
         "threadId": ids["conversation_id"],
         "runId": "r1",
@@ -49,7 +50,7 @@ def names_something(name):
 
 def starts_a_conversation(name):
     """Such a route cannot answer for a missing conversation as it does for another user's."""
-    return name == "send_message" or OPERATIONS[name][1].endswith("/ag-ui")
+    return name in ("send_message", "receive_text") or OPERATIONS[name][1].endswith("/ag-ui")
 
 
 async def ask(api, name, ids, headers):

@@ -213,3 +213,17 @@ async def test_the_largest_file_fits_and_a_bad_one_is_explained(api):
     ]:
         refused = (await send(data)).json()
         assert refused["status"] == 422 and cause in refused["detail"]
+
+
+async def test_a_text_channel_confirms_by_a_typed_yes(service, api):
+    path, order = new_path(), service.order()
+
+    def post(key, **body):
+        return api.http.post(f"{path}/texts", json=body, headers={"Idempotency-Key": key})
+
+    assert (await post("m1", text=f"refund {order}")).json()["reply"].endswith("or NO to decline.")
+    assert (await post("m2", text="yes", sent_at="2020-01-02T00:00Z")).json()["taken_as"] == "nothing"
+    assert problem(await post("m3", text="yes", sent_at="2020-01-02T00:00")) == (422, "invalid_request")
+    assert problem(await api.http.post(f"{path}/texts", json={"text": "yes"}))[0] == 400
+    approved, repeated = [(await post("m3", text="yes")).json() for _ in range(2)]
+    assert (approved["taken_as"], approved, service.paid(order)) == ("approval", repeated, [1])

@@ -10,6 +10,7 @@ from typing import Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
+from surecall.activities import text_channel
 from surecall.activities.calls import compensate, decide, follow_up, prepare, read, sweep, write
 from surecall.activities.model import attachments, compaction, step
 from surecall.activities.runtime import Runtime
@@ -43,6 +44,8 @@ _ACTIVITIES: dict[str, tuple[Work, Any]] = {
     payloads.COMMIT: (decide.decide, CallRequest),
     payloads.CLOSE_CARD: (decide.decide, CallRequest),
     payloads.REVIEW_DECISION: (decide.review, ReviewRequest),
+    payloads.READ_TEXT: (text_channel.read, payloads.ReadTextRequest),
+    payloads.WRITE_TEXT: (text_channel.write, payloads.WriteTextRequest),
     payloads.RECONCILE: (_sweep, None),
     payloads.PASS_ON: (follow_up.pass_on, str),
 }

@@ -204,6 +204,15 @@ class Turn(BaseModel, frozen=True):
         return self.model_copy(update={"flags": [], "detail": None})
 
 
+class TextTurn(Turn, frozen=True):
+    """What became of a message from a text channel."""
+
+    reply: str
+    """All that the user must be sent, open cards included. It is empty where there is nothing to say."""
+    taken_as: Literal["message", "approval", "decline", "nothing"]
+    """`nothing` is a yes or a no that did not count."""
+
+
 class Refusal(Record):
     reason: str
     message: str

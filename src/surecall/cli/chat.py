@@ -1,10 +1,10 @@
-"""A conversation from a script: `send`, `confirm`, `decline` and `cancel`."""
+"""A conversation from a script: `send`, `receive`, `confirm`, `decline` and `cancel`."""
 
 import asyncio
 import secrets
 import sys
 from collections.abc import Awaitable, Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -12,7 +12,7 @@ import typer
 
 from surecall.api.errors import InvalidMessage, Unavailable
 from surecall.api.files import File
-from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Principal, Turn
+from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Principal, TextTurn, Turn
 from surecall.api.mode import Mode
 from surecall.api.validation import checked
 from surecall.cli.operator_options import require_database
@@ -34,6 +34,7 @@ CardId = Annotated[str, typer.Argument(metavar="CONFIRMATION_ID", help="As `send
 Tenant = Annotated[str, typer.Option(help="The user's tenant.")]
 User = Annotated[str, typer.Option(help="Who is speaking.")]
 Roles = Annotated[list[str] | None, typer.Option("--role", help="A role of the user. Can be repeated.")]
+Locale = Annotated[str | None, typer.Option(help="The user's language, such as zh-CN.")]
 DecisionId = Annotated[str | None, typer.Option(help="Deciding twice under one ID is one decision.")]
 Timeout = Annotated[int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="How long to wait.")]
 
@@ -51,6 +52,7 @@ def send(
     ] = None,
     message_id: Annotated[str | None, typer.Option(help="Sending one ID twice gives one turn.")] = None,
     roles: Roles = None,
+    locale: Locale = None,
     mode: Annotated[
         Literal["AUTO", "ANY", "NONE", "VALIDATED"] | None,
         typer.Option(case_sensitive=False, help="Whether the model may or must call tools."),
@@ -68,13 +70,53 @@ def send(
     turn = _request(
         agent,
         conversation,
-        checked(Principal, tenant=tenant, user=user, roles=roles or ()),
+        _principal(tenant, user, roles, locale),
         lambda chat: chat.send(
             said, files=files, message_id=message_id, mode=chosen, timeout=timedelta(seconds=timeout)
         ),
         f" To repeat it, pass --message-id {message_id}",
     )
     _print(turn, json)
+
+
+@commands.command()
+def receive(
+    agent: AgentName,
+    conversation: ConversationId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The message, or - for standard input.")],
+    *,
+    tenant: Tenant,
+    user: User,
+    message_id: Annotated[str, typer.Option(help="The channel's ID of the message. One ID has one effect.")],
+    sent_at: Annotated[
+        datetime | None,
+        typer.Option(
+            parser=datetime.fromisoformat,
+            metavar="TIME",
+            help="When it was sent, as in 2027-01-02T14:03:00Z.",
+        ),
+    ] = None,
+    locale: Locale = None,
+    roles: Roles = None,
+    timeout: Timeout = _TIMEOUT_SECONDS,
+    json: JsonOption = False,
+) -> None:
+    """Take a text channel's message, where a yes or a no decides a card, and print the text to send back."""
+    said = _standard_input() if text == "-" else text
+    turn = _request(
+        agent,
+        conversation,
+        _principal(tenant, user, roles, locale),
+        lambda chat: chat.receive(
+            said, message_id=message_id, sent_at=sent_at, timeout=timedelta(seconds=timeout)
+        ),
+    )
+    _print(turn, json)
+
+
+def _principal(tenant: str, user: str, roles: list[str] | None, locale: str | None) -> Principal:
+    attributes = {"locale": locale} if locale else {}
+    return checked(Principal, tenant=tenant, user=user, roles=roles or (), attributes=attributes)
 
 
 def _decision(approve: bool) -> Callable[..., None]:
@@ -183,6 +225,8 @@ def _print(turn: Turn | None, json: bool) -> None:
 
 
 def _lines(turn: Turn) -> list[str]:
+    if isinstance(turn, TextTurn):
+        return [turn.reply]
     lines = [*turn.notices, *filter(None, [turn.text])]
     for write in turn.writes:
         lines += [f"Write {write.state}: {write.tool} {as_json(write.receipt)}"]

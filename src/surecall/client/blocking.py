@@ -32,6 +32,8 @@ class BlockingChat(Twin[Chat]):
         self.workflow_id = address.workflow_id
 
     send = blocking(Chat.send)
+    receive = blocking(Chat.receive)
+    present = blocking(Chat.present)
     notify = blocking(Chat.notify)
     confirm = blocking(Chat.confirm)
     decline = blocking(Chat.decline)

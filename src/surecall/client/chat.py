@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
@@ -37,7 +37,17 @@ from surecall.api.errors import (
 )
 from surecall.api.events import Event
 from surecall.api.files import File, references
-from surecall.api.messages import Address, Cancel, Decision, Message, Principal, Snapshot, Turn, Verdict
+from surecall.api.messages import (
+    Address,
+    Cancel,
+    Decision,
+    Message,
+    Principal,
+    Snapshot,
+    TextTurn,
+    Turn,
+    Verdict,
+)
 from surecall.api.mode import Mode
 from surecall.api.validation import checked
 from surecall.base_models import JsonObject
@@ -47,7 +57,7 @@ from surecall.redaction.scrub import scrub_text
 from surecall.rules import idempotency
 from surecall.settings import Settings
 from surecall.telemetry import spans
-from surecall.workflows.payloads import CONVERSATION
+from surecall.workflows.payloads import CONVERSATION, Reading, ReadTextRequest, TextReply, WriteTextRequest
 
 if TYPE_CHECKING:
     from surecall.client.records import Records
@@ -100,6 +110,63 @@ class Chat:
     ) -> Turn:
         """Send the user's message, and return once it is answered or waits for a confirmation."""
         return await self._say(text, message_id, timeout, files, mode=mode)
+
+    async def receive(
+        self,
+        text: str = "",
+        *,
+        message_id: str,
+        sent_at: datetime | None = None,
+        files: Sequence[File] = (),
+        timeout: timedelta = DEFAULT_TIMEOUT,
+    ) -> TextTurn:
+        """Take a message from a channel that has only text, such as SMS. Send the user the result's `reply`.
+
+        A message that is just a yes or a no decides the card that was on show at `sent_at`, the channel's
+        time for it. Any other is sent as by `send`. One `message_id` has one effect, however often it comes.
+        """
+        if message_id is None:
+            raise InvalidMessage("message_id is None. Pass the channel's own ID of the message.")
+        began, message = datetime.now(UTC), compose(self.principal, text, message_id, files)
+        incoming = checked(
+            ReadTextRequest, "message", message=message, sent_at=began if sent_at is None else sent_at
+        )
+
+        def left() -> timedelta:
+            return timeout - (datetime.now(UTC) - began)
+
+        reading = await self._ask(Reading, lambda: self._update("read_text", incoming), timeout)
+        turn = Turn(message_id=message.message_id, status="needs_clarification", reason=reading.miss)
+        taken_as, card = "nothing", reading.confirmation_id
+        if card:
+            try:
+                turn = await self._decide(self._decision(card, bool(reading.approve), message_id), left())
+                taken_as = "approval" if reading.approve else "decline"
+            except ConfirmationRefused as refused:
+                turn = refused.turn or turn.model_copy(update={"reason": refused.reason})
+        elif not reading.miss:
+            turn, taken_as = await self.deliver(message, left(), files), "message"
+        about = {"answered": card, "was_refused": taken_as == "nothing", "miss": reading.miss}
+        reply = await self._write_text(turn, left(), **about)
+        if reading.miss and reply.confirmations:
+            waiting = {"status": "awaiting_confirmation", "confirmations": reply.confirmations}
+            turn = turn.model_copy(update=waiting)
+        return TextTurn.model_validate({**dict(turn), "reply": reply.text, "taken_as": taken_as})
+
+    async def present(self, turn: Turn, *, timeout: timedelta = DEFAULT_TIMEOUT) -> str:
+        """The text to send for a turn that `receive` did not return. Its cards are on show from now on."""
+        return (await self._write_text(turn, timeout)).text
+
+    async def _write_text(self, turn: Turn, timeout: timedelta, **about: Any) -> TextReply:
+        outgoing = WriteTextRequest(
+            principal=self.principal,
+            turn_id=turn.message_id,
+            text=turn.text,
+            notices=tuple(turn.notices),
+            confirmation_ids=tuple(card.id for card in turn.confirmations),
+            **about,
+        )
+        return await self._ask(TextReply, lambda: self._update("write_text", outgoing), timeout)
 
     async def notify(
         self,

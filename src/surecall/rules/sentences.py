@@ -4,6 +4,7 @@ To add one, add a field to `Sentences`, and its wording to `ENGLISH` and to `CHI
 """
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ T = TypeVar("T")
 Wordings = Mapping[str, str | Sequence[str]]
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_UNSEEN = " \u200b\u200e\u200f\ufeff"  # Phones and mail programs put these around a text.
 _TAG = re.compile(r"[a-z]{2,3}(-[a-z0-9]{1,8})*")
 
 
@@ -44,6 +46,16 @@ class Sentences:
     one_hour: str
     hours: str
 
+    # Text channels. The user is told the first of the words that count as `yes` and as `no`.
+    yes: tuple[str, ...]
+    no: tuple[str, ...]
+    how_to_answer: str
+    how_to_answer_several: str
+    number_needed: str
+    too_early: str
+    nothing_to_answer: str
+    no_longer_open: str
+
     def of_write(self, state: str, summary: str) -> str:
         return fill(getattr(self, state), summary=summary.rstrip("?？.。"))
 
@@ -68,6 +80,17 @@ ENGLISH = Sentences(
     minutes="{count} minutes",
     one_hour="1 hour",
     hours="{count} hours",
+    # Not "ok", which only acknowledges, nor "cancel", which could mean either beside "Cancel the order?".
+    yes=("YES", "Y", "CONFIRM"),
+    no=("NO", "N"),
+    how_to_answer="Reply {yes} to confirm or {no} to decline.",
+    how_to_answer_several=(
+        "Answer one at a time, with its number: {yes} {number} to confirm, or {no} {number} to decline."
+    ),
+    number_needed="I could not tell which request you mean, so that answer did not count.",
+    too_early="That answer came before you could have read this, so it did not count.",
+    nothing_to_answer="No request was waiting for that answer, so it did not count.",
+    no_longer_open="That request is no longer open, so this answer did not count.",
 )
 
 CHINESE = Sentences(
@@ -87,6 +110,14 @@ CHINESE = Sentences(
     minutes="{count}分钟",
     one_hour="1小时",
     hours="{count}小时",
+    yes=("确认", "確認", "确定", "確定", "是", "是的", "同意", "YES", "Y"),
+    no=("拒绝", "拒絕", "否", "不", "不是", "不要", "不同意", "NO", "N"),
+    how_to_answer="同意请回复“{yes}”，不同意请回复“{no}”。",
+    how_to_answer_several="请逐项回复并带上编号：同意请回复“{yes} {number}”，不同意请回复“{no} {number}”。",
+    number_needed="无法确定您指的是哪一项，这条回复未生效。",
+    too_early="您回复时可能还没看到以下内容，这条回复未生效。",
+    nothing_to_answer="当时没有等待您确认的请求，这条回复未生效。",
+    no_longer_open="该请求不再等待确认，这条回复未生效。",
 )
 
 BUILT_IN = {"en": ENGLISH, "zh": CHINESE}
@@ -99,6 +130,12 @@ def fill(sentence: str, **values: object) -> str:
 
 def placeholders(sentence: str) -> set[str]:
     return set(_PLACEHOLDER.findall(sentence))
+
+
+def as_typed(text: str) -> str:
+    """Without what differs as people type one word: case, width, spacing and a closing full stop."""
+    folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).strip(_UNSEEN)
+    return (folded[:-1] if folded.endswith((".", "。")) else folded).strip(_UNSEEN)
 
 
 def language_tag(given: object, place: str) -> str:
@@ -147,12 +184,28 @@ def _reworded(base: Sentences, wordings: Wordings, place: str) -> Sentences:
     for key, wording in wordings.items():
         if key not in english:
             raise DefinitionError(f"{place}[{key!r}] is no sentence's key; use any of: {', '.join(english)}")
-        needed = placeholders(english[key])
-        if not isinstance(wording, str) or not wording.strip() or needed - placeholders(wording):
-            with_them = "".join(f" with {{{name}}}" for name in sorted(needed))
-            raise DefinitionError(f"{place}[{key!r}] is {wording!r}; give a sentence{with_them}")
-        changes[key] = wording
-    return replace(base, **changes)
+        given = f"{place}[{key!r}] is {wording!r}"
+        is_sentence = isinstance(english[key], str)
+        changes[key] = _sentence(wording, english[key], given) if is_sentence else _words(wording, given)
+    reworded = replace(base, **changes)
+    if both := set(map(as_typed, reworded.yes)) & set(map(as_typed, reworded.no)):
+        raise DefinitionError(f"{place} makes {min(both)!r} both a yes and a no; take it out of one of them")
+    return reworded
+
+
+def _sentence(wording: object, english: str, given: str) -> str:
+    needed = placeholders(english)
+    if not isinstance(wording, str) or not wording.strip() or needed - placeholders(wording):
+        with_them = "".join(f" with {{{name}}}" for name in sorted(needed))
+        raise DefinitionError(f"{given}; give a sentence{with_them}")
+    return wording
+
+
+def _words(wording: object, given: str) -> tuple[str, ...]:
+    words = tuple(wording) if isinstance(wording, list | tuple) else ()
+    if not words or not all(isinstance(it, str) and as_typed(it) for it in words):
+        raise DefinitionError(f"{given}; give a list of words, such as ['ja', 'j']")
+    return words
 
 
 STANDARD = Catalogue({}, {})

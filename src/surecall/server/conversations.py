@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from surecall.admin.conversation_lists import ListedConversation
 from surecall.admin.timeline import CallRecord, Transcript, TurnRecord
 from surecall.api.files import File
-from surecall.api.messages import Turn
+from surecall.api.messages import TextTurn, Turn
 from surecall.api.page import Page
 from surecall.quality.feedback import Labels
 from surecall.rules import idempotency
@@ -82,6 +82,19 @@ async def send_message(
         events = chat.stream(body.text, files=files, message_id=key, after=after)
         return EventStream(conversation.caller, events, event_frame)
     return _for_user(await in_time(conversation, chat.send(body.text, files=files, message_id=key)))
+
+
+@router.post("/texts", response_model=TextTurn, responses=WORKING)
+async def receive_text(
+    conversation: TheConversation, key: inputs.RequiredKey, body: inputs.TheChannelMessage
+) -> Turn | Response:
+    """For SMS and other channels that have only text: a yes or a no decides the card that is on show.
+
+    The Idempotency-Key is the channel's ID of the message. Send the user the answer's `reply`.
+    """
+    chat, files = await conversation.chat(), [File(it.data, it.name) for it in body.files]
+    receiving = chat.receive(body.text, message_id=key, sent_at=body.sent_at, files=files)
+    return _for_user(await in_time(conversation, receiving))
 
 
 @router.post(

@@ -76,6 +76,10 @@ class NewMessage(Body):
     files: list[NewFile] = Field([], max_length=MAX_FILES)
 
 
+class ChannelMessage(NewMessage):
+    sent_at: AwareDatetime | None = Field(None, description="When the user sent it, by the channel's clock.")
+
+
 class CardDecision(Body):
     approve: StrictBool
 
@@ -152,6 +156,7 @@ ThePlace = Annotated[int | None, Depends(_place)]
 TheText = Annotated[Text, Depends(JsonBody(Text))]
 TheNote = Annotated[Note, Depends(JsonBody(Note))]
 TheMessage = Annotated[NewMessage, Depends(JsonBody(NewMessage, MAX_BODY_BYTES_WITH_FILES))]
+TheChannelMessage = Annotated[ChannelMessage, Depends(JsonBody(ChannelMessage, MAX_BODY_BYTES_WITH_FILES))]
 TheDecision = Annotated[CardDecision, Depends(JsonBody(CardDecision))]
 TheRating = Annotated[Rating, Depends(JsonBody(Rating))]
 TheFeedback = Annotated[TurnFeedback, Depends(JsonBody(TurnFeedback))]

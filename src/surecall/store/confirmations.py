@@ -90,6 +90,13 @@ def of_call(tx: Tx, call: Call) -> Card | None:
     return _card(tx, tx.execute(_FIND, call.place).first())
 
 
+def open_in_step(tx: Tx, conversation: str, seq: int) -> list[Card]:
+    found = cards.select().where(
+        _c.conversation == conversation, _c.seq == seq, _c.state == CardState.PENDING
+    )
+    return [card for row in tx.execute(found.order_by(_c.position)).all() if (card := _card(tx, row))]
+
+
 def close(
     tx: Tx, call: Call, state: CardState, decision: Decision | None = None, key: str | None = None
 ) -> bool:

@@ -231,6 +231,31 @@ class CardRow(Row, table=True):
     decision: str | None = sealed(nullable=True)
 
 
+class ReadingRow(Row, table=True):
+    """What a text channel's message was taken for. Every redelivery is taken for the same."""
+
+    __tablename__ = "surecall_readings"
+    __table_args__ = (sa.Index("surecall_readings_by_time", "conversation", "at"),)
+
+    conversation: str = conversation_key()
+    message_id: str = Field(primary_key=True)
+    at: datetime
+    reading: str = sealed()
+
+
+class ListingRow(Row, table=True):
+    """A card that has been written out as text. `message_id` is its turn's."""
+
+    __tablename__ = "surecall_listings"
+
+    conversation: str = conversation_key()
+    message_id: str = Field(primary_key=True)
+    confirmation_id: str = Field(primary_key=True)
+    number: int | None
+    numbered_from: datetime | None
+    alone_from: datetime | None
+
+
 class LedgerRow(Row, table=True):
     """Outlives its conversation: erasure empties what is nullable, and the write still cannot repeat."""
 
@@ -343,6 +368,8 @@ subscriptions = metadata.tables["surecall_subscriptions"]
 outbox = metadata.tables["surecall_outbox"]
 samples = metadata.tables["surecall_samples"]
 cards = metadata.tables["surecall_confirmations"]
+readings = metadata.tables["surecall_readings"]
+listings = metadata.tables["surecall_listings"]
 ledger = metadata.tables["surecall_ledger"]
 locks = metadata.tables["surecall_locks"]
 journal = metadata.tables["surecall_journal"]

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
 from typing import Any, TypeVar, Unpack, cast, overload
@@ -80,6 +81,8 @@ class Agent:
             `failed`, `undone` and `unknown`, each with `{summary}` in it, and `nothing` and `nothing_else`.
         sentences: Other wordings of any fixed sentence, by language and then by key, as in
             `{"de": {"failed": "Nicht erledigt: {summary}."}}`. The principal's `locale` attribute chooses.
+        reading_time: On a text channel, how long a card that follows a typed yes or no takes no answer, so
+            that a yes sent twice cannot approve it.
     """
 
     def __init__(
@@ -98,6 +101,7 @@ class Agent:
         hand_off_when: Hook[bool] | None = None,
         write_notes: Mapping[str, str] | None = None,
         sentences: Mapping[str, Wordings] | None = None,
+        reading_time: timedelta = timedelta(seconds=3),
     ) -> None:
         self.name = name
         self.instructions = instructions
@@ -110,6 +114,7 @@ class Agent:
         self.fallback_message = ENGLISH.fallback if fallback_message is None else fallback_message
         self.handoff_message = ENGLISH.handoff if handoff_message is None else handoff_message
         self.hand_off_when = hand_off_when
+        self.reading_time = reading_time
         self._check_settings()
         messages = {"fallback": fallback_message, "handoff": handoff_message}
         everywhere = {key: text for key, text in messages.items() if text}
@@ -138,12 +143,15 @@ class Agent:
             ("budget", Budget, "Budget(rounds=20)"),
             ("conversation_budget", Budget | None, "Budget(dollars=2)"),
             ("model", str | None, "a model's name"),
+            ("reading_time", timedelta, "timedelta(seconds=3)"),
             ("fallback_message", str, "a sentence for the user"),
             ("handoff_message", str, "a sentence for the user"),
         ):
             value = getattr(self, setting)
             if not isinstance(value, kind) or (isinstance(value, str) and not value.strip()):
                 raise DefinitionError(f"agent {self.name}: {setting} is {value!r}; pass {example}")
+        if not timedelta() <= self.reading_time <= timedelta(days=1):
+            raise DefinitionError(f"agent {self.name}: reading_time must be between zero and one day")
         if not isinstance(self.instructions, str):
             require_positional(self.instructions, f"agent {self.name}: instructions", "principal")
         if self.authorize is not None:

@@ -13,7 +13,6 @@ from surecall.api.messages import Address, Decision, Turn
 from surecall.workflows import activity_stubs, payloads, ui_summaries
 from surecall.workflows.alarm import Alarm
 from surecall.workflows.calls import Calls
-from surecall.workflows.handlers import Handlers
 from surecall.workflows.inbox import Pending, Ruling, parse, refuse
 from surecall.workflows.payloads import (
     Compacted,
@@ -25,6 +24,7 @@ from surecall.workflows.payloads import (
     Start,
     Step,
 )
+from surecall.workflows.text_handlers import TextHandlers
 
 # Recorded histories replay only under the numbers that they were recorded with.
 _MAX_HISTORY_EVENTS = 2_000
@@ -35,7 +35,7 @@ _EARLIER_RUN = 0  # As an arrival number: before all of this run's.
 
 # Nothing of the application's runs here, so the sandbox would only cost time.
 @workflow.defn(name=payloads.CONVERSATION, sandboxed=False)
-class Conversation(Handlers):
+class Conversation(TextHandlers):
     """To add to it, subclass it under the same workflow name and list that in `App(workflows=...)`."""
 
     address: Address

@@ -19,7 +19,7 @@ from surecall.workflows.payloads import Found, ModelRequest
 # Temporal allows ten updates in flight. Callers past these counts are told to ask again, so that a crowd
 # of messages cannot shut out a decision or a cancellation.
 _WAITING_SENDERS = 6
-_WAITING_CALLERS = 8
+WAITING_CALLERS = 8
 
 
 class Handlers:
@@ -69,13 +69,13 @@ class Handlers:
         """What became of a decision that was signalled. This decides nothing."""
         await self._opened()
         decision = parse(Decision, arguments)
-        await self._wait(lambda: not self._inbox.is_waiting(decision), _WAITING_CALLERS)
+        await self._wait(lambda: not self._inbox.is_waiting(decision), WAITING_CALLERS)
         ruling = self._inbox.ruling(decision)
         if ruling is None:
             return Working()
         if ruling.pending is None:
             return Verdict(refusal=ruling.refusal, turn=ruling.turn)
-        turn = await self._turn_of(ruling.pending, _WAITING_CALLERS)
+        turn = await self._turn_of(ruling.pending, WAITING_CALLERS)
         return Verdict(refusal=ruling.refusal, turn=turn) if turn else Working()
 
     @verdict.validator
@@ -102,7 +102,7 @@ class Handlers:
         if pending.message.principal.user != cancel.principal.user:
             raise refuse(WrongUser, "Only the conversation's own user can cancel its turn.")
         pending.halt, pending.turn = pending.halt or "cancelled", None
-        turn = await self._turn_of(pending, _WAITING_CALLERS + 1)
+        turn = await self._turn_of(pending, WAITING_CALLERS + 1)
         return Verdict(turn=turn) if turn else Working()
 
     @workflow.query

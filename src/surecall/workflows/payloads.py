@@ -2,12 +2,23 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
-from surecall.api.messages import Address, Confirmation, Decision, Message, Name, Refusal, Turn, Write
+from surecall.api.messages import (
+    Address,
+    Confirmation,
+    Decision,
+    Message,
+    Name,
+    Principal,
+    Refusal,
+    Turn,
+    Write,
+)
 from surecall.base_models import Record
 from surecall.rules.budget import Spend
 from surecall.rules.schedule import PlannedCall
+from surecall.rules.typed_answers import Miss
 
 CONVERSATION = "SurecallConversation"
 SWEEP = "SurecallSweep"
@@ -24,6 +35,8 @@ CLOSE_CARD = "surecall.close_card"
 COMPENSATE = "surecall.compensate"
 REVIEW_DECISION = "surecall.review_decision"
 FIND_TURN = "surecall.find_turn"
+READ_TEXT = "surecall.read_text"
+WRITE_TEXT = "surecall.write_text"
 SEND = "surecall.send"
 RECONCILE = "surecall.reconcile"
 PASS_ON = "surecall.pass_on_outcome"
@@ -146,6 +159,43 @@ class Review(Record):
     turn: Turn | None = None
     resume: Message | None = None
     card_is_open: bool | None = None
+
+
+class ReadTextRequest(Record):
+    message: Message
+    sent_at: AwareDatetime
+    start: Start | None = None
+    is_busy: bool = False
+    """Whether a turn is under way. The workflow sets this and `start`."""
+
+
+class Reading(Record):
+    """What a text channel's message is taken for. Without `confirmation_id` or `miss`, it is a message."""
+
+    digest: str
+    approve: bool | None = None
+    """None unless it is a yes or a no."""
+    confirmation_id: str | None = None
+    miss: Miss | None = None
+
+
+class WriteTextRequest(Record):
+    """As much of a turn as its reply needs."""
+
+    principal: Principal
+    turn_id: Name
+    text: str = ""
+    notices: tuple[str, ...] = ()
+    confirmation_ids: tuple[Name, ...] = ()
+    answered: Name | None = None
+    """The card that the user has just answered."""
+    was_refused: bool = False
+    miss: Miss | None = None
+
+
+class TextReply(Record):
+    text: str
+    confirmations: list[Confirmation]
 
 
 class SendRequest(Record):

@@ -1,0 +1,148 @@
+"""The two ends of `chat.receive`: settling for good what a message is, and writing the reply."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Self
+
+from surecall.activities.model.load import Loaded, load
+from surecall.activities.runtime import Runtime
+from surecall.api.errors import MessageConflict
+from surecall.api.messages import CardState, Message, Principal
+from surecall.rules import endings, typed_answers
+from surecall.rules.sentences import STANDARD, Sentences
+from surecall.rules.step_draft import digest_of
+from surecall.rules.typed_answers import Listing
+from surecall.store import calls, confirmations, text_channel, transcript
+from surecall.store.confirmations import Card
+from surecall.store.database import Tx
+from surecall.workflows.payloads import ModelRequest, Reading, ReadTextRequest, TextReply, WriteTextRequest
+
+
+@dataclass(frozen=True)
+class _OpenCards:
+    """Only the last step can have any."""
+
+    conversation: str
+    message_id: str
+    cards: list[Card]
+    listings: list[Listing]
+    last_number: int
+    """Numbers run on through a turn, so that a stray "yes 1" cannot meet another card."""
+
+    @classmethod
+    def of(cls, tx: Tx, loaded: Loaded) -> Self:
+        conversation, last = loaded.conversation.id, loaded.transcript.last
+        if last is None or not (cards := confirmations.open_in_step(tx, conversation, last.seq)):
+            return cls(conversation, "", [], [], 0)
+        known = text_channel.listings_of(tx, conversation, last.message_id)
+        listings = [known.get(it.id, Listing(it.id)) for it in cards]
+        last_number = max((it.number or 0 for it in known.values()), default=0)
+        return cls(conversation, last.message_id, cards, listings, last_number)
+
+    def save(self, tx: Tx, listings: list[Listing]) -> None:
+        changed = [it for it in listings if it not in self.listings]
+        text_channel.save_listings(tx, self.conversation, self.message_id, changed)
+
+
+def _sentences(loaded: Loaded, principal: Principal) -> Sentences:
+    return (loaded.agent.sentences if loaded.agent else STANDARD).of(principal)
+
+
+async def read(runtime: Runtime, request: ReadTextRequest) -> Reading:
+    """The first reading of a `message_id` is stored before anything follows from it, and is the only one."""
+    message = request.message
+    loaded = await load(
+        runtime, ModelRequest(message_id=message.message_id, round=0, message=message, start=request.start)
+    )
+    return await runtime.database.write(_read, loaded, request)
+
+
+def _read(tx: Tx, loaded: Loaded, request: ReadTextRequest) -> Reading:
+    conversation, message = loaded.conversation.id, request.message
+    text_channel.hold(tx, conversation)
+    if reading := text_channel.reading_of(tx, conversation, message.message_id):
+        if reading.digest != digest_of(message):
+            raise MessageConflict(
+                "This message_id was already used for another text or other files. Give each message its own."
+            )
+        return reading
+    now = tx.now()
+    if loaded.stored:  # It came through `send` before.
+        reading = Reading(digest=digest_of(message))
+    else:
+        reading = _first_reading(tx, loaded, message, min(request.sent_at, now), request.is_busy)
+    text_channel.add_reading(tx, conversation, message.message_id, reading, now)
+    return reading
+
+
+def _first_reading(tx: Tx, loaded: Loaded, message: Message, sent_at: datetime, is_busy: bool) -> Reading:
+    digest, last, found = digest_of(message), loaded.transcript.last, _OpenCards.of(tx, loaded)
+    sentences = _sentences(loaded, message.principal)
+    answer = None if message.files else typed_answers.answer_in(message.text, sentences)
+    if answer is None:
+        # It is about to withdraw the cards, and a "yes" that overtakes it must not approve them.
+        found.save(tx, [Listing(it.confirmation_id, it.number) for it in found.listings])
+        return Reading(digest=digest)
+    is_with_staff = last and last.state.standing.handed_off
+    if not found.cards and (is_with_staff or not is_busy):
+        return Reading(digest=digest, approve=answer.approve)
+    # As a message, an answer that comes during a turn would withdraw the turn's card or wait behind it.
+    meant = typed_answers.card_meant(answer, sent_at, found.listings)
+    if isinstance(meant, Listing):
+        return Reading(digest=digest, approve=answer.approve, confirmation_id=meant.confirmation_id)
+    return Reading(digest=digest, approve=answer.approve, miss=meant)
+
+
+async def write(runtime: Runtime, request: WriteTextRequest) -> TextReply:
+    """The cards in the reply are on show from now on."""
+    asked = ModelRequest(message_id=request.turn_id, round=0, user=request.principal.user)
+    return await runtime.database.write(_write, await load(runtime, asked), request)
+
+
+def _write(tx: Tx, loaded: Loaded, request: WriteTextRequest) -> TextReply:
+    conversation, sentences = loaded.conversation.id, _sentences(loaded, request.principal)
+    text_channel.hold(tx, conversation)
+    found = _OpenCards.of(tx, loaded)
+    is_current = request.miss or any(it.id in request.confirmation_ids for it in found.cards)
+    cards = [it.shown for it in found.cards] if is_current else []
+    listings = []
+    if cards:
+        listings = typed_answers.listed(found.listings, found.last_number, tx.now() + _pause(tx, loaded))
+        found.save(tx, listings)
+    if request.miss:
+        opening = [getattr(sentences, request.miss) if cards else sentences.nothing_to_answer]
+    elif request.answered and (card := confirmations.get(tx, conversation, request.answered)):
+        opening = _after_decision(tx, card, found, request, sentences)
+    else:
+        opening = [*request.notices, request.text]
+    paragraphs = ["\n".join(filter(None, opening)), *typed_answers.written_out(cards, listings, sentences)]
+    return TextReply(text="\n\n".join(filter(None, paragraphs)), confirmations=cards)
+
+
+def _pause(tx: Tx, loaded: Loaded) -> timedelta:
+    """People send "yes" twice. Only time tells the second from an answer to the next card."""
+    latest = text_channel.latest_reading(tx, loaded.conversation.id)
+    follows_an_answer = latest and latest.approve is not None
+    return loaded.agent.reading_time if loaded.agent and follows_an_answer else timedelta()
+
+
+def _after_decision(
+    tx: Tx, card: Card, found: _OpenCards, request: WriteTextRequest, sentences: Sentences
+) -> list[str]:
+    """What became of the card, by the ledger, and then whatever of the turn did not come with the card."""
+    call = calls.get(tx, found.conversation, card.seq, card.position)
+    outcome = ""
+    if call and call.answer and call.answer.write:
+        outcome = endings.note(call.answer.write, sentences)
+    elif card.state not in (CardState.PENDING, CardState.APPROVED):
+        outcome = sentences.of_write("failed", card.plan.summary)
+    told = (
+        transcript.first_step(tx, found.conversation, call.proposal.message_id).state.notices if call else ()
+    )
+    text = "" if any(it.seq == card.seq for it in found.cards) else request.text
+    return [
+        sentences.no_longer_open if request.was_refused else "",
+        *(it for it in request.notices if it not in told and it != outcome),
+        "" if outcome in text.splitlines() else outcome,
+        text,
+    ]
