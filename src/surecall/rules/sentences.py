@@ -15,6 +15,8 @@ from surecall.api.messages import Principal
 T = TypeVar("T")
 Wordings = Mapping[str, str | Sequence[str]]
 
+LOCALE = "locale"
+
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _UNSEEN = " \u200b\u200e\u200f\ufeff"  # Phones and mail programs put these around a text.
 _TAG = re.compile(r"[a-z]{2,3}(-[a-z0-9]{1,8})*")
@@ -146,7 +148,7 @@ def language_tag(given: object, place: str) -> str:
 
 def for_locale(choices: Mapping[str, T], principal: Principal | None) -> T | None:
     """The closest to the principal's `locale` attribute: for zh-Hant-TW that, then zh-Hant, then zh."""
-    return _closest(choices, _normal(principal.attributes.get("locale", "")) if principal else "")
+    return _closest(choices, _normal(principal.attributes.get(LOCALE, "")) if principal else "")
 
 
 def _closest(choices: Mapping[str, T], tag: str) -> T | None:

@@ -7,6 +7,7 @@ import pytest
 
 from surecall import ConfirmationRefused, HandOff, Mode, Principal
 from surecall.api.errors import InvalidMessage, WrongUser
+from surecall.rules.sentences import CHINESE
 from surecall.testing import call, faults, held
 from tests.activities.model.scripted_bank import Gate, bank, hang
 from tests.activities.model.scripted_conversation import change, look
@@ -93,6 +94,17 @@ async def test_a_policy_that_raises_loses_no_answer(conversation):
     conversation.open("broken")
     assert (await conversation.say("Hello.")).text == "Hello."
     assert "ZeroDivisionError" in str(await conversation.audit("attempt_failed"))
+
+
+async def test_the_user_keeps_their_language_while_staff_speak(conversation):
+    conversation.open("broken")
+    staff, user = conversation.chat, conversation.user.model_copy(update={"attributes": {"locale": "zh"}})
+    chat = conversation.surecall.chat("broken", staff.address.conversation_id, principal=user)
+    conversation.surecall.gemini.script("你好。", faults.no_credit())
+    await chat.send("你好")
+    assert (await staff.hand_off("Looks odd", author="s1")).text == CHINESE.handoff
+    await chat.send("有人吗？")
+    assert (await staff.hand_back(author="s1")).text == CHINESE.fallback
 
 
 async def test_handing_off_withdraws_an_open_card(conversation):

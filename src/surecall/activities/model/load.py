@@ -8,12 +8,12 @@ from temporalio import activity
 from surecall.activities.calls import leases
 from surecall.activities.runtime import Runtime, reads_of
 from surecall.api.errors import InvalidMessage, MessageConflict, UnknownAgent, UnknownConversation, WrongUser
-from surecall.api.messages import Message, Write
+from surecall.api.messages import Message, Principal, Write
 from surecall.journal.entries import Subject
 from surecall.redaction.scrub import scrub_text
 from surecall.rules import step_draft as drafts
 from surecall.rules.budget import Budget
-from surecall.rules.sentences import STANDARD
+from surecall.rules.sentences import LOCALE, STANDARD
 from surecall.rules.step_draft import AnsweredCall, Draft, ShownCard
 from surecall.rules.turn import Policy
 from surecall.settings import Settings
@@ -115,18 +115,29 @@ def every_write(tx: Tx, conversation: str) -> list[Write]:
 
 
 def policy_of(loaded: Loaded, request: ModelRequest, settings: Settings) -> Policy:
-    """For the turn that `next_draft` goes on with."""
-    agent, last = loaded.agent, loaded.transcript.last
-    speaker = last.state if last and loaded.open_calls else request.message
+    agent = loaded.agent
     return Policy(
         agent_exists=agent is not None,
         turn_budget=agent.budget if agent else Budget(),
         conversation_budget=(agent.conversation_budget if agent else None) or Budget(),
-        sentences=(agent.sentences if agent else STANDARD).of(speaker.principal if speaker else None),
+        sentences=(agent.sentences if agent else STANDARD).of(_reader(loaded, request.message)),
         reads=reads_of(agent) if agent else (),
         compact_after_tokens=settings.compact_after_tokens,
         always_streams=settings.stream,
     )
+
+
+def _reader(loaded: Loaded, message: Message | None) -> Principal | None:
+    """Whose language the turn of `next_draft` is in. Staff may not know the user's."""
+    last = loaded.transcript.last
+    if last is None:
+        return message.principal if message else None
+    if loaded.open_calls or message is None:
+        return last.state.principal
+    if not message.from_staff or LOCALE in message.principal.attributes:
+        return message.principal
+    handoff = last.state.standing.handoff
+    return handoff.question.principal if handoff and handoff.question else last.state.principal
 
 
 async def next_draft(runtime: Runtime, loaded: Loaded, request: ModelRequest, policy: Policy) -> Draft:
