@@ -1,5 +1,6 @@
 """What a request says beside the conversation, and the advice that comes with a refusal."""
 
+import json
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -19,6 +20,15 @@ async def test_google_is_asked_not_to_store_requests(stand_in, connect, ask, str
     for client in (None, stand_in.client(), stand_in.client(vertexai=True)):
         assert (await ask(gemini=connect(client, stream=stream))).text == "Hello."
     assert [request.body.get("store") for request in stand_in.requests] == [False, False, None]
+
+
+async def test_contents_that_are_encoded_already_make_the_same_request(stand_in, ask, stream):
+    stand_in.responder = lambda _: "Hello."
+    contents = [user_text('100%b of "中文"'), {"role": "model", "parts": [{"text": "]}"}]}, user_text("Hi")]
+    for encoded in (None, [json.dumps(content).encode() for content in contents]):
+        assert (await ask(*contents, declarations=TOOLS, encoded=encoded, stream=stream)).text == "Hello."
+    plain, joined = (request.body for request in stand_in.requests)
+    assert joined == plain and joined["contents"] == contents
 
 
 @pytest.mark.parametrize(

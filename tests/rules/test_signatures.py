@@ -50,6 +50,7 @@ def test_those_that_fit_are_sent_and_no_others(moves):
                 assert [part.get("thoughtSignature") for part in sent["parts"]] == [PLACEHOLDER, None]
             else:
                 assert sent["parts"] == [{"text": "Hi"}]
+        assert list(map(json.loads, fitted.encoded)) == fitted.contents
         assert fitted.is_signed == any(signature_of(it) in made_under for it in fitted.contents)
 
         answer = reply(move, f"signature {step}")
@@ -68,4 +69,4 @@ def test_a_turn_hashes_as_much_late_in_a_conversation_as_early(monkeypatch):
         book.digests.add(book.fit("Help.", stored[:-1]).digest_with(stored[-1]))
         per_turn.append(len(hashed))
         hashed.clear()
-    assert set(per_turn[1:]) == {5}
+    assert set(per_turn[1:]) == {4}

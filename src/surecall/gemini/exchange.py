@@ -21,6 +21,8 @@ class Request:
     mode: Mode = field(default_factory=Mode)
     own_thinking: bool = False
     """Leave the level to the model. SURECALL_THINKING was chosen for another, and this one may refuse it."""
+    encoded: Sequence[bytes] | None = field(default=None, compare=False, repr=False)
+    """Each content's JSON, where it is at hand. Whoever replaces `contents` replaces this too."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@
 import asyncio
 import base64
 import json
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from enum import Enum
@@ -46,6 +46,10 @@ class _Config(types.GenerateContentConfig):
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         """The SDK deep-copies its config, which on a caller's client holds the whole transcript."""
         return self.model_copy()
+
+    def __contains__(self, name: object) -> bool:
+        """The SDK asks this for each field. Without it Python walks all fields, for 2% of a turn's CPU."""
+        return False
 
 
 class _Http(httpx2.AsyncClient):
@@ -114,11 +118,11 @@ class Gemini:
         try:
             body = self._body(request)
             async with asyncio.timeout(self._settings.model_timeout_seconds):
-                await send(request.model, body, assembly)
+                await send(request, body, assembly)
                 for _ in range(MAX_CONTINUATIONS):
                     if (token := assembly.continuation()) is None:
                         break
-                    await send(request.model, body | {"continuationToken": token}, assembly)
+                    await send(request, body | {"continuationToken": token}, assembly)
             reply = assembly.reply()
             if reply.text and calls_as_text.is_call(reply.text, {it["name"] for it in request.declarations}):
                 raise failure("malformed_reply", "a call was written as text")
@@ -152,8 +156,10 @@ class Gemini:
         return body
 
     @contextmanager
-    def _sending(self, body: JsonObject, *, raw: bool) -> Iterator[types.GenerateContentConfig]:
-        encoded = [to_json(body)]
+    def _sending(
+        self, request: Request, body: JsonObject, *, raw: bool
+    ) -> Iterator[types.GenerateContentConfig]:
+        encoded = [_encoded(body, request.encoded)]
         if len(encoded[0]) > MAX_REQUEST_BYTES:
             raise failure("request_too_large", f"{len(encoded[0]):,} bytes")
         _BODY.set(encoded)
@@ -165,10 +171,10 @@ class Gemini:
         finally:
             encoded.clear()  # Pooled connections keep a copy of the context.
 
-    async def _fetch(self, model: str, body: JsonObject, assembly: Assembly) -> None:
-        with self._sending(body, raw=True) as config:
+    async def _fetch(self, request: Request, body: JsonObject, assembly: Assembly) -> None:
+        with self._sending(request, body, raw=True) as config:
             response = await self._client.aio.models.generate_content(
-                model=model, contents=_PLACEHOLDER, config=config
+                model=request.model, contents=_PLACEHOLDER, config=config
             )
         http = response.sdk_http_response or types.HttpResponse()
         assembly.stand_in = STAND_IN_HEADER in (http.headers or ())
@@ -178,17 +184,25 @@ class Gemini:
                 raise errors.APIError(chunk["error"].get("code"), chunk)
         assembly.add(chunk)
 
-    async def _stream(self, model: str, body: JsonObject, assembly: Assembly) -> None:
+    async def _stream(self, request: Request, body: JsonObject, assembly: Assembly) -> None:
         # The SDK offers no raw body for streams, so its typed chunks are turned back into wire JSON.
-        with self._sending(body, raw=False) as config:
+        with self._sending(request, body, raw=False) as config:
             async with _closing_responses():
                 chunks = await self._client.aio.models.generate_content_stream(
-                    model=model, contents=_PLACEHOLDER, config=config
+                    model=request.model, contents=_PLACEHOLDER, config=config
                 )
                 while chunk := await _next_chunk(chunks):
                     http = chunk.sdk_http_response or types.HttpResponse()
                     assembly.stand_in = STAND_IN_HEADER in (http.headers or ())
                     assembly.add(_to_wire(chunk))
+
+
+def _encoded(body: JsonObject, contents: Sequence[bytes] | None) -> bytes:
+    """Encoding the whole transcript for each request would make every turn dearer than the one before."""
+    if contents is None:
+        return to_json(body)
+    rest = to_json(body, exclude={"contents"})
+    return b'{"contents":[%b],%b' % (b",".join(contents), rest[1:])
 
 
 @asynccontextmanager

@@ -23,43 +23,46 @@ class Fitted(NamedTuple):
     contents: list[JsonObject]
     digest: str
     is_signed: bool
+    encoded: Sequence[bytes] = ()
+    """Each content's JSON, which had to be made for its digest."""
 
     def digest_with(self, reply: JsonObject) -> str | None:
         """What to remember of the reply to this request. None where it has no signature."""
         is_signed = any(part.get(_SIGNATURE, PLACEHOLDER) != PLACEHOLDER for part in reply["parts"])
-        return _chained(self.digest, reply) if is_signed else None
+        return _chained(self.digest, to_json(reply)) if is_signed else None
 
 
 @dataclass
 class Signatures:
-    """One transcript's. It keeps its work on the last request, so that only new contents are hashed."""
+    """One transcript's. It keeps its work on the last request, so that only new contents are encoded."""
 
     digests: set[str] = field(default_factory=set)
-    _start: str = ""
+    _setting: Json = None
     _stored: list[JsonObject] = field(default_factory=list)
     _fitted: Fitted | None = None
 
     def fit(self, setting: Json, contents: Sequence[JsonObject]) -> Fitted:
         """`setting` is whatever else the signatures are bound to."""
-        start, settled = _chained("", setting), list(contents[:-1])
-        done, fitted = len(self._stored), self._fitted
-        if fitted is None or start != self._start or settled[:done] != self._stored:
-            done, fitted = 0, Fitted([], start, False)
-        self._start, self._stored, self._fitted = start, settled, self._extended(fitted, settled[done:])
+        settled, done, fitted = list(contents[:-1]), len(self._stored), self._fitted
+        if fitted is None or setting != self._setting or settled[:done] != self._stored:
+            done, fitted = 0, Fitted([], _chained("", to_json(setting)), False)
+        self._setting, self._stored, self._fitted = setting, settled, self._extended(fitted, settled[done:])
         return self._extended(self._fitted, contents[-1:])  # The last one may differ on the next attempt.
 
     def _extended(self, fitted: Fitted, more: Sequence[JsonObject]) -> Fitted:
         sent, digest, is_signed = list(fitted.contents), fitted.digest, fitted.is_signed
+        encoded = list(fitted.encoded)
         for content in more:
-            following = _chained(digest, content)
+            following = _chained(digest, data := to_json(content))
             if following in self.digests:
                 is_signed = True
             elif content["role"] == "model":
                 content = _unsigned(content)
-                following = _chained(digest, content)
+                following = _chained(digest, data := to_json(content))
             sent.append(content)
+            encoded.append(data)
             digest = following
-        return Fitted(sent, digest, is_signed)
+        return Fitted(sent, digest, is_signed, encoded)
 
 
 def with_placeholder(content: JsonObject) -> JsonObject:
@@ -80,5 +83,5 @@ def _unsigned(content: JsonObject) -> JsonObject:
     return with_placeholder(content | {"parts": parts})
 
 
-def _chained(digest: str, value: Json) -> str:
-    return hashlib.sha256(digest.encode() + to_json(value)).hexdigest()[:24]
+def _chained(digest: str, data: bytes) -> str:
+    return hashlib.sha256(digest.encode() + data).hexdigest()[:24]

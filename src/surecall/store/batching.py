@@ -1,5 +1,6 @@
 """Group commit. SQLite has one writer at a time, so the writes that are waiting share one sync to disk."""
 
+import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 Session = TypeVar("Session")
+_Write = tuple[Callable[[Session], Any], Future[Any]]
 
 _MOST_IN_A_BATCH = 32
 
@@ -23,23 +25,34 @@ class Batcher(Generic[Session]):
     ) -> None:
         self._transaction = transaction
         self._savepoint = savepoint
-        self._waiting: deque[tuple[Callable[[Session], Any], Future[Any]]] = deque()
+        self._waiting: deque[_Write[Session]] = deque()
         self._thread = ThreadPoolExecutor(1, "surecall-sql-write")
+        self._lock = threading.Lock()
+        self._is_draining = False
 
     def submit(self, work: Callable[[Session], T]) -> "Future[T]":
         future: Future[T] = Future()
-        self._waiting.append((work, future))
-        self._thread.submit(self._flush)
+        with self._lock:
+            if not self._is_draining:
+                self._thread.submit(self._drain)
+                self._is_draining = True
+            self._waiting.append((work, future))
         return future
 
     def shutdown(self) -> None:
         self._thread.shutdown()
 
-    def _flush(self) -> None:
-        taken = (self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_IN_A_BATCH)))
-        batch = [(work, future) for work, future in taken if future.set_running_or_notify_cancel()]
-        if not batch:
-            return
+    def _drain(self) -> None:
+        while taken := self._take():
+            if batch := [(work, future) for work, future in taken if future.set_running_or_notify_cancel()]:
+                self._commit(batch)
+
+    def _take(self) -> list[_Write[Session]]:
+        with self._lock:
+            self._is_draining = bool(self._waiting)
+            return [self._waiting.popleft() for _ in range(min(len(self._waiting), _MOST_IN_A_BATCH))]
+
+    def _commit(self, batch: list[_Write[Session]]) -> None:
         try:
             with self._transaction() as session:
                 if len(batch) == 1:

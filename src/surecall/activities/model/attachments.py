@@ -40,7 +40,9 @@ async def inlined(runtime: Runtime, conversation: str, request: Request) -> Asyn
                 encoded = await asyncio.get_running_loop().run_in_executor(
                     _READER, _read, runtime.database, conversation, {it.id for it in shown}
                 )
-        yield replace(request, contents=visible_files.for_gemini(request.contents, shown, encoded))
+        yield replace(
+            request, contents=visible_files.for_gemini(request.contents, shown, encoded), encoded=None
+        )
     finally:
         for _ in range(held):
             room.release()

@@ -107,7 +107,8 @@ async def call_model(runtime: Runtime, call: ModelCall) -> ModelResult:
 
     request = _adapted(settings, call.request, tries)
     fitted = _fitted(runtime, call, request, tries)
-    outcome, seconds = await _attempt(runtime, call, replace(request, contents=fitted.contents))
+    sent = replace(request, contents=fitted.contents, encoded=fitted.encoded)
+    outcome, seconds = await _attempt(runtime, call, sent)
     version = outcome.model_version or request.model
     is_billed = isinstance(outcome, Reply) or outcome.usage.total
     dollars = pricing.cost(version, outcome.usage) if is_billed else Decimal(0)
