@@ -1,5 +1,7 @@
 """The `surecall` command. Each command imports its libraries when it runs, so that all of them start fast."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -38,6 +40,7 @@ def _before_any_command(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Or Python spends half a second at exit on collecting the libraries.
     try:
         app()
     except SurecallError as error:

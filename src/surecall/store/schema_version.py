@@ -30,9 +30,6 @@ def upgrade(database: Database) -> tuple[str | None, str]:
 
 
 def _upgrade(database: Database) -> tuple[str | None, str]:
-    from alembic import command
-    from alembic.config import Config
-
     with _explained(database), database.transaction() as tx:
         if not tx.is_sqlite:
             # Concurrent upgrades queue here, as they do on SQLite's write lock, for as long as it takes.
@@ -40,10 +37,18 @@ def _upgrade(database: Database) -> tuple[str | None, str]:
             tx.connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             tx.connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_UPGRADE_LOCK})")
         before, head = _revisions(tx, database)
-        config = Config(attributes={"connection": tx.connection})
-        config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-        command.upgrade(config, head)
+        if before != head:
+            _migrate(tx, head)
         return before, head
+
+
+def _migrate(tx: Tx, revision: str) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": tx.connection})
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, revision)
 
 
 def verify(database: Database) -> None:
