@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+INSTALL ?= $(BIN)/pip install --disable-pip-version-check --no-compile
 
 # Packages are installed without bytecode, and compiling them anew would cost each process seconds.
 unexport PYTHONDONTWRITEBYTECODE
@@ -51,12 +52,11 @@ constraints: $(BIN)/uv
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Surecall and its dependencies into $(VENV) ..." >&2
-	@$(BIN)/pip install --quiet --disable-pip-version-check --no-compile \
-		--constraint constraints.txt --editable ".[dev]" >&2
+	@$(INSTALL) --quiet --constraint constraints.txt --editable ".[dev]" >&2
 	@touch $@
 
 $(BIN)/uv: | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv==0.14.0
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
