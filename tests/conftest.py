@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 
 from surecall import testing
@@ -18,7 +19,7 @@ from surecall.testing.fixture import SurecallFixture
 from surecall.testing.harness import harness
 from tests.helpers.database import migrated
 from tests.helpers.installing import install_wheel
-from tests.helpers.pooler import PooledPostgres
+from tests.helpers.pooler import PooledPostgres, on_port
 
 settings.register_profile(
     "surecall", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -116,24 +117,46 @@ def postgres_server(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def _migrated_sqlite(tmp_path_factory):
+    file = tmp_path_factory.mktemp("migrated") / "surecall.db"
+    with migrated(f"sqlite:///{file}"):
+        return file
+
+
+@pytest.fixture(scope="session")
+def _migrated_postgresql(postgres_server):
+    # Past any pooler, since PostgreSQL copies only a database that nobody is connected to.
+    url = on_port(postgres_server.create_database(), postgres_server.port)
+    with migrated(url):
+        return sa.make_url(url).database
+
+
+def _migrated_copy(request, kind, file):
+    """Copying is quicker than migrating a database for each test. Only SQLite uses `file`."""
+    template = request.getfixturevalue(f"_migrated_{kind}")
+    if kind == "sqlite":
+        return f"sqlite:///{shutil.copy(template, file)}"
+    return request.getfixturevalue("postgres_server").create_database(template)
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
-    """A fresh, empty database of each kind."""
+    """A fresh database of each kind. It has no tables, unless the `surecall` fixture is to run on it."""
+    if "surecall" in request.fixturenames:
+        return _migrated_copy(request, request.param, tmp_path / "test.db")
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'test.db'}"
     return request.getfixturevalue("postgres_server").create_database()
 
 
 @pytest.fixture(scope="session")
-def open_surecall(request, temporal_server, tmp_path_factory, _migrated_sqlite):
+def open_surecall(request, temporal_server, tmp_path_factory):
     """Opens what the `surecall` fixture gives, for a fixture that a whole module shares."""
 
     @asynccontextmanager
     async def open_surecall(kind="sqlite", **settings):
-        if kind == "sqlite":
-            url = f"sqlite:///{shutil.copy(_migrated_sqlite, tmp_path_factory.mktemp('shared'))}"
-        else:
-            url = request.getfixturevalue("postgres_server").create_database()
+        url = _migrated_copy(request, kind, tmp_path_factory.mktemp("shared") / "surecall.db")
         async with harness(temporal_server.address, url, **settings) as plain:
             yield SurecallFixture(plain)
         assert plain.gemini.rejections == [], "Gemini would have refused a request"
@@ -147,21 +170,12 @@ def _surecall_temporal(temporal_server):
     return temporal_server.address, {}
 
 
-@pytest.fixture(scope="session")
-def _migrated_sqlite(tmp_path_factory):
-    """Copying it is quicker than migrating a database for each test."""
-    file = tmp_path_factory.mktemp("migrated") / "surecall.db"
-    with migrated(f"sqlite:///{file}"):
-        pass
-    return file
-
-
 @pytest.fixture
-def _surecall_database(request, tmp_path, _migrated_sqlite):
+def _surecall_database(request, tmp_path):
     """It runs on SQLite, or on each database in a test that uses `database_url`."""
     if "database_url" in request.fixturenames:
         return request.getfixturevalue("database_url")
-    return f"sqlite:///{shutil.copy(_migrated_sqlite, tmp_path)}"
+    return _migrated_copy(request, "sqlite", tmp_path / "surecall.db")
 
 
 @pytest.fixture(scope="session")

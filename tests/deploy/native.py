@@ -39,8 +39,11 @@ class Native:
     def run(self, job):
         return self.exec(job, *self._command(job))
 
+    def log(self, name, replica):
+        return self.folder / f"{name}-{replica}.log"
+
     def start(self, name, replica=1):
-        return Child(self._command(name), log=self.folder / f"{name}-{replica}.log", **self._options(name))
+        return Child(self._command(name), log=self.log(name, replica), **self._options(name))
 
     def is_healthy(self, name):
         kind, *command = self.services[name]["healthcheck"]["test"]

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from contextlib import ExitStack
+from functools import partial
 from graphlib import TopologicalSorter
 
 import httpx2
@@ -55,12 +56,15 @@ def up(native, stack):
             assert not native.is_healthy(name)
             replicas = range(1, native.services[name].get("deploy", {}).get("replicas", 1) + 1)
             running[name] = [stack.enter_context(native.start(name, number)) for number in replicas]
-            for child in running[name]:
-                child.wait_until(lambda name=name, child=child: is_up(native, name, child), name)
+            for replica, child in zip(replicas, running[name], strict=True):
+                child.wait_until(partial(is_up, native, name, replica, child), name)
     return running
 
 
-def is_up(native, name, child):
+def is_up(native, name, replica, child):
+    # Each says when it serves. Until then, one health check after another would keep a core busy.
+    if not native.log(name, replica).read_text():
+        return False
     if name == "worker":  # Here workers share a host name, so one would pass the other's health check.
         pollers = native.exec(name, temporal_binary(), "task-queue", "describe", "--task-queue=surecall")
         if f" {child.pid}@" not in pollers.stdout:

@@ -41,11 +41,12 @@ class PostgresServer:
             f"postgresql://postgres:{(self._home / 'password').read_text()}@{LOOPBACK}:{self.port}/{database}"
         )
 
-    def create_database(self) -> str:
-        """Make an empty database and give its URL."""
+    def create_database(self, template: str = "template1") -> str:
+        """Make a database and give its URL. It is empty, unless `template` names another to copy."""
         name = f"db_{secrets.token_hex(6)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
+            names = map(sql.Identifier, (name, template))
+            connection.execute(sql.SQL("CREATE DATABASE {} TEMPLATE {}").format(*names))
         return self.url(name)
 
     def start(self) -> Self:
