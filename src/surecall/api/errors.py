@@ -67,6 +67,10 @@ class InvalidMessage(SurecallError):
     code = "invalid_message"
 
 
+class BadFile(InvalidMessage):
+    """A file is empty, too large or of the wrong type. The text suits the user who chose it."""
+
+
 class FileQuotaExceeded(InvalidMessage):
     """The message's files would take the user past `SURECALL_FILE_QUOTA_MB`."""
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from pydantic_core import core_schema
 
-from surecall.api.errors import InvalidMessage
+from surecall.api.errors import BadFile, InvalidMessage
 from surecall.api.file_refs import MAX_FILE_BYTES, MAX_NAME_CHARACTERS, FileRef, excess
 from surecall.redaction.scrub import scrub_text
 
@@ -88,7 +88,7 @@ class File:
     def ref(self) -> FileRef:
         """The same bytes under the same name have the same ID. Raises `InvalidMessage` for a `problem`."""
         if self.problem or not self.media_type:
-            raise InvalidMessage(f'The file "{self.name}" {self.problem}')
+            raise BadFile(f'The file "{self.name}" {self.problem}')
         digest = hashlib.sha256(f"{self.name}\0".encode())
         digest.update(self.data)
         id = f"file_{base64.b32encode(digest.digest()[:20]).decode().lower()}"

@@ -20,7 +20,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from surecall.api.errors import InvalidMessage
+from surecall.api.errors import BadFile
 from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES
 from surecall.api.files import TOO_LARGE
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Name
@@ -54,7 +54,7 @@ def _decoded(text: object) -> bytes:
         if isinstance(text, str):
             letters = text.encode("ascii").translate(_STANDARD_ALPHABET, b" \t\r\n").rstrip(b"=")
             if len(letters) * 3 // 4 > MAX_FILE_BYTES:  # Decoding it would hold up every other request.
-                raise InvalidMessage(f"A file {TOO_LARGE}")
+                raise BadFile(f"A file {TOO_LARGE}")
             return base64.b64decode(letters + b"=" * (-len(letters) % 4), validate=True)
     raise ValueError("must be base64, without a `data:` prefix")
 

@@ -36,7 +36,9 @@ class SurecallProblem(BaseModel):
     code: str
     detail: str
     reason: str | None = Field(
-        None, exclude_if=lambda it: it is None, description="Why a decision was refused."
+        None,
+        exclude_if=lambda it: it is None,
+        description="Why a decision was refused, or `file` where a file was.",
     )
     turn: Turn | None = Field(
         None, exclude_if=lambda it: it is None, description="How the conversation went on after that refusal."
@@ -109,7 +111,9 @@ def _of_parameters(error: RequestValidationError) -> Problem:
 def _of_surecall(error: errors.SurecallError) -> Problem:
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
-            return Problem(status, error.code, str(error), _RETRY if status == 429 else None)
+            problem = Problem(status, error.code, str(error), _RETRY if status == 429 else None)
+            problem.body.reason = "file" if isinstance(error, errors.BadFile) else None
+            return problem
     logger.warning("Cannot serve a request (%s): %s", error.code, error)
     return unavailable(error.code)
 

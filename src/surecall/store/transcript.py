@@ -152,7 +152,8 @@ def append(tx: Tx, conversation: str, step: StoredStep, contents: Sequence[JsonO
     }
     if not tx.insert_if_new(steps, row):
         return None
-    if step.state.turn:
+    is_hand_back = step.state.message and step.state.message.kind == "hand_back"
+    if step.state.turn or is_hand_back:  # The turn after a hand-back can wait at a card.
         standing = step.state.standing
         tx.execute(
             _queued(standing.handoff, now) if standing.handoff else _TOUCH,

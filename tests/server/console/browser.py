@@ -2,11 +2,13 @@
 
 import asyncio
 import re
+import socket
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Annotated
 from urllib.parse import quote, urlsplit
 
+import httpx2
 from playwright.async_api import expect
 from pydantic import BaseModel
 
@@ -16,8 +18,25 @@ from tests.helpers.bank import Bank
 from tests.helpers.http_api import token
 from tests.helpers.sample_files import png
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 15_000
 TEMPORAL_UI = "http://temporal.invalid:8233"
+PHONE = {"width": 375, "height": 667}
+# Only an answer's table may scroll sideways, within its own box.
+TOO_WIDE = """() => [...document.querySelectorAll("html, #app *")]
+  .filter((it) => it.checkVisibility() && !it.closest(".unseen, .wide > table"))
+  .filter((it) => {
+    const scrolls = it.matches("html") || (getComputedStyle(it).overflowX === "auto" && !it.matches(".wide"));
+    const isCut = it.closest(".row-detail > *");
+    const sticksOut = it.getBoundingClientRect().right > innerWidth + 1 && !isCut;
+    return sticksOut || (scrolls && it.scrollWidth > it.clientWidth + 1);
+  })
+  .map((it) => `${it.localName}.${it.getAttribute("class")}`)"""
+
+
+class Payout(BaseModel):
+    payment_id: str
+    cents: int
+    instant: bool = False
 
 
 class Echo(BaseModel):
@@ -46,6 +65,13 @@ class ConsoleAgents:
             """Send a voucher. The provider's reply is always lost."""
             raise ConnectionResetError("The provider hung up.")
 
+        @agent.write(resource="order:{order_id}")
+        def pay_out(ctx: Context, order_id: str) -> Payout:
+            """Pay through a gateway that hangs, with a client that gives up first."""
+            with socket.create_server(("127.0.0.1", 0)) as gateway:
+                url = f"http://127.0.0.1:{gateway.getsockname()[1]}"
+                return Payout(**httpx2.post(url, timeout=0.05, trust_env=False).json())
+
         @agent.read(authorize=anyone)
         async def echo(text: str, label: bool = False) -> Echo:
             """Repeat a text, also as a key and, with `label`, as a file's name."""
@@ -71,8 +97,8 @@ class Visit:
     def token(self, user="u1", **options):
         return token(user, self.tenant, **options)
 
-    def chat(self, conversation_id, agent="support"):
-        return self.surecall.chat(agent, conversation_id, principal=Principal(tenant=self.tenant, user="u1"))
+    def chat(self, conversation_id, agent="support", user="u1"):
+        return self.surecall.chat(agent, conversation_id, principal=Principal(tenant=self.tenant, user=user))
 
     async def tab(self, url, script=None):
         self._origins.add(urlsplit(url).netloc)
@@ -93,6 +119,15 @@ class Visit:
         if place:
             await tab.page.goto(f"{console}#/{'/'.join(quote(part, safe='') for part in place)}")
         return tab
+
+    @asynccontextmanager
+    async def offline(self):
+        self.tolerate("net::ERR_")
+        await self.context.set_offline(True)
+        try:
+            yield
+        finally:
+            await self.context.set_offline(False)
 
     def posts(self, part):
         return [request for request in self.requests if request.method == "POST" and part in request.url]
@@ -119,6 +154,8 @@ class Tab:
         self.cards = page.get_by_role("group", name="Confirmation:")
         self.receipts = page.get_by_role("group", name="Receipt:")
         self.calls = page.get_by_role("complementary", name="Calls")
+        self.list = page.get_by_role("navigation", name="List", include_hidden=True)
+        self.main = page.get_by_role("main")
         self.alert = page.get_by_role("alert")
 
     def button(self, name):
@@ -137,9 +174,24 @@ class Tab:
         await expect(self.page.locator(".unsent, .streaming, .thinking")).to_have_count(0)
         await expect(self.said).to_have_text(list(texts))
 
+    async def poll(self):
+        """Ends the pause before each list's next reading."""
+        await self.page.evaluate("dispatchEvent(new Event('online'))")
+
+    async def fits(self):
+        assert await self.page.evaluate(TOO_WIDE) == []
+
     async def attach(self, name, data):
         file = {"name": name, "mimeType": "application/octet-stream", "buffer": data}
         await self.page.locator("input[type=file]").set_input_files(file)
+
+
+async def tab_to(tab, target, key="Tab"):
+    for _ in range(40):
+        await tab.page.keyboard.press(key)
+        if await target.evaluate("(it) => it === document.activeElement"):
+            return
+    raise AssertionError(f"{key} never reaches {target}")
 
 
 @asynccontextmanager

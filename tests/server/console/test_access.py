@@ -4,26 +4,10 @@ from playwright.async_api import expect
 
 from surecall.testing import call
 from tests.helpers.sample_files import pdf, png
-from tests.server.console.browser import refund
+from tests.server.console.browser import PHONE, refund, tab_to
 
 MARKUP = "<img src=x onerror=alert(1)><b id=hit>&amp;[a](javascript:alert(1))"
 LONG = "W" * 150
-TOO_WIDE = """() => [...document.querySelectorAll("html, #app *")]
-  .filter((it) => it.checkVisibility() && !it.closest(".unseen"))
-  .filter((it) => {
-    const scrolls = it.matches("html") || getComputedStyle(it).overflowX === "auto";
-    const sticksOut = it.getBoundingClientRect().right > innerWidth + 1;
-    return sticksOut || (scrolls && it.scrollWidth > it.clientWidth + 1);
-  })
-  .map((it) => `${it.localName}.${it.getAttribute("class")}`)"""
-
-
-async def tab_to(tab, target, key="Tab"):
-    for _ in range(40):
-        await tab.page.keyboard.press(key)
-        if await target.evaluate("(it) => it === document.activeElement"):
-            return
-    raise AssertionError(f"{key} never reaches {target}")
 
 
 async def test_a_refund_by_keyboard_alone(visit):
@@ -78,7 +62,7 @@ async def test_markup_stays_text_and_files_come_back_whole(visit):
     await expect(tab.page.locator(".composer bdi")).to_have_text([f"{MARKUP}.png", "invoice.pdf"])
     await tab.say(MARKUP)
 
-    await tab.shows(MARKUP, MARKUP)
+    await tab.shows(MARKUP, MARKUP.replace("&amp;", "&"))  # Markdown has entities.
     await expect(tab.cards).to_contain_text(MARKUP)
     await expect(tab.thread.locator(".file bdi")).to_have_text([f"{MARKUP}.png", "invoice.pdf", MARKUP])
     await expect(tab.thread.locator(".progress").nth(1)).to_contain_text("<b id=hit>")
@@ -100,7 +84,7 @@ async def test_no_view_scrolls_sideways_on_a_phone(visit):
     await chat.send(LONG)
     await chat.send("Refund 10")
     tab = await visit.open("chat", "support", LONG, operator=True)
-    await tab.page.set_viewport_size({"width": 375, "height": 667})
+    await tab.page.set_viewport_size(PHONE)
 
     for way_there, landmark in [
         (None, tab.button("Approve")),
@@ -108,11 +92,11 @@ async def test_no_view_scrolls_sideways_on_a_phone(visit):
         (tab.button("Close the calls"), tab.composer),
         (tab.button("Conversations"), tab.link("New conversation")),
         (tab.link("Inbox"), tab.link("Send voucher")),
-        (tab.link("Send voucher"), tab.button("Resolve the write")),
+        (tab.link("Send voucher"), tab.button("Review")),
         (tab.link(LONG), tab.thread.get_by_text("Waiting for the user's approval")),
         (tab.link("Measures"), tab.page.get_by_role("table")),
     ]:
         if way_there:
             await way_there.click()
         await expect(landmark).to_be_visible()
-        assert await tab.page.evaluate(TOO_WIDE) == []
+        await tab.fits()

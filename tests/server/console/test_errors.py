@@ -5,7 +5,8 @@ from playwright.async_api import expect
 
 from surecall import Principal
 from surecall.api import file_refs
-from surecall.server import create_app
+from surecall.api.messages import MAX_MESSAGE_CHARACTERS
+from surecall.server import create_app, markdown
 from surecall.testing import call
 from tests.helpers.bank import Bank
 from tests.helpers.http_api import hosting, serving, settings_of
@@ -34,7 +35,7 @@ async def test_an_expired_token_keeps_the_message_for_the_same_user_only(visit):
     expired = visit.token(seconds=-3_600)
     await tab.page.evaluate("(token) => sessionStorage.setItem('surecall /console/ token', token)", expired)
     await tab.say("Still there?")
-    await expect(tab.alert).to_contain_text("Your token has expired")
+    await expect(tab.alert).to_contain_text("Your sign-in has expired")
     place = tab.page.url
 
     await tab.page.goto(f"{visit.url}/console/#token={visit.token('u2')}")
@@ -46,9 +47,8 @@ async def test_an_expired_token_keeps_the_message_for_the_same_user_only(visit):
 
     visit.script("Yes.")
     await tab.page.goto(f"{visit.url}/console/#token={visit.token()}")
-    await expect(tab.page.get_by_role("heading", name="New conversation")).to_be_visible()
-    await tab.page.goto(place)
     await tab.shows("Still there?", "Yes.")
+    assert tab.page.url == place
 
 
 async def test_refused_files_leave_the_message_in_the_composer(visit):
@@ -56,6 +56,8 @@ async def test_refused_files_leave_the_message_in_the_composer(visit):
     tab = await visit.open()
     limits = "import('./any/js/conversation/draft.js').then((it) => [it.MAX_FILES, it.MAX_TOTAL_BYTES])"
     assert await tab.page.evaluate(limits) == [file_refs.MAX_FILES, file_refs.MAX_TOTAL_BYTES]
+    limits = "import('./any/js/conversation/markdown.js').then((it) => [it.MAX_CHARACTERS, it.MAX_TEXTS])"
+    assert await tab.page.evaluate(limits) == [markdown.MAX_CHARACTERS, markdown.MAX_TEXTS]
     await tab.page.evaluate("""() => {
       const dataTransfer = new DataTransfer();
       dataTransfer.items.add(new File([new Uint8Array(15e6)], "huge.pdf"));
@@ -68,8 +70,14 @@ async def test_refused_files_leave_the_message_in_the_composer(visit):
     await expect(tab.button("Remove moving.gif")).to_be_visible()
     await tab.say("See this")
     await expect(tab.alert).to_contain_text("a GIF image")
+    await tab.link("New conversation").click()
     await expect(tab.composer).to_have_value("See this")
     await tab.button("Remove moving.gif").click()
+    await expect(tab.alert).to_have_count(0)
+    await tab.composer.fill("x" * (MAX_MESSAGE_CHARACTERS + 1))
+    await expect(tab.alert).to_contain_text("This has 32,001 characters, and a message takes 32,000.")
+    await tab.composer.fill("See this")
+    await expect(tab.alert).to_have_count(0)
     await tab.attach("still.png", png())
     await expect(tab.button("Remove still.png")).to_be_visible()
     visit.script("I see.")
@@ -109,7 +117,7 @@ async def test_with_a_cookie_under_a_prefix_a_message_waits_for_a_worker(visit, 
         await visit.context.add_cookies([{"name": "user", "value": "u1", "url": api.url}])
         tab = await visit.tab(f"{api.url}/help/console")
         await tab.say("Anyone?")
-        await expect(tab.alert).to_contain_text("No worker is running")
+        await expect(tab.alert).to_contain_text("The service cannot answer right now.")
         await expect(tab.said).to_have_text(["Anyone?"])
         async with surecall.worker(agent):
             await tab.button("Try again").click()
@@ -153,6 +161,7 @@ async def test_a_slow_poll_does_not_bring_back_the_form_of_a_resolved_write(visi
     tab = await visit.open("inbox", "write", write.key, operator=True)
     await tab.page.get_by_label("It went through").check()
     await tab.page.get_by_label("How do you know?").fill("Seen")
+    await tab.button("Review").click()
     await tab.page.evaluate(HOLD_A_POLL)
     await tab.button("Resolve the write").click()
     await expect(tab.page.get_by_role("main")).to_contain_text("succeeded, by u1")

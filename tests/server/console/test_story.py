@@ -51,7 +51,7 @@ async def test_a_refund_a_takeover_and_an_unknown_write(visit, gate):
     await user.composer.fill("still typing")
 
     staff = await visit.open("inbox", user="ops1", operator=True)
-    await staff.link("support · web-").click()
+    await staff.link("What about A?").click()
     await staff.composer.fill("Checking the voucher")
     await staff.button("Take over").click()
     await expect(staff.page.get_by_role("region", name="Handoffs")).to_contain_text("u1")
@@ -70,10 +70,12 @@ async def test_a_refund_a_takeover_and_an_unknown_write(visit, gate):
         await expect(staff.page.get_by_role("main")).to_contain_text(needed)
     await staff.page.get_by_label("It went through").check()
     await staff.page.get_by_label("How do you know?").fill("In the provider's dashboard")
-    await staff.page.get_by_label("Receipt as JSON").fill("voucher 7")
-    await staff.button("Resolve the write").click()
-    await expect(staff.alert).to_contain_text("not JSON")
-    await staff.page.get_by_label("Receipt as JSON").fill(f'{{"voucher": {BIG_NUMBER}}}')
+    await staff.page.get_by_label("Value 1").fill(str(BIG_NUMBER))
+    await staff.button("Review").click()
+    await expect(staff.alert).to_contain_text("Give each value of the receipt a name")
+    await staff.page.get_by_label("Name 1").fill("voucher")
+    await expect(staff.alert).to_have_count(0)
+    await staff.button("Review").click()
     await staff.button("Resolve the write").click()
     await expect(staff.page.get_by_role("region", name="Unknown writes")).to_contain_text("None.")
     await expect(staff.page.get_by_role("main")).to_contain_text("succeeded, by ops1")
@@ -83,6 +85,7 @@ async def test_a_refund_a_takeover_and_an_unknown_write(visit, gate):
     assert settled.history[-1].detail["reason"] == "In the provider's dashboard"
     late = re.compile(f"Done.*Send vouchervoucher{BIG_NUMBER}")
     await expect(user.receipts).to_have_text([re.compile("Refund 10"), late])
+    await expect(user.thread.locator(".progress").last).to_have_text("send_voucherdone")
     await expect(user.composer).to_be_focused()
     await expect(user.composer).to_have_value("still typing")
     assert len(visit.bank.paid) == 1
@@ -96,7 +99,7 @@ async def test_an_operator_sees_the_calls_and_labels_them_for_the_charts(visit):
     visit.script([call("echo", text="hi"), call("get_order", order_id="X")], *["I have refunded $93.17."] * 2)
     await chat.send("Look")
     await tab.link("Chat").click()
-    await tab.link("a/b ü?#").click()
+    await tab.link("Look").click()
     echoed, refused = tab.calls.locator(".call").first, tab.calls.locator(".call").last
     await expect(echoed.get_by_role("figure", name="The model saw")).to_contain_text('"hi": "hi"')
     await expect(echoed.get_by_role("figure", name="The model saw")).not_to_contain_text("risk")
@@ -124,7 +127,7 @@ async def test_an_operator_sees_the_calls_and_labels_them_for_the_charts(visit):
         "Select": "50%.*1 of 2",
         "Fill": "100%.*2 of 2",
         "Execute": r"100%.*1 of 1Timed out0% \(0 of 1\).*blockedNot measured",
-        "Answer": r"100%.*1 of 1.*judgeNot measured.*feedback100% \(1 of 1\)",
+        "Answer": r"[^0]0%Passed the check0 of 1.*judgeNot measured.*feedback100% \(1 of 1\)",
     }.items():
         await expect(tab.page.get_by_role("region", name=stage)).to_contain_text(re.compile(reading))
 

@@ -35,17 +35,25 @@ export function mainHeader(back, title, subtitle, ...controls) {
   return h("header.pane-header", null, back, titles, controls);
 }
 
-export function listView(listing, rowOf, whenEmpty) {
-  const { items, problem, hasMore } = listing;
+/** Why `resource` could not be read, or that it is being read. */
+export function readingView(resource) {
+  const { value, problem } = resource;
+  if (problem)
+    return problemNote(problem, button("small", { onclick: () => resource.refresh() }, "Try again"));
+  return !value && loading();
+}
+
+/** `items` can stand in for the listing's own, and `more` labels the button for the next page. */
+export function listView(listing, rowOf, whenEmpty, { items = listing.items, more = "Show more" } = {}) {
   return [
-    problemNote(problem, button("small", { onclick: () => listing.refresh() }, "Try again")),
-    !items && !problem && loading(),
+    readingView(listing),
     items && (items.length ? h("ul.rows", null, items.map(rowOf)) : h("p.none", null, whenEmpty)),
-    hasMore && button("small more", { onclick: () => listing.more() }, "Show more"),
+    listing.hasMore && button("small more", { onclick: () => listing.more() }, more),
   ];
 }
 
-export function row(href, title, detail) {
+/** Each of `details` is a line under the title. */
+export function row(href, title, ...details) {
   const isCurrent = href === location.hash;
   const props = {
     href,
@@ -55,6 +63,11 @@ export function row(href, title, detail) {
   return h(
     "li",
     { key: href },
-    h("a.row", props, h("span.row-title", null, title), h("span.row-detail", null, detail)),
+    h(
+      "a.row",
+      props,
+      h("span.row-title", null, title),
+      details.map((line) => line && h("span.row-detail", null, line)),
+    ),
   );
 }

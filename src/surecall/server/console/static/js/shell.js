@@ -1,63 +1,69 @@
 // The signed-in console: the bar at the top, the lists that outlive a page, and the page that the URL names.
 
-import { ChatPage } from "./chat/page.js";
+import { bannersView } from "./banners.js";
+import { ConversationList } from "./chat/list.js";
+import { Outboxes } from "./conversation/outbox.js";
 import { h } from "./lib/dom.js";
 import { icon } from "./lib/icons.js";
 import { currentRoute, link } from "./lib/route.js";
 import { drawNow, focusOn, redraw } from "./lib/screen.js";
-import { poll } from "./lib/waiting.js";
+import { pause, poll } from "./lib/waiting.js";
 import { button, iconButton } from "./lib/widgets.js";
 import { hasToken } from "./net/api.js";
 import { Listing } from "./net/listing.js";
-import { everybodys, InboxPage } from "./operator/inbox.js";
-import { MeasuresPage } from "./operator/measures.js";
+import { Queues } from "./operator/queues.js";
 import { resetPanes } from "./panes.js";
+import { SECTIONS } from "./sections.js";
 import { switchTheme } from "./theme.js";
 
-const INBOX_POLL_MS = 10_000;
+const POLL_MS = { operator: 10_000, user: 30_000 };
 const LOGO = import.meta.resolve("../icon.svg");
-const SECTIONS = {
-  chat: { Page: ChatPage, label: "Chat", symbol: "chat" },
-  inbox: { Page: InboxPage, label: "Inbox", symbol: "inbox" },
-  measures: { Page: MeasuresPage, label: "Measures", symbol: "chart" },
-};
 
 export class Shell {
-  conversations = new Listing("conversations");
-  everybodys = everybodys();
-  handoffs = new Listing("operator/conversations", { handed_off: true });
-  unknownWrites = new Listing("operator/writes");
   #leaving = new AbortController();
   #lastPlaces = {};
   #lastNoticed = null;
 
   constructor(me, signal, signOut) {
     Object.assign(this, { me, signal, signOut });
+    this.conversations = new Listing(signal, "conversations");
+    this.conversationList = new ConversationList(this);
+    this.everybodys = new Listing(signal, "operator/conversations");
+    this.queues = new Queues(signal);
+    this.outboxes = new Outboxes(signal, () => this.#refresh());
     this.#open();
     addEventListener("hashchange", () => this.#navigate(), { signal });
-    if (me.operator)
-      poll(INBOX_POLL_MS, signal, () => Promise.all([this.refreshInbox(), this.page.refresh?.()]));
+    if (me.operator && this.section !== "inbox") this.queues.refresh();
+    const every = POLL_MS[me.operator ? "operator" : "user"];
+    pause(every, signal).then(() => poll(every, signal, () => this.#refresh()));
   }
 
-  refreshInbox() {
-    return Promise.all([this.handoffs.refresh(), this.unknownWrites.refresh()]);
+  /** The link to the page that is open. */
+  get place() {
+    const [section, ...rest] = currentRoute();
+    return link(this.section, ...(section === this.section ? rest : []));
   }
 
-  /** Reads the lists again if `listing` shows the open conversation otherwise than its `record` does. */
-  noticeChange(listing, record) {
-    const standing = (it) => `${it.workflow_id} ${it.handed_off}`;
-    if (standing(record) === this.#lastNoticed) return;
-    this.#lastNoticed = standing(record);
-    if (listing.items?.some((it) => standing(it) === standing(record))) return;
+  /** Reads the lists again if `listing` shows the open conversation otherwise than its `timeline` does. */
+  noticeChange(listing, timeline) {
+    const standing = (it) => [it.workflow_id, it.handed_off, it.active_at, it.has_open_card].join();
+    const has_open_card = timeline.turns().at(-1)?.status === "awaiting_confirmation";
+    const now = standing({ ...timeline.record, has_open_card });
+    if (now === this.#lastNoticed) return;
+    this.#lastNoticed = now;
+    if (listing.items?.some((it) => standing(it) === now)) return;
     listing.refresh();
-    if (this.me.operator) this.refreshInbox();
+    if (this.me.operator) this.queues.refresh();
   }
 
-  /** How many things wait for an operator, as text. Null until that is known. */
-  get waiting() {
-    const lists = [this.handoffs, this.unknownWrites];
-    if (lists.some((list) => !list.items)) return null;
-    return `${lists[0].items.length + lists[1].items.length}${lists.some((list) => list.hasMore) ? "+" : ""}`;
+  /** Shows another page in place of this one, which Back then skips. */
+  replace(href) {
+    history.replaceState(null, "", href);
+    this.#open();
+  }
+
+  #refresh() {
+    return Promise.all([this.me.operator && this.queues.refresh(), this.page.refresh?.()]);
   }
 
   #open() {
@@ -83,7 +89,7 @@ export class Shell {
 
   view() {
     const { me } = this;
-    if (this.section === "chat") this.#lastPlaces.chat = link("chat", ...currentRoute().slice(1));
+    if (this.section === "chat") this.#lastPlaces.chat = this.place;
     return [
       h(
         "header.top",
@@ -104,19 +110,20 @@ export class Shell {
         iconButton("theme", "Switch between light and dark", { onclick: switchTheme }),
         hasToken() && iconButton("leave", "Sign out", { onclick: this.signOut }),
       ),
+      bannersView(this),
       this.page.view(),
     ];
   }
 
   #tab(name) {
-    const { label, symbol } = SECTIONS[name];
-    const waiting = name === "inbox" && this.waiting !== "0" && this.waiting;
+    const { label, symbol, count } = SECTIONS[name];
+    const waiting = count?.(this);
     return h(
       "a",
       { href: this.#lastPlaces[name] ?? link(name), "aria-current": name === this.section ? "page" : null },
       icon(symbol),
       h("span.label", null, label),
-      waiting && h("span.count", null, waiting, h("span.unseen", null, " waiting")),
+      waiting && waiting !== "0" && h("span.count", null, waiting, h("span.unseen", null, " waiting")),
     );
   }
 }

@@ -31,6 +31,8 @@ export function signInView(problem, onToken) {
       brand(),
       h("h1", { tabindex: -1 }, "Sign in"),
       problemNote(problem),
+      problem?.code === "invalid_token" &&
+        h("details", null, h("summary", null, "Details"), h("p.hint", null, problem.detail)),
       h(
         "label",
         null,

@@ -27,7 +27,7 @@ export function catchDroppedFiles() {
 /** Enter runs `onSend` while `canSend`. `buttons` stand beside the text, and `hint` below it. */
 export function composerView(draft, { label, canSend, onSend, takesFiles, buttons, hint, trouble }) {
   const send = () => {
-    if (!canSend()) return;
+    if (!canSend() || draft.excess) return;
     onSend();
     scrollToEnd();
     focusComposer();
@@ -53,7 +53,7 @@ export function composerView(draft, { label, canSend, onSend, takesFiles, button
       onpaste,
     },
     trouble,
-    problemNote(draft.problem),
+    problemNote(draft.excess ?? draft.problem),
     h(
       "div.box",
       null,

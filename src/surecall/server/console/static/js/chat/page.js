@@ -3,15 +3,15 @@
 import { Draft } from "../conversation/draft.js";
 import { Session } from "../conversation/session.js";
 import { h } from "../lib/dom.js";
-import { when } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { link } from "../lib/route.js";
 import { redraw } from "../lib/screen.js";
 import { keep, newId, recall } from "../lib/storage.js";
 import { badge, button, emptyState, iconButton } from "../lib/widgets.js";
 import { callsButton, callsView } from "../operator/calls.js";
-import { listView, mainHeader, paneHeader, panesView, row, showPane } from "../panes.js";
+import { mainHeader, paneHeader, panesView, showPane } from "../panes.js";
 import { composerView, focusComposer } from "./composer.js";
+import { draftMark } from "./list.js";
 import { threadView, troubleView } from "./thread.js";
 
 export class ChatPage {
@@ -24,16 +24,21 @@ export class ChatPage {
     shell.conversations.refresh();
   }
 
+  refresh() {
+    return Promise.all([this.shell.conversations.refresh(), this.session?.refreshLabels()]);
+  }
+
   #open(agent, id, isNew = false) {
-    const onRead = (record) => this.shell.noticeChange(this.shell.conversations, record);
+    const { shell } = this;
     this.session = new Session({
-      me: this.me,
+      shell,
       agent,
       id,
       asStaff: false,
       isNew,
       signal: this.signal,
-      onRead,
+      onRead: ({ timeline }) => shell.noticeChange(shell.conversations, timeline),
+      onVoid: () => shell.replace(link("chat")),
     });
   }
 
@@ -61,28 +66,30 @@ export class ChatPage {
       showPane("main");
       requestAnimationFrame(focusComposer);
     };
-    const rowOf = ({ agent, conversation_id: id, created_at, handed_off }) =>
-      row(
-        link("chat", agent, id),
-        [when(created_at), handed_off && badge("warn", "With staff")],
-        `${agent} · ${id}`,
-      );
     return [
       paneHeader(
         "Conversations",
         iconButton("cross", "Close the list", { class: "on-phone", onclick: () => showPane("main") }),
       ),
-      h("a.button.new", { href: link("chat"), onclick: start }, icon("plus"), "New conversation"),
-      h("div.scrolls", null, listView(this.shell.conversations, rowOf, "None yet.")),
+      h(
+        "a.button.new",
+        { href: link("chat"), onclick: start },
+        icon("plus"),
+        "New conversation",
+        this.session && draftMark(Draft.of("new")),
+      ),
+      h("div.scrolls", null, this.shell.conversationList.view()),
     ];
   }
 
   #header() {
     const { session } = this;
+    const isOpen = (it) => it.workflow_id === session?.timeline.record?.workflow_id;
+    const listed = this.shell.conversations.items?.find(isOpen);
     return mainHeader(
       iconButton("list", "Conversations", { class: "on-phone", onclick: () => showPane("list") }),
-      session?.agent ?? "New conversation",
-      session?.id,
+      session ? (listed?.title ?? "Conversation") : "New conversation",
+      session && `${session.agent} · ${session.id}`,
       session?.timeline.record?.handed_off && badge("warn", icon("person"), "With staff"),
       this.me.operator && session && callsButton(),
     );
@@ -100,9 +107,10 @@ export class ChatPage {
       emptyState(
         "chat",
         "What do you need?",
-        "Actions are shown to you as a plan first, and run only if you approve.",
+        "Some changes are made at once. Where your approval is needed, you see the plan first.",
       ),
-      h("label.inline", null, "Agent", h("select", { value: this.agent, onchange }, options)),
+      options.length > 1 &&
+        h("label.inline", null, "Agent", h("select", { value: this.agent, onchange }, options)),
     );
   }
 
@@ -112,8 +120,7 @@ export class ChatPage {
     const latest = session?.timeline.turns().at(-1);
     const status = latest?.status;
     // One at a time, since two requests could overtake each other.
-    const canSend = () =>
-      Boolean((draft.text.trim() || draft.files.length) && !draft.reading && !session?.unsent.length);
+    const canSend = () => !draft.isEmpty && !draft.excess && !draft.reading && !session?.unsent.length;
     const stop = () => {
       session.stop(latest);
       focusComposer();
@@ -135,6 +142,9 @@ export class ChatPage {
 }
 
 function hintFor(session, status) {
+  const isApproving =
+    status === "awaiting_confirmation" && session.outbox.items.some((item) => item.body.approve);
+  if (isApproving) return "Your approval is sent first. A message will not take it back.";
   if (status === "awaiting_confirmation") return "Sending a message withdraws the open confirmation.";
   if (session?.timeline.record?.handed_off) return "A person has this conversation, and will reply here.";
   return h("span.on-desktop", null, "Enter sends. Shift+Enter starts a new line.");

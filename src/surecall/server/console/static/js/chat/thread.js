@@ -17,11 +17,13 @@ const UNSENT = {
 
 export function threadView(session) {
   const { timeline, feed, unsent } = session;
-  if (feed.problem?.isRefusal && !unsent.length)
+  const isUnstarted =
+    session.mayBeUnstarted && feed.problem?.code === "unknown_conversation" && !timeline.record;
+  if (feed.problem?.isRefusal && !unsent.length && !isUnstarted)
     return emptyState("alert", "This conversation cannot be opened", feed.problem.message);
   const turns = timeline.turns();
   const isWaiting = feed.isFollowing && !timeline.record && !turns.length && !unsent.length;
-  const shared = [session.ratings, session.files.pictures, [...timeline.settledLate].join()];
+  const shared = [session.labels.value, session.files.pictures, [...timeline.settledLate].join()];
   return h(
     "div.thread-frame",
     { key: `thread ${session.route}` },
@@ -58,13 +60,13 @@ function earlierButton(session) {
   return button("small earlier", { off: session.isReadingEarlier, onclick }, "Show earlier messages");
 }
 
-function unsentView(session, { key, action, body, isStuck }) {
+function unsentView(session, { key, action, body }) {
   const [kind, underWay] = UNSENT[action];
   return h(
     "article.turn.unsent",
     { key: `unsent ${key}` },
     kind && saidView(session, { kind, ...body }),
-    h("p.delivery", null, isStuck ? "Not delivered yet" : underWay),
+    h("p.delivery", null, session.outbox.heldUp.length ? "Not delivered yet" : underWay),
   );
 }
 

@@ -2,11 +2,12 @@
 
 import { fileChip, fileList } from "../conversation/files.js";
 import { hasEnded } from "../conversation/timeline.js";
-import { statement } from "../conversation/wording.js";
+import { HANDED_BACK, statement, WRITE_STATES } from "../conversation/wording.js";
 import { h } from "../lib/dom.js";
 import { exactly, words } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { iconButton } from "../lib/widgets.js";
+import { answerView } from "./answer.js";
 import { cardView, receiptView } from "./card.js";
 
 const STAFF_NOTES = {
@@ -17,7 +18,7 @@ const STAFF_NOTES = {
 const STOPS = {
   cancelled: "Stopped.",
   superseded: null,
-  interrupted: "This turn was interrupted.",
+  interrupted: "This answer was interrupted.",
 };
 const BENIGN = ["DECLINED", "SUPERSEDED", "EXPIRED", "NOT_RUN"];
 
@@ -32,11 +33,12 @@ export function turnView(session, turn) {
   return h(
     "article.turn",
     { key: turn.message_id, "data-turn": turn.message_id },
+    turn.opened_by === "hand_back" && !session.asStaff && h("p.aside", null, HANDED_BACK),
     entries.map((_, place) => entryView(session, turn, entries, place)),
     isBusy &&
       entries[0]?.kind !== "reply" &&
       h("p.thinking", { role: "img", "aria-label": "Working" }, h("i"), h("i"), h("i")),
-    turn.status === "stopped" && stopNote(turn),
+    turn.status === "stopped" && stopNote(session, turn),
     canBeRated(turn) && rating(session, turn),
   );
 }
@@ -59,6 +61,8 @@ export function saidView(session, { kind, text, at, author, files, isStreaming }
     reply: author ? `${author} · staff` : "Staff",
     assistant: session.agent,
   }[kind];
+  const { markdown } = session.feed;
+  const treeOf = (it) => (isStreaming ? markdown.treeSoFar(it) : markdown.treeOf(it));
   const isLabelled = kind === "reply" || session.asStaff;
   return h(
     "div.said",
@@ -72,7 +76,7 @@ export function saidView(session, { kind, text, at, author, files, isStreaming }
             null,
             files.map((file) => fileChip(file)),
           ),
-    text && h("p.text", { dir: "auto" }, text),
+    text && (kind === "assistant" ? answerView(treeOf(text)) : h("p.text", { dir: "auto" }, text)),
   );
 }
 
@@ -94,7 +98,7 @@ function callView(session, turn, entries, place) {
     .slice(place + 1)
     .some((it) => it.kind === "call" && it.write?.key === call.write?.key);
   return [
-    progress(call, card, turn),
+    progress(session, call, card, turn),
     card && cardView(session, card),
     fileList(session, call.files),
     call.write && isLastOfWrite && outcomeView(session, call.write),
@@ -113,6 +117,9 @@ function outcomeView(session, write) {
 }
 
 export function standingOf(call, card, turn) {
+  const [then, now] = [call.write?.state, call.write_state].map((state) => WRITE_STATES[state]);
+  const isSettled = now && !["unknown", "in_flight"].includes(call.write_state);
+  if (then && isSettled && now[2] !== then[2]) return [now[0], now[1], now[2].toLowerCase()];
   if (call.outcome === "OK") return ["good", "check", "done"];
   if (call.outcome === "HANDED_OFF") return ["warn", "person", "handed off"];
   if (BENIGN.includes(call.outcome)) return ["plain", "cross", words(call.outcome)];
@@ -122,15 +129,15 @@ export function standingOf(call, card, turn) {
   return hasEnded(turn) ? ["plain", "cross", "not answered"] : ["accent", "spinner", "running"];
 }
 
-function progress(call, card, turn) {
-  const [tone, symbol, label] = standingOf(call, card, turn);
+function progress(session, call, card, turn) {
+  const [tone, symbol, exact] = standingOf(call, card, turn);
+  const label = tone === "bad" && !session.me.operator ? "not done" : exact;
   return h("p.progress", { class: tone }, icon(symbol), h("code", null, call.tool), h("span", null, label));
 }
 
-function stopNote({ reason }) {
-  const text = Object.hasOwn(STOPS, reason)
-    ? STOPS[reason]
-    : `This turn ended early: ${words(reason ?? "stopped")}.`;
+function stopNote({ me }, { reason }) {
+  const cause = me.operator && reason ? `: ${words(reason)}` : "";
+  const text = Object.hasOwn(STOPS, reason) ? STOPS[reason] : `The assistant could not finish${cause}.`;
   return text && h("p.aside", null, text);
 }
 

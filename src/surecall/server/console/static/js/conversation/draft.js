@@ -1,10 +1,11 @@
 // What a person has typed and attached, and not sent. The text survives a reload, and the files a new sign-in.
 
-import { size } from "../lib/format.js";
+import { number, size } from "../lib/format.js";
 import { redraw } from "../lib/screen.js";
-import { keep, newId, recall, slot } from "../lib/storage.js";
+import { keep, kept, newId, recall, slot } from "../lib/storage.js";
 
 // The server checks these again. Here they save reading and sending what it would refuse.
+export const MAX_CHARACTERS = 32_000;
 export const MAX_FILES = 20;
 export const MAX_TOTAL_BYTES = 14_000_000;
 
@@ -17,10 +18,16 @@ export class Draft {
   reading = 0;
   #restored = null;
 
-  static of(place) {
-    const name = `draft ${place}`;
+  /** `place` is a conversation's route, or "new". The `action` of taking over has a draft of its own. */
+  static of(place, action) {
+    const name = `${action === "handoff" ? "reason" : "draft"} ${place}`;
     if (!drafts.has(slot(name))) drafts.set(slot(name), new Draft(name));
     return drafts.get(slot(name));
+  }
+
+  /** Where there is text. */
+  static places() {
+    return kept("draft ");
   }
 
   constructor(name) {
@@ -28,9 +35,25 @@ export class Draft {
     this.text = recall(name) ?? "";
   }
 
+  get isEmpty() {
+    return !this.text.trim() && !this.files.length;
+  }
+
+  /** Why the text cannot be sent, if it cannot. */
+  get excess() {
+    const length = this.text.length > MAX_CHARACTERS && [...this.text.trim()].length;
+    if (length <= MAX_CHARACTERS) return null;
+    return new Error(
+      `This has ${number(length)} characters, and a message takes ${number(MAX_CHARACTERS)}. Shorten it, or send it in parts.`,
+    );
+  }
+
   type(text) {
-    this.text = text;
-    keep(this.name, text);
+    // The server refuses NUL, which comes only by pasting and cannot be seen.
+    this.text = text.replaceAll("\0", "");
+    // A problem with a file lasts until the files change.
+    if (!this.files.length) this.problem = null;
+    keep(this.name, this.text);
     redraw();
   }
 
@@ -65,7 +88,10 @@ export class Draft {
 
   /** Empties the draft into an item for the outbox. */
   take(action, fallback) {
-    const body = { text: this.text.trim() || fallback, ...(this.files.length && { files: this.files }) };
+    const body = {
+      text: this.text.trim().toWellFormed() || fallback,
+      ...(this.files.length && { files: this.files }),
+    };
     // Taken back and sent unchanged, it is still the one message, which may have arrived meanwhile.
     const earlier = this.#restored;
     const compared = earlier?.lacksFiles ? { text: body.text } : body;
@@ -78,11 +104,13 @@ export class Draft {
   }
 
   /** Takes an unsent message back, ahead of anything typed since. */
-  restore(item, { mayHaveArrived }) {
-    if (item.card) return;
-    this.#restored = mayHaveArrived ? item : null;
-    this.files = [...(item.body.files ?? []), ...this.files];
-    this.type([item.body.text, this.text].filter(Boolean).join("\n"));
+  restore(item, { mayHaveArrived, problem = null }) {
+    if (!item.card) {
+      this.#restored = mayHaveArrived ? item : null;
+      this.files = [...(item.body.files ?? []), ...this.files];
+      this.type([item.body.text, this.text].filter(Boolean).join("\n"));
+    }
+    this.problem = problem;
   }
 
   moveTo(other) {

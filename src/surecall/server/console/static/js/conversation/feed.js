@@ -5,10 +5,12 @@ import { backOff, pause, untilVisible } from "../lib/waiting.js";
 import { get } from "../net/api.js";
 import { events } from "../net/events.js";
 import { withSlot } from "../net/slots.js";
+import { Markdown } from "./markdown.js";
 import { Timeline } from "./timeline.js";
 
 const PAGE_TURNS = 20;
 const RECENT_TURNS = 2;
+const MAX_TURNS = 500;
 const POLL_MS = 2_000;
 
 export class Feed {
@@ -22,7 +24,7 @@ export class Feed {
   #failures = 0;
 
   constructor(route, signal, onRead) {
-    Object.assign(this, { route, signal, onRead });
+    Object.assign(this, { route, signal, onRead, markdown: new Markdown(signal) });
   }
 
   hear(event) {
@@ -39,7 +41,7 @@ export class Feed {
 
   async readEarlier() {
     const cursor = this.timeline.earlier;
-    this.timeline.takeEarlier(cursor, await get(this.route, { cursor, limit: PAGE_TURNS }));
+    this.timeline.takeEarlier(cursor, await this.#get({ cursor, limit: PAGE_TURNS }));
   }
 
   async follow() {
@@ -70,10 +72,18 @@ export class Feed {
   }
 
   async #read() {
-    let latest = this.timeline.record && (await get(this.route, { limit: RECENT_TURNS }));
-    if (!latest || !this.timeline.joins(latest)) latest = await get(this.route, { limit: PAGE_TURNS });
+    let latest = this.timeline.record && (await this.#get({ limit: RECENT_TURNS }));
+    if (!latest || !this.timeline.joins(latest)) latest = await this.#get({ limit: PAGE_TURNS });
+    else if (this.timeline.lacksNewsIn(latest))
+      latest = await this.#get({ limit: Math.min(this.timeline.turns().length + RECENT_TURNS, MAX_TURNS) });
     this.timeline.takeLatest(latest);
     if (!this.signal.aborted) this.onRead();
+  }
+
+  async #get(query) {
+    const transcript = await get(this.route, query);
+    await this.markdown.prepare(transcript.turns);
+    return transcript;
   }
 
   /** Until the stream ends or breaks, or the tab is hidden. */

@@ -2,11 +2,11 @@
 
 import { announce, redraw } from "../lib/screen.js";
 import { keep, newId, recall } from "../lib/storage.js";
-import { conversationPath, path, post } from "../net/api.js";
+import { conversationPath, get, path, post } from "../net/api.js";
+import { Resource } from "../net/resource.js";
 import { Draft } from "./draft.js";
 import { Feed } from "./feed.js";
 import { Files } from "./files.js";
-import { Outbox } from "./outbox.js";
 import { newsIn } from "./wording.js";
 
 export class Session {
@@ -16,26 +16,35 @@ export class Session {
   isReadingEarlier = false;
   #announced = null;
 
-  /** With `asStaff` an operator acts in anybody's conversation. An operator always reads the staff's view. */
-  constructor({ me, agent, id, asStaff, isNew, signal, onRead }) {
-    Object.assign(this, { me, agent, id, asStaff });
+  /**
+   * With `asStaff` an operator acts in anybody's conversation. An operator always reads the staff's view.
+   * `onVoid` is called if the message that was to start the conversation is refused.
+   */
+  constructor({ shell: { me, outboxes }, agent, id, asStaff, isNew, signal, onRead, onVoid }) {
+    Object.assign(this, { me, agent, id, asStaff, onVoid });
     this.route = conversationPath(agent, id, asStaff);
     this.feed = new Feed(conversationPath(agent, id, me.operator), signal, () => {
       this.#announceNews();
-      this.outbox.dropOvertaken();
-      onRead(this.timeline.record);
+      this.outbox.dropOvertaken(this.timeline.turns());
+      if (this.problem?.isOutage) this.problem = null;
+      onRead(this);
     });
     this.timeline = this.feed.timeline;
     this.files = new Files(this.feed.route, signal);
-    this.draft = Draft.of(this.route);
-    this.outbox = new Outbox(this.route, this.feed, signal, (item, problem) => {
-      this.problem = problem;
-      this.draft.restore(item, { mayHaveArrived: item.lacksFiles });
-    });
-    this.ratings = recall(`ratings ${this.route}`) ?? {};
+    this.draft = this.draftFor("messages");
+    /** A first message that was taken back for editing may never have arrived. */
+    this.mayBeUnstarted = !asStaff && !this.draft.isEmpty;
+    this.outbox = outboxes.of(this.route);
+    this.outbox.attach(this, signal);
+    this.labels = new Resource(signal, () => get(`${this.feed.route}/labels`));
+    // The user's view of a transcript has no labels, so the tab remembers theirs.
+    if (!me.operator) this.labels.value = recall(`ratings ${this.route}`);
     // A conversation exists only once its first message has been taken up.
     if (!isNew && !this.outbox.items.some((item) => item.opens)) this.feed.follow();
-    this.outbox.resume();
+  }
+
+  draftFor(action) {
+    return Draft.of(this.route, action);
   }
 
   /** The messages that the conversation has not taken up yet. */
@@ -50,18 +59,18 @@ export class Session {
   /** Sends the draft. `action` is `messages`, or for staff `handoff`, `replies` or `handback`. */
   send(action, fallback = "") {
     this.problem = null;
-    const opens = !this.feed.isFollowing;
-    this.outbox.add({ ...this.draft.take(action, fallback), opens, streams: !this.asStaff });
+    const opens = !this.asStaff && !this.feed.isFollowing;
+    this.outbox.add({ ...this.draftFor(action).take(action, fallback), opens, streams: !this.asStaff });
   }
 
   edit(item) {
     this.outbox.remove(item);
-    this.draft.restore(item, { mayHaveArrived: true });
+    this.draftFor(item.action).restore(item, { mayHaveArrived: true });
   }
 
   decide(card, approve) {
     if (this.decisionOn(card)) return;
-    this.problem = null;
+    this.problem = this.draft.problem = null;
     const action = path("confirmations", card.id);
     this.outbox.add({ key: newId(), action, body: { approve }, card: card.id, streams: true });
   }
@@ -77,15 +86,20 @@ export class Session {
   label(turn, labels) {
     return this.#try(async () => {
       const saved = await post(`${this.feed.route}/${path("messages", turn.message_id, "feedback")}`, labels);
-      // The user's view of a transcript has no labels, so the tab remembers them.
-      this.ratings = { ...this.ratings, [turn.message_id]: saved };
-      keep(`ratings ${this.route}`, this.ratings);
+      this.labels.value = { ...this.labels.value, [turn.message_id]: saved };
+      if (this.me.operator) this.refreshLabels();
+      else keep(`ratings ${this.route}`, this.labels.value);
       announce("Feedback recorded.");
     });
   }
 
   labelsOf(turn) {
-    return { ...turn.labels, ...this.ratings[turn.message_id] };
+    return this.labels.value?.[turn.message_id] ?? turn.labels ?? {};
+  }
+
+  /** No event tells of a colleague's label. */
+  refreshLabels() {
+    return this.me.operator && this.timeline.record && this.labels.refresh();
   }
 
   async readEarlier() {
@@ -107,7 +121,9 @@ export class Session {
   }
 
   #announceNews({ silently = !this.#announced && !this.outbox.items.length } = {}) {
-    const news = new Map(this.timeline.turns().flatMap((turn) => newsIn(turn, this.asStaff)));
+    const news = new Map(
+      this.timeline.turns().flatMap((turn) => newsIn(turn, this.asStaff, this.feed.markdown)),
+    );
     const fresh = [...news].filter(([key]) => !this.#announced?.has(key));
     if (!silently) for (const [, text] of fresh.slice(-5)) announce(text);
     this.#announced = news;

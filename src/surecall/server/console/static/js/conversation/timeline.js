@@ -12,14 +12,19 @@ export class Timeline {
   earlier = null;
   /** The transcript shows everything up to this event. */
   storedThrough = 0;
-  /** The keys of the writes whose outcome came late. */
-  settledLate = new Set();
+  /** The states of the writes whose outcome came late, by key. */
+  settledLate = new Map();
   #stored = [];
   #heard = new Map();
 
   /** Whether `latest` overlaps the turns held, and so leaves no gap after them. */
   joins(latest) {
     return !latest.earlier || this.#placeOf(latest.turns[0]?.message_id) >= 0;
+  }
+
+  /** Whether `latest` tells of a late outcome for the first time. That changes an earlier turn's call too. */
+  lacksNewsIn(latest) {
+    return [...lateStates(latest.turns)].some(([key, state]) => this.settledLate.get(key) !== state);
   }
 
   takeLatest(latest) {
@@ -72,9 +77,13 @@ export class Timeline {
 
   #store(turns) {
     this.#stored = turns;
-    const news = turns.flatMap((turn) => turn.entries).filter((entry) => entry.kind === "resolved");
-    this.settledLate = new Set(news.map((entry) => entry.write.key));
+    this.settledLate = lateStates(turns);
   }
+}
+
+function lateStates(turns) {
+  const news = turns.flatMap((turn) => turn.entries).filter((entry) => entry.kind === "resolved");
+  return new Map(news.map(({ write }) => [write.key, write.state]));
 }
 
 function openingOf(events) {

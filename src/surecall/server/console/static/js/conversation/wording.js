@@ -6,8 +6,8 @@ export const CARD_STATES = {
   declined: ["plain", "cross", "Declined"],
   expired: ["plain", "clock", "Expired before a decision"],
   superseded: ["plain", "undo", "Withdrawn: the conversation moved on"],
-  changed: ["warn", "alert", "Not carried out: the tool has changed"],
-  stale: ["warn", "alert", "Not carried out: the plan no longer holds"],
+  changed: ["warn", "alert", "Not carried out: the request is out of date"],
+  stale: ["warn", "alert", "Not carried out: the details have changed"],
   denied: ["bad", "alert", "Not carried out: no longer allowed"],
   blocked: ["warn", "alert", "Not carried out: it could not start"],
 };
@@ -38,23 +38,25 @@ export const INCIDENTS = {
   ],
 };
 
+export const HANDED_BACK = "Staff have handed this conversation back to the assistant.";
+
 export const withWarnings = (card) => [card.summary, ...(card.warnings ?? [])].join(" ");
 
 /** A card's summary is a question, and a receipt's is not. */
 export const statement = (summary) => summary.replace(/[?？]$/, "");
 
 /** What a screen reader should hear of a turn, as pairs of a key and a text. */
-export function newsIn(turn, asStaff) {
-  return turn.entries.flatMap((entry) => {
-    const text = spoken(entry, asStaff);
+export function newsIn(turn, asStaff, markdown) {
+  const said = turn.entries.flatMap((entry) => {
+    const text = entry.kind === "assistant" ? markdown.textOf(entry.text) : spoken(entry, asStaff);
     return text ? [[`${turn.message_id} ${entry.id} ${text}`, text]] : [];
   });
+  return turn.opened_by === "hand_back" ? [[turn.message_id, HANDED_BACK], ...said] : said;
 }
 
 function spoken(entry, asStaff) {
   if (entry.write) return `${WRITE_STATES[entry.write.state][2]}: ${statement(entry.write.summary)}`;
   if (entry.kind === "card") return `${CARD_STATES[entry.state][2]}: ${withWarnings(entry)}`;
-  if (entry.kind === "assistant") return entry.text;
   if (entry.kind === (asStaff ? "user" : "reply")) return `${asStaff ? "User" : "Staff"}: ${entry.text}`;
   return null;
 }

@@ -15,6 +15,12 @@ export function when(at) {
   return `${isToday ? "Today" : DAY.format(date)}, ${TIME.format(date)}`;
 }
 
+export function since(at) {
+  const minutes = Math.floor((now() - new Date(at)) / 60_000);
+  if (minutes < 60) return minutes < 1 ? "<1 min" : `${minutes} min`;
+  return minutes < 2 * 1440 ? `${Math.floor(minutes / 60)} h` : `${Math.floor(minutes / 1440)} days`;
+}
+
 export function duration(seconds) {
   if (seconds >= 1) return `${seconds.toFixed(seconds < 10 ? 2 : 0)} s`;
   return seconds < 0.001 ? "<1 ms" : `${Math.round(seconds * 1000)} ms`;

@@ -12,6 +12,15 @@ export function recall(name) {
   return JSON.parse(sessionStorage.getItem(slot(name)));
 }
 
+/** The rest of each name that begins with `prefix`. */
+export function kept(prefix) {
+  const start = slot(prefix);
+  return Object.keys(sessionStorage)
+    .filter((name) => name.startsWith(start))
+    .map((name) => name.slice(start.length))
+    .sort();
+}
+
 /** False where the value does not fit. An empty value removes the entry. */
 export function keep(name, value) {
   try {

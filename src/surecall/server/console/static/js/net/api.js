@@ -20,6 +20,14 @@ export function conversationPath(agent, id, asStaff) {
   return (asStaff ? "operator/" : "") + path("agents", agent, "conversations", id);
 }
 
+/** What `conversationPath` was given. Null for any other text. */
+export function addressOf(route) {
+  const [, staff, agent, id] = route.match(/^(operator\/)?agents\/([^/ ]+)\/conversations\/([^/ ]+)$/) ?? [];
+  return id
+    ? { agent: decodeURIComponent(agent), id: decodeURIComponent(id), asStaff: Boolean(staff) }
+    : null;
+}
+
 /** The response if it is a success. Throws a `Problem` otherwise, also when aborted. */
 export async function request(route, { query = {}, body, headers = {}, signal } = {}) {
   const url = new URL(route, ROOT);

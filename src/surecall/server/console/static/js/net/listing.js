@@ -1,27 +1,25 @@
-// A paged list from the API, newest first.
+// A paged list from the API. `listView` in panes.js draws one.
 
-import { redraw } from "../lib/screen.js";
 import { get } from "./api.js";
+import { Resource } from "./resource.js";
 
 const PAGE = 30;
 
-export class Listing {
-  /** Null until it has been read. */
-  items = null;
-  hasMore = false;
-  problem = null;
+export class Listing extends Resource {
   #pages = 1;
-  #reads = 0;
 
-  constructor(route, query = {}) {
+  constructor(signal, route, query = {}) {
+    super(signal, () => this.#readPages());
     Object.assign(this, { route, query });
   }
 
-  async refresh() {
-    const read = ++this.#reads;
-    const outcome = await this.#read().catch((problem) => ({ problem }));
-    if (read === this.#reads) Object.assign(this, outcome);
-    redraw();
+  /** Undefined until it has been read. */
+  get items() {
+    return this.value?.items;
+  }
+
+  get hasMore() {
+    return Boolean(this.value?.hasMore);
   }
 
   more() {
@@ -29,7 +27,13 @@ export class Listing {
     return this.refresh();
   }
 
-  async #read() {
+  /** Starts again at the first page of another query. */
+  filter(query) {
+    [this.query, this.#pages, this.value] = [query, 1, null];
+    return this.refresh();
+  }
+
+  async #readPages() {
     const items = [];
     let [cursor, left] = [null, this.#pages];
     do {
@@ -37,6 +41,6 @@ export class Listing {
       items.push(...page.items);
       cursor = page.next;
     } while (cursor && --left);
-    return { items, hasMore: Boolean(cursor), problem: null };
+    return { items, hasMore: Boolean(cursor) };
   }
 }

@@ -1,22 +1,63 @@
-// What went wrong with a request, in words for the person at the screen.
+// What went wrong with a request, in words for the person at the screen. The API's own `detail` is written for
+// developers, and is shown only where it is known to suit the reader.
 
-const ADVICE = {
-  token_expired: "Your token has expired. Sign in with a new one: what you typed is kept.",
+const SIGN_IN = "That token is not accepted. Copy it again, whole, or ask for a new one.";
+const FOR_ANYBODY = {
+  token_expired: "Your sign-in has expired. Sign in again: what you typed is kept.",
+  invalid_token: SIGN_IN,
+  unauthenticated: SIGN_IN,
   signed_out: "Sign in to this site in another tab, then continue here. What you typed is kept.",
   offline: "The server cannot be reached. Check your connection.",
+  still_working: "This is taking a long time. Try again to keep waiting: nothing will be done twice.",
+  interrupted: "This was interrupted. Try again: nothing will be done twice.",
+  conversation_busy: "Earlier messages are still being answered. Try again in a moment.",
+  unknown_conversation: "There is no such conversation.",
+  unknown_agent: "This assistant is no longer available. Start a new conversation.",
+  file_quota_exceeded: "There is no room for more of your files. Send the message without them.",
+  body_too_large: "This is too large to send. Shorten it, or attach fewer files.",
+  files_lost:
+    "The page was reloaded while the files were on their way. Unless the message appears, attach them again.",
+};
+const FOR_OPERATORS = {
   no_worker: "No worker is running, so nothing can be answered yet. Start one, then try again.",
   temporal_unavailable: "The server cannot reach Temporal. Try again in a moment.",
   database_unavailable: "The server cannot reach its database. Try again in a moment.",
-  still_working: "This is taking a long time. Try again to keep waiting: nothing will be done twice.",
-  interrupted: "This was interrupted. Try again: nothing will be done twice.",
+  bad_configuration: "The server or a worker is set up wrongly. The server's log has the cause.",
 };
+const DETAIL_SUITS_OPERATORS = ["internal_error", "invalid_message", "ledger_error", "unknown_write"];
+const ASK_AGAIN = "so nothing was done. Ask again if you still want it.";
+const REFUSED_DECISIONS = {
+  used: "You have already decided this.",
+  expired: `The request had expired, ${ASK_AGAIN}`,
+  superseded: `The request had been withdrawn, ${ASK_AGAIN}`,
+  changed: `The request was out of date, ${ASK_AGAIN}`,
+  stale: `The details have changed since you were asked, ${ASK_AGAIN}`,
+  denied: "You are no longer allowed to do this, so nothing was done.",
+  blocked: "This could not be started, so nothing was done.",
+};
+
+let isOperator = false;
+
+export function wordProblemsFor({ operator }) {
+  isOperator = operator;
+}
+
+function wordsFor({ status, code, reason, detail }, retryAfter) {
+  if (code === "rate_limited") return `Too many requests. Try again in ${retryAfter || "a few"} s.`;
+  if (code === "confirmation_refused") return REFUSED_DECISIONS[reason] ?? "This can no longer be decided.";
+  if (reason === "file" || (isOperator && DETAIL_SUITS_OPERATORS.includes(code))) return detail;
+  const known = FOR_ANYBODY[code] ?? (isOperator ? FOR_OPERATORS[code] : null);
+  if (known) return known;
+  return status >= 500 || status === 429
+    ? "The service cannot answer right now. Try again in a moment: nothing will be done twice."
+    : "This was not accepted. Check it, and try again.";
+}
 
 export class Problem extends Error {
   /** `body` is the server's problem document. `status` 0 means that no answer came. */
-  constructor({ status = 0, code = "offline", detail }, retryAfter = 0) {
-    const tooMany = code === "rate_limited" && `Too many requests. Try again in ${retryAfter || "a few"} s.`;
-    super(ADVICE[code] || tooMany || detail || `The server answered with status ${status}.`);
-    Object.assign(this, { status, code, retryAfter });
+  constructor({ status = 0, code = "offline", reason, detail }, retryAfter = 0) {
+    super(wordsFor({ status, code, reason, detail }, retryAfter));
+    Object.assign(this, { status, code, detail, retryAfter });
   }
 
   /** The server has said no for good. After any other problem, the same request is worth repeating. */

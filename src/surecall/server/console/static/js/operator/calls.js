@@ -24,7 +24,7 @@ export function callsButton() {
 export function callsView(session) {
   const turns = session?.timeline.turns().filter((turn) => turn.responses?.length || turn.detail) ?? [];
   const view = (turn) =>
-    cached(turn.message_id, [turn.entries, session.ratings], () => turnCalls(session, turn));
+    cached(turn.message_id, [turn.entries, session.labels.value], () => turnCalls(session, turn));
   return [
     paneHeader(
       "Calls",
@@ -53,7 +53,7 @@ function workflowLink({ me, timeline: { record } }) {
 }
 
 function turnCalls(session, turn) {
-  const { entries, labels } = turn;
+  const [{ entries }, labels] = [turn, session.labelsOf(turn)];
   const calls = entries.flatMap((entry, place) =>
     entry.kind === "call" ? [callView(entry, entries[place - 1], turn)] : [],
   );
@@ -149,8 +149,11 @@ function verdictView([name, verdict]) {
 function toolLabels(session, turn) {
   const given = session.labelsOf(turn).tools;
   const called = new Set(turn.entries.filter((entry) => entry.kind === "call").map((call) => call.tool));
-  const save = ({ target }) =>
-    session.label(turn, { tools: target.tools.value.split(/[\s,，;]+/).filter(Boolean) });
+  const save = async ({ target }) => {
+    await session.label(turn, { tools: target.tools.value.split(/[\s,，;]+/).filter(Boolean) });
+    // A field that has been typed in would no longer follow a colleague's label.
+    if (!session.problem) target.reset();
+  };
   return h(
     "details.labelling",
     null,
@@ -168,6 +171,8 @@ function toolLabels(session, turn) {
         "Tools that this turn should have called",
         h("input", {
           name: "tools",
+          pattern: "[\\w.:\\s,，;\\-]*",
+          title: "Tool names, separated by commas",
           spellcheck: "false",
           autocapitalize: "off",
           defaultValue: (given ?? [...called]).join(", "),

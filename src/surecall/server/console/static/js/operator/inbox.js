@@ -1,19 +1,21 @@
 // The inbox: what waits for an operator, and every other conversation of the tenant.
 
-import { INCIDENTS, statement } from "../conversation/wording.js";
 import { h } from "../lib/dom.js";
 import { when } from "../lib/format.js";
+import { icon } from "../lib/icons.js";
 import { link } from "../lib/route.js";
 import { badge, emptyState, submitting } from "../lib/widgets.js";
-import { icon } from "../lib/icons.js";
-import { Listing } from "../net/listing.js";
 import { listView, paneHeader, panesView, resetPanes, row } from "../panes.js";
 import { callsView } from "./calls.js";
-import { staffLink, writeLink } from "./links.js";
+import { staffLink } from "./links.js";
 import { StaffConversation } from "./staff.js";
 import { WriteReview } from "./write.js";
 
-export const everybodys = (user) => new Listing("operator/conversations", { user });
+// What can be open beside the lists, and how many parts its address has.
+const DETAILS = new Map([
+  ["conversation", [StaffConversation, 2]],
+  ["write", [WriteReview, 1]],
+]);
 
 export class InboxPage {
   detail = null;
@@ -25,17 +27,15 @@ export class InboxPage {
       { href: link("inbox"), "aria-label": "Back to the inbox" },
       icon("back"),
     );
-    if (kind === "conversation" && address.length === 2)
-      this.detail = new StaffConversation(shell, address, back, signal);
-    else if (kind === "write" && address.length === 1)
-      this.detail = new WriteReview(shell, address[0], back, signal);
+    const [Detail, parts] = DETAILS.get(kind) ?? [];
+    if (address.length === parts) this.detail = new Detail(shell, address, back, signal);
     else resetPanes("list");
-    this.refresh();
-    shell.refreshInbox();
+    shell.everybodys.refresh();
+    shell.queues.refresh();
   }
 
   refresh() {
-    return this.shell.everybodys.refresh();
+    return Promise.all([this.shell.everybodys.refresh(), this.detail?.session?.refreshLabels()]);
   }
 
   view() {
@@ -50,7 +50,7 @@ export class InboxPage {
   #nothingOpen() {
     return [
       h("h1.unseen", null, "Inbox"),
-      this.shell.waiting === "0"
+      this.shell.queues.waiting === "0"
         ? emptyState(
             "done",
             "Nothing needs you",
@@ -65,12 +65,9 @@ export class InboxPage {
   }
 
   #list() {
-    const { shell } = this;
-    const filter = ({ target }) => {
-      shell.everybodys = everybodys(target.closest("form").user.value.trim());
-      this.refresh();
-    };
-    const { user } = shell.everybodys.query;
+    const { everybodys, queues, me } = this.shell;
+    const filter = ({ target }) => everybodys.filter({ user: target.closest("form").user.value.trim() });
+    const { user } = everybodys.query;
     const search = h(
       "form.filter",
       { role: "search", onsubmit: submitting(filter) },
@@ -90,33 +87,29 @@ export class InboxPage {
       h(
         "div.scrolls",
         null,
-        group("Unknown writes and incidents", listView(shell.unknownWrites, writeRow, "None.")),
-        group("Handoffs", listView(shell.handoffs, conversationRow, "None.")),
+        queues.all.map(({ title, listing, rowOf }) =>
+          group(
+            title,
+            listView(listing, (it) => rowOf(it, me), "None."),
+          ),
+        ),
         group(
           "All conversations",
           search,
-          listView(shell.everybodys, conversationRow, user ? `None of ${user}.` : "None yet."),
+          listView(everybodys, conversationRow, user ? `None of ${user}.` : "None yet."),
         ),
       ),
     ];
   }
 }
 
-function writeRow(write) {
-  const title = h("bdi", null, write.summary ? statement(write.summary) : write.tool);
-  const about = [
-    ...write.incidents.map((it) => INCIDENTS[it][0]),
-    write.user ?? "erased",
-    when(write.claimed_at),
-  ];
-  return row(writeLink(write.key), title, about.join(" · "));
-}
-
 function conversationRow(record) {
-  const title = [h("bdi", null, record.user), record.handed_off && badge("warn", "With staff")];
+  const mark = record.handed_off
+    ? badge("warn", "With staff")
+    : record.has_open_card && badge("accent", "Open card");
   return row(
     staffLink(record),
-    title,
-    `${when(record.active_at)} · ${record.agent} · ${record.conversation_id}`,
+    [h("bdi", null, record.title ?? record.conversation_id), mark],
+    [h("bdi", null, record.user), ` · ${when(record.active_at)} · ${record.agent}`],
   );
 }

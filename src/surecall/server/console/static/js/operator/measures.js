@@ -4,9 +4,10 @@ import { now } from "../lib/clock.js";
 import { h } from "../lib/dom.js";
 import { counted, duration, number, percent } from "../lib/format.js";
 import { link } from "../lib/route.js";
-import { redraw } from "../lib/screen.js";
-import { badge, button, emptyState, loading, problemNote } from "../lib/widgets.js";
+import { badge, button, emptyState } from "../lib/widgets.js";
 import { get } from "../net/api.js";
+import { Resource } from "../net/resource.js";
+import { readingView } from "../panes.js";
 
 const PERIODS = { "24h": ["24 hours", 1], "7d": ["7 days", 7], "30d": ["30 days", 30] };
 const SOURCES = {
@@ -39,7 +40,7 @@ const STAGES = [
     "Answer",
     "Did the answer match the results?",
     [
-      ["flagged", "Flagged", "bad", "No answer was checked."],
+      ["unflagged", "Passed the check", "good", "No answer was checked."],
       ["wrong_by_check", "Wrong after success: check", "bad", "No such answer was checked."],
       ["wrong_by_judge", "Wrong after success: judge", "bad", "None was judged."],
       ["wrong_by_feedback", "Wrong after success: feedback", "bad", "None was rated."],
@@ -48,27 +49,15 @@ const STAGES = [
 ];
 
 export class MeasuresPage {
-  report = null;
-  problem = null;
-
-  constructor(_, [period]) {
+  constructor(_, [period], signal) {
     this.period = Object.hasOwn(PERIODS, period) ? period : "7d";
-    this.#read();
-  }
-
-  async #read() {
-    const since = new Date(now() - PERIODS[this.period][1] * 86_400_000).toISOString();
-    this.report = this.problem = null;
-    redraw();
-    await get("operator/metrics", { since }).then(
-      (report) => (this.report = report),
-      (problem) => (this.problem = problem),
-    );
-    redraw();
+    const since = () => new Date(now() - PERIODS[this.period][1] * 86_400_000).toISOString();
+    this.report = new Resource(signal, () => get("operator/metrics", { since: since() }));
+    this.report.refresh();
   }
 
   view() {
-    const { report, problem } = this;
+    const report = this.report.value;
     const periods = Object.entries(PERIODS).map(([name, [label]]) =>
       h("a", { href: link("measures", name), "aria-current": name === this.period ? "page" : null }, label),
     );
@@ -80,13 +69,12 @@ export class MeasuresPage {
         null,
         h("div.titles", null, h("h1", null, "Measures")),
         h("nav.segments", { "aria-label": "Period" }, periods),
-        button("small on-desktop", { onclick: () => this.#read() }, "Refresh"),
+        button("small on-desktop", { onclick: () => this.report.refresh() }, "Refresh"),
       ),
       h(
         "div.scrolls",
         { tabindex: 0 },
-        problemNote(problem, button("small", { onclick: () => this.#read() }, "Try again")),
-        !report && !problem && loading(),
+        readingView(this.report),
         report?.agents.map(agentView),
         report?.agents.length === 0 &&
           emptyState(
@@ -123,10 +111,16 @@ function agentView(agent) {
     h(
       "div.stages",
       null,
-      STAGES.map((stage, place) => stageView(agent, stage, place)),
+      STAGES.map((stage, place) => stageView(withUnflagged(agent), stage, place)),
     ),
-    agent.tools.length > 0 && toolTable(agent.tools),
+    agent.tools.length > 0 && toolTable(agent.tools.map(withUnflagged)),
   );
+}
+
+/** So that higher is better on every dial. */
+function withUnflagged(figures) {
+  const { count, of } = figures.flagged;
+  return { ...figures, unflagged: { count: of - count, of, value: of ? 1 - count / of : null } };
 }
 
 const p95 = ({ p95_seconds }) => (p95_seconds === null ? null : duration(p95_seconds));

@@ -2,13 +2,13 @@
 
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { button, download } from "../lib/widgets.js";
+import { button, download, fields } from "../lib/widgets.js";
 
 const MAX_SHOWN_CHARACTERS = 20_000;
 
 const bare = (line) => line.trim().replace(/,$/, "");
 
-export function resultsView({ view, raw }) {
+export function resultsView({ view, raw, resolution }) {
   const [told, returned] = [view, raw].map((value) => JSON.stringify(value, null, 1));
   const seen = new Set(told.split("\n").map(bare));
   return h(
@@ -18,15 +18,20 @@ export function resultsView({ view, raw }) {
       "The model saw",
       block(told, () => false),
     ),
-    figure(
-      "The tool returned",
-      raw === null
-        ? h("p.none", null, "No result is recorded.")
-        : block(
-            returned,
-            (line) => /[\p{L}\d]/u.test(line) && !seen.has(bare(line)) && !seen.has(`"data": ${line}`),
-          ),
-    ),
+    resolution
+      ? figure(`Resolved by ${resolution.by}`, [
+          h("p.hint", { dir: "auto" }, resolution.reason),
+          fields(resolution.receipt),
+        ])
+      : figure(
+          "The tool returned",
+          raw === null
+            ? h("p.none", null, "No result is recorded.")
+            : block(
+                returned,
+                (line) => /[\p{L}\d]/u.test(line) && !seen.has(bare(line)) && !seen.has(`"data": ${line}`),
+              ),
+        ),
   );
 }
 

@@ -4,45 +4,55 @@ import { INCIDENTS, statement, WRITE_STATES } from "../conversation/wording.js";
 import { h } from "../lib/dom.js";
 import { exactly, words } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { parse } from "../lib/json.js";
 import { announce, focusOn, redraw } from "../lib/screen.js";
 import { keep, recall } from "../lib/storage.js";
 import { poll } from "../lib/waiting.js";
-import { badge, button, facts, fields, loading, problemNote, submitting } from "../lib/widgets.js";
+import { badge, button, facts, fields, problemNote, submitting } from "../lib/widgets.js";
 import { get, path, post } from "../net/api.js";
-import { mainHeader } from "../panes.js";
+import { Resource } from "../net/resource.js";
+import { mainHeader, readingView } from "../panes.js";
 import { staffLink } from "./links.js";
+import { ReceiptForm } from "./receipt.js";
 
 const POLL_MS = 5_000;
-const EMPTY_FORM = { succeeded: null, reason: "", receipt: "" };
+const MAX_REASON_CHARACTERS = 2_000;
+const EMPTY_FORM = { succeeded: null, reason: "", typed: {} };
+const OUTCOMES = new Map([
+  [true, ["It went through", "It is recorded as done, and never repeated."]],
+  [
+    false,
+    ["It did not go through", "It can then be made again. Be sure that this attempt can no longer land."],
+  ],
+]);
 
 export class WriteReview {
-  write = null;
-  readProblem = null;
   problem = null;
   isSaving = false;
-  #reads = 0;
+  /** What the operator is about to send, while they look it over. */
+  #verdict = null;
 
-  constructor(shell, key, back, signal) {
+  constructor(shell, [key], back, signal) {
     Object.assign(this, { shell, key, back, route: path("operator", "writes", key) });
-    this.form = recall(this.route) ?? { ...EMPTY_FORM };
+    this.form = { ...EMPTY_FORM, ...recall(this.route) };
+    this.reading = new Resource(signal, () => this.#read());
     // A reconciler or a colleague may settle it meanwhile.
-    poll(POLL_MS, signal, () => this.readProblem?.isRefusal || this.#read());
+    poll(POLL_MS, signal, () => this.reading.problem?.isRefusal || this.reading.refresh());
+  }
+
+  get write() {
+    return this.reading.value;
   }
 
   async #read() {
-    const read = ++this.#reads;
-    const outcome = await get(this.route).then(
-      (write) => ({ write, readProblem: null }),
-      (readProblem) => ({ readProblem }),
-    );
-    // A slow poll must not bring the form back after the write is resolved.
-    if (read === this.#reads) Object.assign(this, outcome);
-    redraw();
+    const write = await get(this.route);
+    const hasRetryEnded = this.write?.being_retried && !write.being_retried;
+    if (hasRetryEnded || (this.problem?.isOutage && !this.isSaving)) this.problem = null;
+    return write;
   }
 
   #change(values) {
     keep(this.route, Object.assign(this.form, values));
+    this.problem = null;
     redraw();
   }
 
@@ -51,14 +61,23 @@ export class WriteReview {
     return this.form.reason;
   }
 
-  #resolution() {
-    const { succeeded, receipt } = this.form;
-    const reason = this.#reason();
-    if (!succeeded || !receipt.trim()) return { succeeded, reason };
+  #receipt() {
+    return new ReceiptForm(this.write.receipt_schema, this.form.typed);
+  }
+
+  #review() {
+    const { succeeded } = this.form;
     try {
-      return { succeeded, reason, receipt: parse(receipt) };
-    } catch {
-      throw new Error('The receipt is not JSON. Write it like {"payment_id": "p_1"}, or leave it empty.');
+      this.#verdict = {
+        succeeded,
+        reason: this.#reason(),
+        receipt: succeeded ? this.#receipt().value() : undefined,
+      };
+      this.problem = null;
+      focusOn(".resolution h2");
+    } catch (problem) {
+      this.problem = problem;
+      redraw();
     }
   }
 
@@ -69,14 +88,15 @@ export class WriteReview {
     try {
       const incident = this.write.incidents.length > 0;
       if (incident) await post(`${this.route}/acknowledgement`, { reason: this.#reason() });
-      else await post(`${this.route}/resolution`, this.#resolution());
+      else await post(`${this.route}/resolution`, this.#verdict);
       keep(this.route, null);
-      this.form = { ...EMPTY_FORM };
       announce(incident ? "The incident is acknowledged." : "The write is resolved.");
     } catch (problem) {
       this.problem = problem;
     }
-    await Promise.all([this.#read(), this.shell.refreshInbox()]);
+    const isSaved = !this.problem;
+    await Promise.all([this.reading.refresh(), this.shell.queues.refresh()]);
+    if (isSaved) [this.form, this.#verdict] = [{ ...EMPTY_FORM }, null];
     this.isSaving = false;
     if (document.activeElement.closest(".resolution") && !this.write.needs_operator) focusOn(".pane.main");
     redraw();
@@ -99,26 +119,46 @@ export class WriteReview {
         h(
           "div.review",
           null,
-          problemNote(this.readProblem),
+          readingView(this.reading),
           write && !write.needs_operator && problemNote(this.problem),
-          write
-            ? [about(write), write.needs_operator && this.#formView(), history(write)]
-            : !this.readProblem && loading(),
+          write && [about(write), write.needs_operator && this.#formView(), history(write)],
         ),
       ),
     ];
   }
 
   #formView() {
+    if (this.write.incidents.length > 0) return this.#incidentView();
+    return this.#verdict ? this.#verdictView() : this.#questionsView();
+  }
+
+  #reasonInput(label) {
+    const oninput = ({ target }) => this.#change({ reason: target.value });
+    const props = {
+      rows: 2,
+      required: true,
+      maxlength: MAX_REASON_CHARACTERS,
+      value: this.form.reason,
+      oninput,
+    };
+    return h("label", null, label, h("textarea", props));
+  }
+
+  #incidentView() {
+    const explained = ([title, advice]) => [h("h2", null, title), h("p.hint", null, advice)];
+    return h(
+      "form.panel.resolution",
+      { key: "incident", onsubmit: submitting(() => this.#resolve()) },
+      this.write.incidents.flatMap((it) => explained(INCIDENTS[it])),
+      this.#reasonInput("What was done about it?"),
+      problemNote(this.problem),
+      button("primary", { type: "submit", off: this.isSaving }, "Acknowledge the incident"),
+    );
+  }
+
+  #questionsView() {
     const { form } = this;
-    const text = (name, more) =>
-      h("textarea", {
-        rows: 2,
-        value: form[name],
-        oninput: ({ target }) => this.#change({ [name]: target.value }),
-        ...more,
-      });
-    const option = (succeeded, title, consequence) =>
+    const option = ([succeeded, [title, consequence]]) =>
       h(
         "label.option",
         null,
@@ -131,47 +171,64 @@ export class WriteReview {
         }),
         h("span", null, h("b", null, title), h("small", null, consequence)),
       );
-    if (this.write.incidents.length > 0) {
-      const explained = ([title, advice]) => [h("h2", null, title), h("p.hint", null, advice)];
-      return h(
-        "form.panel.resolution",
-        { key: "incident", onsubmit: submitting(() => this.#resolve()) },
-        this.write.incidents.flatMap((it) => explained(INCIDENTS[it])),
-        h("label", null, "What was done about it?", text("reason", { required: true })),
-        problemNote(this.problem),
-        button("primary", { type: "submit", off: this.isSaving }, "Acknowledge the incident"),
-      );
-    }
     return h(
       "form.panel.resolution",
-      { onsubmit: submitting(() => this.#resolve()) },
-      h("h2", null, "Resolve"),
+      { key: "questions", onsubmit: submitting(() => this.#review()) },
+      h("h2", { tabindex: -1 }, "Resolve"),
       h(
         "p.hint",
         null,
         "Look the idempotency key up at the provider first. Resolving frees the resource and tells the user the outcome.",
       ),
+      h("fieldset", null, h("legend.unseen", null, "Outcome"), [...OUTCOMES].map(option)),
+      this.#reasonInput("How do you know?"),
+      form.succeeded &&
+        this.#receipt().view((name, text) => this.#change({ typed: { ...form.typed, [name]: text } })),
+      problemNote(this.problem),
+      button("primary", { type: "submit" }, "Review"),
+      this.#retryNote(),
+    );
+  }
+
+  #verdictView() {
+    const { succeeded, reason, receipt } = this.#verdict;
+    const [title, consequence] = OUTCOMES.get(succeeded);
+    const change = () => {
+      this.#verdict = null;
+      focusOn(".resolution h2");
+    };
+    // The second click on "Review" can land here.
+    const resolve = (click) => click.detail > 1 || this.#resolve();
+    return h(
+      "section.panel.resolution",
+      { key: "verdict", "aria-label": "Review" },
+      h("h2", { tabindex: -1 }, title),
+      h("p.hint", null, consequence, " The user is told."),
+      facts([
+        ["how you know", h("bdi", null, reason)],
+        ["receipt", succeeded ? (fields(receipt) ?? "None") : null],
+      ]),
+      problemNote(this.problem),
       h(
-        "fieldset",
+        "div.choices",
         null,
-        h("legend.unseen", null, "Outcome"),
-        option(true, "It went through", "It is recorded as done, and never repeated."),
-        option(
-          false,
-          "It did not go through",
-          "It can then be made again. Be sure that this attempt can no longer land.",
+        button("", { off: this.isSaving, onclick: change }, "Change"),
+        button(
+          "primary",
+          { off: this.isSaving || this.write.being_retried, onclick: resolve },
+          "Resolve the write",
         ),
       ),
-      h("label", null, "How do you know?", text("reason", { required: true })),
-      form.succeeded &&
-        h(
-          "label",
-          null,
-          "Receipt as JSON (optional). It must fit the tool's result type.",
-          text("receipt", { class: "mono", spellcheck: "false", placeholder: '{"payment_id": "p_1"}' }),
-        ),
-      problemNote(this.problem),
-      button("primary", { type: "submit", off: this.isSaving }, "Resolve the write"),
+      this.#retryNote(),
+    );
+  }
+
+  /** It stands last, so that nothing moves when it comes and goes. */
+  #retryNote() {
+    const text = "Surecall is trying this write again. You can resolve it once that attempt has ended.";
+    return (
+      this.write.being_retried &&
+      h("p.note.plain", { role: "status" }, icon("spinner"), h("span", null, text))
     );
   }
 }

@@ -1,0 +1,15 @@
+// The console's sections, in the order of their tabs. A user who is no operator has only the chat.
+//
+// A `Page` is made with the shell, the route's parts after the section's name, and a signal that is aborted when
+// the page is left. It has `view()`, and may have `refresh()`, which the shell calls every few seconds.
+// `count` gives the number on the tab.
+
+import { ChatPage } from "./chat/page.js";
+import { InboxPage } from "./operator/inbox.js";
+import { MeasuresPage } from "./operator/measures.js";
+
+export const SECTIONS = {
+  chat: { Page: ChatPage, label: "Chat", symbol: "chat" },
+  inbox: { Page: InboxPage, label: "Inbox", symbol: "inbox", count: (shell) => shell.queues.waiting },
+  measures: { Page: MeasuresPage, label: "Measures", symbol: "chart" },
+};
