@@ -3,7 +3,6 @@
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Literal, Self
-from urllib.parse import quote
 from uuid import UUID
 
 from pydantic import (
@@ -79,7 +78,7 @@ class Address(Input):
 
 
 def _escape(part: str) -> str:
-    return "".join(quote(character, safe="") if character in "%/" else character for character in part)
+    return part.replace("%", "%25").replace("/", "%2F")
 
 
 MessageKind = Literal["user", "notice", "hand_off", "reply", "hand_back"]

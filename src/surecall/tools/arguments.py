@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -86,6 +87,12 @@ def _plain_scalar(value: Json, path: Path) -> Json:
     return canonical(value)
 
 
+@lru_cache(maxsize=1024)
+def _check_schema(dialect: Any, text: str) -> None:
+    """A third of the cost of declaring a tool, and tests declare the same tools again and again."""
+    dialect.check_schema(json.loads(text), format_checker=None)
+
+
 class Schema:
     """A checked JSON Schema for a tool's arguments."""
 
@@ -100,7 +107,7 @@ class Schema:
             raise DefinitionError("`$schema` must be the URL of a JSON Schema dialect; correct or remove it")
         dialect: Any = validator_for(root, default=jsonschema.Draft202012Validator)
         try:
-            dialect.check_schema(root, format_checker=None)
+            _check_schema(dialect, json.dumps(root))
             self._root = {key: held for key, held in root.items() if key not in ("$schema", "$id")}
             self._targets = schemas.references(self._root)
         except jsonschema.SchemaError as error:

@@ -180,8 +180,10 @@ def is_readable(kind: Any) -> bool:
 def _convert(value: Any, walk: Walk) -> Json:
     try:
         kind = value.__class__  # Not `type`, since a lazy proxy answers for what it stands for.
-        if kind in COMMON_SCALARS or issubclass(kind, Enum | File):
+        if kind in COMMON_SCALARS or issubclass(kind, (Enum, File)):
             return walk.scalar(value)
+        if kind is dict or kind is list:
+            return walk.into(value, _object if kind is dict else _array)
         if issubclass(kind, BaseModel):
             return walk.into(value, _model)
         if dataclasses.is_dataclass(kind) or (issubclass(kind, tuple) and hasattr(kind, "_fields")):

@@ -101,7 +101,7 @@ class Shaper:
 
     def _shaped(self, value: object, cursor_seed: str) -> Shaped:
         everything = whole(value)
-        _within_limit(everything)
+        encoded = _within_limit(everything)
         try:
             exact = self._cut(value)
         except ValueError as error:
@@ -109,7 +109,10 @@ class Shaper:
         data, attached, cut = exact, Attached(), _within_limit(exact)
         if b'"id":"file_' in cut or b'"error":"The file ' in cut:
             cut = encode(data := attached.take(data))
-        raw, data = scrub(everything), scrub(data)
+        raw = scrub(everything)
+        # Most results have nothing dropped and nothing secret, and then one scrubbing does for both.
+        if raw is not everything or cut != encoded:
+            data = scrub(data)
         if b'"$ref"' in cut:
             data = without_refs(data)
         pager = Pager(cursor_seed, data, exact)
