@@ -45,12 +45,19 @@ SECTIONS = {
         " hand_off reply hand_back state",
         "client.records.Records: transcript conversations find file writes write resolve acknowledge"
         " audit report feedback erase_conversation erase_user prune rotate_keys"
-        " handoffs labels undelivered unsubscribe ping aclose",
+        " handoffs labels compare undelivered unsubscribe ping aclose",
         "connect_blocking",
         "BlockingClient: conversation records close",
         "BlockingChat:",
     ],
     "Sending events": ["OutboundEvent", "Webhook:"],
+    "Statements": [
+        "Statement: file tools amount_column amount_fields key_column reference_column reference_fields"
+        " currency_column currency_fields status_column paid_statuses all_paid"
+        " scale decimal encoding footer_rows",
+        "api.statement.Comparison",
+        "api.statement.Difference",
+    ],
     "Requests and answers": [
         "Principal",
         "Turn",

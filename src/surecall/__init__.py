@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from surecall.api.mode import Mode
     from surecall.api.outbound_event import OutboundEvent
     from surecall.api.outcome import Outcome
+    from surecall.api.statement import Statement
     from surecall.client import Client, connect
     from surecall.client.blocking import BlockingChat, BlockingClient, connect_blocking
     from surecall.mcp import McpError, McpServer
@@ -61,6 +62,7 @@ _LOADED_ON_USE = {
     "Rejected": "api.errors",
     "Retry": "tools",
     "Settings": "settings",
+    "Statement": "api.statement",
     "Sum": "tools",
     "SurecallError": "api.errors",
     "SurecallPlugin": "worker",
@@ -111,6 +113,7 @@ __all__ = [
     "Rejected",
     "Retry",
     "Settings",
+    "Statement",
     "Sum",
     "SurecallError",
     "SurecallPlugin",

@@ -24,6 +24,8 @@ async def test_an_operator_finds_reads_and_resolves_an_unknown_write(surecall, m
     assert f"{key}  unknown" in (await cli("ledger", "list")).out
     assert await listed("--all") == [key, paid]
     assert await listed("--state", "succeeded") == await listed("--all", "--tool", "prepare_refund") == [paid]
+    assert await listed("--all", "--since", "2020-01-01", "--until", "2999-01-01") == [key, paid]
+    assert await listed("--all", "--until", "2020-01-01") == await listed("--since", "2999-01-01") == []
     shown = (await cli("ledger", "show", paid)).out
     assert all(
         it in shown for it in ("order:A", '"to": "card-1"', "card_shown", "card_closed approved, by u1")

@@ -87,7 +87,7 @@ class Manual:
 
     async def surecall(self, page, phrase, replacing=None, *, line=None, typed=None):
         """Plain `surecall` commands, or one of them, in this process, which saves their imports."""
-        commands = self.take(page, phrase, replacing).splitlines()
+        commands = self.take(page, phrase, replacing).replace("\\\n", "").splitlines()
         outputs = []
         for command in commands if line is None else [commands[line]]:
             program, *arguments = shlex.split(command, comments=True)

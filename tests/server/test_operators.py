@@ -87,6 +87,9 @@ async def test_resolving_an_unknown_write(service, tenant):
         assert problem(await tenant.post(url, **verdict | other)) == (409, "ledger_error")
     assert (await tenant.get("writes"))["items"] == []
     assert len((await tenant.get("writes", state=["succeeded", "failed"]))["items"]) == 2
+    for bound in ("since", "until"):
+        [write] = (await tenant.get("writes", state="succeeded", **{bound: unknown["claimed_at"]}))["items"]
+        assert (write["key"] == unknown["key"]) == (bound == "since")
     assert (await tenant.get(f"writes/{unknown['key']}"))["history"][-1]["detail"]["by"] == "s1"
 
 

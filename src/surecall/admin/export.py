@@ -51,17 +51,17 @@ _NOT_TEXT = re.compile(f"{_FORMULA}|{_NUMBER_OR_DATE}", re.IGNORECASE)
 async def encoded(records: AsyncIterable[AuditRecord], format: Format) -> AsyncIterator[bytes]:
     """One piece for each record, and for CSV one more. Nothing comes before the first read has worked."""
     # Without the byte-order mark, Excel reads UTF-8 in the machine's own code page.
-    header = codecs.BOM_UTF8 + _line(COLUMNS) if format == "csv" else b""
+    header = codecs.BOM_UTF8 + csv_line(COLUMNS) if format == "csv" else b""
     async for record in records:
         if header:
             yield header
             header = b""
-        yield _line(_cells(record)) if format == "csv" else to_json(record) + b"\n"
+        yield csv_line(_cells(record)) if format == "csv" else to_json(record) + b"\n"
     if header:
         yield header
 
 
-def _line(cells: Iterable[str]) -> bytes:
+def csv_line(cells: Iterable[str]) -> bytes:
     line = io.StringIO()
     csv.writer(line, quoting=csv.QUOTE_ALL).writerow(cells)
     return line.getvalue().encode()

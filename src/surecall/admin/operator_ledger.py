@@ -83,6 +83,7 @@ def listing(
     filters: Mapping[str, str | None],
     agents: Collection[str] | None,
     states: Collection[State],
+    period: tuple[datetime | None, datetime | None],
     cursor: str | None,
     limit: int,
 ) -> Page[WriteRecord]:
@@ -90,6 +91,9 @@ def listing(
     query = tables.ledger.select().where(*(_c[name] == it for name, it in filters.items() if it is not None))
     if agents is not None:
         query = query.where(keyset.unindexed(_c.agent).in_(agents))
+    since, until = period
+    query = query.where(_c.claimed_at >= since) if since else query
+    query = query.where(_c.claimed_at < until) if until else query
     if all(state in UNRESOLVED for state in states):
         query = query.where(_IS_OPEN)
     now = tx.now()

@@ -69,7 +69,7 @@ def export(
             pieces += 1
         return pieces - (chosen == "csv")
 
-    with _destination(output) as write:
+    with destination(output) as write:
         events = with_records(run)
     if output:
         say(f"Wrote {counted(events, 'event')} to {output}.")
@@ -86,7 +86,7 @@ def time_of(option: str, text: str | None) -> datetime | None:
 
 
 @contextmanager
-def _destination(file: Path | None) -> Iterator[Callable[[bytes], object]]:
+def destination(file: Path | None) -> Iterator[Callable[[bytes], object]]:
     """A file appears only once it is whole, so a failed export neither passes for one nor destroys one."""
     if file is None:
         yield _to_terminal if sys.stdout.isatty() else sys.stdout.buffer.write

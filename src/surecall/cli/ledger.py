@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from surecall.api.errors import LedgerError
+from surecall.cli.audit import time_of
+from surecall.cli.compare import compare
 from surecall.cli.operator_options import AnyTenantOption, CursorOption, compact, moment, say, with_records
 from surecall.cli.output import JsonOption, print_json
 from surecall.rules.ledger import State
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 ledger = typer.Typer(help="Inspect writes, and settle those whose outcome is unknown.", no_args_is_help=True)
 commands.add_typer(ledger, name="ledger")
+ledger.command()(compare)
 
 Key = Annotated[str, typer.Argument(metavar="KEY", help="The write's idempotency key.")]
 
@@ -29,15 +32,27 @@ def list_writes(
     everything: Annotated[bool, typer.Option("--all", help="Writes in every state.")] = False,
     agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
     tool: Annotated[str | None, typer.Option(help="Only this tool's.")] = None,
+    since: Annotated[
+        str | None, typer.Option(help="Started from this ISO date or time, UTC by default.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(help="Started before this date or time.")] = None,
     limit: int = 50,
     cursor: CursorOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the writes that need an operator: unknown, in flight with a lapsed lease, or with an incident."""
     states = state or (list(State) if everything else [])
+    first, last = time_of("--since", since), time_of("--until", until)
     page = with_records(
         lambda records: records.writes(
-            tenant=tenant, states=states, agent=agent, tool=tool, cursor=cursor, limit=limit
+            tenant=tenant,
+            states=states,
+            agent=agent,
+            tool=tool,
+            since=first,
+            until=last,
+            cursor=cursor,
+            limit=limit,
         )
     )
     if as_json:
@@ -47,7 +62,7 @@ def list_writes(
         say(f"{write.key}  {_state(write):<11}  {moment(write.claimed_at)}  {write.tenant}  {write.tool}")
         say("  ", write.summary or "(erased)")
     if not page.items:
-        say("No write matches." if states else "No write needs an operator.")
+        say("No write matches." if states or first or last else "No write needs an operator.")
     if page.next:
         say(f"For more, add --cursor {page.next}")
 

@@ -21,6 +21,7 @@ class BlockingRecords(Twin[Records]):
     write = blocking(Records.write)
     resolve = blocking(Records.resolve)
     acknowledge = blocking(Records.acknowledge)
+    compare = blocking(Records.compare)
     undelivered = blocking(Records.undelivered)
     unsubscribe = blocking(Records.unsubscribe)
     audit_page = blocking(Records.audit_page)

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -18,6 +18,7 @@ from surecall.admin.erasure import Eraser, Erasure
 from surecall.admin.key_rotation import Rotation
 from surecall.admin.operator_ledger import WriteHistory, WriteRecord
 from surecall.admin.search import Match
+from surecall.admin.statements.comparison import Comparer
 from surecall.admin.timeline import Transcript
 from surecall.admin.undelivered import Undelivered
 from surecall.api.errors import (
@@ -30,6 +31,7 @@ from surecall.api.errors import (
 from surecall.api.files import File
 from surecall.api.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Name, Principal
 from surecall.api.page import Page
+from surecall.api.statement import Comparison, Difference, Statement
 from surecall.api.validation import checked
 from surecall.base_models import Json, JsonObject, describe
 from surecall.client.addresses import checked_address
@@ -208,14 +210,20 @@ class Records:
         agent: str | None = None,
         agents: Collection[str] | None = None,
         tool: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
         cursor: str | None = None,
         limit: int = 50,
     ) -> Page[WriteRecord]:
-        """The newest first. Without `states`, those that need an operator. `tenant=None` is every tenant."""
+        """The newest first. Without `states`, those that need an operator. `tenant=None` is every tenant.
+
+        `since` and `until` select by `claimed_at`, and `until` is itself left out.
+        """
+        _check_period(since, until)
         filters = {"tenant": tenant, "agent": agent, "tool": tool}
         _check_names({}, **filters)
         return await (await self._database()).read(
-            operator_ledger.listing, filters, agents, states, cursor, limit
+            operator_ledger.listing, filters, agents, states, (since, until), cursor, limit
         )
 
     async def write(self, key: str, *, tenant: str | None) -> WriteHistory:
@@ -248,6 +256,28 @@ class Records:
         """Say that a write's `incidents` have been dealt with. This takes it off the operator's list."""
         why = _checked_reason(key, tenant, by, reason)
         return await (await self._database()).write(operator_ledger.acknowledge, key, tenant, by, why)
+
+    async def compare(
+        self,
+        statement: Statement,
+        *,
+        tenant: str | None,
+        since: datetime,
+        until: datetime,
+        settle_by: str | None = None,
+        each: Callable[[Difference], object] | None = None,
+    ) -> Comparison:
+        """Compare a provider's statement with the writes that started in its period, in flat memory.
+
+        With `settle_by`, an operator's name, the unknown writes that it proves are resolved. `each` is given
+        every difference, on another thread.
+        """
+        _check_names({}, tenant=tenant, by=settle_by)
+        for tool in statement.tools:
+            _check_names({"tool": tool})
+        _check_period(since, until)
+        comparer = Comparer(await self._database(), statement, tenant, since, until, settle_by)
+        return await asyncio.to_thread(comparer.run, each)
 
     async def undelivered(
         self, *, tenant: str | None, cursor: str | None = None, limit: int = 50

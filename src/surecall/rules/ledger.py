@@ -47,6 +47,8 @@ UNRESOLVED = (State.IN_FLIGHT, State.UNKNOWN)
 """These keep every other write off the resource."""
 WITHOUT_EFFECT = (State.FAILED, State.UNDONE)
 """After these, the same intent gets a new key."""
+MONEY_MOVED = (State.SUCCEEDED, State.UNDONE)
+"""A provider's statement should show these, even if the money has since come back."""
 
 # These speak only of the attempts made so far, so a later attempt voids them.
 _FENCED = (Event.REJECTION, Event.NO_EFFECT, Event.DOUBT, Event.DISPROOF)

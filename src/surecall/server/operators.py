@@ -136,12 +136,23 @@ async def get_labels(conversation: TheConversation) -> dict[str, Labels]:
 async def list_writes(
     caller: TheCaller,
     state: Annotated[list[State], Query(default_factory=list)],
+    since: Moment = None,
+    until: Moment = None,
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Page[WriteRecord]:
-    """The ledger, newest first. Without `state`, the writes that need an operator."""
+    """The ledger, newest first. Without `state`, the writes that need an operator.
+
+    `since` and `until` select by `claimed_at`, and `until` is itself left out.
+    """
     return await (await caller.service.records()).writes(
-        tenant=caller.principal.tenant, agents=caller.service.agents, states=state, cursor=cursor, limit=limit
+        tenant=caller.principal.tenant,
+        agents=caller.service.agents,
+        states=state,
+        since=since,
+        until=until,
+        cursor=cursor,
+        limit=limit,
     )
 
 

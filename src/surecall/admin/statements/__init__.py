@@ -1,0 +1,1 @@
+"""Comparing a provider's statement with the ledger."""

@@ -1,0 +1,115 @@
+"""The steps of comparing a statement: read it, read the ledger, match, and settle if asked."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from surecall.admin import operator_ledger
+from surecall.admin.statements import rows, writes
+from surecall.admin.statements.matching import Matching
+from surecall.api.errors import ConfigurationError, InvalidMessage, LedgerError
+from surecall.api.statement import Comparison, Difference, Statement
+from surecall.redaction.scrub import scrub_text
+from surecall.rules import standard_results
+from surecall.rules.result import Result
+from surecall.store.database import Database
+from surecall.store.sealed import WriteResult
+
+LOOKBACK = timedelta(days=14)
+"""A payment reaches a statement after its write, and a sealed reference can only be found by reading."""
+_KEPT = 1_000
+
+
+@dataclass(frozen=True)
+class Comparer:
+    database: Database
+    statement: Statement
+    tenant: str | None
+    since: datetime
+    until: datetime
+    settle_by: str | None
+
+    def run(self, each: Callable[[Difference], object] | None) -> Comparison:
+        """It blocks. Nothing is settled until the whole file has been read."""
+        if self.settle_by and not (self.statement.status_column or self.statement.all_paid):
+            raise InvalidMessage(
+                "A row for a failed payment proves nothing. To settle, give --status-column with "
+                "--paid-status, or --all-paid if the file lists only payments that went through."
+            )
+        try:
+            with closing(Matching()) as matching:
+                matching.add_rows(rows.read(self.statement))
+                self._add_writes(matching)
+                self._check_fields(matching)
+                return self._report(matching, each)
+        except sqlite3.OperationalError as error:
+            raise ConfigurationError(
+                f"The comparison's temporary file failed: {error}. Set TMPDIR to a folder with room."
+            ) from None
+
+    def _add_writes(self, matching: Matching) -> None:
+        for batch in self._between(self.since, self.until):
+            matching.add_writes(batch, is_in_period=True)
+        if self.since.year > 1 and matching.count("rows", "key IS NULL AND reference IS NOT NULL"):
+            for batch in self._between(self.since - LOOKBACK, self.since):
+                matching.add_writes(batch, is_in_period=False)
+        for keys in matching.keys_not_found():
+            with self.database.connect() as tx:
+                found = writes.with_keys(tx, self.statement, self.tenant, keys)
+            matching.add_writes(found, is_in_period=False)
+
+    def _between(self, since: datetime, until: datetime) -> Iterator[list[writes.Write]]:
+        last = None
+        with self.database.connect() as tx:
+            while batch := writes.between(tx, self.statement, self.tenant, since, until, last):
+                yield batch
+                last = batch[-1]
+
+    def _check_fields(self, matching: Matching) -> None:
+        """A misspelt field would turn every write into a difference."""
+        done = "is_described AND state = 'succeeded'"
+        if not matching.count("writes", done):
+            return
+        for what in ("amount", "reference", "currency"):
+            paths = getattr(self.statement, f"{what}_fields")
+            if paths and not matching.count("writes", f"is_described AND {what} IS NOT NULL"):
+                raise InvalidMessage(
+                    f"No write has its {what} at {' or '.join(paths)}. "
+                    "`surecall ledger show KEY` prints a write's arguments, plan and receipt."
+                )
+
+    def _report(self, matching: Matching, each: Callable[[Difference], object] | None) -> Comparison:
+        report, matched = Comparison(), 0
+        for found in matching.findings(has_currency=bool(self.statement.currency_column)):
+            if found is None:
+                matched += 1
+                continue
+            if found.kind == "proved" and self.settle_by:
+                found = self._settle(found)
+            report.counts[found.kind] = report.counts.get(found.kind, 0) + 1
+            if len(report.differences) < _KEPT:
+                report.differences.append(found)
+            if each:
+                each(found)
+        report.rows, report.unpaid_rows = matching.count("rows"), matching.count("rows", "NOT is_paid")
+        report.writes, report.matched = matching.count("writes", "is_in_period"), matched
+        return report
+
+    def _settle(self, proved: Difference) -> Difference:
+        reference = f", with the reference {proved.reference[:200]}" if proved.reference else ""
+        reason = f"Line {proved.line} of the statement {Path(self.statement.file).name}{reference}."
+        verdict = WriteResult(
+            result=Result(ok=True, summary=standard_results.BY_OPERATOR),
+            by=self.settle_by,
+            by_operator=True,
+            reason=scrub_text(reason).encode(errors="replace").decode(),
+        )
+        try:
+            with self.database.transaction() as tx:
+                operator_ledger.resolve(tx, str(proved.key), self.tenant, verdict)
+        except LedgerError:  # A worker or an operator has got to it meanwhile.
+            return proved.model_copy(update={"kind": "state_differs"})
+        return proved.model_copy(update={"kind": "settled"})
