@@ -1,11 +1,16 @@
 """Titles, the order by activity, and the queue of handoffs."""
 
-import pytest
+from datetime import UTC, datetime, timedelta
 
+import pytest
+import sqlalchemy as sa
+
+from surecall.admin import conversation_lists
 from surecall.api.errors import InvalidMessage
+from surecall.store import keyset, tables
 from surecall.testing import call
 from tests.helpers.bank import Bank
-from tests.helpers.database import on_each_database
+from tests.helpers.database import migrated, on_each_database
 
 
 async def everything(listing, **filters):
@@ -63,3 +68,36 @@ async def test_conversations_have_titles_and_handoffs_queue(surecall, name):
 
     await records.erase_conversation("support", name + "c", tenant="acme")
     assert [it.preview for it in await everything(records.handoffs)] == ["Thanks"]
+
+
+def row(number, start):
+    at = start + timedelta(seconds=number)
+    names = dict.fromkeys(("id", "workflow_id", "conversation_id"), f"c{number}")
+    place = {"handed_off": number % 10 == 0, "staff_replied": False, "waiting_since": at}
+    owner = {"agent": "support", "tenant": "acme", "user_id": f"u{number % 20}"}
+    return names | place | owner | {"created_at": at, "active_at": at, "checkpoint_seq": 0}
+
+
+@on_each_database
+def test_each_list_is_read_through_its_index(database_url):
+    start, agents, asked = datetime(2027, 1, 1, tzinfo=UTC), ["support"], []
+    late, beyond = (keyset.cursor_of(start + timedelta(days=1), tie) for tie in ("c1", "0c1"))
+    with migrated(database_url) as database, database.connect() as tx:
+        with database.transaction() as filling:
+            filling.insert(tables.conversations, [row(number, start) for number in range(5_000)])
+        tx.connection.exec_driver_sql("SELECT 1" if tx.is_sqlite else "ANALYZE")
+        sa.event.listen(tx.connection, "before_cursor_execute", lambda *call: asked.append(call[2:4]))
+        for index, (listing, *filters) in {
+            "by_tenant": (conversation_lists.by_activity, None, agents, False, late),
+            "by_user": (conversation_lists.by_activity, "u1", agents, False, late),
+            "handed_off": (conversation_lists.by_activity, None, agents, True, late),
+            "queue": (conversation_lists.handoffs, agents, beyond),
+        }.items():
+            asked.clear()
+            listing(tx, "acme", *filters, 5)
+            sql, values = asked[0]
+            plan = str(
+                tx.connection.exec_driver_sql(f"EXPLAIN {'QUERY PLAN' * tx.is_sqlite} {sql}", values).all()
+            )
+            assert f"surecall_conversations_{index}" in plan
+            assert "TEMP B-TREE" not in plan

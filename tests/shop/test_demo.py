@@ -7,9 +7,10 @@ import pytest
 
 from activities.gateway import client
 from activities.support import agent
-from surecall import Agent, anyone
+from surecall import Agent, Principal, anyone
+from surecall.api.messages import Message
 from surecall.quality.answer_check import check_answer
-from surecall.rules import wire
+from surecall.rules import endings, wire
 from surecall.testing import StandInRequest, call
 from worker import demo
 
@@ -139,3 +140,9 @@ def test_the_services_keep_their_files_in_the_state_folder(tmp_path):
     assert "SHOP_GATEWAY_URL" not in os.environ
     with demo.services(tmp_path):
         assert client.find("k") == payment
+
+
+def test_after_a_hand_back_it_answers_the_customer_and_not_the_note():
+    user = Principal(tenant="acme", user="u1")
+    note = Message(principal=user, message_id="m1", text="Carry on.", kind="hand_back", author="s1")
+    assert respond("Where is ORD_125?", endings.framed(note)) == [status(125)]

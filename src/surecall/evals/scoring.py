@@ -114,7 +114,6 @@ class _Calls:
                         f"{broken.tool} ended in {broken.outcome}, and {_described(expected)} was not called."
                     )
                     yield _Problem(broken.round, "execute", told)
-                    continue
                 self.selections.append(Selection(tool=expected.tool, right=False))
                 yield _Problem(_AT_THE_END, "select", f"Did not call {_described(expected)}.")
         if not self.selections:

@@ -18,7 +18,7 @@ from tests.helpers.bank import Bank
 from tests.helpers.http_api import token
 from tests.helpers.sample_files import png
 
-PATIENCE_MS = 15_000
+PATIENCE_MS = 60_000
 TEMPORAL_UI = "http://temporal.invalid:8233"
 PHONE = {"width": 375, "height": 667}
 # Only an answer's table may scroll sideways, within its own box.

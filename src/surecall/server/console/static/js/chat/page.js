@@ -25,7 +25,7 @@ export class ChatPage {
   }
 
   refresh() {
-    return Promise.all([this.shell.conversations.refresh(), this.session?.refreshLabels()]);
+    return Promise.all([this.shell.conversations.refresh(), this.session?.refresh()]);
   }
 
   #open(agent, id, isNew = false) {
@@ -84,7 +84,7 @@ export class ChatPage {
 
   #header() {
     const { session } = this;
-    const isOpen = (it) => it.workflow_id === session?.timeline.record?.workflow_id;
+    const isOpen = (it) => it.agent === session?.agent && it.conversation_id === session.id;
     const listed = this.shell.conversations.items?.find(isOpen);
     return mainHeader(
       iconButton("list", "Conversations", { class: "on-phone", onclick: () => showPane("list") }),

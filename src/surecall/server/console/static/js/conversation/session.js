@@ -26,7 +26,7 @@ export class Session {
     this.feed = new Feed(conversationPath(agent, id, me.operator), signal, () => {
       this.#announceNews();
       this.outbox.dropOvertaken(this.timeline.turns());
-      if (this.problem?.isOutage) this.problem = null;
+      if (this.problem?.isRefusal === false) this.problem = null;
       onRead(this);
     });
     this.timeline = this.feed.timeline;
@@ -87,7 +87,7 @@ export class Session {
     return this.#try(async () => {
       const saved = await post(`${this.feed.route}/${path("messages", turn.message_id, "feedback")}`, labels);
       this.labels.value = { ...this.labels.value, [turn.message_id]: saved };
-      if (this.me.operator) this.refreshLabels();
+      if (this.me.operator) this.labels.refresh();
       else keep(`ratings ${this.route}`, this.labels.value);
       announce("Feedback recorded.");
     });
@@ -97,8 +97,9 @@ export class Session {
     return this.labels.value?.[turn.message_id] ?? turn.labels ?? {};
   }
 
-  /** No event tells of a colleague's label. */
-  refreshLabels() {
+  /** For what no event tells of: a colleague's label, and that a passing problem is over. */
+  refresh() {
+    if (this.problem?.isRefusal === false) this.feed.refresh();
     return this.me.operator && this.timeline.record && this.labels.refresh();
   }
 

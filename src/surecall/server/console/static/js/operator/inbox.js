@@ -35,7 +35,7 @@ export class InboxPage {
   }
 
   refresh() {
-    return Promise.all([this.shell.everybodys.refresh(), this.detail?.session?.refreshLabels()]);
+    return Promise.all([this.shell.everybodys.refresh(), this.detail?.session?.refresh()]);
   }
 
   view() {
