@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from surecall.api.approvals import ApprovalRequest
     from surecall.api.context import Context
     from surecall.api.errors import (
+        ApprovalRefused,
         ConfigurationError,
         ConfirmationRefused,
         DefinitionError,
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from surecall.api.mode import Mode
     from surecall.api.outbound_event import OutboundEvent
     from surecall.api.outcome import Outcome
+    from surecall.api.pending import Pending
+    from surecall.api.policy import Limit, Role, User
     from surecall.api.statement import Statement
     from surecall.client import Client, connect
     from surecall.client.blocking import BlockingChat, BlockingClient, connect_blocking
@@ -35,6 +39,8 @@ if TYPE_CHECKING:
 _LOADED_ON_USE = {
     "Agent": "tools",
     "App": "worker",
+    "ApprovalRefused": "api.errors",
+    "ApprovalRequest": "api.approvals",
     "BlockingChat": "client.blocking",
     "BlockingClient": "client.blocking",
     "Budget": "rules.budget",
@@ -48,6 +54,7 @@ _LOADED_ON_USE = {
     "FileRef": "api.file_refs",
     "HandOff": "api.errors",
     "Hidden": "tools",
+    "Limit": "api.policy",
     "Masked": "tools",
     "McpError": "mcp",
     "McpServer": "mcp",
@@ -55,12 +62,14 @@ _LOADED_ON_USE = {
     "NotApplied": "api.errors",
     "OutboundEvent": "api.outbound_event",
     "Outcome": "api.outcome",
+    "Pending": "api.pending",
     "Plain": "tools",
     "Principal": "api.messages",
     "Progress": "rules.progress",
     "Range": "tools",
     "Rejected": "api.errors",
     "Retry": "tools",
+    "Role": "api.policy",
     "Settings": "settings",
     "Statement": "api.statement",
     "Sum": "tools",
@@ -68,6 +77,7 @@ _LOADED_ON_USE = {
     "SurecallPlugin": "worker",
     "TextTurn": "api.messages",
     "Turn": "api.messages",
+    "User": "api.policy",
     "Webhook": "worker.webhook",
     "anyone": "tools",
     "connect": "client",
@@ -86,6 +96,8 @@ if not TYPE_CHECKING:
 __all__ = [
     "Agent",
     "App",
+    "ApprovalRefused",
+    "ApprovalRequest",
     "BlockingChat",
     "BlockingClient",
     "Budget",
@@ -99,6 +111,7 @@ __all__ = [
     "FileRef",
     "HandOff",
     "Hidden",
+    "Limit",
     "Masked",
     "McpError",
     "McpServer",
@@ -106,12 +119,14 @@ __all__ = [
     "NotApplied",
     "OutboundEvent",
     "Outcome",
+    "Pending",
     "Plain",
     "Principal",
     "Progress",
     "Range",
     "Rejected",
     "Retry",
+    "Role",
     "Settings",
     "Statement",
     "Sum",
@@ -119,6 +134,7 @@ __all__ = [
     "SurecallPlugin",
     "TextTurn",
     "Turn",
+    "User",
     "Webhook",
     "anyone",
     "connect",

@@ -11,7 +11,17 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from surecall.activities import text_channel
-from surecall.activities.calls import compensate, decide, follow_up, prepare, read, sweep, write
+from surecall.activities.calls import (
+    approve,
+    compensate,
+    decide,
+    follow_up,
+    later,
+    prepare,
+    read,
+    sweep,
+    unasked,
+)
 from surecall.activities.model import attachments, compaction, step
 from surecall.activities.runtime import Runtime
 from surecall.api.errors import ConfigurationError, SurecallError, Unavailable
@@ -38,7 +48,7 @@ _ACTIVITIES: dict[str, tuple[Work, Any]] = {
     payloads.FIND_TURN: (step.find_turn, ModelRequest),
     payloads.COMPACT: (compaction.compact, ModelRequest),
     payloads.READ: (read.read, CallRequest),
-    payloads.WRITE: (write.write, CallRequest),
+    payloads.WRITE: (unasked.write, CallRequest),
     payloads.COMPENSATE: (compensate.compensate, CallRequest),
     payloads.PREPARE: (prepare.prepare, CallRequest),
     payloads.COMMIT: (decide.decide, CallRequest),
@@ -47,6 +57,9 @@ _ACTIVITIES: dict[str, tuple[Work, Any]] = {
     payloads.READ_TEXT: (text_channel.read, payloads.ReadTextRequest),
     payloads.WRITE_TEXT: (text_channel.write, payloads.WriteTextRequest),
     payloads.RECONCILE: (_sweep, None),
+    payloads.ADVANCE: (later.advance, str),
+    payloads.JUDGE: (approve.judge, payloads.JudgeRequest),
+    payloads.COMMIT_APPROVED: (later.commit, str),
     payloads.PASS_ON: (follow_up.pass_on, str),
 }
 

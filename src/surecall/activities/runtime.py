@@ -16,6 +16,7 @@ from surecall.api.errors import DefinitionError
 from surecall.base_models import Json
 from surecall.gemini.model import Model
 from surecall.redaction.scrub import scrub_text
+from surecall.rules.sentences import STANDARD, Sentences
 from surecall.settings import Settings
 from surecall.store import try_counts
 from surecall.store.database import Database
@@ -52,6 +53,8 @@ class Runtime:
         self.unstorable: dict[str, object] = {}
         """The latest results that JSON cannot hold, by their keys, for a compensation on this worker."""
         self.fresh = FreshCalls()
+        self.has_due_writes = asyncio.Event()
+        """Set to have a write's own workflow started now, and not at the next look."""
         self.queues: WeakValueDictionary[tuple[str, int], asyncio.Semaphore] = WeakValueDictionary()
         self._background: dict[asyncio.Task[Any], bool] = {}
         _note_namesakes(agents)
@@ -61,6 +64,10 @@ class Runtime:
         agent = self.agents.get(proposal.address.agent)
         tool = agent and (agent.read_more if proposal.tool == READ_MORE else agent.tools.get(proposal.tool))
         return tool if tool and tool.effect == proposal.effect else None
+
+    def sentences_for(self, proposal: Proposal) -> Sentences:
+        agent = self.agents.get(proposal.address.agent)
+        return (agent.sentences if agent else STANDARD).of(proposal.principal)
 
     async def count_try(self, conversation: str, work: str) -> tuple[int, Json]:
         if activity.info().attempt == 1:

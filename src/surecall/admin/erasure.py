@@ -16,6 +16,7 @@ from surecall.journal.entries import address_of
 from surecall.store import erasure, lookup
 from surecall.store.database import Database
 from surecall.store.erasure import Kept, Reason
+from surecall.workflows.payloads import write_workflow_id
 
 _AT_ONCE = 8
 _IN_A_LISTING = 100
@@ -92,7 +93,9 @@ class Eraser:
                 await self._database.read(erasure.require_removable, workflow_id, None)
                 raise Kept("active", "Its workflow has work in hand.")
             await self._database.read(erasure.require_removable, workflow_id, cutoff)
-            runs = len(await histories.runs()) if report.dry_run else await histories.delete()
+            keys, runs = await self._database.read(erasure.awaited_writes, workflow_id), 0
+            for each in (*(Histories(self._temporal, write_workflow_id(key)) for key in keys), histories):
+                runs += len(await each.runs()) if report.dry_run else await each.delete()
             if not report.dry_run:
                 await self._database.write(erasure.remove, workflow_id, cutoff)
         except Kept as kept:

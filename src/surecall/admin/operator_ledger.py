@@ -15,8 +15,8 @@ from surecall.base_models import Json
 from surecall.journal.audit import AuditRecord
 from surecall.journal.entries import Evidence, IncidentAcknowledged
 from surecall.redaction.scrub import scrub, scrub_text
-from surecall.rules.ledger import UNRESOLVED, Event, Incident, State
-from surecall.store import audit_pages, journal, keyset, ledger, tables
+from surecall.rules.ledger import UNRESOLVED, WAITING, Event, Incident, State
+from surecall.store import approvals, audit_pages, journal, keyset, ledger, tables
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import WriteResult
@@ -56,6 +56,14 @@ class WriteRecord(BaseModel, frozen=True):
     receipt: Json = None
     resolved_by: str | None = None
     """The operator on whose word the state and the receipt rest."""
+    settled_by: str | None = None
+    """Whose word the state is: "tool", "reconciler", "provider" or a person's name."""
+    reason: str | None = None
+    approved_by: list[str] = []
+    approval_id: str | None = None
+    reference: str | None = None
+    """The provider's, where the write has been pending."""
+    deadline: datetime | None = None
 
 
 class WriteHistory(WriteRecord, frozen=True):
@@ -94,7 +102,7 @@ def listing(
     since, until = period
     query = query.where(_c.claimed_at >= since) if since else query
     query = query.where(_c.claimed_at < until) if until else query
-    if all(state in UNRESOLVED for state in states):
+    if all(state in (*UNRESOLVED, *WAITING) for state in states):
         query = query.where(_IS_OPEN)
     now = tx.now()
     needs_operator = sa.or_(
@@ -110,7 +118,7 @@ def listing(
         (_c.claimed_at, _c.key),
         cursor,
         limit,
-        lambda row: _record(ledger.entry_of(tx, row)),
+        lambda row: record_of(ledger.entry_of(tx, row)),
     )
 
 
@@ -119,7 +127,7 @@ def history(tx: Tx, key: str, tenant: str | None) -> WriteHistory:
     if entry.request:
         call = entry.request.proposal
         events = audit_pages.of_write(tx, call.address, key, call.message_id, call.call_id)
-    return WriteHistory(**dict(_record(entry)), history=events, receipt_schema=_receipt_schema(tx, key))
+    return WriteHistory(**dict(record_of(entry)), history=events, receipt_schema=_receipt_schema(tx, key))
 
 
 def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> WriteRecord:
@@ -127,8 +135,8 @@ def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> Write
     state, succeeded = ledger.look_again(tx, key).state, verdict.result.ok
     if state is State.IN_FLIGHT:
         raise LedgerError(f"A worker is running {key} now. Wait for it, and look again.")
-    if state is not State.UNKNOWN:
-        raise LedgerError(f"{key} is already {state}. Only an unknown write can be resolved.")
+    if state not in (State.UNKNOWN, *WAITING):
+        raise LedgerError(f"{key} is already {state}. Only an unknown or a waiting write can be resolved.")
     if not succeeded and ledger.is_running(tx, key):
         raise LedgerError(
             f"A worker is running {key} now, past its timeout, so it can still go through. Wait for it. "
@@ -137,8 +145,10 @@ def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> Write
     if verdict.exact:
         _check_receipt(tx, key, verdict.exact.value)
     evidence = Evidence(by=verdict.by, operator=True, reason=verdict.reason)
+    if state is State.AWAITING_APPROVAL and not succeeded:
+        return record_of(approvals.end(tx, ledger.look_again(tx, key), "void", verdict, evidence))
     event = Event.SUCCESS if succeeded else Event.DISPROOF
-    return _record(ledger.report(tx, key, Finding(event, evidence, verdict)))
+    return record_of(ledger.report(tx, key, Finding(event, evidence, verdict, is_late=state in WAITING)))
 
 
 def _receipt_schema(tx: Tx, key: str) -> Json:
@@ -164,7 +174,7 @@ def _check_receipt(tx: Tx, key: str, receipt: Json) -> None:
 def is_passed_on(tx: Tx, key: str) -> WriteRecord | None:
     """The write, once a worker has done what follows from its outcome, or has failed to."""
     entry = ledger.peek(tx, key)
-    return _record(entry) if entry and (entry.incidents or not entry.awaits_follow_up) else None
+    return record_of(entry) if entry and (entry.incidents or not entry.awaits_follow_up) else None
 
 
 def acknowledge(tx: Tx, key: str, tenant: str | None, by: str, reason: str) -> WriteRecord:
@@ -186,7 +196,7 @@ def acknowledge(tx: Tx, key: str, tenant: str | None, by: str, reason: str) -> W
         elif incident is Incident.COMPENSATION_FAILED:
             request = request.model_copy(update={"has_compensate": False})
     due = entry.follow_up_at and entry.read_at
-    return _record(ledger.change(tx, entry, incidents=(), request=request, blocks=blocks, follow_up_at=due))
+    return record_of(ledger.change(tx, entry, incidents=(), request=request, blocks=blocks, follow_up_at=due))
 
 
 def incidents(tx: Tx) -> Counter[tuple[str, Incident]]:
@@ -211,7 +221,7 @@ def _find(tx: Tx, key: str, tenant: str | None) -> Entry:
     return ledger.entry_of(tx, row)
 
 
-def _record(entry: Entry) -> WriteRecord:
+def record_of(entry: Entry) -> WriteRecord:
     standing, result = _incidents_of(entry), entry.result
     is_retried = entry.state is State.IN_FLIGHT and entry.doubted and not entry.has_lapsed
     record = WriteRecord(
@@ -239,5 +249,11 @@ def _record(entry: Entry) -> WriteRecord:
         "plan": request.plan and scrub(request.plan.stored),
         "receipt": result.raw if result and result.awaits_view else entry.answer.data,
         "resolved_by": result.by if result and result.by_operator else None,
+        "settled_by": result and result.by,
+        "reason": result and result.reason,
+        "approved_by": list(dict.fromkeys(vote.user for vote in request.tally.votes)),
+        "approval_id": request.waiting and request.waiting.id,
+        "reference": request.accepted and request.accepted.reference,
+        "deadline": request.accepted and request.accepted.deadline,
     }
     return record.model_copy(update=content)

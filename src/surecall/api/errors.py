@@ -166,6 +166,16 @@ class ConfirmationRefused(SurecallError):
         self.turn = turn
 
 
+class ApprovalRefused(SurecallError):
+    """The decision on a write that awaits approval did not count. `reason` is a stable code for why."""
+
+    code = "approval_refused"
+
+    def __init__(self, message: str, reason: str = "unknown") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 # Errors that cross Temporal travel as their code.
 REQUEST_ERRORS: dict[str, type[SurecallError]] = {
     error.code: error

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from surecall.api.approvals import ApprovalRequest
 from surecall.api.file_refs import FileRef
 from surecall.api.messages import CardState, Confirmation, Turn, Write
 
@@ -80,10 +81,17 @@ class ClosedEvent(BaseEvent, frozen=True):
 
 
 class ResolvedEvent(BaseEvent, frozen=True):
-    """Late news of a write whose outcome was unknown."""
+    """Late news of a write: one that was unknown, pending or awaiting approval, or that has come back."""
 
     type: Literal["resolved"] = "resolved"
     write: Write
+
+
+class ApprovalEvent(BaseEvent, frozen=True):
+    """A write has begun to await approval, or its request has moved on. `resolved` has its outcome."""
+
+    type: Literal["approval"] = "approval"
+    approval: ApprovalRequest
 
 
 class TurnEvent(BaseEvent, frozen=True):
@@ -102,6 +110,7 @@ Event = Annotated[
     | ConfirmationEvent
     | ClosedEvent
     | ResolvedEvent
+    | ApprovalEvent
     | TurnEvent,
     Field(discriminator="type"),
 ]

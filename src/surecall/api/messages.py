@@ -166,9 +166,13 @@ class Write(BaseModel, frozen=True):
     tool: str
     key: str
     state: str
-    """The ledger's state, such as `succeeded`, `failed`, `unknown` or `undone`."""
+    """The ledger's state, such as `succeeded`, `failed`, `unknown`, `awaiting_approval` or `pending`."""
     summary: str
     receipt: Json = None
+    code: str | None = Field(None, exclude_if=lambda code: code is None)
+    """Why a write that awaited approval failed, such as `APPROVAL_DENIED` or `STALE`."""
+    reason: str | None = Field(None, exclude_if=lambda reason: reason is None)
+    """What the approver who denied it wrote."""
 
 
 class Flag(BaseModel, frozen=True):
@@ -193,7 +197,7 @@ class Turn(BaseModel, frozen=True):
     confirmations: list[Confirmation] = []
     writes: list[Write] = []
     notices: list[str] = []
-    """Sentences for the user about earlier writes that were unknown and are now settled."""
+    """Sentences for the user about earlier writes whose state has changed since."""
     flags: list[Flag] = []
     reason: str | None = None
     detail: str | None = None

@@ -8,10 +8,10 @@ from typing import Any, Literal
 class Outcome:
     """How a write ended, where that became known late."""
 
-    state: Literal["succeeded", "failed", "undone"]
+    state: Literal["succeeded", "failed", "undone", "reversed"]
     result: Any = None
     """Of the tool's result type. None unless it succeeded, and where an operator gave no receipt."""
     reason: str | None = None
-    """The operator's reason, or the provider's for a rejection."""
+    """The operator's reason, or the provider's."""
     by: str = ""
-    """The operator's name, or "tool" or "reconciler"."""
+    """The operator's name, or "tool", "reconciler" or "provider"."""

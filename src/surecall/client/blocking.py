@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from surecall.api.messages import Address, Principal
@@ -14,8 +14,7 @@ from surecall.client.client import Client, connect
 from surecall.settings import Settings
 
 if TYPE_CHECKING:
-    from surecall.client.blocking_records import BlockingRecords
-    from surecall.client.records import Records
+    from surecall.client.blocking_records import BlockingApprovals, BlockingControls, BlockingRecords
 
 
 class BlockingChat(Twin[Chat]):
@@ -68,13 +67,27 @@ class BlockingClient:
 
     @cached_property
     def records(self) -> "BlockingRecords":
-        """Transcripts, ledger, audit and erasure. Only this and events need the database."""
+        """Transcripts, ledger, audit and erasure. It needs the database."""
         from surecall.client.blocking_records import BlockingRecords
 
-        async def find() -> "Records":
-            return (await self._connected()).records
+        return BlockingRecords(partial(self._part, "records"))
 
-        return BlockingRecords(find)
+    @cached_property
+    def approvals(self) -> "BlockingApprovals":
+        """Writes that await approval. It needs the database."""
+        from surecall.client.blocking_records import BlockingApprovals
+
+        return BlockingApprovals(partial(self._part, "approvals"))
+
+    @cached_property
+    def controls(self) -> "BlockingControls":
+        """Pauses and shadows. It needs the database."""
+        from surecall.client.blocking_records import BlockingControls
+
+        return BlockingControls(partial(self._part, "controls"))
+
+    async def _part(self, name: str) -> Any:
+        return getattr(await self._connected(), name)
 
     def close(self) -> None:
         """Close this process's database connections, if any. A process may also just exit."""

@@ -1,6 +1,8 @@
-"""`Records` for code that blocks. It is apart from the rest because it loads the SQL libraries."""
+"""The blocking forms of what needs the database. They are apart because they load the SQL libraries."""
 
+from surecall.client.approvals import Approvals
 from surecall.client.bridge import Twin, blocking, iterating
+from surecall.client.controls import Controls
 from surecall.client.records import Records
 
 
@@ -20,6 +22,7 @@ class BlockingRecords(Twin[Records]):
     writes = blocking(Records.writes)
     write = blocking(Records.write)
     resolve = blocking(Records.resolve)
+    settle = blocking(Records.settle)
     acknowledge = blocking(Records.acknowledge)
     compare = blocking(Records.compare)
     undelivered = blocking(Records.undelivered)
@@ -30,3 +33,22 @@ class BlockingRecords(Twin[Records]):
     prune = blocking(Records.prune)
     rotate_keys = blocking(Records.rotate_keys)
     audit = iterating(Records.audit)
+
+
+class BlockingApprovals(Twin[Approvals]):
+    """`Approvals`, with methods that block."""
+
+    list = blocking(Approvals.list)
+    get = blocking(Approvals.get)
+    decide = blocking(Approvals.decide)
+    withdraw = blocking(Approvals.withdraw)
+
+
+class BlockingControls(Twin[Controls]):
+    """`Controls`, with methods that block."""
+
+    pause = blocking(Controls.pause)
+    shadow = blocking(Controls.shadow)
+    resume = blocking(Controls.resume)
+    active = blocking(Controls.active)
+    tools = blocking(Controls.tools)

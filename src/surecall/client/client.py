@@ -13,6 +13,8 @@ from surecall.client.connection import connect_temporal
 from surecall.settings import Settings
 
 if TYPE_CHECKING:
+    from surecall.client.approvals import Approvals
+    from surecall.client.controls import Controls
     from surecall.client.records import Records
 
 
@@ -32,10 +34,24 @@ class Client:
 
     @cached_property
     def records(self) -> "Records":
-        """Transcripts, ledger, audit and erasure. Only this and events need the database."""
+        """Transcripts, ledger, audit and erasure. It needs the database."""
         from surecall.client.records import Records
 
         return Records(self.settings, self.temporal)
+
+    @cached_property
+    def approvals(self) -> "Approvals":
+        """Writes that await approval. It needs the database."""
+        from surecall.client.approvals import Approvals
+
+        return Approvals(self.records._database, self.temporal)
+
+    @cached_property
+    def controls(self) -> "Controls":
+        """Pauses and shadows. It needs the database."""
+        from surecall.client.controls import Controls
+
+        return Controls(self.records._database)
 
     async def aclose(self) -> None:
         """Close the database connections that `records` has opened, if any."""

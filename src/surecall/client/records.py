@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Self, get_args
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter, ValidationError
 from temporalio.client import Client as TemporalClient
 
 from surecall.admin import conversation_lists, key_rotation, operator_ledger, search, timeline, undelivered
@@ -29,11 +28,11 @@ from surecall.api.errors import (
     WrongUser,
 )
 from surecall.api.files import File
-from surecall.api.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Name, Principal
+from surecall.api.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Principal
 from surecall.api.page import Page
 from surecall.api.statement import Comparison, Difference, Statement
-from surecall.api.validation import checked
-from surecall.base_models import Json, JsonObject, describe
+from surecall.api.validation import check_names, checked, checked_reason
+from surecall.base_models import Json, JsonObject
 from surecall.client.addresses import checked_address
 from surecall.client.connection import connect_temporal
 from surecall.client.event_poller import Follower
@@ -41,21 +40,18 @@ from surecall.journal.audit import AuditRecord, EventName, Selection
 from surecall.quality.feedback import Feedback, Labels, add_feedback, of_conversation
 from surecall.quality.figures import Report
 from surecall.quality.report import report
-from surecall.redaction.scrub import scrub_text
 from surecall.rules import standard_results
 from surecall.rules.ledger import State
 from surecall.rules.result import Result
 from surecall.settings import Settings
-from surecall.store import audit_pages, files, lookup, schema_version
+from surecall.store import audit_pages, files, lookup, provider_words, schema_version
 from surecall.store.database import Database, Tx
-from surecall.store.sealed import Exact, WriteResult
+from surecall.store.sealed import Exact, ProviderWord, WriteResult
 from surecall.tools.results import Shaper, to_json
 
-MAX_REASON_CHARACTERS = 2_000
 _PASS_ON_SECONDS = 3
 _LONGEST_RETENTION = timedelta(days=36_500)
 _REPORT_WINDOW = timedelta(days=7)
-_NAME = TypeAdapter[str](Name)
 
 
 class Records:
@@ -124,7 +120,7 @@ class Records:
 
     async def find(self, id: str, *, tenant: str | None) -> list[Match]:
         """The turns with this trace, response, call, workflow or confirmation ID, or idempotency key."""
-        _check_names({}, tenant=tenant)
+        check_names({}, tenant=tenant)
         if not (id := id.strip()) or not id.isprintable() or len(id) > MAX_WORKFLOW_ID_BYTES:
             raise InvalidMessage(f"An ID is printable text of 1 to {MAX_WORKFLOW_ID_BYTES:,} characters.")
         return await (await self._database()).read(search.find, id, tenant)
@@ -146,7 +142,7 @@ class Records:
         Staff give `tenant` and `by`, and the conversation's own user their `principal`.
         """
         address, reader = _addressed(agent, conversation_id, tenant, principal)
-        _check_names({"message ID": message_id})
+        check_names({"message ID": message_id})
         said = checked(Feedback, by=reader or by, right=right, tools=tools)
         now = await (await self._database()).write(add_feedback, address, reader, message_id, said)
         return Labels(right=said.right, tools=said.tools) if reader else now
@@ -166,7 +162,7 @@ class Records:
         evals: str | Path | None = None,
     ) -> Report:
         """The figures of the turns that ended in a period, by default the last seven days."""
-        _check_names({}, tenant=tenant, agent=agent)
+        check_names({}, tenant=tenant, agent=agent)
         until = until or datetime.now(UTC)
         since = since or until - _REPORT_WINDOW
         _check_period(since, until)
@@ -184,7 +180,7 @@ class Records:
         limit: int = 50,
     ) -> Page[ListedConversation]:
         """The latest activity first. With `handed_off`, only those that a person has."""
-        _check_names({"tenant": tenant}, user=user)
+        check_names({"tenant": tenant}, user=user)
         database = await self._database()
         return await database.read(
             conversation_lists.by_activity, tenant, user, agents, handed_off, cursor, limit
@@ -199,7 +195,7 @@ class Records:
         limit: int = 50,
     ) -> Page[HandoffRecord]:
         """The queue for staff: those whose user awaits an answer and then the rest, longest waiting first."""
-        _check_names({"tenant": tenant})
+        check_names({"tenant": tenant})
         return await (await self._database()).read(conversation_lists.handoffs, tenant, agents, cursor, limit)
 
     async def writes(
@@ -221,21 +217,22 @@ class Records:
         """
         _check_period(since, until)
         filters = {"tenant": tenant, "agent": agent, "tool": tool}
-        _check_names({}, **filters)
+        check_names({}, **filters)
         return await (await self._database()).read(
             operator_ledger.listing, filters, agents, states, (since, until), cursor, limit
         )
 
     async def write(self, key: str, *, tenant: str | None) -> WriteHistory:
         """One write, by its idempotency key, with its history."""
-        _check_names({"key": key}, tenant=tenant)
+        check_names({"key": key}, tenant=tenant)
         return await (await self._database()).read(operator_ledger.history, key, tenant)
 
     async def resolve(
         self, key: str, *, tenant: str | None, succeeded: bool, by: str, reason: str, receipt: Json = None
     ) -> WriteRecord:
-        """Say what became of an `unknown` write. This frees its resource and tells its conversation."""
-        why = _checked_reason(key, tenant, by, reason)
+        """Say what became of a write that is `unknown`, or that waits. Its conversation is told."""
+        check_names({"key": key, "by": by}, tenant=tenant)
+        why = checked_reason(reason)
         if receipt is not None and not succeeded:
             raise LedgerError("A write that failed has no receipt. Leave the receipt out.")
         said = (
@@ -252,9 +249,40 @@ class Records:
             await asyncio.sleep(0.1)
         return resolved
 
+    async def settle(
+        self,
+        reference: str,
+        *,
+        tenant: str,
+        succeeded: bool,
+        result: Json = None,
+        reason: str | None = None,
+        at: datetime | None = None,
+        tool: str | None = None,
+        by: str = "provider",
+    ) -> WriteRecord | None:
+        """Pass on a provider's word about the write with this `Pending.reference`, or with this key.
+
+        Repeating it changes nothing. A failure after a success makes the write `reversed`. `at` is the
+        provider's own time of the event, by which words that arrive out of order are put in order.
+        Returns None where no write has the reference yet. The word is then kept for seven days.
+        """
+        check_names({"reference": reference, "tenant": tenant, "by": by}, tool=tool)
+        if result is not None and succeeded is not True:
+            raise LedgerError("A write that failed has no result. Leave the result out.")
+        said = Result(ok=True) if succeeded else standard_results.DISPROVED
+        why = checked_reason(reason) if reason else None
+        verdict = WriteResult(result=said, by=by, reason=why, **_receipt_fields(result))
+        word = checked(ProviderWord, "settlement", succeeded=succeeded, result=verdict, at=at, tool=tool)
+        database, about = await self._database(), (str(tenant), str(reference))
+        entry = await database.write(provider_words.hear, *about, word)
+        entry = entry or await database.write(provider_words.hear_again, *about, tool)
+        return operator_ledger.record_of(entry) if entry else None
+
     async def acknowledge(self, key: str, *, tenant: str | None, by: str, reason: str) -> WriteRecord:
         """Say that a write's `incidents` have been dealt with. This takes it off the operator's list."""
-        why = _checked_reason(key, tenant, by, reason)
+        check_names({"key": key, "by": by}, tenant=tenant)
+        why = checked_reason(reason)
         return await (await self._database()).write(operator_ledger.acknowledge, key, tenant, by, why)
 
     async def compare(
@@ -272,9 +300,9 @@ class Records:
         With `settle_by`, an operator's name, the unknown writes that it proves are resolved. `each` is given
         every difference, on another thread.
         """
-        _check_names({}, tenant=tenant, by=settle_by)
+        check_names({}, tenant=tenant, by=settle_by)
         for tool in statement.tools:
-            _check_names({"tool": tool})
+            check_names({"tool": tool})
         _check_period(since, until)
         comparer = Comparer(await self._database(), statement, tenant, since, until, settle_by)
         return await asyncio.to_thread(comparer.run, each)
@@ -283,12 +311,12 @@ class Records:
         self, *, tenant: str | None, cursor: str | None = None, limit: int = 50
     ) -> Page[Undelivered]:
         """The conversations with events that `on_event` has yet to take. The longest wait comes last."""
-        _check_names({}, tenant=tenant)
+        check_names({}, tenant=tenant)
         return await (await self._database()).read(undelivered.listing, tenant, cursor, limit)
 
     async def unsubscribe(self, agent: str) -> int:
         """Stop keeping an agent's events for `on_event`. Drops the undelivered ones, and says how many."""
-        _check_names({"agent": agent})
+        check_names({"agent": agent})
         return await (await self._database()).write(undelivered.unsubscribe, agent)
 
     async def audit(
@@ -326,14 +354,14 @@ class Records:
 
     async def erase_user(self, user: str, *, tenant: str, dry_run: bool = False) -> Erasure:
         """As `erase_conversation`, for all of the user's, with every agent."""
-        _check_names({"tenant": tenant, "user": user})
+        check_names({"tenant": tenant, "user": user})
         if not dry_run:
             await (await self._database()).write(files.forget_strays, tenant, user)
         return await (await self._eraser(dry_run)).user(tenant, user)
 
     async def prune(self, older_than: timedelta, *, tenant: str | None, dry_run: bool = False) -> Erasure:
         """Erase the conversations that have been quiet for that long, and report those that must stay."""
-        _check_names({}, tenant=tenant)
+        check_names({}, tenant=tenant)
         if not timedelta(0) <= older_than <= _LONGEST_RETENTION:
             raise InvalidMessage("The age to prune at must be between nothing and a hundred years.")
         cutoff = await (await self._database()).read(Tx.now) - older_than
@@ -392,13 +420,6 @@ def _addressed(
     return checked_address(agent, tenant, conversation_id), principal.user if principal else None
 
 
-def _checked_reason(key: str, tenant: str | None, by: str, reason: str) -> str:
-    _check_names({"key": key, "by": by}, tenant=tenant)
-    if not reason.strip() or len(reason) > MAX_REASON_CHARACTERS:
-        raise LedgerError(f"Give a reason of 1 to {MAX_REASON_CHARACTERS:,} characters, for the audit.")
-    return scrub_text(reason).encode(errors="replace").decode()
-
-
 def _receipt_fields(receipt: Json) -> JsonObject:
     if receipt is None:
         return {}
@@ -412,7 +433,7 @@ def _receipt_fields(receipt: Json) -> JsonObject:
 
 def _check_selection(selection: Selection) -> None:
     agent, conversation_id = selection.agent, selection.conversation_id
-    _check_names({"tenant": selection.tenant}, agent=agent, conversation=conversation_id, user=selection.user)
+    check_names({"tenant": selection.tenant}, agent=agent, conversation=conversation_id, user=selection.user)
     if conversation_id and not agent:
         raise InvalidMessage("A conversation ID is unique only within an agent. Give the agent too.")
     if strange := set(selection.events) - set(get_args(EventName)):
@@ -425,13 +446,3 @@ def _check_period(since: datetime | None, until: datetime | None) -> None:
         raise InvalidMessage("`since` and `until` need a time zone.")
     if since and until and since >= until:
         raise InvalidMessage("`until` must be later than `since`, and is itself left out.")
-
-
-def _check_names(required: dict[str, str], **optional: str | None) -> None:
-    """An empty filter, as from an unset shell variable, must not widen a selection."""
-    given = {what: name for what, name in optional.items() if name is not None}
-    for what, name in (required | given).items():
-        try:
-            _NAME.validate_python(name)
-        except ValidationError as error:
-            raise InvalidMessage(f"Invalid {what}: {describe(error)}.") from None

@@ -15,6 +15,8 @@ EventName = Literal[
     "call",
     "card_shown",
     "card_closed",
+    "approval",
+    "control",
     "write",
     "incident",
     "acknowledgement",

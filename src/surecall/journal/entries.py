@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, ConfigDict, SkipValidation
 
+from surecall.api.approvals import ApprovalRequest
 from surecall.api.events import Event
 from surecall.api.messages import Address, Confirmation, Decision, Flag, Message, Turn, Write
 from surecall.api.mode import Mode
@@ -134,6 +135,7 @@ class CallAnswered(JournalEntry):
     done_by: str | None = None
     conflicts_with: str | None = None
     plan_now: Json = None
+    limit: str | None = None
     step: int
     position: int
     effect: str
@@ -168,6 +170,29 @@ class DecisionRefused(JournalEntry):
     """Why the signal was no decision at all."""
 
 
+class ApprovalChanged(JournalEntry):
+    """The outcome is `requested`, `approved` by one person, `edited`, `escalated`, or how it ended."""
+
+    KIND = "approval"
+    request: ApprovalRequest
+    """As it stands afterwards."""
+    role: str | None = None
+    """Whose turn it was."""
+    by: str | None = None
+    reason: str | None = None
+    edit: JsonObject | None = None
+    plan_before: Json = None
+
+
+class ControlChanged(JournalEntry):
+    """The outcome is `pause`, `shadow` or `resume`. It belongs to no conversation."""
+
+    KIND = "control"
+    mode: str
+    by: str
+    reason: str
+
+
 class Evidence(TypedDict, total=False):
     """The fields of `WriteChanged` that come with a finding."""
 
@@ -177,6 +202,7 @@ class Evidence(TypedDict, total=False):
     operator: bool
     reason: str | None
     problem: str
+    reference: str
 
 
 class WriteChanged(JournalEntry):
@@ -196,6 +222,7 @@ class WriteChanged(JournalEntry):
     operator: bool = False
     reason: str | None = None
     problem: str | None = None
+    reference: str | None = None
     raw: Json = None
     receipt: JsonObject | None = None
 

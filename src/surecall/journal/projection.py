@@ -3,6 +3,7 @@
 from surecall.api import events as ev
 from surecall.api.messages import CardState, Message, Write
 from surecall.journal.entries import (
+    ApprovalChanged,
     CallAnswered,
     CardClosed,
     CardShown,
@@ -67,6 +68,8 @@ def events_of(entry: JournalEntry) -> list[ev.Event]:
             return [closed]
         case WriteResolved(awaits_receipt=False):
             return [ev.ResolvedEvent(write=entry.write)]
+        case ApprovalChanged():
+            return [ev.ApprovalEvent(message_id=id, approval=entry.request.for_user())]
         case TurnEnded():
             turn = entry.turn.for_user()
             if turn.reason == "staff_reply":  # Its `message` event has the text.

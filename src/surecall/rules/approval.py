@@ -19,11 +19,28 @@ _EXPLANATIONS = {
     CardState.STALE: "The plan on this confirmation no longer holds. Ask again for a new one.",
     CardState.DENIED: "The user is no longer allowed to do this.",
     CardState.BLOCKED: "The write could not start, and nothing was changed. The turn says why.",
+    # Of a write that awaits approval.
+    "unknown_approval": "There is no such request for you. Use an ID from `approvals.list`.",
+    "wrong_tenant": "This request belongs to another tenant.",
+    "wrong_role": "This request waits for somebody with the role {role}.",
+    "own_request": "You cannot approve your own request. Somebody else with the role {role} must.",
+    "waits_for_user": "This request waits for the user who made it.",
+    "not_requester": "Only the user who made a request can withdraw it. Deny it instead.",
+    "already_counted": "Your approval has been counted already. Somebody else must give the next.",
+    "already_approved": "This request has all its approvals already.",
+    "reason_needed": "Give a reason for the denial. The user is shown it.",
+    "forbidden_edit": "That field cannot be changed at this stage. The fields that can: {fields}.",
+    "bad_edit": "The edit was not made, and the request is as it was. {why}",
+    "request_changed": "This request has changed since you read it. Read it again, and decide on that.",
+    "request_denied": "This request has been denied already.",
+    "request_withdrawn": "The user has withdrawn this request.",
+    "request_expired": "This request has expired. The user must ask again.",
+    "request_void": "This request has ended without a verdict. Its write says why.",
 }
 
 
-def refusal(reason: str) -> Refusal:
-    return Refusal(reason=str(reason), message=_EXPLANATIONS[reason])
+def refusal(reason: str, **values: object) -> Refusal:
+    return Refusal(reason=str(reason), message=fill(_EXPLANATIONS[reason], **values))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ class Grounds(TypedDict, total=False):
     done_by: str
     conflicts_with: str
     plan_now: Json
+    limit: str
 
 
 @dataclass(eq=False)
@@ -25,6 +26,17 @@ class Refused(Exception):
     result: Result
     card_state: CardState = CardState.BLOCKED
     grounds: Grounds = field(default_factory=lambda: Grounds())
+
+
+@dataclass(eq=False)
+class AlreadyRequested(Exception):
+    """The write with this key is the same, and awaits approval. It answers for the call."""
+
+    key: str
+
+
+class NeedsCard(Exception):
+    """An action that was to run without a card needs one after all."""
 
 
 @dataclass(eq=False)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from surecall.api.messages import Message, Status, Write
 from surecall.redaction.scrub import scrub_text
-from surecall.rules.sentences import ENGLISH, Sentences
+from surecall.rules.sentences import ENGLISH, Sentences, fill
 
 # A model may repeat to the user whatever Surecall puts into the transcript, so none of it may mislead.
 FILLER = "How can I help?"
@@ -86,7 +86,8 @@ def _imitates_a_frame(text: str) -> bool:
 
 
 def note(write: Write, sentences: Sentences) -> str:
-    return sentences.of_write(write.state, write.summary)
+    line = sentences.of_write(write.state, write.summary)
+    return f"{line} {fill(sentences.reason, reason=write.reason)}" if write.reason else line
 
 
 def lines(outcomes: Sequence[tuple[str, str]], sentences: Sentences) -> list[str]:
@@ -114,4 +115,5 @@ def facts_for_model(outcomes: Sequence[tuple[str, str]]) -> str:
 
 def news_for_model(write: Write) -> str:
     receipt = f" Receipt: {json.dumps(write.receipt, ensure_ascii=False)}" if write.receipt else ""
-    return f"[From the application: an unknown outcome is now known] {note(write, ENGLISH)}{receipt}"
+    code = f" Code: {write.code}." if write.code else ""
+    return f"[From the application: news of an earlier request] {note(write, ENGLISH)}{code}{receipt}"

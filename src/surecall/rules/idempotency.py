@@ -47,3 +47,21 @@ def running_lock(key: str) -> str:
 
 def concurrency_lock(agent: str, tool: str) -> str:
     return fingerprint("concurrency", agent, tool)
+
+
+def private_lock(key: str) -> str:
+    """Nobody else wants it. It marks a write as open, and keeps none off its resource."""
+    return fingerprint("private", key)
+
+
+def limit_bucket(tenant: str, name: str, values: list[str]) -> str:
+    return fingerprint("limit", tenant, name, values)
+
+
+def reference(tenant: str, given: str) -> str:
+    """A provider's reference in the form that is searched, and that outlasts an erasure."""
+    return fingerprint("reference", tenant, given)
+
+
+def requester(tenant: str, user: str) -> str:
+    return fingerprint("requester", tenant, user)

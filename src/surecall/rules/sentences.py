@@ -29,6 +29,11 @@ class Sentences:
     failed: str
     undone: str
     unknown: str
+    awaiting_approval: str
+    pending: str
+    simulated: str
+    reversed: str
+    reason: str
 
     # The answer to a false claim.
     nothing: str
@@ -42,6 +47,9 @@ class Sentences:
     # A card's warnings, and the `{span}` in one of them.
     twin_warning: str
     repeat_warning: str
+    staff_warning: str
+    over_limit_warning: str
+    edited_warning: str
     under_a_minute: str
     one_minute: str
     minutes: str
@@ -67,6 +75,11 @@ ENGLISH = Sentences(
     failed="Not done: {summary}.",
     undone="Undone: {summary}.",
     unknown="Not known yet whether this went through, so please do not repeat it: {summary}.",
+    awaiting_approval="Waiting for approval, so nothing is done yet: {summary}.",
+    pending="On its way, and not complete yet: {summary}.",
+    simulated="This was only a trial, so nothing was done: {summary}.",
+    reversed="Came back after it had gone through: {summary}.",
+    reason="Reason: {reason}",
     nothing="Nothing was changed just now.",
     nothing_else="Nothing else was changed just now.",
     fallback="Sorry, I ran into a problem and cannot give you a full answer right now.",
@@ -77,6 +90,9 @@ ENGLISH = Sentences(
         "The same thing was already done {span} before this request, at {time} UTC on {date}. "
         "Approving does it again."
     ),
+    staff_warning="After you confirm, a member of staff must approve this too.",
+    over_limit_warning="This goes past a limit.",
+    edited_warning="This differs from the first request, after an edit by staff.",
     under_a_minute="less than a minute",
     one_minute="1 minute",
     minutes="{count} minutes",
@@ -100,6 +116,11 @@ CHINESE = Sentences(
     failed="未执行：{summary}。",
     undone="已撤销：{summary}。",
     unknown="暂时无法确定是否成功，请勿重复操作：{summary}。",
+    awaiting_approval="正在等待审批，尚未执行：{summary}。",
+    pending="正在处理，尚未完成：{summary}。",
+    simulated="本次仅为试运行，未实际执行：{summary}。",
+    reversed="执行后已被退回：{summary}。",
+    reason="原因：{reason}",
     nothing="刚才没有做任何更改。",
     nothing_else="除此之外，刚才没有做任何更改。",
     fallback="抱歉，我遇到了问题，暂时无法给您完整的答复。",
@@ -107,6 +128,9 @@ CHINESE = Sentences(
     clarification="我没能弄清所需的信息，请您再说明一次好吗？",
     twin_warning="另一项待确认的请求与此相同。两项都确认会执行两次。",
     repeat_warning="在本次请求之前{span}（{date} {time} UTC），相同的操作执行过一次。确认后会再执行一次。",
+    staff_warning="您确认后，还需工作人员审批。",
+    over_limit_warning="此项操作超出了限额。",
+    edited_warning="此请求与最初提交的不同，含有工作人员的改动。",
     under_a_minute="不到1分钟",
     one_minute="1分钟",
     minutes="{count}分钟",

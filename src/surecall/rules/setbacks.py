@@ -91,7 +91,7 @@ def outcomes(writes: Sequence[Write], setbacks: Sequence[Setback], *, whole: boo
             told += [(write.state, write.summary)] if whole or write.tool in mixed else []
         elif setback := by_key.get(write.key):
             told.append((write.state, summary_of(setback)))
-        elif write.state == "unknown":
+        elif write.state in ("unknown", "pending", "awaiting_approval"):
             told.append((write.state, write.summary))
     return [*told, *dict.fromkeys(("failed", summary_of(it)) for it in setbacks if not it.key)]
 

@@ -5,6 +5,8 @@ such as "declined", "returned" or "cancelled".
 """
 
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 from surecall.api.messages import CardState
 from surecall.rules.result import Effect, Result
@@ -51,6 +53,17 @@ def already_done(summary: str) -> Result:
         f"({summary}). Tell the user so, and do not try again."
     )
     return Result.error("ALREADY_DONE", message, final=True)
+
+
+def over_limit(left: tuple[str, Decimal] | None, fits_at: datetime | None) -> Result:
+    """`left` is the field that the limit adds up, and how much more of it fits now."""
+    now = f"At most {left[1]:f} more of {left[0]} is allowed now." if left else "No more are allowed now."
+    then = "Waiting will not make room for it."
+    if fits_at:
+        then = (
+            f"There is room for it from {fits_at.astimezone(UTC) + timedelta(minutes=1):%Y-%m-%d %H:%M} UTC."
+        )
+    return Result.error("LIMIT_EXCEEDED", f"Not run: this would go past a limit. {now} {then} Tell the user.")
 
 
 def failed(*, timed_out: bool) -> Result:
@@ -114,6 +127,32 @@ UNDO_FAILED = Result.error(
     "Tell the user so.",
     final=True,
 )
+BLOCKED_BY_PENDING = Result.error(
+    "RESOURCE_BLOCKED",
+    "Not run: an earlier change to the same thing is still on its way. "
+    "Tell the user so, and do not try again.",
+    final=True,
+)
+PAUSED = Result.error(
+    "PAUSED", "Not run: this is switched off for now. Nothing was changed. Tell the user to try again later."
+)
+SIMULATED = Result.error(
+    "SIMULATED", "This is on trial, so it was not carried out. Nothing was changed. Tell the user so."
+)
+AWAITING_APPROVAL = Result.error(
+    "AWAITING_APPROVAL",
+    "This has been requested, and waits for approval. Nothing is done yet. Tell the user that they will hear "
+    "the outcome. Do not request it again.",
+)
+APPROVAL_DENIED = Result.error("APPROVAL_DENIED", "This was not approved. Nothing was changed.")
+APPROVAL_EXPIRED = Result.error("APPROVAL_EXPIRED", "This was not approved in time. Nothing was changed.")
+WITHDRAWN = Result.error("WITHDRAWN", "The user took this request back. Nothing was changed.")
+PENDING = Result.error(
+    "PENDING",
+    "This has been accepted and is on its way, but is not complete. Tell the user that they will hear the "
+    "outcome. Do not call it done, and do not try again.",
+)
+REVERSED = Result.error("REVERSED", "This went through at first, and has come back since.", retryable=True)
 BY_OPERATOR = "A member of staff has confirmed that this went through."
 
 CARD_CLOSED = {

@@ -147,6 +147,19 @@ def of_answers(message_id: str, round: int, before: StepState, calls: Sequence[A
     return Draft(message_id, round, charged(state, spent), (prompt,), hand_off_reason)
 
 
+def with_news(draft: Draft, news: Collection[Write], sentences: Sentences) -> Draft:
+    """For a draft of answers, where outcomes became known while a card was open."""
+    (prompt,), state = draft.contents, draft.state
+    latest = {write.key: write for write in news}
+    own = {write.key for write in state.writes}
+    # The turn's own lines tell of its writes that went wrong.
+    notices = (endings.note(it, sentences) for it in news if it.key not in own or it.state == "succeeded")
+    writes = tuple(latest.get(write.key, write) for write in state.writes)
+    prompt = wire.with_note(prompt, " ".join(map(endings.news_for_model, news)))
+    state = replace(state, writes=writes, notices=(*state.notices, *notices))
+    return replace(draft, state=state, contents=(prompt,))
+
+
 def _attempt(call: AnsweredCall) -> setbacks.Attempt:
     name = call.tool.removeprefix("prepare_") if call.effect == "action" else call.tool
     title, card = name.replace("_", " ").capitalize(), call.card.summary if call.card else None

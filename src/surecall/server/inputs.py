@@ -25,8 +25,8 @@ from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES
 from surecall.api.files import TOO_LARGE
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Name
 from surecall.api.page import MAX_PAGE
+from surecall.api.validation import MAX_REASON_CHARACTERS
 from surecall.base_models import Json
-from surecall.client.records import MAX_REASON_CHARACTERS
 from surecall.quality.feedback import ToolName
 from surecall.server.bodies import MAX_BODY_BYTES_WITH_FILES, JsonBody
 

@@ -40,7 +40,7 @@ class Answering:
         None while that write is in flight.
         """
         proposal = self.call.proposal
-        # Locks go in one order everywhere: resource, ledger, call, card.
+        # Locks go in one order everywhere: resource, ledger, limits, call, card.
         entry = ledger.look(tx, proposal.key) if proposal.intent else None
         own = entry if entry and entry.is_from(self.call) else None
         if own and own.state is not State.NOT_APPLIED:

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from surecall.api.errors import DatabaseUnavailable, SurecallError
 from surecall.api.messages import CardState
-from surecall.journal.entries import Erased, Subject, address_of
+from surecall.journal.entries import ApprovalChanged, Erased, Subject, address_of
 from surecall.store.database import Database, Tx
 from surecall.store.journal import IS_AUDITED, columns_of
 from surecall.store.keyset import unindexed
@@ -103,6 +103,12 @@ def require_removable(tx: Tx, workflow_id: str, cutoff: datetime | None) -> str 
     if (at := tx.execute(newest).scalar()) and at >= cutoff:
         raise Kept("active", "Its audit trail has newer events.")
     return conversation
+
+
+def awaited_writes(tx: Tx, workflow_id: str) -> list[str]:
+    """The keys of the writes that awaited approval. Their own workflows' histories hold their plans."""
+    found = sa.select(_a.ledger_key).where(_a.workflow_id == workflow_id, _a.event == ApprovalChanged.KIND)
+    return list(tx.execute(found.distinct()).scalars())
 
 
 def _require_resolved(tx: Tx, conversation: str) -> None:

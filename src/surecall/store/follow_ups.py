@@ -1,12 +1,11 @@
 """Late outcomes that the application has yet to hear of, and the groups of writes that they may doom."""
 
-from collections.abc import Collection
 from datetime import timedelta
 
 import sqlalchemy as sa
 
 from surecall.journal.entries import AttemptFailed
-from surecall.rules.ledger import Incident, State
+from surecall.rules.ledger import WITHOUT_EFFECT, Incident, State
 from surecall.rules.result import Result
 from surecall.rules.step_state import StepState
 from surecall.store import calls, journal, late_outcomes, ledger, tables
@@ -17,18 +16,6 @@ from surecall.store.write_transactions import Extras
 
 _LONGEST_PAUSE = timedelta(minutes=5)
 _SHORTEST_PAUSE = timedelta(seconds=1)
-
-_c = tables.ledger.c
-_DUE = (
-    sa.select(_c.key)
-    .where(_c.follow_up_at <= sa.bindparam("now"), _c.agent.in_(sa.bindparam("agents", expanding=True)))
-    .order_by(_c.follow_up_at)
-    .limit(100)
-)
-
-
-def due(tx: Tx, agents: Collection[str]) -> list[str]:
-    return list(tx.execute(_DUE, {"now": tx.now(), "agents": list(agents)}).scalars())
 
 
 def show_receipt(tx: Tx, key: str, shown: Result, extras: Extras, problem: str | None, fits: bool) -> Entry:
@@ -42,7 +29,7 @@ def show_receipt(tx: Tx, key: str, shown: Result, extras: Extras, problem: str |
     calls.add_pages(tx, conversation, extras.pages)
     if problem:
         journal.append(tx, AttemptFailed(about=proposal.subject(key), outcome="BAD_RECEIPT", cause=problem))
-    for call in calls.one_for_each_conversation(calls.awaiting_news(tx, key)):
+    for call in calls.one_for_each_conversation(calls.awaiting_news(tx, key, even_ok=True)):
         late_outcomes.complete(tx, call, entry.seen_by(call.proposal.principal.user).write)
     return entry
 
@@ -66,13 +53,8 @@ def note_failure(tx: Tx, told: Entry, cause: str) -> None:
 def finish(tx: Tx, told: Entry) -> None:
     entry = ledger.look_again(tx, told.key)
     if _is_unchanged(entry, told) and entry.request:
-        ledger.change(tx, entry, follow_up_at=None, result=entry.request.keeps_of(entry.result))
-
-
-def postpone(tx: Tx, key: str) -> None:
-    """For a row that cannot be read."""
-    later = {"follow_up_at": tx.now() + _LONGEST_PAUSE}
-    tx.execute(tables.ledger.update().where(_c.key == key, _c.follow_up_at.is_not(None)), later)
+        result = entry.result and entry.result.model_copy(update={"unheard": None})
+        ledger.change(tx, entry, follow_up_at=None, result=entry.request.keeps_of(result))
 
 
 def _is_unchanged(entry: Entry, told: Entry) -> bool:
@@ -95,7 +77,7 @@ def groups_of(tx: Tx, key: str) -> list[list[Call]]:
 def to_undo(tx: Tx, group: list[Call]) -> list[Call]:
     """Once one of a group has failed, those that made a write that stands, the last first."""
     entries = [ledger.peek(tx, call.ledger_key) if call.ledger_key else None for call in group]
-    without_effect = (State.FAILED, State.NOT_APPLIED, State.UNDONE)
+    without_effect = (*WITHOUT_EFFECT, State.NOT_APPLIED)
     pairs = list(zip(group, entries, strict=True))
     if not any(entry.state in without_effect if entry else call.answer for call, entry in pairs):
         return []

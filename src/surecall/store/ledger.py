@@ -13,15 +13,36 @@ from surecall.api.messages import Write
 from surecall.base_models import Json
 from surecall.journal.entries import Evidence, IncidentNotes, IncidentRaised, Verdicts, WriteChanged
 from surecall.rules import idempotency, standard_results
-from surecall.rules.ledger import UNRESOLVED, Event, Incident, State, after, incident_of
+from surecall.rules.ledger import (
+    COUNTED,
+    UNRESOLVED,
+    WAITING,
+    Event,
+    Facts,
+    Incident,
+    State,
+    Word,
+    after,
+    incident_of,
+)
 from surecall.rules.result import Result
-from surecall.store import calls, journal, late_outcomes, locks
+from surecall.store import calls, journal, late_outcomes, limits, locks
 from surecall.store.database import Tx
-from surecall.store.sealed import Proposal, WriteRequest, WriteResult
+from surecall.store.sealed import Acceptance, Proposal, WriteRequest, WriteResult
 from surecall.store.tables import ledger
 
 # Larger receipts stay out of Temporal's history; the ledger has them.
 MAX_RECEIPT_BYTES = 2_000
+_ANSWERS = {
+    State.IN_FLIGHT: standard_results.OUTCOME_UNKNOWN,
+    State.UNKNOWN: standard_results.OUTCOME_UNKNOWN,
+    State.UNDONE: standard_results.UNDONE,
+    State.NOT_APPLIED: standard_results.failed(timed_out=False),
+    State.AWAITING_APPROVAL: standard_results.AWAITING_APPROVAL,
+    State.PENDING: standard_results.PENDING,
+    State.SIMULATED: standard_results.SIMULATED,
+    State.REVERSED: standard_results.REVERSED,
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +68,10 @@ class Entry:
     blocks: str | None = None
     follow_up_at: datetime | None = None
     incidents: tuple[Incident, ...] = ()
+    wake_at: datetime | None = None
+    reference: str | None = None
+    """Set once a provider has accepted the write, or has spoken of it."""
+    last_word: Word | None = None
 
     @property
     def has_lapsed(self) -> bool:
@@ -57,6 +82,16 @@ class Entry:
         """Whether a worker has yet to do something that matters with a late outcome."""
         may_undo = self.request is not None and self.request.has_compensate is not False
         return self.follow_up_at is not None and bool(self.blocks or may_undo)
+
+    @property
+    def has_waited(self) -> bool:
+        """For approval, outside its turn."""
+        return self.request is not None and self.request.waiting is not None
+
+    def is_approved_as(self, request: WriteRequest) -> bool:
+        """Whether `request` is this write's own, and has every approval that it was known to need."""
+        own, given = self.request and self.request.waiting, request.waiting
+        return bool(own and given and own.id == given.id and own.tally.open_stage is None)
 
     def without(self, incident: Incident) -> tuple[Incident, ...]:
         return tuple(it for it in self.incidents if it is not incident)
@@ -72,12 +107,8 @@ class Entry:
     @property
     def answer(self) -> Result:
         """What a caller is told, as things stand."""
-        if self.state in UNRESOLVED:
-            return standard_results.OUTCOME_UNKNOWN
-        if self.state is State.UNDONE:
-            return standard_results.UNDONE
-        if self.state is State.NOT_APPLIED:
-            return standard_results.failed(timed_out=False)
+        if self.state in _ANSWERS:
+            return _ANSWERS[self.state]
         if self.result:
             return self.result.result
         return Result(ok=True) if self.state is State.SUCCEEDED else standard_results.DISPROVED
@@ -93,6 +124,8 @@ class Entry:
             ),
             summary=self.request.summary if self.request else self.tool,
             receipt=receipt if len(to_json(receipt)) <= MAX_RECEIPT_BYTES else None,
+            code=self.answer.code if self.has_waited and self.state is State.FAILED else None,
+            reason=self.result.reason if self.result and self.result.tells_reason else None,
         )
 
 
@@ -110,8 +143,10 @@ class Finding:
     """For a compensation: the turn has given its answer already."""
     frees: str | None = None
     """For a compensation: the resource's lock, which it gives up in the same transaction."""
+    acceptance: Acceptance | None = None
 
 
+_UNSTARTED = (State.NOT_APPLIED, State.AWAITING_APPROVAL)
 _c = ledger.c
 _BY_KEY = ledger.select().where(_c.key == sa.bindparam("wanted"))
 _LOCKED = _BY_KEY.with_for_update()
@@ -160,10 +195,10 @@ def survey(tx: Tx, proposal: Proposal) -> Survey:
     """Whether this write has been started already and, if not, what blocks its resource."""
     names = {"wanted": proposal.key, "lock": proposal.lock, "other_lock": proposal.locks[-1]}
     rows = tx.execute(_OWN_OR_BLOCKING, names).all()
-    if any(row.key == proposal.key and row.state != State.NOT_APPLIED for row in rows):
+    if any(row.key == proposal.key and row.state not in _UNSTARTED for row in rows):
         return Survey(True)
-    for entry in (entry_of(tx, row) for row in rows if row.blocks):
-        if (entry := look_again(tx, entry.key) if entry.has_lapsed else entry).blocks:
+    for entry in (entry_of(tx, row) for row in rows if row.blocks in proposal.locks):
+        if (entry := look_again(tx, entry.key) if entry.has_lapsed else entry).blocks in proposal.locks:
             return Survey(False, entry)
     return Survey(False)
 
@@ -201,9 +236,38 @@ def claim(
     intent = {"intent": proposal.intent, "generation": proposal.generation, "shared_intent": shared}
     if tx.insert_if_new(ledger, identity | intent | values):
         return Entry(**identity, **known, request=request, result=None, read_at=now)
-    again = _CHANGE.where(_c.state == State.NOT_APPLIED, _c.arguments_digest == proposal.digest)
-    is_claimed = tx.execute(again.values(fence=_c.fence + 1), {"wanted": proposal.key, **values}).rowcount
-    return peek(tx, proposal.key) if is_claimed else None
+    if (seen := look(tx, proposal.key)) is None or seen.arguments_digest != proposal.digest:
+        return None
+    is_approved = seen.state is State.AWAITING_APPROVAL and seen.is_approved_as(request)
+    if not (is_approved or seen.state is State.NOT_APPLIED):
+        return None
+    other = _BY_BLOCK.where(_c.key != proposal.key)
+    if tx.execute(other, {"lock": proposal.lock}).first():
+        return None
+    again = {"wanted": proposal.key, "fence": seen.fence + 1, "requester": None, "waits_for": None}
+    tx.execute(_CHANGE, values | again)
+    return peek(tx, proposal.key)
+
+
+def withdraw_claim(tx: Tx, entry: Entry, event: Event, request: WriteRequest) -> Entry:
+    """Of a claim that this transaction has made. Nobody has seen it, so it counts as no attempt."""
+    state = after(entry.state, event)
+    is_waiting = state is State.AWAITING_APPROVAL
+    moved = change(
+        tx,
+        entry,
+        state=state,
+        fence=entry.fence - 1,
+        request=request,
+        blocks=idempotency.private_lock(entry.key) if is_waiting else None,
+        # It keeps its place in the approvers' queue.
+        claimed_at=request.waiting.since if is_waiting and request.waiting else entry.claimed_at,
+        wake_at=entry.read_at if request.waiting else None,
+    )
+    _journal_finding(tx, moved, finding := Finding(event), is_ignored=False)
+    if request.waiting and not is_waiting:
+        _tell_conversations(tx, moved, finding)
+    return moved
 
 
 def claim_again(tx: Tx, seen: Entry, holder: str) -> Entry | None:
@@ -243,7 +307,7 @@ def report(tx: Tx, key: str, finding: Finding) -> Entry:
 def due(tx: Tx, agents: Collection[str], limit: int) -> list[str]:
     """Unresolved writes that nobody is working on, the longest neglected first."""
     found = sa.select(_c.key).where(
-        _c.blocks.is_not(None), _c.follow_up_at.is_(None), _c.agent.in_(agents), _c.lease_until < tx.now()
+        _c.blocks.is_not(None), _c.state.in_(UNRESOLVED), _c.agent.in_(agents), _c.lease_until < tx.now()
     )
     return list(tx.execute(found.order_by(_c.lease_until).limit(limit)).scalars())
 
@@ -255,15 +319,31 @@ def postpone(tx: Tx, key: str, pause: timedelta) -> None:
 
 def change(tx: Tx, entry: Entry, **values: Any) -> Entry:
     """Of a row that this transaction has locked."""
-    columns = dict(values)
+    if values.get("follow_up_at"):
+        values["wake_at"] = values["follow_up_at"]
+    changed, columns = replace(entry, **values), dict(values)
     for name in values.keys() & {"request", "result"}:
         columns[name] = values[name] and tx.seal(values[name])
     if "incidents" in values:
         columns["incidents"] = " ".join(values["incidents"]) or None
-    if values.get("state", State.UNKNOWN) not in UNRESOLVED:
+    if "last_word" in values:
+        columns["last_word_succeeded"], columns["last_word_at"] = columns.pop("last_word")
+    if changed.state not in (*UNRESOLVED, *WAITING):
         columns["receipt_schema"] = None
+    if changed.has_waited:
+        columns |= _queue_columns(changed)
     tx.execute(_CHANGE, {"wanted": entry.key, **columns})
-    return replace(entry, **values)
+    return changed
+
+
+def _queue_columns(entry: Entry) -> dict[str, str | None]:
+    """By which approvers and the requester find a write that awaits approval."""
+    assert entry.request
+    if entry.state is not State.AWAITING_APPROVAL:
+        return {"requester": None, "waits_for": None}
+    open_stage, user = entry.request.tally.open_stage, entry.request.proposal.principal.user
+    role = (open_stage.stage.role or "") if open_stage else None
+    return {"requester": idempotency.requester(entry.tenant, user), "waits_for": role}
 
 
 def raise_incident(tx: Tx, entry: Entry, incident: Incident, **notes: Unpack[IncidentNotes]) -> Entry:
@@ -277,28 +357,59 @@ def raise_incident(tx: Tx, entry: Entry, incident: Incident, **notes: Unpack[Inc
 
 
 def _move(tx: Tx, entry: Entry, finding: Finding) -> Entry:
-    event = finding.event
-    facts = {"is_retry": finding.is_retry, "holds_fence": finding.fence in (None, entry.fence)}
-    if state := after(entry.state, event, **facts):
+    facts = Facts(
+        is_retry=finding.is_retry,
+        holds_fence=finding.fence in (None, entry.fence),
+        was_approved=entry.has_waited,
+        was_accepted=entry.reference is not None,
+        was_returned=entry.last_word is not None and not entry.last_word.succeeded,
+    )
+    if state := after(entry.state, finding.event, facts):
         moved = change(tx, entry, **_changes(entry, state, finding))
+        _adjust_limits(tx, entry, moved)
         _journal_finding(tx, moved, finding, is_ignored=False)
-        _tell_others(tx, moved, finding, entry.blocks)
+        _tell_others(tx, entry, moved, finding)
     else:
         _journal_finding(tx, moved := entry, finding, is_ignored=True)
-    if incident := incident_of(entry.state, event, **facts):
+    if incident := incident_of(entry.state, finding.event, facts):
         return raise_incident(tx, moved, incident)
     return moved
 
 
 def _changes(entry: Entry, state: State, finding: Finding) -> dict[str, Any]:
-    is_late = entry.doubted or state is State.UNKNOWN or finding.is_late
+    is_late = entry.doubted or state in (State.UNKNOWN, State.PENDING) or finding.is_late
     values: dict[str, Any] = {"state": state, "doubted": is_late, "updated_at": entry.read_at}
+    if entry.state in WAITING or state in WAITING:
+        values |= {"wake_at": entry.read_at, "lease_until": entry.read_at}
     if state in UNRESOLVED:
         return values
+    if state is State.AWAITING_APPROVAL:
+        return values | {"blocks": idempotency.private_lock(entry.key)}
+    if finding.acceptance:
+        return values | _acceptance_changes(entry, finding.acceptance)
+    return values | _ending_changes(entry, state, finding, is_late)
+
+
+def _acceptance_changes(entry: Entry, acceptance: Acceptance) -> dict[str, Any]:
+    accepted = acceptance.model_copy(update={"since": entry.read_at})
+    return {
+        "request": entry.request and entry.request.model_copy(update={"accepted": accepted}),
+        "result": None,
+        "reference": idempotency.reference(entry.tenant, accepted.reference),
+        "blocks": (accepted.blocks and entry.blocks) or idempotency.private_lock(entry.key),
+        "lease_until": accepted.next_look(entry.read_at),
+        "follow_up_at": None,
+    }
+
+
+def _ending_changes(entry: Entry, state: State, finding: Finding, is_late: bool) -> dict[str, Any]:
+    values: dict[str, Any] = {}
     request, result = entry.request, finding.result
     if state is State.UNDONE:
         values["incidents"] = entry.without(Incident.COMPENSATION_FAILED)
-    if request and state in (State.SUCCEEDED, State.FAILED):
+    if state is State.REVERSED and result and entry.follow_up_at:
+        result = result.model_copy(update={"unheard": entry.result})
+    if request and state in (State.SUCCEEDED, State.FAILED, State.REVERSED):
         values["result"] = result if is_late else request.keeps_of(result)
     if not (is_late and request) or request.undoes:
         return values | {"blocks": None}
@@ -310,29 +421,49 @@ def _changes(entry: Entry, state: State, finding: Finding) -> dict[str, Any]:
     }
 
 
-def _tell_others(tx: Tx, entry: Entry, finding: Finding, held: str | None) -> None:
+def _adjust_limits(tx: Tx, before: Entry, entry: Entry) -> None:
+    """An erased write no longer says whether it has shares, and can take none anew."""
+    terms = entry.request and entry.request.terms
+    if before.state in COUNTED and entry.state not in COUNTED:
+        if entry.request is None or (terms and terms.shares):
+            limits.give_back(tx, entry.key)
+    elif entry.state in COUNTED and before.state not in COUNTED and terms:
+        used = limits.weigh(tx, entry.tenant, terms, entry.read_at)
+        limits.take(tx, entry.key, terms, used, entry.read_at)
+
+
+def _tell_others(tx: Tx, before: Entry, entry: Entry, finding: Finding) -> None:
     """The write that this one undoes, and the conversations whose answer is now out of date."""
     if entry.state in UNRESOLVED:
+        # In a turn, the call's own answer says so.
+        if before.state is State.PENDING or (entry.has_waited and not before.doubted):
+            _tell_conversations(tx, entry, finding)
         return
-    if entry.doubted:
+    if before.doubted:
         locks.forget(tx, idempotency.running_lock(entry.key))
     if (request := entry.request) and request.undoes and entry.state is State.SUCCEEDED:
         is_late = bool(entry.doubted or request.is_late)
-        report(
-            tx,
-            request.undoes,
-            Finding(Event.COMPENSATION, Evidence(by=entry.key), is_late=is_late, frees=held),
-        )
-    elif request and request.undoes and (entry.state is State.FAILED or entry.doubted):
+        undone = Finding(Event.COMPENSATION, Evidence(by=entry.key), is_late=is_late, frees=before.blocks)
+        report(tx, request.undoes, undone)
+    elif (
+        request
+        and request.undoes
+        and entry.state is not State.PENDING
+        and (entry.state is State.FAILED or entry.doubted)
+    ):
         raise_incident(tx, look_again(tx, request.undoes), Incident.COMPENSATION_FAILED, undo=entry.key)
-    if entry.doubted or entry.state is State.UNDONE:
-        # A receipt that has yet to pass its view is announced once it has.
-        awaits_receipt = bool(finding.result and finding.result.awaits_view)
-        waiting = calls.awaiting_news(tx, entry.key, even_ok=finding.is_late)
-        for call in calls.one_for_each_conversation(waiting):
-            late_outcomes.add(
-                tx, call, entry.seen_by(call.proposal.principal.user).write, awaits_receipt=awaits_receipt
-            )
+    is_over_waiting = entry.has_waited and entry.state is not State.AWAITING_APPROVAL
+    if entry.doubted or entry.state is State.UNDONE or is_over_waiting:
+        _tell_conversations(tx, entry, finding)
+
+
+def _tell_conversations(tx: Tx, entry: Entry, finding: Finding) -> None:
+    # A receipt that has yet to pass its view is announced once it has.
+    awaits_receipt = bool(finding.result and finding.result.awaits_view)
+    waiting = calls.awaiting_news(tx, entry.key, even_ok=finding.is_late)
+    for call in calls.one_for_each_conversation(waiting):
+        write = entry.seen_by(call.proposal.principal.user).write
+        late_outcomes.add(tx, call, write, awaits_receipt=awaits_receipt)
 
 
 def journal_claim(tx: Tx, entry: Entry, verdicts: Verdicts | None = None) -> None:
@@ -380,4 +511,9 @@ def entry_of(tx: Tx, row: Any) -> Entry:
         blocks=row.blocks,
         follow_up_at=row.follow_up_at,
         incidents=tuple(map(Incident, (row.incidents or "").split())),
+        wake_at=row.wake_at,
+        reference=row.reference,
+        last_word=None
+        if row.last_word_succeeded is None
+        else Word(row.last_word_succeeded, row.last_word_at),
     )

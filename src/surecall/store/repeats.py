@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from surecall.api.messages import CardState
-from surecall.rules.ledger import UNRESOLVED, WITHOUT_EFFECT, State
+from surecall.rules.ledger import COUNTED, UNRESOLVED, WITHOUT_EFFECT, State
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, entry_of
@@ -32,10 +32,16 @@ _ON_ANY = sa.and_(
     _c.tenant == sa.bindparam("of"),
     _c.arguments_digest == sa.bindparam("digest"),
 )
+_JUST_DONE = sa.and_(_c.state == State.SUCCEEDED, _c.updated_at > sa.bindparam("since"))
+_AWAITING = ledger.select().where(
+    _c.resource_lock == sa.bindparam("lock"),
+    _c.tool == sa.bindparam("name"),
+    _c.state == State.AWAITING_APPROVAL,
+)
 _RECENT = (
     ledger.select()
-    .where(sa.or_(_ON_RESOURCE, _ON_ANY), _c.updated_at > sa.bindparam("since"))
-    .where(_c.tool == sa.bindparam("name"), _c.state == State.SUCCEEDED)
+    .where(sa.or_(_ON_RESOURCE, _ON_ANY), _c.tool == sa.bindparam("name"))
+    .where(sa.or_(_JUST_DONE, _c.state == State.PENDING))
     .order_by(_c.claimed_at.desc())
     .limit(100)
 )
@@ -110,9 +116,7 @@ def is_resource_changed_since(tx: Tx, done: Entry, proposal: Proposal) -> bool:
 
 
 def _later_than(done: Entry) -> sa.Select[*tuple[Any, ...]]:
-    return ledger.select().where(
-        _c.claimed_at > done.claimed_at, _c.state.in_((State.SUCCEEDED, *UNRESOLVED))
-    )
+    return ledger.select().where(_c.claimed_at > done.claimed_at, _c.state.in_(COUNTED))
 
 
 def unresolved_before(tx: Tx, call: Call) -> Entry | None:
@@ -133,7 +137,7 @@ def is_on_another_card(tx: Tx, call: Call, plan: StoredPlan) -> bool:
 
 
 def last_done(tx: Tx, proposal: Proposal, plan: StoredPlan, now: datetime) -> datetime | None:
-    """When the same plan, or the same call, recently succeeded on this resource, in any conversation."""
+    """When the same plan, or the same call, was recently made on this resource, in any conversation."""
     values = {
         "since": now - RECENTLY,
         "oldest": now - _LONGEST_UNKNOWN,
@@ -142,17 +146,23 @@ def last_done(tx: Tx, proposal: Proposal, plan: StoredPlan, now: datetime) -> da
         "of": proposal.principal.tenant,
         "digest": proposal.digest,
     }
-    for row in tx.execute(_RECENT, values).all():
-        request = entry_of(tx, row).request
-        if request and request.proposal.lock != proposal.lock:
-            continue
-        # A plan can hold a balance, and then differs each time for the very same request.
-        if row.arguments_digest == proposal.digest or (
-            request and request.plan and request.plan.digest == plan.digest
-        ):
-            done_at: datetime = row.claimed_at
-            return done_at
-    return None
+    entries = (entry_of(tx, row) for row in tx.execute(_RECENT, values).all())
+    return next((it.claimed_at for it in entries if _is_same(it, proposal, plan)), None)
+
+
+def awaiting_approval(tx: Tx, proposal: Proposal, plan: StoredPlan | None) -> str | None:
+    """The key of a request for the same plan, or from the same call, in any conversation."""
+    rows = tx.execute(_AWAITING, {"lock": proposal.lock, "name": proposal.tool}).all()
+    return next((row.key for row in rows if _is_same(entry_of(tx, row), proposal, plan)), None)
+
+
+def _is_same(entry: Entry, proposal: Proposal, plan: StoredPlan | None) -> bool:
+    request = entry.request
+    if request and request.proposal.lock != proposal.lock:
+        return False
+    # A plan can hold a balance, and then differs each time for the very same request.
+    is_same_plan = request and request.plan and plan and request.plan.digest == plan.digest
+    return entry.arguments_digest == proposal.digest or bool(is_same_plan)
 
 
 def turned_down(tx: Tx, call: Call) -> list[StoredPlan]:

@@ -3,15 +3,19 @@
 For `COPIES`, see `store.copies`.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import ClassVar
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field, StrictBool
 
-from surecall.api.messages import Address, Confirmation, Decision, Principal, Write
+from surecall.api.approvals import ApprovalState
+from surecall.api.messages import Address, Confirmation, Decision, Principal, Refusal, Write
 from surecall.base_models import Json, Record
 from surecall.journal.entries import Subject
 from surecall.rules import idempotency
+from surecall.rules.ledger import next_poll
+from surecall.rules.limits import Terms
+from surecall.rules.quorum import Tally, Vote
 from surecall.rules.result import Effect, Result
 
 
@@ -27,6 +31,8 @@ class Proposal(Record):
     tool: str
     effect: Effect = "read"
     version: str | None = None
+    contract: str | None = None
+    """Of an action: its version, without the descriptions."""
     arguments: Json = None
     digest: str = ""
     """Of the arguments in canonical form."""
@@ -100,6 +106,8 @@ class StoredPlan(Record):
     shown: Json = None
     summary: str
     warnings: tuple[str, ...] = Field((), exclude_if=lambda warnings: not warnings)
+    over_limits: tuple[str, ...] = Field((), exclude_if=lambda limits: not limits)
+    """Those that its card warned of."""
 
     def on_card(self, id: str, tool: str, expires_at: datetime) -> Confirmation:
         return Confirmation(
@@ -115,6 +123,45 @@ class StoredPlan(Record):
 class Approval(Record):
     decision: Decision
     expires_at: datetime
+
+
+class Waiting(Record):
+    """A write's request for approval outside a turn."""
+
+    id: str
+    since: datetime
+    expires_at: datetime
+    tally: Tally
+    warnings: tuple[str, ...] = ()
+    is_held: bool | None = None
+    """It has every approval, and something has kept it from its commit."""
+    ended: ApprovalState | None = None
+
+
+class Ruling(Record):
+    """What became of a decision on such a request."""
+
+    counted: bool = False
+    refusal: Refusal | None = None
+
+
+class Acceptance(Record):
+    """What a write's `Pending` said."""
+
+    reference: str
+    within: timedelta
+    blocks: bool
+    is_polled: bool
+    since: datetime | None = None
+    """The ledger fills this in."""
+
+    @property
+    def deadline(self) -> datetime:
+        assert self.since
+        return self.since + self.within
+
+    def next_look(self, now: datetime) -> datetime:
+        return next_poll(self.deadline - self.within, self.deadline, now) if self.is_polled else self.deadline
 
 
 class WriteRequest(Record):
@@ -135,6 +182,19 @@ class WriteRequest(Record):
     """False also once an operator has taken the undoing over."""
     told_by_hand: str | None = None
     """The state for which an operator has done the work of `on_settled`."""
+    terms: Terms | None = None
+    """As they were at the latest claim. None where the card, or for a write nothing, was all it needed."""
+    waiting: Waiting | None = None
+    accepted: Acceptance | None = None
+
+    @property
+    def tally(self) -> Tally:
+        """The approvals given so far."""
+        if self.waiting:
+            return self.waiting.tally
+        if not (self.approval and self.plan):
+            return Tally()
+        return Tally(votes=(Vote(user=self.approval.decision.principal.user, limits=self.plan.over_limits),))
 
     @property
     def principal(self) -> Principal:
@@ -166,8 +226,19 @@ class WriteResult(Record):
     """Scrubbed, for staff to read."""
     exact: Exact | None = None
     by: str | None = None
-    """Whose word it is: "tool", "reconciler" or an operator's name."""
+    """Whose word it is: "tool", "reconciler", "provider" or a person's name."""
     by_operator: bool | None = None
     reason: str | None = None
     awaits_view: bool | None = None
-    """An operator's receipt, which only a worker has the tool to shape."""
+    """An operator's or a provider's receipt, which only a worker has the tool to shape."""
+    tells_reason: bool | None = None
+    """Whether `reason` was written for the user."""
+    unheard: "WriteResult | None" = None
+    """Of a reversal: the success that `on_settled` has yet to hear of."""
+
+
+class ProviderWord(Record):
+    succeeded: StrictBool
+    result: WriteResult
+    at: AwareDatetime | None = None
+    tool: str | None = None

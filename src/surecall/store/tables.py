@@ -269,6 +269,10 @@ class LedgerRow(Row, table=True):
         partial_index("surecall_ledger_follow_ups", "follow_up_at"),
         partial_index("surecall_ledger_incidents", "incidents"),
         partial_index("surecall_ledger_by_shared_intent", "shared_intent"),
+        partial_index("surecall_ledger_wake", "wake_at"),
+        partial_index("surecall_ledger_by_reference", "reference"),
+        partial_index("surecall_ledger_by_role", "waits_for", "tenant", "claimed_at", "key"),
+        partial_index("surecall_ledger_by_requester", "requester", "claimed_at", "key"),
     )
 
     key: str = Field(primary_key=True)
@@ -300,6 +304,76 @@ class LedgerRow(Row, table=True):
     incidents: str | None
     # Where `intent` is one tool's own: what it would be if no other tool had that name.
     shared_intent: str | None
+    # When the write's own workflow must be started or woken, unless it gets there by itself.
+    wake_at: datetime | None
+    # While it awaits approval: a digest of who asked, and whose turn it is. That is "" for the requester.
+    requester: str | None
+    waits_for: str | None
+    # A digest of the provider's reference, and the provider's latest word.
+    reference: str | None
+    last_word_succeeded: bool | None
+    last_word_at: datetime | None
+
+
+class EarlyWordRow(Row, table=True):
+    """A provider's word on a reference that no write has yet."""
+
+    __tablename__ = "surecall_early_words"
+    __table_args__ = (sa.Index("surecall_early_words_by_time", "at"),)
+
+    reference: str = Field(primary_key=True)
+    id: str = Field(primary_key=True)
+    at: datetime
+    word: str = sealed()
+
+
+class LimitTotalRow(Row, table=True):
+    """Outlives an erasure, and says nothing of whose it is: `bucket` is a digest."""
+
+    __tablename__ = "surecall_limit_totals"
+    __table_args__ = (
+        sa.Index("surecall_limit_totals_by_name", "tenant", "name", "bucket"),
+        partial_index("surecall_limit_totals_ending", "empty_at"),
+    )
+
+    bucket: str = Field(primary_key=True)
+    tenant: str
+    name: str
+    used: str = sealed()
+    # No share is older than this.
+    outdated_from: datetime | None
+    # When the newest share leaves the window.
+    empty_at: datetime | None
+    # The latest write that took a share. Its request has the limit as it was declared then.
+    last_key: str | None
+
+
+class LimitShareRow(Row, table=True):
+    __tablename__ = "surecall_limit_shares"
+    __table_args__ = (sa.Index("surecall_limit_shares_by_time", "bucket", "at", "key"),)
+
+    key: str = Field(primary_key=True)
+    bucket: str = Field(primary_key=True, foreign_key="surecall_limit_totals.bucket", ondelete="CASCADE")
+    at: datetime
+    amount: str = sealed()
+
+
+class ControlRow(Row, table=True):
+    """An empty `tenant` or `tool` stands for all."""
+
+    __tablename__ = "surecall_controls"
+
+    tenant: str = Field(primary_key=True)
+    tool: str = Field(primary_key=True)
+    mode: str = Field(primary_key=True)
+    since: datetime
+    note: str = sealed()
+
+
+class ServedToolRow(Row, table=True):
+    __tablename__ = "surecall_served_tools"
+
+    name: str = Field(primary_key=True)
 
 
 class LockRow(Row, table=True):
@@ -373,3 +447,8 @@ listings = metadata.tables["surecall_listings"]
 ledger = metadata.tables["surecall_ledger"]
 locks = metadata.tables["surecall_locks"]
 journal = metadata.tables["surecall_journal"]
+early_words = metadata.tables["surecall_early_words"]
+limit_totals = metadata.tables["surecall_limit_totals"]
+limit_shares = metadata.tables["surecall_limit_shares"]
+controls = metadata.tables["surecall_controls"]
+served_tools = metadata.tables["surecall_served_tools"]

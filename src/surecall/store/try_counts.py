@@ -24,6 +24,12 @@ def leave_note(tx: Tx, conversation: str, work: str, note: Json) -> None:
     _change(tx, conversation, work, note=tx.seal(note))
 
 
+def note_of(tx: Tx, conversation: str, work: str) -> Json:
+    found = sa.select(retries.c.note).where(retries.c.conversation == conversation, retries.c.work == work)
+    note = tx.execute(found).scalar()
+    return note and tx.open(note)
+
+
 def _change(tx: Tx, conversation: str, work: str, **values: Any) -> Any:
     is_first(tx, conversation, work)
     this = sa.and_(retries.c.conversation == conversation, retries.c.work == work)

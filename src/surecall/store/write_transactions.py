@@ -10,11 +10,25 @@ from surecall.api.messages import CardState
 from surecall.base_models import Json
 from surecall.journal.entries import CallNotes, Evidence, IncidentNotes, Verdicts
 from surecall.rules import idempotency, standard_results
-from surecall.rules.approval import repeat_warning
-from surecall.rules.call_errors import Grounds, Refused
-from surecall.rules.ledger import UNRESOLVED, Event, Incident, State
+from surecall.rules.call_errors import Grounds, NeedsCard, Refused
+from surecall.rules.ledger import UNRESOLVED, Event, Incident, State, instead_of_calling, is_stopped
+from surecall.rules.limits import Terms
+from surecall.rules.quorum import Tally
 from surecall.rules.sentences import Sentences
-from surecall.store import calls, confirmations, files, journal, late_outcomes, ledger, locks, repeats
+from surecall.store import (
+    approvals,
+    calls,
+    clearance,
+    confirmations,
+    controls,
+    files,
+    journal,
+    late_outcomes,
+    ledger,
+    limits,
+    locks,
+    repeats,
+)
 from surecall.store.call_results import Answering, answered
 from surecall.store.calls import Call
 from surecall.store.confirmations import Card
@@ -42,21 +56,40 @@ class Attempt:
     """By this process's monotonic clock, no later than the claim's lease began."""
 
 
-def show_card(tx: Tx, call: Call, plan: StoredPlan, expires: timedelta, sentences: Sentences) -> Card:
-    """Nobody is asked to approve what would be refused, or what they have just turned down."""
-    refuse_if_blocked(ledger.survey(tx, call.proposal).blocker)
+def show_card(
+    tx: Tx,
+    call: Call,
+    plan: StoredPlan,
+    terms: Terms,
+    expires: timedelta,
+    sentences: Sentences,
+    must_ask: bool,
+) -> Card | None:
+    """Nobody is asked to approve what would be refused, or what they have just turned down.
+
+    None where the user need not be asked.
+    """
+    proposal = call.proposal
+    _refuse_if_stopped(controls.in_force(tx, proposal.principal.tenant, proposal.tool), is_first_attempt=True)
+    refuse_if_blocked(ledger.survey(tx, proposal).blocker)
     _refuse_if_unaware(tx, call)
     earlier = repeats.turned_down(tx, call)
     is_same = any(it.digest == plan.digest or it.summary == plan.summary for it in earlier)
     if is_same or len(earlier) >= _CARDS_TURNED_DOWN:
-        raise Refused(standard_results.barred(call.proposal.tool))
+        raise Refused(standard_results.barred(proposal.tool))
+    if terms.are_declared:
+        clearance.refuse_if_requested(tx, proposal, plan)
+    now = tx.now()
+    found = clearance.assess(tx, proposal, plan, terms, Tally(), sentences, now)
+    # After a no, a smaller amount must not get through for needing no card.
+    if not (must_ask or earlier or found.tally.waits_for_requester):
+        return None
     if not calls.hold_open(tx, call):
         raise Refused(standard_results.NOT_RUN)
-    now = tx.now()
     warnings = [sentences.twin_warning] if repeats.is_on_another_card(tx, call, plan) else []
-    if done_at := repeats.last_done(tx, call.proposal, plan, now):
-        warnings.append(repeat_warning(done_at, now, sentences))
-    return confirmations.show(tx, call, plan.model_copy(update={"warnings": tuple(warnings)}), now + expires)
+    warnings += [*found.warnings, *([sentences.staff_warning] if found.tally.involves_staff else [])]
+    plan = plan.model_copy(update={"warnings": tuple(warnings), "over_limits": found.tally.limits})
+    return confirmations.show(tx, call, plan, now + expires)
 
 
 def lock(tx: Tx, holder: str, proposal: Proposal) -> Survey | None:
@@ -65,35 +98,81 @@ def lock(tx: Tx, holder: str, proposal: Proposal) -> Survey | None:
 
 
 def claim(
-    tx: Tx, holder: str, call: Call, request: WriteRequest, verdicts: Verdicts, receipt_schema: Json
+    tx: Tx,
+    holder: str,
+    call: Call,
+    request: WriteRequest,
+    verdicts: Verdicts,
+    receipt_schema: Json,
+    sentences: Sentences,
 ) -> Attempt | None:
-    """Swap the resource's lock for a ledger row, and use up the approval. None means "look again"."""
-    proposal, began = request.proposal, time.monotonic()
+    """Swap the resource's lock for a ledger row, use up the approvals, and take a share of each limit.
+
+    None means "look again": another claim came first, or this one ends without a call.
+    """
+    proposal, terms, began = request.proposal, request.terms, time.monotonic()
+    control = controls.in_force(tx, proposal.principal.tenant, proposal.tool)
+    _refuse_if_stopped(control, is_first_attempt=not request.undoes)
     if not locks.release(tx, proposal.lock, holder):
         return None  # Somebody else has had the resource meanwhile, so the checks are stale.
     if (entry := ledger.claim(tx, call.conversation, request, holder, receipt_schema)) is None:
         return None
+    if terms and not request.waiting:
+        clearance.refuse_if_requested(tx, proposal, request.plan)
+    found = terms and clearance.assess(
+        tx, proposal, request.plan, terms, request.tally, sentences, entry.read_at
+    )
+    if (
+        found
+        and found.tally.waits_for_requester
+        and request.plan
+        and not (request.approval or request.waiting)
+    ):
+        raise NeedsCard
     if not request.undoes:
-        if not calls.hold_open(tx, call, entry.key):
-            raise Refused(standard_results.NOT_RUN)
-        if proposal.generation and repeats.place_of(tx, [proposal.intent])[1] < proposal.generation:
-            # The write that this one replaces was declared failed, and has landed since.
-            raise Refused(standard_results.CARD_CLOSED[CardState.STALE], CardState.STALE)
+        _take_call(tx, call, request, entry)
+    event = instead_of_calling(control, lacks_approval=bool(found and found.tally.open_stage))
+    if found and event is Event.HOLD:
+        approvals.put_aside(tx, entry, found.tally, found.warnings)
+    elif event:
+        ledger.withdraw_claim(tx, entry, event, request)
+    if event:
+        return None
+    if terms and found:
+        limits.take(tx, entry.key, terms, found.used, entry.claimed_at)
+    ledger.journal_claim(tx, entry, verdicts)
+    return Attempt(entry, is_retry=False, claimed=began)
+
+
+def _take_call(tx: Tx, call: Call, request: WriteRequest, entry: Entry) -> None:
+    """Tie the call and its card to the write. One that has awaited approval was answered long ago."""
+    proposal = request.proposal
+    if not request.waiting and not calls.hold_open(tx, call, entry.key):
+        raise Refused(standard_results.NOT_RUN)
+    if proposal.generation and repeats.place_of(tx, [proposal.intent])[1] < proposal.generation:
+        # The write that this one replaces was declared failed, and has landed since.
+        raise Refused(standard_results.CARD_CLOSED[CardState.STALE], CardState.STALE)
+    if not request.waiting:
         _refuse_if_unaware(tx, call)
-        if open_write := repeats.unresolved_before(tx, call):
-            raise Refused(standard_results.RESOURCE_BLOCKED, grounds=Grounds(blocked_by=open_write.key))
+    if open_write := repeats.unresolved_before(tx, call):
+        raise Refused(standard_results.RESOURCE_BLOCKED, grounds=Grounds(blocked_by=open_write.key))
     if approval := request.approval:
         # A late signal beats an expired timer, so the workflow's word on time is not enough.
         if entry.claimed_at > approval.expires_at:
             raise Refused(standard_results.CARD_CLOSED[CardState.EXPIRED], CardState.EXPIRED)
         confirmations.close(tx, call, CardState.APPROVED, approval.decision, entry.key)
-    ledger.journal_claim(tx, entry, verdicts)
-    return Attempt(entry, is_retry=False, claimed=began)
+
+
+def _refuse_if_stopped(control: str | None, *, is_first_attempt: bool) -> None:
+    if is_stopped(control, is_first_attempt=is_first_attempt):
+        raise Refused(standard_results.PAUSED)
 
 
 def claim_retry(tx: Tx, holder: str, seen: Entry, until: datetime, verdicts: Verdicts) -> Attempt | None:
-    """None where the write has moved on since `seen`, or it is too late to try again."""
+    """None where the write has moved on since `seen`, it is too late to try again, or a control is on."""
     began = time.monotonic()
+    if is_stopped(controls.in_force(tx, seen.tenant, seen.tool), is_first_attempt=False):
+        return None
     entry = ledger.claim_again(tx, seen, holder) if tx.now() < until else None
     if entry is None:
         return None
@@ -130,7 +209,7 @@ def record(
     entry = _report(tx, seen.key, finding, extras)
     if entry.state in UNRESOLVED:
         locks.release(tx, idempotency.running_lock(seen.key), str(seen.holder))
-    is_settled = entry.state in (State.SUCCEEDED, State.FAILED)
+    is_settled = entry.state in (State.SUCCEEDED, State.FAILED, State.PENDING)
     return entry, answering.offer(tx, entry) if answering and is_settled else None
 
 
@@ -173,6 +252,8 @@ def _report(tx: Tx, key: str, finding: Finding, extras: Extras) -> Entry:
 
 def refuse_if_blocked(blocker: Entry | None) -> None:
     """Any other blocker is worth waiting for."""
+    if blocker and blocker.state is State.PENDING:
+        raise Refused(standard_results.BLOCKED_BY_PENDING, grounds=Grounds(blocked_by=blocker.key))
     if blocker and (blocker.state is State.UNKNOWN or Incident.ON_SETTLED_FAILED in blocker.incidents):
         raise Refused(standard_results.RESOURCE_BLOCKED, grounds=Grounds(blocked_by=blocker.key))
 

@@ -32,6 +32,7 @@ from surecall.tools.options import (
     several,
 )
 from surecall.tools.remote import RemoteTool, ToolServer
+from surecall.tools.terms import require_shared_alike
 from surecall.tools.tool import Tool, names_of
 
 READ_MORE = "read_more"
@@ -267,6 +268,11 @@ class Agent:
         self._names |= {name: name, short_name: name}
 
     def _register(self, tool: Tool, origin: object, options: Options) -> Tool:
+        if tool.declared_terms.limits:
+            with _about(tool.name):
+                require_shared_alike(
+                    it for each in (*self._tools.values(), tool) for it in each.declared_terms.limits
+                )
         self._tools[tool.name] = tool
         self._origins.append((origin, tool.name))
         self._declarations = None

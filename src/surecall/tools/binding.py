@@ -15,7 +15,7 @@ from surecall.tools.defaults import complete
 from surecall.tools.invocation import Function, invoke
 
 # These judge what a call means. Other hooks may pass the arguments on, so they get what was sent.
-_JUDGING = ("authorize", "check", "resource", "intent")
+_JUDGING = ("authorize", "check", "resource", "intent", "approvals")
 
 
 async def anyone() -> bool:

@@ -5,7 +5,7 @@ import inspect
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType, SimpleNamespace, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -114,17 +114,37 @@ class StableSchema(GenerateJsonSchema):
 
 def contract_of(annotation: Any, namespace: Namespace) -> Json:
     """A result's or a plan's shape, for the version. Prose is left out: the model never reads it."""
-
-    def bare(schema: JsonObject) -> JsonObject:
-        return schemas.map_children({key: held for key, held in schema.items() if key != "description"}, bare)
-
     if annotation is None:
         return None
     try:
         schema = adapter_for(annotation, namespace, "the result").json_schema(schema_generator=StableSchema)
-        return bare(schemas.for_gemini(schema))
+        return without_prose(schemas.for_gemini(schema))
     except (DefinitionError, PydanticUserError):  # A result may be any object; its name is all there is.
         return label(annotation)
+
+
+def without_prose(schema: JsonObject) -> JsonObject:
+    bare = {key: held for key, held in schema.items() if key != "description"}
+    return schemas.map_children(bare, without_prose)
+
+
+def without(annotation: Any, kind: type) -> Any:
+    """None where `kind` was all of it."""
+    if kind not in (members := alternatives(annotation)):
+        return annotation
+    bare = unwrap(annotation)
+    rest = [it for it in (get_args(bare) if len(members) > 1 else ()) if alternatives(it) != [kind]]
+    return Union[*(without(it, kind) for it in rest)] if rest else None
+
+
+def may_have(annotation: Any, path: Sequence[str], namespace: Namespace) -> bool:
+    """As `has_path`, but also where the type does not name its fields."""
+    is_open = any(
+        it in (None, Any) or (get_origin(it) or it) in (dict, Mapping)
+        for it in alternatives(annotation)
+        if it is not type(None)
+    )
+    return is_open or has_path(annotation, path, namespace)
 
 
 def alternatives(annotation: Any) -> list[Any]:

@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from typing import Any, TypedDict
 
 from surecall.api.errors import DefinitionError
+from surecall.api.policy import Limit, Role, User
+from surecall.api.validation import require_count, require_duration
 from surecall.base_models import JsonObject
 from surecall.rules.result import Effect
 from surecall.tools.invocation import Function
@@ -16,19 +18,6 @@ WRITE_TIMEOUT = timedelta(seconds=30)
 EXPIRY = timedelta(minutes=10)
 RETRY_WINDOW = timedelta(hours=23)  # Payment providers commonly keep a key for 24 hours.
 MAX_RETRY_DELAY = timedelta(seconds=30)
-MAX_DURATION = timedelta(days=3650)
-
-
-def _require_count(name: str, value: object) -> None:
-    if type(value) is not int or value < 1:
-        raise DefinitionError(f"{name} is {value!r}; give a whole number of 1 or more")
-
-
-def _require_duration(name: str, value: object) -> None:
-    if not isinstance(value, timedelta) or not timedelta(0) < value <= MAX_DURATION:
-        raise DefinitionError(
-            f"{name} is {value!r}; give a positive timedelta under ten years, like timedelta(seconds=10)"
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +28,9 @@ class Retry:
     backoff: timedelta = timedelta(seconds=0.5)
 
     def __post_init__(self) -> None:
-        _require_count("attempts", self.attempts)
+        require_count("attempts", self.attempts)
         if self.backoff != timedelta(0):
-            _require_duration("backoff", self.backoff)
+            require_duration("backoff", self.backoff)
 
     def delay(self, tries: int) -> float:
         """Seconds to wait after `tries` failed tries: the backoff, doubling up to a ceiling."""
@@ -65,6 +54,7 @@ class _Changing(TypedDict, total=False):
     reconcile: Function | None
     on_settled: Function | None
     retry_safe: bool | timedelta
+    limits: Limit | Sequence[Limit] | None
 
 
 class _Parallel(TypedDict, total=False):
@@ -75,6 +65,7 @@ class _Parallel(TypedDict, total=False):
 class _Confirmed(TypedDict, total=False):
     summary: str | Mapping[str, str] | Function | None
     expires: timedelta | None
+    approvals: Function | Sequence[User | Role] | None
 
 
 class ReadOptions(_Common, total=False):
@@ -123,13 +114,13 @@ def check_options(effect: Effect, options: Options) -> None:
             raise DefinitionError(f"there is no option `{name}`; use {', '.join(guesses)}")
     for name in ("timeout", "expires"):
         if options.get(name) is not None:
-            _require_duration(name, options.get(name))
+            require_duration(name, options.get(name))
     if options.get("concurrency") is not None:
-        _require_count("concurrency", options["concurrency"])
+        require_count("concurrency", options["concurrency"])
     if not isinstance(options.get("retry"), Retry | None):
         raise DefinitionError("retry must be a Retry, such as Retry(attempts=5)")
     if not isinstance(options.get("retry_safe", False), bool):
-        _require_duration("retry_safe", options["retry_safe"])
+        require_duration("retry_safe", options["retry_safe"])
     if not isinstance(options.get("parallel", False), bool):
         raise DefinitionError("parallel must be True or False")
     if options.get("parallel", False) != (options.get("compensate") is not None):
@@ -137,6 +128,8 @@ def check_options(effect: Effect, options: Options) -> None:
             "parallel=True and compensate= go together, so that a write is undone when a sibling fails; "
             "give both or neither"
         )
+    if options.get("parallel") and any(getattr(it, "otherwise", ()) for it in several(options.get("limits"))):
+        raise DefinitionError("a parallel write cannot wait for approval; drop `otherwise` from its limits")
     if effect == "action" and options.get("resource") is None:
         raise DefinitionError(
             'an action must name what it changes; add resource=, such as "order:{order_id}"'

@@ -5,6 +5,7 @@ from typing import Protocol
 from surecall.api.context import Context
 from surecall.api.outcome import Outcome
 from surecall.base_models import Json
+from surecall.rules.limits import Terms
 from surecall.tools.arguments import Arguments
 from surecall.tools.options import Retry
 from surecall.tools.plans import Plan
@@ -37,6 +38,9 @@ class ToolRunner(Protocol):
 
     async def prepare(self, tool: Tool, ctx: Context, arguments: Arguments) -> Plan:
         return await tool.prepare(ctx, arguments)
+
+    async def terms(self, tool: Tool, ctx: Context, arguments: Arguments, plan: Json) -> Terms:
+        return await tool.terms(ctx, arguments, plan)
 
     async def commit(self, tool: Tool, ctx: Context, plan: Json) -> object:
         return await tool.commit(ctx, plan)

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from surecall.api.errors import DefinitionError
 
+CONTEXT_FIELDS = ("principal.tenant", "principal.user", "agent", "conversation_id", "message_id")
+
 _PRECISION_AND_TYPE = re.compile(r"(\.\d+)?([a-zA-Z%]?)\Z")
 
 
@@ -42,6 +44,11 @@ class Template:
 
     def render(self, fill: Callable[[Slot], str]) -> str:
         return "".join(fill(piece) if isinstance(piece, Slot) else piece for piece in self.pieces)
+
+
+def is_of_context(slot: Slot) -> bool:
+    is_attribute = slot.path[:-1] == ("ctx", "principal", "attributes")
+    return is_attribute or str(slot) in (f"ctx.{name}" for name in CONTEXT_FIELDS)
 
 
 def follow(value: Any, path: Sequence[str]) -> Any:

@@ -2,14 +2,16 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
 from surecall.api.context import Context
 from surecall.api.errors import DefinitionError, Rejected
 from surecall.api.outcome import Outcome
+from surecall.api.pending import Pending
 from surecall.base_models import Json, JsonObject
+from surecall.rules.limits import Terms
 from surecall.rules.result import Effect
 from surecall.tools import argument_errors, hints, schemas
 from surecall.tools.arguments import Arguments
@@ -33,7 +35,8 @@ from surecall.tools.plans import Plan, Planner
 from surecall.tools.results import Shaper
 from surecall.tools.same_name_tools import Likeness
 from surecall.tools.stored_results import ResultType
-from surecall.tools.templates import Slot, Template, follow
+from surecall.tools.templates import CONTEXT_FIELDS, Slot, Template, follow, is_of_context
+from surecall.tools.terms import DeclaredLimit, DeclaredTerms
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,63}")
 _EFFECT_NOTES = {
@@ -41,8 +44,7 @@ _EFFECT_NOTES = {
     "write": "This tool writes: it changes data as soon as it is called.",
     "action": "This tool only prepares the action; nothing happens until the user confirms it.",
 }
-
-_CONTEXT_FIELDS = ("principal.tenant", "principal.user", "agent", "conversation_id", "message_id")
+_POLICY_NOTE = "This tool requests the action. It may be carried out at once, or wait for approval."
 
 _Key = Callable[[Context, Arguments], str | None]
 
@@ -83,10 +85,10 @@ class Tool:
         self.description = description.strip()
         self.parameters: JsonObject = definition.parameters.declared
         self._choices = schemas.choices(self.parameters)
-        self.result_annotation = definition.result
+        self.result_annotation = hints.without(definition.result, Pending)
         self.plan_annotation = definition.plan
         self.view = options.get("view")
-        self.shaper = Shaper(definition.result, self.view)
+        self.shaper = Shaper(self.result_annotation, self.view)
         self._definition = definition
         self._set_limits(options)
         self._bind_checks(options, agent_authorize)
@@ -101,8 +103,10 @@ class Tool:
             self._planner = Planner(
                 title, definition.plan, definition.namespace, summary, has, definition.defaulted
             )
-        self.version = self._version(None if callable(summary) else summary)
-        footer = f"{_EFFECT_NOTES[effect]} Schema version {self.version}."
+        self.declared_terms = self._terms(options)
+        self._set_version(None if callable(summary) else summary)
+        note = _EFFECT_NOTES[effect] if options.get("approvals") is None else _POLICY_NOTE
+        footer = f"{note} Schema version {self.version}."
         self.declaration: JsonObject = {
             "name": self.name,
             "description": "\n\n".join([self.description, *notes, footer]),
@@ -112,15 +116,38 @@ class Tool:
     def __repr__(self) -> str:
         return f"<Tool {self.name} ({self.effect}, version {self.version})>"
 
-    def _version(self, summary: str | Mapping[str, str] | None) -> str:
+    def _set_version(self, summary: str | Mapping[str, str] | None) -> None:
         shapes = (
             self.result_annotation,
             self.plan_annotation,
             self.view if inspect.isclass(self.view) else None,
         )
         contracts = [hints.contract_of(shape, self._definition.namespace) for shape in shapes]
-        parts = [self.name, self.effect, self.description, self.parameters, contracts, summary]
-        return digest([*parts, self._definition.origin] if self._definition.origin else parts)[:12]
+        rest = (
+            [contracts, summary, self._definition.origin] if self._definition.origin else [contracts, summary]
+        )
+        self.version = digest([self.name, self.effect, self.description, self.parameters, *rest])[:12]
+        # People have seen an action's plan, so the words that led the model to it no longer matter.
+        bare = [self.name, hints.without_prose(self.parameters), *rest]
+        self.contract = digest(bare)[:12] if self.effect == "action" else None
+
+    def is_as(self, version: str | None, contract: str | None) -> bool:
+        """Whether a call that was made to that version of the tool still means the same."""
+        return version == self.version or (contract is not None and contract == self.contract)
+
+    def _terms(self, options: Options) -> DeclaredTerms:
+        definition, is_action = self._definition, self.effect == "action"
+
+        def has(path: Sequence[str]) -> bool:
+            if not is_action or definition.plan_is_arguments:
+                return definition.parameters.has(path)
+            return hints.may_have(definition.plan, path, definition.namespace)
+
+        where = "the plan" if is_action else "the arguments"
+        limits = [DeclaredLimit(it, self.short_name, has, where) for it in several(options.get("limits"))]
+        given = options.get("approvals")
+        approvals = self._bind(given, "approvals", "ctx", "plan") if callable(given) else given
+        return DeclaredTerms(approvals, limits, definition.parameters.names, is_action=is_action)
 
     def _set_limits(self, options: Options) -> None:
         self.timeout = timeout_of(self.effect, options)
@@ -183,11 +210,11 @@ class Tool:
                 raise DefinitionError(
                     f"{role} formats `{slot}`, which could merge two values; drop the format"
                 )
-            if not (parameters.has(slot.path) or _is_of_context(slot)):
+            if not (parameters.has(slot.path) or is_of_context(slot)):
                 raise DefinitionError(
                     f"{role} names `{slot}`, which is not an argument; the arguments are: "
                     f"{', '.join(parameters.names) or 'none'}; of ctx it may name: "
-                    f"{', '.join(_CONTEXT_FIELDS)}, principal.attributes.NAME"
+                    f"{', '.join(CONTEXT_FIELDS)}, principal.attributes.NAME"
                 )
         of_context = {slot for slot in template.slots if not parameters.has(slot.path)}
 
@@ -266,6 +293,11 @@ class Tool:
             raise TypeError(f"{self.name} is a {self.effect} and has no plan")
         return await self._planner.keep(await self._definition.body(arguments.values, ctx=ctx), ctx.principal)
 
+    async def terms(self, ctx: Context, arguments: Arguments, stored: Json) -> Terms:
+        """From the plan as it is stored, which is what would be committed."""
+        plan = self._plan(stored) if self.declared_terms.are_declared else None
+        return await self.declared_terms.of(ctx, arguments, plan)
+
     async def commit(self, ctx: Context, stored: Json) -> object:
         if self._definition.commit is None:
             raise TypeError(f"{self.name} is a {self.effect} and has no commit")
@@ -294,8 +326,3 @@ class Tool:
 
 async def _carry_out(call: Call, values: dict[str, Any], **supplies: Any) -> Any:
     return await run_to_the_end(call.fn, await call(values, **supplies))
-
-
-def _is_of_context(slot: Slot) -> bool:
-    is_attribute = slot.path[:-1] == ("ctx", "principal", "attributes")
-    return is_attribute or str(slot) in (f"ctx.{name}" for name in _CONTEXT_FIELDS)

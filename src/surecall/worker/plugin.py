@@ -26,7 +26,7 @@ from surecall.gemini import Gemini, pricing
 from surecall.gemini.model import Model
 from surecall.mcp import discovery
 from surecall.settings import Settings
-from surecall.store import schema_version
+from surecall.store import controls, schema_version
 from surecall.store.database import Database
 from surecall.telemetry.log_scrubbing import scrub_logs
 from surecall.telemetry.observing import observe
@@ -34,10 +34,10 @@ from surecall.tools import Agent
 from surecall.tools.runner import DirectRunner, ToolRunner
 from surecall.worker.app import App
 from surecall.worker.event_delivery import delivering_events
-from surecall.worker.follow_ups import starting_follow_ups
 from surecall.worker.heartbeats import ThreadSafeHeartbeats
 from surecall.worker.sweeper import schedule_sweeps
-from surecall.workflows import Conversation, FollowUp, Sweep, payloads
+from surecall.worker.write_workflows import waking_writes
+from surecall.workflows import Conversation, FollowUp, Sweep, Write, payloads
 from surecall.workflows.payloads import SendRequest
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class SurecallPlugin(SimplePlugin):
             version=version("surecall"),
             data_converter=lambda given: data_converter(given or DataConverter.default, keyring),
             activities=[*activities_of(self._running), self._send, *self.app.activities],
-            workflows=[Sweep, FollowUp, *self.app.workflows, *([] if is_replaced else [Conversation])],
+            workflows=[Sweep, Write, FollowUp, *self.app.workflows, *([] if is_replaced else [Conversation])],
             interceptors=[ThreadSafeHeartbeats(), _Mark()],
             workflow_runner=_passing_surecall_through,
         )
@@ -109,7 +109,7 @@ class SurecallPlugin(SimplePlugin):
                 # A worker on another queue may have come first, and may not stay.
                 if is_first or (self._workers > 1 and worker.task_queue == self.settings.task_queue):
                     await schedule_sweeps(worker.client, worker.task_queue, self.settings.sweep_seconds)
-            with starting_follow_ups(self._running(), worker.client, worker.task_queue):
+            with waking_writes(self._running(), worker.client, worker.task_queue):
                 await next(worker)
         finally:
             self._workers -= 1
@@ -126,6 +126,10 @@ class SurecallPlugin(SimplePlugin):
         await asyncio.to_thread(schema_version.verify, database)
         await stack.enter_async_context(self.app.lifespan())
         await stack.enter_async_context(discovery.connected(self.app.agents))
+        changing = [
+            name for it in self.app.agents for name, tool in it.tools.items() if tool.effect != "read"
+        ]
+        await database.write(controls.note_served, changing)
         await observe(stack, database, self.app.agents, self.settings)
         self._runtime = Runtime(
             {agent.name: agent for agent in self.app.agents}, self.settings, database, model, self._runner

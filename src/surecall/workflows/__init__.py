@@ -5,5 +5,6 @@ from surecall.workflows.follow_up import FollowUp
 from surecall.workflows.notice_sender import send_notice
 from surecall.workflows.payloads import CONVERSATION
 from surecall.workflows.sweep import Sweep
+from surecall.workflows.write import Write
 
-__all__ = ["CONVERSATION", "Conversation", "FollowUp", "Sweep", "send_notice"]
+__all__ = ["CONVERSATION", "Conversation", "FollowUp", "Sweep", "Write", "send_notice"]

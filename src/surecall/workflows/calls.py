@@ -11,6 +11,7 @@ from surecall.workflows import activity_stubs, payloads, ui_summaries
 from surecall.workflows.payloads import CallOutcome, CallRequest, Step
 
 _ACTIVITY = {"read": payloads.READ, "write": payloads.WRITE, "action": payloads.PREPARE}
+_NO_FAILURES = ("OK", "OUTCOME_UNKNOWN", "PENDING")
 
 
 class Calls:
@@ -27,6 +28,8 @@ class Calls:
         self._on_approval = on_approval
         self._outcomes = {position: call.outcome for position, call in enumerate(step.calls) if call.outcome}
         self._is_final = False
+        self._is_committing = False
+        self._running_actions: set[int] = set()
         self._cards: dict[int, Confirmation] = {}
         self._writes = {write.key: write for write in step.writes}
         units: dict[object, list[int]] = {}
@@ -103,8 +106,8 @@ class Calls:
             outcomes = [await self._run_one(unit[0])]
         else:
             outcomes = await asyncio.gather(*map(self._run_one, unit))
-            # An unknown outcome is no failure, and a replay was done by an earlier call.
-            if any(it and it.outcome not in ("OK", "OUTCOME_UNKNOWN") for it in outcomes):
+            # A replay was done by an earlier call, and is not undone.
+            if any(it and it.outcome not in _NO_FAILURES for it in outcomes):
                 for index, it in reversed(list(enumerate(outcomes))):
                     if it and it.outcome == "OK" and not it.replayed:
                         outcomes[index] = await self._start(payloads.COMPENSATE, unit[index], "is undone")
@@ -119,7 +122,29 @@ class Calls:
             return await self._start(name, position, "is skipped: a prerequisite failed", skip=True)
         if call.effect == "write":
             return await self._start(name, position, key=call.key)
-        return await activity_stubs.unless(self._halted, self._start(name, position))
+        if call.effect == "read":
+            return await activity_stubs.unless(self._halted, self._start(name, position))
+        self._running_actions.add(position)
+        try:
+            outcome = await activity_stubs.unless(self._halted, self._start(name, position))
+            return await self._commit_unasked(position) if outcome and outcome.needs_no_card else outcome
+        finally:
+            self._running_actions.remove(position)
+
+    async def _commit_unasked(self, position: int) -> CallOutcome | None:
+        """In the model's order and one at a time, as writes go."""
+        await workflow.wait_condition(
+            lambda: position == min(self._running_actions) and not self._is_committing
+        )
+        if self._halted() or self._is_final:
+            return None
+        self._is_committing = True
+        try:
+            return await self._start(
+                payloads.WRITE, position, "needs no card", key=self._step.calls[position].key
+            )
+        finally:
+            self._is_committing = False
 
     def _start(
         self,

@@ -1,4 +1,4 @@
-"""The workflow that passes a write's late outcome on to the application."""
+"""Stored histories have this workflow, and must replay and finish. `Write` does its work for new ones."""
 
 from temporalio import workflow
 

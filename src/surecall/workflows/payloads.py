@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
+from surecall.api.approvals import ApprovalDecision, ApprovalRequest
 from surecall.api.messages import (
     Address,
     Confirmation,
@@ -22,6 +23,7 @@ from surecall.rules.typed_answers import Miss
 
 CONVERSATION = "SurecallConversation"
 SWEEP = "SurecallSweep"
+WRITE_WORKFLOW = "SurecallWrite"
 FOLLOW_UP = "SurecallFollowUp"
 
 # Activity types.
@@ -39,12 +41,19 @@ READ_TEXT = "surecall.read_text"
 WRITE_TEXT = "surecall.write_text"
 SEND = "surecall.send"
 RECONCILE = "surecall.reconcile"
+ADVANCE = "surecall.advance_write"
+JUDGE = "surecall.judge_decision"
+COMMIT_APPROVED = "surecall.commit_approved"
 PASS_ON = "surecall.pass_on_outcome"
 
 HEARTBEAT_TIMEOUT_SECONDS = 8
 MAX_CALLS_IN_RESPONSE = 64
 
 Halt = Literal["cancelled", "superseded", "interrupted"]
+
+
+def write_workflow_id(key: str) -> str:
+    return f"surecall-write-{key}"
 
 
 def heartbeat_seconds() -> float:
@@ -137,7 +146,7 @@ class CallRequest(Record):
 
 class CallOutcome(Record):
     outcome: str
-    """OK, AWAITING_CONFIRMATION or an error code."""
+    """OK, AWAITING_CONFIRMATION, NEEDS_NO_CARD or an error code."""
     replayed: bool | None = None
     final: bool | None = None
     write: Write | None = None
@@ -145,6 +154,7 @@ class CallOutcome(Record):
     approval: Decision | None = None
     """With `card`: an earlier run took this approval, and its commit must be seen through."""
     refusal: Refusal | None = None
+    needs_no_card: bool | None = None
 
 
 class ReviewRequest(Record):
@@ -206,3 +216,23 @@ class SendRequest(Record):
 class Found(Record):
     turn: Turn | None = None
     unfinished: Message | None = None
+
+
+class JudgeRequest(Record):
+    """A `decide` signal to a write's workflow, or what was wrong with it."""
+
+    key: str
+    decision: ApprovalDecision | None = None
+    problem: str | None = None
+
+
+class Judged(Record):
+    refusal: Refusal | None = None
+
+
+class WriteStanding(Record):
+    state: str
+    seconds: float | None = None
+    """Until something is due. None where nothing ever is."""
+    commit: bool | None = None
+    approval: ApprovalRequest | None = None

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+from surecall.api.approvals import ApprovalDecision
 from surecall.api.messages import Confirmation, Message
 from surecall.rules.schedule import PlannedCall
+from surecall.workflows.payloads import WriteStanding
 
 
 def quoted(text: str, limit: int = 64) -> str:
@@ -43,3 +45,33 @@ def of_message(message: Message) -> str:
 def of_answers(outcomes: Iterable[tuple[PlannedCall, str]]) -> str:
     results = ", ".join(f"{call.tool}: {outcome}" for call, outcome in outcomes)
     return f"Gemini reads the result {quoted(results, 160)}"
+
+
+def of_decision(decision: ApprovalDecision | None) -> str:
+    if decision is None:
+        return "Refuse a malformed decision"
+    what = "edit" if decision.edit else "approval" if decision.approve else "denial"
+    return f"Judge the {what} by {quoted(decision.principal.user)}"
+
+
+def of_write_wait(standing: WriteStanding) -> str:
+    request = standing.approval
+    if request is None:
+        return "Wait for the provider" if standing.state == "pending" else "Wait to try again"
+    if request.state == "approved":
+        return f"Wait until {quoted(request.summary, 100)} can be committed"
+    who = f"{request.needed} × {quoted(request.role)}" if request.role else quoted(request.requested_by)
+    return f"Wait for {who} to approve {quoted(request.summary, 100)}"
+
+
+def of_write(standing: WriteStanding) -> str:
+    if (request := standing.approval) is None:
+        return f"- State: {quoted(standing.state)}"
+    lines = [
+        f"{of_write_wait(standing)}, until {request.expires_at:%Y-%m-%d %H:%M} UTC",
+        f"Requested by {quoted(request.requested_by)} in conversation {quoted(request.conversation_id)}",
+        f"Approved by: {', '.join(map(quoted, request.approved_by)) or 'nobody yet'}",
+        *(f"Warning: {quoted(warning, 200)}" for warning in request.warnings),
+        f"Signal `decide` with `approval_id` {quoted(request.id)}, `principal` and `approve`",
+    ]
+    return "\n".join(f"- {line}" for line in lines)

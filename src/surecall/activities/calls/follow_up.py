@@ -1,6 +1,7 @@
 """Passing a late outcome on: to the conversation, to `on_settled`, and to the writes that ran beside it."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import ValidationError
@@ -8,8 +9,8 @@ from pydantic import ValidationError
 from surecall.activities.calls import compensate, leases, write_outcome
 from surecall.activities.calls.guards import cause_of, context_of, limited
 from surecall.activities.calls.shape import shape
-from surecall.activities.runtime import Runtime, logger
-from surecall.api.errors import ConfigurationError, Rejected
+from surecall.activities.runtime import Runtime
+from surecall.api.errors import Rejected
 from surecall.api.outcome import Outcome
 from surecall.base_models import describe
 from surecall.rules import standard_results
@@ -22,11 +23,12 @@ from surecall.store.write_transactions import Extras
 from surecall.tools import Tool
 from surecall.tools.invocation import LANE
 
-_STATES: dict[State, Literal["succeeded", "failed", "undone"]] = {
+_STATES: dict[State, Literal["succeeded", "failed", "undone", "reversed"]] = {
     State.SUCCEEDED: "succeeded",
     State.FAILED: "failed",
     State.NOT_APPLIED: "failed",
     State.UNDONE: "undone",
+    State.REVERSED: "reversed",
 }
 
 
@@ -34,18 +36,18 @@ async def pass_on(runtime: Runtime, key: str) -> None:
     """Each step can be repeated, and the follow-up stays due until all are over."""
     database = runtime.database
     LANE.set("recover")
-    try:
-        entry = await database.read(ledger.peek, key)
-    except (ConfigurationError, ValidationError):
-        logger.exception("The late outcome of %s could not be read", key)
-        await database.write(follow_ups.postpone, key)
-        return
+    entry = await database.read(ledger.peek, key)
     if not (entry and entry.request and entry.follow_up_at) or entry.follow_up_at > entry.read_at:
         return
     tool = runtime.tool_of(entry.request.proposal)
     if entry.result and entry.result.awaits_view:
         entry = await _show_receipt(runtime, tool, entry)
-    failure = await _tell_application(runtime, tool, entry)
+    failure = None
+    if entry.result and entry.result.unheard:
+        failure = await _tell_application(
+            runtime, tool, replace(entry, state=State.SUCCEEDED, result=entry.result.unheard)
+        )
+    failure = failure or await _tell_application(runtime, tool, entry)
     if failure is None:
         await database.write(follow_ups.note_heard, entry)
     else:
@@ -58,13 +60,14 @@ async def pass_on(runtime: Runtime, key: str) -> None:
 
 async def _show_receipt(runtime: Runtime, tool: Tool | None, entry: Entry) -> Entry:
     assert entry.result and entry.result.exact
-    shown, extras = Result(ok=True, summary=standard_results.BY_OPERATOR), Extras()
+    source = standard_results.BY_OPERATOR if entry.result.by_operator else None
+    shown, extras = Result(ok=True, summary=source), Extras()
     try:
         if tool is None:
             raise ValueError("The tool is gone, and with it what says which fields may be shown.")
         shaped = await shape(tool.shaper, tool.result_type.parse(entry.result.exact.value))
         if (problem := shaped.problem) is None:
-            summary = " ".join(filter(None, [standard_results.BY_OPERATOR, shaped.summary]))
+            summary = " ".join(filter(None, [source, shaped.summary])) or None
             shown, extras = shaped.as_result().model_copy(update={"summary": summary}), Extras(shaped.pages)
         fits = True
     except ValueError as error:

@@ -2,15 +2,17 @@
 
 from surecall.activities.calls import leases
 from surecall.activities.calls.guards import admit, authorize, context_of, limited
+from surecall.activities.calls.planning import planned
 from surecall.activities.calls.tool_activity import Execution, execute, find_new_call
 from surecall.activities.calls.write import look, wait_until_free
 from surecall.activities.runtime import Runtime
 from surecall.api.messages import CardState
+from surecall.rules.limits import Terms
 from surecall.store import confirmations, ledger, write_transactions
 from surecall.store.confirmations import Card
 from surecall.store.ledger import Survey
 from surecall.store.sealed import Answer, StoredPlan
-from surecall.tools import Plan, Tool
+from surecall.tools import Tool
 from surecall.workflows.payloads import CallOutcome, CallRequest
 
 
@@ -29,18 +31,29 @@ async def _prepare(run: Execution) -> Answer | CallOutcome:
         # A plan made now would rest on records that are about to change, and could not warn of a repeat.
         await limited(runtime, tool.timeout, authorize(runtime, tool, proposal, run.verdicts))
         await wait_until_free(runtime, proposal, Survey(False, blocker))
+    return await plan_and_ask(run, tool)
+
+
+async def plan_and_ask(run: Execution, tool: Tool, *, must_ask: bool = False) -> CallOutcome:
+    runtime, proposal = run.runtime, run.proposal
     async with leases.slot(runtime, proposal.address.agent, tool) as slot:
-        plan = await limited(runtime, tool.timeout, _plan(run, tool), slot)
-    stored = StoredPlan(stored=plan.stored, digest=plan.digest, shown=plan.shown, summary=plan.summary)
-    sentences = runtime.agents[proposal.address.agent].sentences.of(proposal.principal)
-    return awaiting(
-        await runtime.database.write(write_transactions.show_card, run.call, stored, tool.expires, sentences)
+        plan, terms = await limited(runtime, tool.timeout, _plan(run, tool), slot)
+    assert plan
+    card = await runtime.database.write(
+        write_transactions.show_card,
+        run.call,
+        plan,
+        terms,
+        tool.expires,
+        runtime.sentences_for(proposal),
+        must_ask,
     )
+    return awaiting(card) if card else CallOutcome(outcome="NEEDS_NO_CARD", needs_no_card=True)
 
 
-async def _plan(run: Execution, tool: Tool) -> Plan:
+async def _plan(run: Execution, tool: Tool) -> tuple[StoredPlan | None, Terms]:
     arguments = await admit(run.runtime, tool, run.proposal, run.verdicts)
-    return await run.runtime.runner.prepare(tool, context_of(run.proposal), arguments)
+    return await planned(run.runtime, tool, context_of(run.proposal), arguments)
 
 
 def awaiting(card: Card) -> CallOutcome:

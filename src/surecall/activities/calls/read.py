@@ -5,6 +5,7 @@ from surecall.activities.calls.guards import admit, context_of, limited
 from surecall.activities.calls.shape import shape
 from surecall.activities.calls.tool_activity import Execution, execute, find_new_call
 from surecall.activities.runtime import Runtime
+from surecall.api.pending import Pending
 from surecall.rules import standard_results
 from surecall.rules.call_errors import Grounds, Refused
 from surecall.rules.result import Result
@@ -34,6 +35,9 @@ async def _read(run: Execution) -> Answer:
 
     async with leases.slot(run.runtime, run.proposal.address.agent, tool) as slot:
         value = await limited(run.runtime, tool.timeout, guarded(), slot)
+    if isinstance(value, Pending):
+        cause = "A read returned Pending. Declare it as a write or an action."
+        raise Refused(standard_results.failed(timed_out=False), grounds=Grounds(cause=cause))
     shaped = await shape(tool.shaper, value)
     run.answering.notes["raw"] = shaped.raw
     if shaped.problem:

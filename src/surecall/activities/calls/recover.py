@@ -11,6 +11,7 @@ from surecall.activities.calls.leases import Lease
 from surecall.activities.runtime import Runtime, stack_of
 from surecall.api.errors import NotApplied, Rejected
 from surecall.api.messages import Principal
+from surecall.api.pending import Pending
 from surecall.journal.entries import AttemptFailed, Evidence, Subject, Verdicts
 from surecall.rules import standard_results
 from surecall.rules.call_errors import Refused, ToolFault
@@ -28,7 +29,11 @@ def _last_moment(tool: Tool | None, entry: Entry) -> datetime | None:
     if tool is None or tool.retry_window is None or entry.request is None:
         return None
     # `retry_safe` vouches for the write and not its compensation, and only for the code that first sent it.
-    if entry.request.undoes or tool.version != entry.request.proposal.version:
+    if entry.request.undoes or not tool.is_as(
+        entry.request.proposal.version, entry.request.proposal.contract
+    ):
+        return None
+    if entry.reference:  # The provider has it, and only the provider's word is lacking.
         return None
     return entry.claimed_at + tool.retry_window - tool.timeout
 
@@ -96,6 +101,8 @@ async def reconcile(runtime: Runtime, tool: Tool | None, entry: Entry) -> Entry:
         await runtime.database.write(journal.append, failed)
         return entry
     if found is None or (isinstance(found, Sized) and not len(found)):  # An empty search is no receipt.
+        return entry
+    if isinstance(found, Pending) and entry.reference:
         return entry
     if isinstance(found, NotApplied):
         result = WriteResult(result=standard_results.DISPROVED, by="reconciler")

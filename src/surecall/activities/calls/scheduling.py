@@ -52,7 +52,9 @@ def screen(
             agent.read_more if proposal.tool == READ_MORE and agent.tools else agent.tools.get(proposal.tool)
         )
         if tool:
-            proposal = proposal.model_copy(update={"effect": tool.effect, "version": tool.version})
+            proposal = proposal.model_copy(
+                update={"effect": tool.effect, "version": tool.version, "contract": tool.contract}
+            )
         candidate = Candidate(proposal, tool)
         if position >= room:
             candidate.refusal = (

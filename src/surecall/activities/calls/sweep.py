@@ -8,7 +8,7 @@ from surecall.activities.calls import recover
 from surecall.activities.runtime import Runtime
 from surecall.api.errors import DatabaseUnavailable
 from surecall.rules.ledger import State
-from surecall.store import files, ledger
+from surecall.store import files, ledger, limits, provider_words
 from surecall.tools.invocation import LANE
 
 logger = logging.getLogger("surecall")
@@ -19,7 +19,7 @@ _LONGEST_PAUSE = timedelta(hours=1)
 
 
 async def sweep(runtime: Runtime) -> dict[str, int]:
-    runtime.in_background(_expire_uploads(runtime))
+    runtime.in_background(_tidy(runtime))
     LANE.set("recover")
     keys = await runtime.database.read(ledger.due, list(runtime.agents), _IN_ONE_SWEEP)
     room = asyncio.Semaphore(_AT_ONCE)
@@ -40,10 +40,11 @@ async def sweep(runtime: Runtime) -> dict[str, int]:
     return {"looked_at": len(keys), "settled": sum(settled)}
 
 
-async def _expire_uploads(runtime: Runtime) -> None:
-    """Those whose message was refused or never came. If the database is down, the next sweep does it."""
-    while await runtime.database.write(files.expire):
-        pass
+async def _tidy(runtime: Runtime) -> None:
+    """Delete what has outlived its use. If the database is down, the next sweep does it."""
+    for forget in (files.expire, limits.forget_empty, provider_words.forget_old):
+        while await runtime.database.write(forget):
+            pass
 
 
 async def _settle(runtime: Runtime, key: str) -> bool:

@@ -10,7 +10,7 @@ from surecall.api.errors import Rejected, UnknownConversation
 from surecall.api.messages import CardState, Decision
 from surecall.journal.entries import AttemptFailed, CallNotes, Verdicts
 from surecall.rules import standard_results
-from surecall.rules.call_errors import Grounds, Refused, ToolFault
+from surecall.rules.call_errors import AlreadyRequested, Grounds, Refused, ToolFault
 from surecall.rules.result import Result
 from surecall.store import calls, journal, try_counts
 from surecall.store.call_results import Answering
@@ -50,8 +50,8 @@ class Execution:
 
     def runnable_tool(self) -> Tool:
         """The tool as the model saw it. A read may have changed, since its arguments are checked again."""
-        tool = self.tool
-        if tool is None or (tool.effect != "read" and tool.version != self.proposal.version):
+        tool, proposal = self.tool, self.proposal
+        if tool is None or (tool.effect != "read" and not tool.is_as(proposal.version, proposal.contract)):
             raise Refused(standard_results.TOOL_CHANGED, CardState.CHANGED)
         if not self.may_run:
             raise Refused(
@@ -126,6 +126,8 @@ async def _end(run: Execution, body: Body) -> Answer | CallOutcome:
         notes: Grounds = run.answering.notes
         notes.update(refused.grounds)
         return await run.answer(refused.result, refused.card_state)
+    except AlreadyRequested as earlier:
+        return await run.answer_from_ledger(earlier.key)
     except ToolFault as fault:
         return await run.answer_fault(fault)
 

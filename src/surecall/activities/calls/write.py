@@ -3,31 +3,28 @@
 from surecall.activities.calls import leases, recover, write_attempt
 from surecall.activities.calls.guards import admit, authorize, context_of, limited
 from surecall.activities.calls.leases import Lease
-from surecall.activities.calls.tool_activity import Execution, execute, find_new_call
+from surecall.activities.calls.planning import planned
+from surecall.activities.calls.tool_activity import Execution
 from surecall.activities.calls.write_attempt import Recorded
 from surecall.activities.runtime import Runtime
 from surecall.api.errors import Rejected
 from surecall.api.messages import CardState, Principal
+from surecall.base_models import JsonObject
 from surecall.rules import idempotency, standard_results
 from surecall.rules.call_errors import Grounds, Refused
-from surecall.rules.ledger import Claim, State, on_claim
+from surecall.rules.ledger import WAITING, Claim, State, on_claim
 from surecall.rules.result import Result
 from surecall.store import ledger, repeats, write_transactions
 from surecall.store.ledger import Entry, Survey
 from surecall.store.sealed import Answer, Approval, Proposal, StoredPlan, WriteRequest
 from surecall.tools import Tool
 from surecall.tools.same_name_tools import Likeness
-from surecall.workflows.payloads import CallOutcome, CallRequest
-
-
-async def write(runtime: Runtime, request: CallRequest) -> CallOutcome:
-    return await execute(runtime, await find_new_call(runtime, request), request, "write", carry_out)
 
 
 async def carry_out(
     run: Execution, plan: StoredPlan | None = None, approval: Approval | None = None
 ) -> Answer:
-    """A plain write or, with its plan and approval, an action's commit."""
+    """A plain write or an action's commit, with the plan and the approval of its card if it had one."""
     request = WriteRequest(
         proposal=run.proposal,
         origin=run.call.reference,
@@ -38,6 +35,8 @@ async def carry_out(
         has_compensate=run.tool and run.tool.parallel,
     )
     entry, answer = await write_once(run, request)
+    if entry.state in WAITING:
+        run.runtime.has_due_writes.set()
     return answer or await run.answer_from_ledger(entry.key)
 
 
@@ -46,7 +45,7 @@ async def write_once(run: Execution, request: WriteRequest, undone: object = Non
     runtime, proposal = run.runtime, request.proposal
     while True:
         # Look: what has been paid is never reported as refused, so the ledger comes before any check.
-        if entry := await look(run, proposal, request.principal):
+        if entry := await look(run, proposal, request.principal, request):
             return entry, None
         tool, resource = run.runnable_tool(), Lease(proposal.lock)
         # Lock: from here on, nobody else checks or changes the resource.
@@ -56,11 +55,12 @@ async def write_once(run: Execution, request: WriteRequest, undone: object = Non
         ):
             if (await wait_until_free(runtime, proposal, survey)).is_started:
                 continue
-            # Recheck: the user's rights, the rules and the plan must hold now.
+            # Recheck: the user's rights, the rules and the plan must hold now. The policy is asked again.
+            checked = request
             if not request.undoes:
-                await limited(runtime, tool.timeout, _recheck(run, tool, request), slot)
+                checked = await limited(runtime, tool.timeout, _recheck(run, tool, request), slot)
             # Claim, call and record.
-            attempt = _attempt(run, tool, request, resource, slot, undone)
+            attempt = _attempt(run, tool, checked, resource, slot, undone)
             if (recorded := await write_attempt.seen_through(runtime, slot, attempt)) is None:
                 continue
         entry, answer = recorded
@@ -73,7 +73,7 @@ async def write_once(run: Execution, request: WriteRequest, undone: object = Non
 async def _attempt(
     run: Execution, tool: Tool, request: WriteRequest, resource: Lease, slot: Lease | None, undone: object
 ) -> Recorded | None:
-    """None where another claim came first, or the lock was lost."""
+    """None where another claim came first, the lock was lost, or the claim has ended without a call."""
     schema = None if request.undoes else tool.result_type.schema
     claimed = await write_attempt.claim(
         run.runtime,
@@ -84,15 +84,18 @@ async def _attempt(
         request,
         run.verdicts,
         schema,
+        run.runtime.sentences_for(request.proposal),
     )
     if claimed is None:
         return None
     resource.given_up = True  # The ledger's row keeps others out now.
-    answering = None if request.undoes else run.answering
+    answering = None if request.undoes or request.waiting else run.answering
     return await write_attempt.call_and_record(run.runtime, tool, claimed, slot, answering, undone)
 
 
-async def look(run: Execution, proposal: Proposal, principal: Principal) -> Entry | None:
+async def look(
+    run: Execution, proposal: Proposal, principal: Principal, request: WriteRequest | None = None
+) -> Entry | None:
     """See through a write that the ledger already has. None where it provably has had no effect."""
     runtime = run.runtime
     if (entry := await runtime.database.read(ledger.peek, proposal.key)) is None:
@@ -105,7 +108,11 @@ async def look(run: Execution, proposal: Proposal, principal: Principal) -> Entr
         raise Refused(standard_results.KEY_TAKEN, grounds=Grounds(conflicts_with=entry.key))
     async for _ in leases.pauses(float("inf")):  # An attempt holds its lease only until its timeout.
         is_same = entry.arguments_digest == proposal.digest
-        step = on_claim(entry.state, same_arguments=is_same, may_retry=recover.may_retry(run.tool, entry))
+        may_retry, is_approved = (
+            recover.may_retry(run.tool, entry),
+            bool(request and entry.is_approved_as(request)),
+        )
+        step = on_claim(entry.state, same_arguments=is_same, may_retry=may_retry, is_approved=is_approved)
         if step is not Claim.WAIT:
             break
         entry = await runtime.database.write(ledger.look_again, entry.key)
@@ -151,22 +158,27 @@ async def wait_until_free(runtime: Runtime, proposal: Proposal, survey: Survey) 
     return survey
 
 
-async def _recheck(run: Execution, tool: Tool, request: WriteRequest) -> None:
-    proposal, principal = request.proposal, request.principal
-    if request.plan is None:
-        await admit(run.runtime, tool, proposal, run.verdicts)
-        return
+async def _recheck(run: Execution, tool: Tool, request: WriteRequest) -> WriteRequest:
+    """With its terms as they are now, and its plan where nobody has been shown one."""
+    proposal, principal, shown = request.proposal, request.principal, request.plan
     stale = standard_results.CARD_CLOSED[CardState.STALE]
     try:
         arguments = await admit(run.runtime, tool, proposal, run.verdicts, principal)
-        plan = await run.runtime.runner.prepare(tool, context_of(proposal, principal=principal), arguments)
+        plan, terms = await planned(run.runtime, tool, context_of(proposal, principal=principal), arguments)
     except Rejected as rejection:
+        if shown is None:
+            raise
         if run.verdicts.get("authorization") == "refused":
             raise Refused(standard_results.denied("action"), CardState.DENIED) from None
         why = f"{stale.message} {Result.of_rejection(rejection).message}"
         raise Refused(stale.model_copy(update={"message": why}), CardState.STALE) from None
-    if plan.digest != request.plan.digest:
+    if shown and plan and plan.digest != shown.digest:
         raise Refused(stale, CardState.STALE, Grounds(plan_now=plan.shown))
+    is_plain = not (terms.are_declared or request.waiting) and (plan is None or request.approval is not None)
+    changes: JsonObject = {"terms": None if is_plain else terms, "has_on_settled": tool.has_on_settled}
+    if plan and shown is None:
+        changes |= {"plan": plan, "summary": plan.summary}
+    return request.model_copy(update=changes)
 
 
 def _retry_if_worthwhile(run: Execution, entry: Entry) -> None:

@@ -6,12 +6,13 @@ from dataclasses import replace
 from surecall.activities.calls.shape import shape
 from surecall.activities.runtime import Runtime, logged
 from surecall.api.errors import NotApplied, Rejected
+from surecall.api.pending import Pending
 from surecall.journal.entries import Evidence
 from surecall.rules.call_errors import is_timeout
 from surecall.rules.ledger import Event
 from surecall.rules.result import Result
 from surecall.store.ledger import Entry, Finding
-from surecall.store.sealed import Exact, WriteRequest, WriteResult
+from surecall.store.sealed import Acceptance, Exact, WriteRequest, WriteResult
 from surecall.store.write_transactions import Attempt, Extras
 from surecall.tools import Tool
 from surecall.tools.results import Shaper
@@ -47,8 +48,15 @@ async def of_success(
     runtime: Runtime, tool: Tool, entry: Entry, value: object, by: str
 ) -> tuple[Finding, Extras]:
     is_undoing = request_of(entry).undoes
-    shaped = await shape(_UNTYPED if is_undoing else tool.shaper, value)
     evidence = Evidence() if by == "tool" else Evidence(by=by)
+    if isinstance(value, Pending):
+        is_polled = tool.can_reconcile and not is_undoing
+        accepted = Acceptance(
+            reference=value.reference, within=value.within, blocks=value.blocks, is_polled=is_polled
+        )
+        evidence["reference"] = value.reference
+        return Finding(Event.ACCEPTANCE, evidence, acceptance=accepted), Extras()
+    shaped = await shape(_UNTYPED if is_undoing else tool.shaper, value)
     if shaped.problem:  # That is the tool's bug. The write has happened all the same.
         evidence["problem"] = shaped.problem
         shaped = replace(shaped, summary="This went through, but its details cannot be shown.")

@@ -1,7 +1,7 @@
 """Reading where a conversation stands, and beginning its next step from that."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from temporalio import activity
 
@@ -88,6 +88,14 @@ async def load(runtime: Runtime, request: ModelRequest) -> Loaded:
     return loaded
 
 
+async def with_late_news(runtime: Runtime, loaded: Loaded, request: ModelRequest) -> Loaded:
+    """A card can be open for days, so a turn that goes on after one looks for news again."""
+    goes_on = loaded.stored is not None and not request.halt
+    if not (goes_on and any(call.proposal.effect == "action" for call in loaded.open_calls)):
+        return loaded
+    return replace(loaded, news=await runtime.database.read(late_outcomes.untold, loaded.conversation.id))
+
+
 def _read(tx: Tx, runtime: Runtime, workflow_id: str, request: ModelRequest) -> Loaded | None:
     conversation = transcript.find(tx, workflow_id)
     if conversation is None:
@@ -146,6 +154,7 @@ async def next_draft(runtime: Runtime, loaded: Loaded, request: ModelRequest, po
     if last and loaded.open_calls:
         answered = await _answered(runtime, last, loaded.open_calls)
         draft = drafts.of_answers(last.message_id, last.round + 1, last.state, answered)
+        draft = drafts.with_news(draft, loaded.news.values(), policy.sentences) if loaded.news else draft
     elif request.message:
         message = accepted(runtime, loaded, request.message)
         draft = drafts.of_message(

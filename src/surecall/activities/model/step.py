@@ -2,7 +2,7 @@
 
 from surecall.activities.model.ask import Response, ask
 from surecall.activities.model.hooks import apply_hand_off_hook
-from surecall.activities.model.load import accepted, load, next_draft, policy_of, remembered
+from surecall.activities.model.load import accepted, load, next_draft, policy_of, remembered, with_late_news
 from surecall.activities.model.save import save
 from surecall.activities.runtime import Runtime, try_again
 from surecall.rules import turn
@@ -24,6 +24,7 @@ async def advance(runtime: Runtime, request: ModelRequest) -> Step:
         if was_overtaken and loaded.stored is None:
             # This attempt's run may be over, and the other turn alive. Temporal retries only for a live run.
             raise try_again("OVERTAKEN", 0)
+        loaded = await with_late_news(runtime, loaded, request)
         policy = policy_of(loaded, request, runtime.settings)
         draft = await next_draft(runtime, loaded, request, policy)
         is_own_turn = draft.message_id == request.message_id

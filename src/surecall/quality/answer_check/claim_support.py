@@ -287,7 +287,7 @@ def _correct(deed: Deed, writes: Sequence[Write]) -> None:
     if states and "succeeded" not in states:
         deed.ok = False
     elif states == {"succeeded"} and not deed.ok:
-        deed.ok = deed.code == "OUTCOME_UNKNOWN"
+        deed.ok = deed.code in ("OUTCOME_UNKNOWN", "PENDING", "AWAITING_APPROVAL")
 
 
 def _rounds(contents: Sequence[JsonObject], effects: Effects) -> Iterator[list[Deed] | None]:

@@ -7,6 +7,7 @@ import ag_ui.core as ag
 from pydantic_core import to_json
 
 from surecall.api.events import (
+    ApprovalEvent,
     CallEvent,
     ClosedEvent,
     ConfirmationEvent,
@@ -87,6 +88,8 @@ class Thread:
                 return self._card(event)
             case ClosedEvent():
                 self.cards.pop(event.confirmation_id, None)
+                return []
+            case ApprovalEvent():
                 return []
             case ResolvedEvent():
                 return self._news(event)

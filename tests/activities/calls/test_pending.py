@@ -1,0 +1,92 @@
+"""Writes that a provider settles later, end to end."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from surecall import Outcome
+from surecall.api.errors import InvalidMessage
+from tests.activities.calls.treasury import Receipt
+from tests.helpers.waiting import until
+
+NOON = datetime(2027, 1, 4, 12, tzinfo=UTC)
+
+
+async def settle(t, succeeded, **more):
+    return await t.records.settle(f"po-{t.order}", tenant=t.tenant, succeeded=succeeded, **more)
+
+
+async def heard(t, count):
+    await until(lambda: len(t.bank.heard[t.order]) >= count)
+    return t.bank.heard[t.order]
+
+
+async def test_a_payout_settles_and_then_comes_back(treasury):
+    t, chat = treasury, treasury.chat()
+    turn = await t.ask("pay_out", chat)
+    assert turn.text.endswith("On its way, and not complete yet: Pay out.")
+    write = await t.write(turn.writes[0].key)
+    assert (write.state, write.reference, write.needs_operator) == ("pending", f"po-{t.order}", False)
+    await t.ask("tip", amount=1)
+    assert t.error()["code"] == "RESOURCE_BLOCKED"
+    await t.ask("pay_out", order="other")
+    assert t.error()["code"] == "LIMIT_EXCEEDED"
+    assert await t.records.settle(f"po-{t.order}", tenant="other", succeeded=False) is None
+    with pytest.raises(InvalidMessage, match="timezone"):
+        await settle(t, True, at=NOON.replace(tzinfo=None))
+
+    for _ in range(2):
+        assert (await settle(t, True, result={"payment": "p1"})).state == "succeeded"
+    assert await heard(t, 1) == [Outcome("succeeded", Receipt(payment="p1"), None, "provider")]
+    for succeeded in (False, False, True):
+        assert (await settle(t, succeeded, reason="Account closed.")).state == "reversed"
+    assert (await heard(t, 2))[1:] == [Outcome("reversed", None, "Account closed.", "provider")]
+    news = await t.news(chat, 2)
+    assert [(it.state, it.receipt) for it in news] == [("succeeded", {"payment": "p1"}), ("reversed", None)]
+    assert (await t.ask("pay_out", order=t.order + "b")).writes[0].state == "pending"
+
+
+async def test_words_that_come_early_and_out_of_order_are_put_in_order(treasury):
+    t = treasury
+    assert await settle(t, False, at=NOON + timedelta(hours=1)) is None
+    assert await settle(t, True, at=NOON) is None
+    (write,) = (await t.ask("pay_out")).writes
+    assert (await t.reaches(write.key, "failed")).incidents == []
+    assert [it.state for it in await heard(t, 1)] == ["failed"]
+    assert (await settle(t, True)).incidents == ["conflicting_words"]
+    assert (await settle(t, True, at=NOON + timedelta(hours=2))).state == "succeeded"
+
+
+async def test_on_settled_hears_of_a_success_that_is_reversed_at_once(treasury):
+    t = treasury
+    await settle(t, True)
+    await settle(t, False)
+    await t.ask("pay_out")
+    assert [it.state for it in await heard(t, 2)] == ["succeeded", "reversed"]
+
+
+async def test_the_reconciler_is_asked_and_past_the_deadline_it_is_unknown(treasury):
+    t, chat = treasury, treasury.chat()
+    await t.ask("pay_out", chat, seconds=0.5)
+    assert [it.state for it in await t.news(chat, 1)] == ["unknown"]
+    assert (await t.records.writes(tenant=t.tenant)).items[0].needs_operator
+    assert (await settle(t, True)).state == "succeeded"
+
+    order, chat = t.order + "b", t.chat(t.person("u2"))
+    await t.ask("pay_out", chat, order=order, seconds=10)
+    t.bank.found[order] = Receipt(payment="p2")
+    assert [it.receipt for it in await t.news(chat, 1)] == [{"payment": "p2"}]
+    await until(lambda: t.bank.heard[order])
+    assert (t.paid, t.bank.paid[order]) == ([1], [1])
+
+
+async def test_one_that_blocks_nothing_is_news_while_a_card_is_open(treasury):
+    t, chat = treasury, treasury.chat()
+    await t.ask("pay_out", chat, blocks=False)
+    (card,) = (await t.ask("prepare_refund", chat, amount=30)).confirmations
+    await settle(t, False)
+    assert [it.state for it in await t.news(chat, 1)] == ["failed"]
+    turn = await chat.confirm(card.id)
+    assert (turn.notices, t.paid) == (["Not done: Pay out."], [1, 30])
+    assert "Not done: Pay out." in t.surecall.gemini.requests[-1].turn_results[-1][1]["next"]
+    assert (await chat.send("Thanks")).notices == []
