@@ -32,6 +32,7 @@ class Statement:
     reference_column: str | None = None
     """Has the provider's reference. It is used for the rows without a key."""
     reference_fields: Collection[str] = ()
+    """A write that returned `Pending` needs none: it is known by that reference."""
     currency_column: str | None = None
     currency_fields: Collection[str] = ()
     status_column: str | None = None
@@ -69,9 +70,8 @@ class Statement:
             "Name at least one tool, and one field that holds the amount.": self.tools and self.amount_fields,
             "Name the column of keys, that of references, or both.": self.key_column or self.reference_column,
             "Give each column a header of its own.": all(names) and len(set(names)) == len(names),
-            "Give a reference column and its field together.": _together(
-                self.reference_column, self.reference_fields
-            ),
+            "Give the reference column together with its field.": self.reference_column
+            or not self.reference_fields,
             "Give a currency column and its field together.": _together(
                 self.currency_column, self.currency_fields
             ),

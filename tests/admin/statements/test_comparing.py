@@ -15,7 +15,7 @@ from surecall.rules.idempotency import idempotency_key
 from surecall.rules.ledger import State
 from surecall.rules.result import Result
 from surecall.store import ledger, tables
-from surecall.store.sealed import Proposal, StoredPlan, WriteRequest, WriteResult
+from surecall.store.sealed import Acceptance, Proposal, StoredPlan, WriteRequest, WriteResult
 from surecall.tools.stored_json import tagged
 from tests.helpers.commands import CommandLine
 from tests.helpers.database import START, migrated, statements
@@ -133,6 +133,36 @@ async def test_each_kind_of_difference_is_found_and_only_proof_settles(books, tm
         landed.history[-1].detail["reason"] == "Line 18 of the statement january.csv, with the reference p9."
     )
     assert (await records.compare(statement, **PERIOD, settle_by="ops1")).matched == 8
+
+
+async def test_a_pending_write_is_known_by_its_providers_reference(books, tmp_path):
+    tx, records = books
+    states = {
+        "a": "pending",
+        "b": "pending",
+        "c": "unknown",
+        "d": "reversed",
+        "e": "simulated",
+        "f": "unknown",
+    }
+    for name, state in states.items():
+        add(tx, name, state)
+        accepted = Acceptance(reference=f"po_{name}", within=DAY, blocks=False, is_polled=False, since=START)
+        entry = ledger.peek(tx, key(name))
+        ledger.change(tx, entry, request=entry.request.model_copy(update={"accepted": accepted}))
+
+    def meanwhile(_):
+        ledger.change(tx, ledger.peek(tx, key("f")), state=State.PENDING)
+
+    rows = [row(None, "po_b"), row(None, "po_c"), row(None, "po_d", status="returned"), row(None, "po_f")]
+    statement = statement_of(tmp_path, *rows, key_column=None, reference_fields=[])
+    found = await records.compare(statement, **PERIOD, settle_by="ops1", each=meanwhile)
+    assert [(it.key, it.kind, it.state) for it in found.differences] == [
+        (key("b"), "state_differs", "pending"),
+        (key("c"), "settled", "unknown"),
+        (key("f"), "state_differs", "pending"),
+    ]
+    assert [ledger.peek(tx, key(it)).state for it in "bcf"] == ["pending", "succeeded", "pending"]
 
 
 async def test_a_bad_declaration_or_line_settles_nothing(books, tmp_path):

@@ -108,7 +108,7 @@ def test_a_row_without_an_amount_is_passed_over_unless_it_has_a_key(tmp_path):
         pytest.param("x" * 100_001, {}, "Line 1 has over", id="long line"),
         (HEADER, {"amount_fields": ["amount"]}, "must start with plan"),
         (HEADER, {"tools": "pay"}, "is a list"),
-        (HEADER, {"reference_fields": []}, "together"),
+        (HEADER, {"reference_column": None}, "together"),
     ],
 )
 def test_a_refusal_names_its_cause(tmp_path, content, changes, cause):

@@ -10,11 +10,13 @@ from pathlib import Path
 from surecall.admin import operator_ledger
 from surecall.admin.statements import rows, writes
 from surecall.admin.statements.matching import Matching
-from surecall.api.errors import ConfigurationError, InvalidMessage, LedgerError
+from surecall.api.errors import ConfigurationError, InvalidMessage
 from surecall.api.statement import Comparison, Difference, Statement
 from surecall.redaction.scrub import scrub_text
 from surecall.rules import standard_results
+from surecall.rules.ledger import State
 from surecall.rules.result import Result
+from surecall.store import ledger
 from surecall.store.database import Database
 from surecall.store.sealed import WriteResult
 
@@ -107,9 +109,9 @@ class Comparer:
             by_operator=True,
             reason=scrub_text(reason).encode(errors="replace").decode(),
         )
-        try:
-            with self.database.transaction() as tx:
-                operator_ledger.resolve(tx, str(proved.key), self.tenant, verdict)
-        except LedgerError:  # A worker or an operator has got to it meanwhile.
-            return proved.model_copy(update={"kind": "state_differs"})
+        with self.database.transaction() as tx:
+            # A worker, the provider or an operator may have got to it meanwhile.
+            if (state := ledger.look_again(tx, str(proved.key)).state) is not State.UNKNOWN:
+                return proved.model_copy(update={"kind": "state_differs", "state": state})
+            operator_ledger.resolve(tx, str(proved.key), self.tenant, verdict)
         return proved.model_copy(update={"kind": "settled"})

@@ -8,9 +8,10 @@ from surecall.admin.statements.rows import Row
 from surecall.admin.statements.writes import BATCH, Write
 from surecall.api.statement import Difference, Kind
 from surecall.redaction.scrub import scrub_text
-from surecall.rules.ledger import MONEY_MOVED, UNRESOLVED, State
+from surecall.rules.ledger import MONEY_MOVED, UNRESOLVED, WITHOUT_EFFECT, State
 
-_OPEN_OR_MOVED = ", ".join(f"'{it}'" for it in (*MONEY_MOVED, *UNRESOLVED))
+_OPEN_OR_MOVED = ", ".join(f"'{it}'" for it in (*MONEY_MOVED, *UNRESOLVED, State.PENDING))
+_CAME_BACK = ", ".join(f"'{it}'" for it in MONEY_MOVED if it in WITHOUT_EFFECT)
 _TABLES = f"""
     PRAGMA journal_mode = OFF;
     CREATE TABLE rows ({", ".join(Row._fields)});
@@ -33,7 +34,7 @@ _PAIRING = """
 _PAID_ROWS = """
     SELECT r.line, r.key AS given_key, p.write AS key, r.reference, r.amount AS provider_amount,
         r.currency AS provider_currency, w.amount AS ledger_amount, w.currency AS ledger_currency,
-        w.state, w.tool, w.claimed_at,
+        w.state, w.tool, w.claimed_at, w.is_accepted,
         r.key IS NULL AND EXISTS (
             SELECT 1 FROM writes o
             WHERE o.reference = r.reference AND o.is_expected = w.is_expected AND o.key <> w.key
@@ -45,10 +46,13 @@ _PAID_ROWS = """
     FROM pairs p CROSS JOIN rows r ON r.rowid = p.row LEFT JOIN writes w ON w.key = p.write
     WHERE p.is_paid ORDER BY p.row
 """
-_MISSING_WRITES = """
+# A pending write is not due yet, and one that came back may be listed as returned alone.
+_MISSING_WRITES = f"""
     SELECT key, reference, amount AS ledger_amount, currency AS ledger_currency, state, tool, claimed_at
-    FROM writes w WHERE is_in_period AND is_expected
-        AND NOT EXISTS (SELECT 1 FROM pairs p WHERE p.write = w.key AND p.is_paid = 1)
+    FROM writes w WHERE is_in_period AND is_expected AND state <> '{State.PENDING}'
+        AND NOT EXISTS (
+            SELECT 1 FROM pairs p WHERE p.write = w.key AND (p.is_paid OR w.state IN ({_CAME_BACK}))
+        )
         AND NOT EXISTS (
             SELECT 1 FROM rows r WHERE r.key IS NULL AND r.reference = w.reference AND r.is_paid = 1
         )
@@ -118,6 +122,6 @@ def _kind_of(pair: sqlite3.Row, has_currency: bool) -> Kind | None:
         return "amount_differs"
     if pair["state"] in MONEY_MOVED:
         return None if is_known else "unchecked"
-    # Only the key is this write's alone. A reference in its plan may be that of another payment too.
-    is_proof = is_known and pair["given_key"] and not pair["is_also_unpaid"]
+    # A reference from the plan may be that of another payment too.
+    is_proof = is_known and (pair["given_key"] or pair["is_accepted"]) and not pair["is_also_unpaid"]
     return "proved" if is_proof and pair["state"] == State.UNKNOWN else "state_differs"

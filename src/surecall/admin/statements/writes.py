@@ -34,6 +34,8 @@ class Write(NamedTuple):
     currency: str | None = None
     is_described: bool = False
     """Whether the statement's fields apply to it, and it still has its content."""
+    is_accepted: bool = False
+    """Whether `reference` is the one that the provider gave for this very write, in its `Pending`."""
 
 
 def between(
@@ -76,7 +78,10 @@ def _write(tx: Tx, row: Any, statement: Statement, now: datetime) -> Write:
     amount = _first(statement.amount_fields, sources)
     currency = _first(statement.currency_fields, sources)
     return bare._replace(
-        reference=_first(statement.reference_fields, sources),
+        reference=request.accepted.reference
+        if request.accepted
+        else _first(statement.reference_fields, sources),
+        is_accepted=request.accepted is not None,
         amount=str(Decimal(amount)) if amount and _NUMBER.fullmatch(amount) else None,
         currency=currency and currency.upper(),
         is_described=request.undoes is None,
