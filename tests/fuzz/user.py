@@ -57,7 +57,10 @@ class User:
         else:
             latest = self.endings.get(f"m{len(self.messages) - 1}")
             if step.pick and latest and latest.status == "handed_off":
-                await self.chat.hand_back(author="staff-1")
+                # The model may answer the latest message now, and must keep to its mode.
+                back = f"back-{latest.message_id}"
+                self.referee.modes[back] = self.referee.modes[latest.message_id]
+                await self._attend(partial(self.chat.hand_back, author="staff-1", message_id=back))
             message_id = f"m{len(self.messages)}"
             self.referee.modes[message_id] = step.mode
             self.messages[message_id] = partial(
@@ -129,4 +132,4 @@ class User:
                     self.closed.add(card.id)
                     await self._attend(partial(self.chat.decline, card.id, timeout=PATIENCE))
                 await self._attend(send)
-        assert self.endings.keys() == self.messages.keys(), "a message never ended"
+        assert self.endings.keys() >= self.messages.keys(), "a message never ended"

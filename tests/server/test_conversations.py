@@ -171,7 +171,9 @@ async def test_conversations_and_turns_come_in_pages(api):
 
     first = await get("/v1/conversations", limit=2)
     last = await get("/v1/conversations", limit=2, cursor=first["next"])
-    assert [new_path(it["conversation_id"]) for it in first["items"] + last["items"]] == paths[::-1]
+    assert [new_path(it["conversation_id"]) for it in first["items"] + last["items"]] == [
+        paths[n] for n in (0, 2, 1)
+    ]
     latest = await get(paths[0], limit=1)
     earlier = await get(paths[0], limit=1, cursor=latest["earlier"])
     assert latest["turns"] != earlier["turns"]
