@@ -25,8 +25,8 @@ SECRET = "a secret for tests, of more than 32 bytes"
 SSE = {"Accept": "text/event-stream"}
 
 
-def token(user="u1", tenant="acme", *, operator=False, seconds=3_600):
-    principal = Principal(tenant=tenant, user=user, roles=("operator",) if operator else ())
+def token(user="u1", tenant="acme", *, operator=False, roles=(), seconds=3_600):
+    principal = Principal(tenant=tenant, user=user, roles=("operator", *roles) if operator else roles)
     return sign(Settings(jwt_secret=SECRET), principal, timedelta(seconds=seconds))
 
 

@@ -4,7 +4,7 @@ import base64
 import secrets
 from dataclasses import dataclass
 
-from surecall import Context, HandOff
+from surecall import Context, HandOff, Limit, Role
 from surecall.testing import call
 from surecall.testing.harness import Harness
 from tests.helpers.bank import Bank
@@ -20,6 +20,7 @@ def respond(request):
         "refund": call("prepare_refund", order_id=order, amount="1"),
         "note": call("add_note", order_id=order, note="Called."),
         "check": call("check_risk", order_id=order),
+        "gift": call("gift", order_id=order),
         "wire": call("wire", order_id=order),
     }
     return calls[verb] if verb in calls and not request.round else "Done."
@@ -33,6 +34,11 @@ def agent_of(bank, name):
         """Send money, and never learn whether it left."""
         raise ConnectionResetError("db.internal:5432")
 
+    @agent.write(resource="order:{order_id}", limits=[Limit(0, otherwise=[Role("manager")])])
+    async def gift(order_id: str) -> str:
+        """Send a present, if a manager allows it."""
+        return "Sent."
+
     @agent.read
     async def check_risk(order_id: str) -> str:
         """Leave the order to a person."""
@@ -43,7 +49,7 @@ def agent_of(bank, name):
 
 @dataclass
 class Scene:
-    """A conversation of u1's with a file, a finished turn, an unknown write and an open card."""
+    """A conversation of u1's with a file, a finished turn, an unknown write, a waiting one and a card."""
 
     path: str
     order: str
@@ -80,9 +86,16 @@ class Service:
         path, key = new_path(conversation_id, agent), {"Idempotency-Key": "m1"}
         await api.http.post(f"{path}/messages", json={"text": "Look", "files": [PICTURE]}, headers=key)
         [write] = (await api.say(path, f"wire {self.order()}")).json()["writes"]
+        [gift] = (await api.say(path, f"gift {self.order()}")).json()["writes"]
+        approval_id = (await self.surecall.client.records.write(gift["key"], tenant="acme")).approval_id
         [card] = (await api.say(path, f"refund {order}")).json()["confirmations"]
         [file] = (await api.http.get(path)).json()["turns"][0]["entries"][0]["files"]
-        ids = {"agent": agent, "conversation_id": conversation_id, "message_id": "m1"}
+        ids = {
+            "agent": agent,
+            "conversation_id": conversation_id,
+            "message_id": "m1",
+            "approval_id": approval_id,
+        }
         return Scene(
             path, order, ids | {"key": write["key"], "confirmation_id": card["id"], "file_id": file["id"]}
         )

@@ -36,6 +36,13 @@ BODIES = {
     "hand_back": lambda ids: {"text": "Yours."},
     "acknowledge_incident": lambda ids: {"reason": "The second payment is reversed."},
     "resolve_write": lambda ids: {"succeeded": False, "reason": "The bank has no such payment."},
+    "decide_approval": lambda ids: {"approve": False},
+    "settle_write": lambda ids: {"reference": ids["key"], "succeeded": True},
+    **dict.fromkeys(
+        ("pause_writes", "shadow_writes"),
+        lambda ids: {"tool": "next", "undeployed": True, "reason": "A drill."},
+    ),
+    "resume_writes": lambda ids: {"tool": "next", "mode": "pause", "reason": "It is over."},
 }
 each_route = pytest.mark.parametrize("name", OPERATIONS)
 
@@ -109,24 +116,36 @@ async def test_as_another_user(api, scene, name, accept):
         assert response.status_code == 200
         assert scene.ids["conversation_id"] not in response.text
     else:
-        assert problem(response) == (404, "unknown_conversation")
+        assert problem(response) == (
+            404,
+            "unknown_approval" if "approval" in name else "unknown_conversation",
+        )
         if not starts_a_conversation(name):
-            missing = await ask(api, name, scene.ids | {"conversation_id": secrets.token_hex(6)}, headers)
+            missing = await ask(
+                api,
+                name,
+                scene.ids | dict.fromkeys(("conversation_id", "approval_id"), secrets.token_hex(6)),
+                headers,
+            )
             assert (response.content, response.headers.keys()) == (missing.content, missing.headers.keys())
 
 
 @each_route
 async def test_as_an_operator_of_another_tenant_with_the_same_user_id(api, scene, name):
     tenant = secrets.token_hex(4)
-    response = await ask(api, name, scene.ids, bearer("u1", tenant, operator=True))
+    response = await ask(api, name, scene.ids, bearer("u1", tenant, operator=True, roles=("manager",)))
     if starts_a_conversation(name):
         assert response.status_code == 200
         own = (await api.http.get(scene.path, headers=bearer("u1", tenant))).json()
         assert own["conversation"]["tenant"] == tenant and scene.order not in str(own)
     elif names_something(name):
-        assert problem(response) in [(404, "unknown_conversation"), (404, "unknown_write")]
+        assert problem(response) in [
+            (404, "unknown_conversation"),
+            (404, "unknown_write"),
+            (404, "unknown_approval"),
+        ]
     else:
-        assert response.status_code == 200
+        assert response.status_code == (202 if name == "settle_write" else 200)
         assert "acme" not in response.text and '"turns"' not in response.text
 
 
@@ -140,9 +159,13 @@ async def hidden_scene(service):
 async def test_an_agent_that_is_not_served_is_out_of_reach(api, hidden_scene, name):
     response = await ask(api, name, hidden_scene.ids, bearer(operator=True))
     if names_something(name):
-        assert problem(response) in [(404, "unknown_agent"), (404, "unknown_write")]
+        assert problem(response) in [
+            (404, "unknown_agent"),
+            (404, "unknown_write"),
+            (404, "unknown_approval"),
+        ]
     else:
-        assert response.status_code == 200
+        assert response.status_code == (202 if name == "settle_write" else 200)
         assert "backoffice" not in response.text
 
 

@@ -32,9 +32,17 @@ def tenant(api):
 
 
 async def test_only_an_operator_learns_where_temporal_is(api):
-    user = {"tenant": "acme", "user": "u1", "operator": False, "agents": ["support"], "temporal_ui": None}
+    user = {
+        "tenant": "acme",
+        "user": "u1",
+        "roles": [],
+        "operator": False,
+        "agents": ["support"],
+        "temporal_ui": None,
+    }
     assert (await api.http.get("/v1/me")).json() == user
     assert (await api.http.get("/v1/me", headers=bearer(operator=True))).json() == user | {
+        "roles": ["operator"],
         "operator": True,
         "temporal_ui": "http://temporal-ui:8080/namespaces/default",
     }

@@ -64,8 +64,11 @@ async def test_generated_requests(schema, scene, url, name):
     if name in BODIES:
         sound |= {"body": BODIES[name](scene.ids), "media_type": "application/json"}
 
+    # A generated pause would stop the writes of the other tests' tenant.
+    operator = bearer(tenant=name if "/controls/" in path else "acme", operator=True)
+
     def check(case, accept):
-        response = case.call(url, session, accept | bearer(operator=True))
+        response = case.call(url, session, accept | operator)
         case.validate_response(response, CHECKS)
         statuses[response.status_code] += 1
 

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -38,10 +38,15 @@ class Approvals:
         self._temporal = temporal
 
     async def list(
-        self, *, principal: Principal, cursor: str | None = None, limit: int = 50
+        self,
+        *,
+        principal: Principal,
+        agents: Collection[str] | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
     ) -> Page[ApprovalRequest]:
         """The requests that wait for one of the principal's roles, and their own. The oldest come first."""
-        return await (await self._database()).read(approvals.listing, principal, cursor, limit)
+        return await (await self._database()).read(approvals.listing, principal, agents, cursor, limit)
 
     async def get(self, id: str, *, principal: Principal) -> ApprovalRequest:
         """The request as it stands now. After an edit its `id` is another."""

@@ -52,3 +52,4 @@ class BlockingControls(Twin[Controls]):
     resume = blocking(Controls.resume)
     active = blocking(Controls.active)
     tools = blocking(Controls.tools)
+    limits = blocking(Controls.limits)

@@ -1,10 +1,12 @@
-"""Pausing writes, or running them without their effect."""
+"""Pausing writes, or running them without their effect, and reading where the limits stand."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from typing import get_args
 
-from surecall.api.controls import Control, ControlMode
+from surecall.admin import limit_usage
+from surecall.api.controls import Control, ControlMode, LimitUsage
 from surecall.api.errors import InvalidMessage
+from surecall.api.page import Page
 from surecall.api.validation import check_names, checked_reason
 from surecall.store import controls
 from surecall.store.database import Database
@@ -58,6 +60,19 @@ class Controls:
     async def tools(self) -> list[str]:
         """The names of the writes and actions that workers have served."""
         return await (await self._database()).read(controls.served)
+
+    async def limits(
+        self,
+        *,
+        tenant: str | None,
+        name: str | None = None,
+        agents: Collection[str] | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> Page[LimitUsage]:
+        """Each limit's running totals, by the limit's name. `tenant=None` is every tenant."""
+        check_names({}, tenant=tenant, name=name)
+        return await (await self._database()).read(limit_usage.listing, tenant, name, agents, cursor, limit)
 
     async def _put_on(
         self, mode: ControlMode, tool: str | None, tenant: str | None, by: str, reason: str, undeployed: bool

@@ -259,6 +259,7 @@ class Records:
         reason: str | None = None,
         at: datetime | None = None,
         tool: str | None = None,
+        agents: Collection[str] | None = None,
         by: str = "provider",
     ) -> WriteRecord | None:
         """Pass on a provider's word about the write with this `Pending.reference`, or with this key.
@@ -273,10 +274,12 @@ class Records:
         said = Result(ok=True) if succeeded else standard_results.DISPROVED
         why = checked_reason(reason) if reason else None
         verdict = WriteResult(result=said, by=by, reason=why, **_receipt_fields(result))
-        word = checked(ProviderWord, "settlement", succeeded=succeeded, result=verdict, at=at, tool=tool)
+        word = checked(
+            ProviderWord, "settlement", succeeded=succeeded, result=verdict, at=at, tool=tool, agents=agents
+        )
         database, about = await self._database(), (str(tenant), str(reference))
         entry = await database.write(provider_words.hear, *about, word)
-        entry = entry or await database.write(provider_words.hear_again, *about, tool)
+        entry = entry or await database.write(provider_words.hear_again, *about, word)
         return operator_ledger.record_of(entry) if entry else None
 
     async def acknowledge(self, key: str, *, tenant: str | None, by: str, reason: str) -> WriteRecord:

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from surecall.api.errors import ConfigurationError
 from surecall.client import Client
-from surecall.server import agui, conversations, markdown, operators
+from surecall.server import agui, approvals, controls, conversations, markdown, operators
 from surecall.server.access import ByToken, by_host
 from surecall.server.console import console_router
 from surecall.server.health import health_router
@@ -94,7 +94,15 @@ def _service(served: Served, client: Client | None, settings: Settings | None) -
 def _router(service: Service, principal: Callable[..., Any] | None) -> APIRouter:
     authentication = Depends(ByToken(service) if principal is None else by_host(service, principal))
     router = APIRouter(lifespan=service.lifespan)
-    for routes in (conversations.router, conversations.own, agui.router, markdown.router, operators.router):
+    for routes in (
+        conversations.router,
+        conversations.own,
+        agui.router,
+        markdown.router,
+        approvals.router,
+        operators.router,
+        controls.router,
+    ):
         router.include_router(routes, dependencies=[authentication])
     return router
 

@@ -29,6 +29,7 @@ router = routes(
 class Me(BaseModel):
     tenant: str
     user: str
+    roles: list[str]
     operator: bool
     agents: list[str]
     temporal_ui: str | None = Field(description="The namespace in the Temporal UI, for operators only.")
@@ -48,6 +49,7 @@ async def get_me(caller: TheCaller) -> Me:
     return Me(
         tenant=caller.principal.tenant,
         user=caller.principal.user,
+        roles=list(caller.principal.roles),
         operator=caller.is_operator,
         agents=list(service.agents),
         temporal_ui=temporal_ui,
@@ -81,7 +83,7 @@ async def send_message(
     if wants_stream(request):
         events = chat.stream(body.text, files=files, message_id=key, after=after)
         return EventStream(conversation.caller, events, event_frame)
-    return _for_user(await in_time(conversation, chat.send(body.text, files=files, message_id=key)))
+    return _for_user(await in_time(conversation.caller, chat.send(body.text, files=files, message_id=key)))
 
 
 @router.post("/texts", response_model=TextTurn, responses=WORKING)
@@ -94,7 +96,7 @@ async def receive_text(
     """
     chat, files = await conversation.chat(), [File(it.data, it.name) for it in body.files]
     receiving = chat.receive(body.text, message_id=key, sent_at=body.sent_at, files=files)
-    return _for_user(await in_time(conversation, receiving))
+    return _for_user(await in_time(conversation.caller, receiving))
 
 
 @router.post(
@@ -118,7 +120,7 @@ async def decide(
         )
         return EventStream(conversation.caller, events, event_frame)
     outcome = (chat.confirm if body.approve else chat.decline)(confirmation_id, decision_id=decision_id)
-    return _for_user(await in_time(conversation, outcome))
+    return _for_user(await in_time(conversation.caller, outcome))
 
 
 @router.get("")
@@ -143,7 +145,7 @@ async def follow_events(conversation: TheConversation, after: inputs.ThePlace) -
 @router.post("/messages/{message_id}/cancel", response_model=Cancelled, responses=WORKING | problems(415))
 async def cancel_turn(conversation: TheConversation, message_id: Id) -> Cancelled | Response:
     """Stop this message's turn, and withdraw its cards. A write in flight is finished first."""
-    turn = await in_time(conversation, (await conversation.own_chat()).cancel(message_id=message_id))
+    turn = await in_time(conversation.caller, (await conversation.own_chat()).cancel(message_id=message_id))
     return turn if isinstance(turn, Response) else Cancelled(turn=turn and turn.for_user())
 
 

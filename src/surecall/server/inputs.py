@@ -20,13 +20,14 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from surecall.api.controls import ControlMode
 from surecall.api.errors import BadFile
 from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES
 from surecall.api.files import TOO_LARGE
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Name
 from surecall.api.page import MAX_PAGE
 from surecall.api.validation import MAX_REASON_CHARACTERS
-from surecall.base_models import Json
+from surecall.base_models import Json, JsonObject
 from surecall.quality.feedback import ToolName
 from surecall.server.bodies import MAX_BODY_BYTES_WITH_FILES, JsonBody
 
@@ -34,6 +35,22 @@ _STANDARD_ALPHABET = bytes.maketrans(b"-_", b"+/")
 _MAX_EVENT_ID = 2**31 - 1
 _QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+
+
+def _spelt_out(time: object) -> str:
+    """Pydantic would take 2027 or 20270102 for a Unix time. An offset's + becomes a space in a query."""
+    if not (isinstance(time, str) and re.match(r"\d{4}-\d\d-\d\d[Tt ]", time)):
+        raise ValueError("must be a date and a time with a zone, as in 2027-01-02T00:00:00Z")
+    return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", time)
+
+
+def _within_range(time: datetime) -> datetime:
+    if not _EARLIEST <= time <= _LATEST:
+        raise ValueError(f"must lie between the years {_EARLIEST.year} and {_LATEST.year}")
+    return time
+
+
+Time = Annotated[AwareDatetime, BeforeValidator(_spelt_out), AfterValidator(_within_range)]
 
 
 class Body(BaseModel):
@@ -108,6 +125,34 @@ class Resolution(Acknowledgement):
     receipt: Json = Field(None, description="Only for a write that succeeded.")
 
 
+class ApprovalVerdict(CardDecision):
+    edit: JsonObject | None = Field(None, description="New values for arguments that are `editable`.")
+    reason: Annotated[str, StringConstraints(max_length=MAX_REASON_CHARACTERS)] | None = Field(
+        None, description="Staff must give one for a denial, and the requester is shown it."
+    )
+
+
+class ControlChange(Acknowledgement):
+    tool: Name | None = Field(None, description="Without it, every write and action.")
+
+
+class NewControl(ControlChange):
+    undeployed: StrictBool = Field(False, description="Whether the tool is yet to come.")
+
+
+class Resumption(ControlChange):
+    mode: ControlMode | None = Field(None, description="Which to lift, where both are on.")
+
+
+class Settlement(Body):
+    reference: Name = Field(description="The provider's, as `Pending` gave it, or the write's key.")
+    succeeded: StrictBool
+    result: Json = Field(None, description="Only for a write that succeeded.")
+    reason: Annotated[str, StringConstraints(pattern=r"\S", max_length=MAX_REASON_CHARACTERS)] | None = None
+    at: Time | None = Field(None, description="The provider's own time of the event.")
+    tool: Name | None = Field(None, description="Where several tools' writes can have one reference.")
+
+
 def _unquoted(key: str) -> str:
     """The IETF draft quotes the key, and most clients do not."""
     quoted = _QUOTED.fullmatch(key)
@@ -115,19 +160,6 @@ def _unquoted(key: str) -> str:
     if not (key.strip() and key.isascii() and key.isprintable() and len(key) <= 200):
         raise ValueError("must be 1 to 200 printable ASCII characters, such as a UUID")
     return key
-
-
-def _spelt_out(time: str) -> str:
-    """Pydantic would take 2027 or 20270102 for a Unix time. An offset's + becomes a space in a query."""
-    if not re.match(r"\d{4}-\d\d-\d\d[Tt ]", time):
-        raise ValueError("must be a date and a time with a zone, as in 2027-01-02T00:00:00Z")
-    return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", time)
-
-
-def _within_range(time: datetime) -> datetime:
-    if not _EARLIEST <= time <= _LATEST:
-        raise ValueError(f"must lie between the years {_EARLIEST.year} and {_LATEST.year}")
-    return time
 
 
 Key = Annotated[str, AfterValidator(_unquoted), WithJsonSchema({"type": "string", "pattern": "^[ -~]+$"})]
@@ -140,9 +172,7 @@ LastEventId = Annotated[
 After = Annotated[int | None, Query(ge=0, le=_MAX_EVENT_ID, description="Last-Event-ID overrides this.")]
 Cursor = Annotated[str | None, Query(max_length=100, description="From the page before.")]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
-Moment = Annotated[
-    Annotated[AwareDatetime, BeforeValidator(_spelt_out), AfterValidator(_within_range)] | None, Query()
-]
+Moment = Annotated[Time | None, Query()]
 Filter = Annotated[Name | None, Query()]
 Id = Annotated[Name, Path()]
 
@@ -162,3 +192,7 @@ TheRating = Annotated[Rating, Depends(JsonBody(Rating))]
 TheFeedback = Annotated[TurnFeedback, Depends(JsonBody(TurnFeedback))]
 TheResolution = Annotated[Resolution, Depends(JsonBody(Resolution))]
 TheAcknowledgement = Annotated[Acknowledgement, Depends(JsonBody(Acknowledgement))]
+TheVerdict = Annotated[ApprovalVerdict, Depends(JsonBody(ApprovalVerdict))]
+TheControl = Annotated[NewControl, Depends(JsonBody(NewControl))]
+TheResumption = Annotated[Resumption, Depends(JsonBody(Resumption))]
+TheSettlement = Annotated[Settlement, Depends(JsonBody(Settlement))]

@@ -12,10 +12,10 @@ Responses = dict[int | str, dict[str, Any]]
 _MEANINGS = {
     400: "The body is not JSON, or the Idempotency-Key is missing.",
     401: "The token is missing, invalid or expired.",
-    403: "The caller is not an operator.",
+    403: "The caller is not an operator, or the decision is not theirs to make.",
     404: "There is no such thing, or it is not the caller's.",
     408: "The body did not arrive in time.",
-    409: "The decision or the resolution did not take effect.",
+    409: "The decision, resolution, settlement or control did not take effect.",
     413: "The body is too large.",
     415: "The Content-Type is not application/json.",
     422: "A parameter or the body is invalid, or does not suit the conversation's state.",

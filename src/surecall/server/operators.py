@@ -21,7 +21,7 @@ from surecall.server.access import TheCaller, TheConversation, require_operator
 from surecall.server.inputs import Cursor, Filter, Id, Limit, Moment, OptionalKey, TheText
 from surecall.server.openapi import BYTES, EVENTS, problems
 from surecall.server.problems import Problem, invalid
-from surecall.server.responses import WORKING, download, in_time
+from surecall.server.responses import KEPT, WORKING, WordKept, download, in_time
 from surecall.server.routing import routes
 from surecall.server.streams import EventStream, event_frame
 
@@ -86,14 +86,14 @@ async def get_staff_file(conversation: TheConversation, file_id: Id) -> Response
 async def hand_off(conversation: TheConversation, body: TheText, key: OptionalKey = None) -> Turn | Response:
     """Take the conversation from the model. `text` is the reason, which the model will read later."""
     chat, author = await conversation.owners_chat(), conversation.caller.principal.user
-    return await in_time(conversation, chat.hand_off(body.text, author=author, message_id=key))
+    return await in_time(conversation.caller, chat.hand_off(body.text, author=author, message_id=key))
 
 
 @router.post(f"{_ONE}/replies", response_model=Turn, responses=WORKING | _MISSING)
 async def reply(conversation: TheConversation, body: TheText, key: OptionalKey = None) -> Turn | Response:
     """Speak to the user of a conversation that is handed off."""
     chat, author = await conversation.owners_chat(), conversation.caller.principal.user
-    return await in_time(conversation, chat.reply(body.text, author=author, message_id=key))
+    return await in_time(conversation.caller, chat.reply(body.text, author=author, message_id=key))
 
 
 @router.post(f"{_ONE}/handback", response_model=Turn, responses=WORKING | _MISSING)
@@ -106,7 +106,7 @@ async def hand_back(
     """
     chat, author = await conversation.owners_chat(), conversation.caller.principal.user
     note = body.text.strip() or CARRY_ON
-    return await in_time(conversation, chat.hand_back(note, author=author, message_id=key))
+    return await in_time(conversation.caller, chat.hand_back(note, author=author, message_id=key))
 
 
 @router.post(f"{_ONE}/messages/{{message_id}}/feedback", responses=_MISSING)
@@ -191,6 +191,18 @@ async def acknowledge_incident(caller: TheCaller, key: Id, body: inputs.TheAckno
         return write
     records = await caller.service.records()
     return await records.acknowledge(key, tenant=operator.tenant, by=operator.user, reason=body.reason)
+
+
+@router.post("/settlements", response_model=WriteRecord, responses=KEPT | problems(409))
+async def settle_write(caller: TheCaller, body: inputs.TheSettlement) -> WriteRecord | Response:
+    """Pass on a provider's word about a pending write. It may be repeated, out of order, or early."""
+    if body.result is not None and not body.succeeded:
+        raise invalid("A write that failed has no result. Leave the result out.")
+    operator, records = caller.principal, await caller.service.records()
+    write = await records.settle(
+        tenant=operator.tenant, by=operator.user, agents=caller.service.agents, **dict(body)
+    )
+    return write or Response(WordKept(status="kept").model_dump_json(), 202, media_type="application/json")
 
 
 @router.get("/audit", responses=_MISSING)

@@ -18,6 +18,11 @@ logger = logging.getLogger("surecall.http")
 MEDIA_TYPE = "application/problem+json"
 _RETRY = {"Retry-After": "5"}
 _NOT_THE_CALLERS = ("wrong_user", "unknown_conversation")
+_NOT_THEIR_SAY = ("wrong_role", "own_request", "waits_for_user", "not_requester")
+_APPROVAL_STATUSES = {
+    **dict.fromkeys(_NOT_THEIR_SAY, 403),
+    **dict.fromkeys(("reason_needed", "forbidden_edit", "bad_edit"), 422),
+}
 _STATUSES: dict[type[errors.SurecallError], int] = {
     errors.FileQuotaExceeded: 413,
     errors.InvalidMessage: 422,
@@ -66,6 +71,11 @@ def no_conversation() -> Problem:
     return Problem(404, errors.UnknownConversation.code, "There is no such conversation.")
 
 
+def no_approval() -> Problem:
+    """One answer for a missing request, another tenant's, and one that names none of the caller's roles."""
+    return Problem(404, "unknown_approval", "There is no such request for your tenant, user and roles.")
+
+
 def invalid(detail: str) -> Problem:
     return Problem(422, "invalid_request", detail)
 
@@ -84,6 +94,12 @@ def problem_of(error: Exception) -> Problem:
             return no_conversation()
         case errors.ConfirmationRefused():
             return _refusal(error)
+        case errors.ApprovalRefused(reason="unknown_approval" | "wrong_tenant"):
+            return no_approval()
+        case errors.ApprovalRefused():
+            problem = Problem(_APPROVAL_STATUSES.get(error.reason, 409), error.code, str(error))
+            problem.body.reason = error.reason
+            return problem
         case errors.SurecallError():
             return _of_surecall(error)
         case RequestValidationError():

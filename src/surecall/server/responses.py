@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from surecall.api.errors import StillWorking
 from surecall.api.files import File
-from surecall.server.access import Conversation
+from surecall.server.access import Caller
 from surecall.server.openapi import RETRY_AFTER, Responses
 
 T = TypeVar("T")
@@ -24,10 +24,19 @@ class NoOutcomeYet(BaseModel):
 WORKING: Responses = {202: {"model": NoOutcomeYet, "description": "No outcome yet.", "headers": RETRY_AFTER}}
 
 
-async def in_time(conversation: Conversation, outcome: Awaitable[T]) -> T | Response:
-    """The outcome, or 202 before a proxy would give up. The turn goes on either way."""
+class WordKept(BaseModel):
+    """No write has this reference yet. The word is kept for seven days, and need not be sent again."""
+
+    status: Literal["kept"]
+
+
+KEPT: Responses = {202: {"model": WordKept, "description": "No write has this reference yet."}}
+
+
+async def in_time(caller: Caller, outcome: Awaitable[T]) -> T | Response:
+    """The outcome, or 202 before a proxy would give up. The work goes on either way."""
     try:
-        async with conversation.caller.service.patience():
+        async with caller.service.patience():
             return await outcome
     except (TimeoutError, StillWorking):
         body = NoOutcomeYet(status="working").model_dump_json()

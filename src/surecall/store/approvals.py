@@ -4,6 +4,7 @@ The ledger's row holds all of it, so each change is made under that row's lock.
 """
 
 import secrets
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -285,16 +286,20 @@ def may_read(entry: Entry, reader: Principal) -> bool:
     return reader.user == request.proposal.principal.user or not roles.isdisjoint(reader.roles)
 
 
-def listing(tx: Tx, reader: Principal, cursor: str | None, limit: int) -> Page[ApprovalRequest]:
+def listing(
+    tx: Tx, reader: Principal, agents: Collection[str] | None, cursor: str | None, limit: int
+) -> Page[ApprovalRequest]:
     """Those that wait for one of the reader's roles, and the reader's own. The longest wait comes first."""
     keyset.check_limit(limit)
     order = _c.claimed_at, _c.key
     after = [sa.tuple_(*order) > keyset.place_of(cursor)] if cursor is not None else []
+    served = [] if agents is None else [keyset.unindexed(_c.agent).in_(agents)]
     # One walk of the index for each role, since no single walk gives several roles in order.
     wanted = [sa.and_(_c.tenant == reader.tenant, _c.waits_for == role) for role in set(reader.roles)]
     wanted.append(_c.requester == idempotency.requester(reader.tenant, reader.user))
     walks = (
-        sa.select(_c.key).where(it, *after).order_by(*order).limit(limit + 1).subquery() for it in wanted
+        sa.select(_c.key).where(it, *after, *served).order_by(*order).limit(limit + 1).subquery()
+        for it in wanted
     )
     found = tables.ledger.select().where(_c.key.in_(sa.union_all(*(sa.select(it.c.key) for it in walks))))
     rows = tx.execute(found.order_by(*order).limit(limit + 1)).all()

@@ -93,6 +93,7 @@ def take(tx: Tx, key: str, terms: Terms, used: Used, at: datetime) -> None:
             "at": at,
             "used": tx.seal(str(rules.total([used[bucket], share.amount]))),
             "last_key": key,
+            "window_seconds": share.within and share.within.total_seconds(),
             "empty_at": share.within and at + share.within,
         }
         for bucket, share in shares

@@ -23,11 +23,13 @@ _c, _e = tables.ledger.c, early_words.c
 _NEVER_SENT = (State.AWAITING_APPROVAL, State.SIMULATED, State.NOT_APPLIED)
 
 
-def find(tx: Tx, tenant: str, reference: str, tool: str | None) -> str | None:
+def find(tx: Tx, tenant: str, reference: str, word: ProviderWord) -> str | None:
     """The key of the write with this provider's reference, or with this key."""
     named = sa.or_(_c.reference == idempotency.reference(tenant, reference), _c.key == reference)
-    rows = tx.execute(sa.select(_c.key, _c.tool, _c.tenant).where(named)).all()
-    keys: list[str] = sorted(it.key for it in rows if it.tenant == tenant and _is_of(tool, it.tool))
+    rows = tx.execute(sa.select(_c.key, _c.tool, _c.tenant, _c.agent).where(named)).all()
+    keys: list[str] = sorted(
+        it.key for it in rows if it.tenant == tenant and _is_about(word, it.agent, it.tool)
+    )
     if len(keys) > 1:
         raise LedgerError(
             f"Several writes have this reference: {', '.join(keys[:5])}. Name the `tool`, or give the key."
@@ -37,7 +39,7 @@ def find(tx: Tx, tenant: str, reference: str, tool: str | None) -> str | None:
 
 def hear(tx: Tx, tenant: str, reference: str, word: ProviderWord) -> Entry | None:
     """None where no write has the reference yet. The word is kept for it then."""
-    if key := find(tx, tenant, reference, word.tool):
+    if key := find(tx, tenant, reference, word):
         entry = ledger.look_again(tx, key)
         if entry.state in _NEVER_SENT:
             raise LedgerError(f"{key} is {entry.state}, so no provider can have had it. Check the key.")
@@ -54,9 +56,9 @@ def hear(tx: Tx, tenant: str, reference: str, word: ProviderWord) -> Entry | Non
     return None
 
 
-def hear_again(tx: Tx, tenant: str, reference: str, tool: str | None) -> Entry | None:
+def hear_again(tx: Tx, tenant: str, reference: str, word: ProviderWord) -> Entry | None:
     """The write may have become pending, and looked for early words, while `hear` had yet to commit."""
-    key = find(tx, tenant, reference, tool)
+    key = find(tx, tenant, reference, word)
     return take_early(tx, ledger.look_again(tx, key)) if key else None
 
 
@@ -66,7 +68,7 @@ def take_early(tx: Tx, entry: Entry) -> Entry:
         return entry
     kept = early_words.select().where(_e.reference == entry.reference, _e.at > entry.read_at - KEPT_FOR)
     for row in tx.execute(kept.order_by(_e.at, _e.id)).all():
-        if _is_of((word := tx.open_as(ProviderWord, row.word)).tool, entry.tool):
+        if _is_about(word := tx.open_as(ProviderWord, row.word), entry.agent, entry.tool):
             tx.execute(early_words.delete().where(_e.reference == row.reference, _e.id == row.id))
             entry = _apply(tx, entry, word)
     return entry
@@ -76,8 +78,9 @@ def forget_old(tx: Tx) -> None:
     tx.execute(early_words.delete().where(_e.at <= tx.now() - KEPT_FOR))
 
 
-def _is_of(wanted: str | None, tool: str) -> bool:
-    return wanted is None or controls.short_name(wanted) == controls.short_name(tool)
+def _is_about(word: ProviderWord, agent: str, tool: str) -> bool:
+    is_of_tool = word.tool is None or controls.short_name(word.tool) == controls.short_name(tool)
+    return is_of_tool and (word.agents is None or agent in word.agents)
 
 
 def _apply(tx: Tx, entry: Entry, word: ProviderWord) -> Entry:

@@ -242,3 +242,5 @@ class ProviderWord(Record):
     result: WriteResult
     at: AwareDatetime | None = None
     tool: str | None = None
+    agents: tuple[str, ...] | None = None
+    """The only ones whose writes its sender may settle."""

@@ -345,6 +345,7 @@ class LimitTotalRow(Row, table=True):
     # When the newest share leaves the window.
     empty_at: datetime | None
     # The latest write that took a share. Its request has the limit as it was declared then.
+    window_seconds: float | None = Field(sa_type=sa.Double)
     last_key: str | None
 
 

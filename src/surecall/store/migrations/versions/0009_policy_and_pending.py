@@ -51,6 +51,7 @@ def _add_limits() -> None:
         sa.Column("used", sa.Text(), nullable=False),
         sa.Column("outdated_from", _TIME, nullable=True),
         sa.Column("empty_at", _TIME, nullable=True),
+        sa.Column("window_seconds", sa.Double(), nullable=True),
         sa.Column("last_key", sa.String(), nullable=True),
     )
     op.create_index("surecall_limit_totals_by_name", "surecall_limit_totals", ["tenant", "name", "bucket"])
