@@ -36,18 +36,21 @@ SECTIONS = {
         "Progress: calls spent failed_turns succeeded",
         "McpServer: call opened",
     ],
+    "Approvals, limits and pending writes": ["User", "Role", "Limit", "Pending"],
     "Marking results": ["Hidden", "Masked", "Plain", "Sum", "Range"],
     "Exceptions that a tool raises": ["Rejected:", "NotApplied", "HandOff"],
     "Calling from a backend": [
         "connect",
-        "Client: conversation records aclose",
+        "Client: conversation records approvals controls aclose",
         "client.Chat: send receive present notify confirm decline stream stream_decision events cancel"
         " hand_off reply hand_back state",
-        "client.records.Records: transcript conversations find file writes write resolve acknowledge"
+        "client.records.Records: transcript conversations find file writes write resolve settle acknowledge"
         " audit report feedback erase_conversation erase_user prune rotate_keys"
         " handoffs labels compare undelivered unsubscribe ping aclose",
+        "client.approvals.Approvals",
+        "client.controls.Controls",
         "connect_blocking",
-        "BlockingClient: conversation records close",
+        "BlockingClient: conversation records approvals controls close",
         "BlockingChat:",
     ],
     "Sending events": ["OutboundEvent", "Webhook:"],
@@ -63,6 +66,8 @@ SECTIONS = {
         "Turn",
         "TextTurn",
         "Confirmation",
+        "ApprovalRequest",
+        "api.controls.Control",
         "api.messages.Write",
         "api.messages.Flag",
         "File: from_path",
@@ -80,7 +85,7 @@ SECTIONS = {
         "workflows.Conversation: after_turn",
     ],
 }
-_MADE_BY_SURECALL = ("Chat", "BlockingChat", "BlockingClient", "Conversation")
+_MADE_BY_SURECALL = ("Chat", "BlockingChat", "BlockingClient", "Conversation", "Approvals", "Controls")
 _STARS = {griffe.ParameterKind.var_positional: "*", griffe.ParameterKind.var_keyword: "**", None: ""}
 _WIDTH = 106
 

@@ -1,6 +1,7 @@
 """The errors that a backend can catch."""
 
 from surecall.api.errors import (
+    ApprovalRefused,
     ConfigurationError,
     ConfirmationRefused,
     ConversationBusy,
@@ -23,6 +24,7 @@ from surecall.api.errors import (
 )
 
 __all__ = [
+    "ApprovalRefused",
     "ConfigurationError",
     "ConfirmationRefused",
     "ConversationBusy",

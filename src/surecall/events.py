@@ -1,6 +1,7 @@
 """What `Chat.stream`, `Chat.stream_decision` and `Chat.events` yield."""
 
 from surecall.api.events import (
+    ApprovalEvent,
     CallEvent,
     ClosedEvent,
     ConfirmationEvent,
@@ -14,6 +15,7 @@ from surecall.api.events import (
 )
 
 __all__ = [
+    "ApprovalEvent",
     "CallEvent",
     "ClosedEvent",
     "ConfirmationEvent",

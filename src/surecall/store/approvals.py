@@ -207,7 +207,8 @@ def _work(decision: ApprovalDecision) -> str:
 def _rule(tx: Tx, entry: Entry, decision: ApprovalDecision, refusal: Refusal | None = None) -> Ruling:
     """Kept, so that a decision that is sent again, or that a reset applies again, has no second effect."""
     ruling = Ruling(refusal=refusal, counted=refusal is None)
-    if entry.conversation:
+    # Without an ID, a decision that came too early must be able to come again.
+    if entry.conversation and (ruling.counted or decision.decision_id):
         try_counts.leave_note(tx, entry.conversation, _work(decision), ruling)
     return ruling
 

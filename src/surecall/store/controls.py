@@ -15,9 +15,13 @@ from surecall.store.tables import controls, ledger, served_tools
 
 _ALL = ""
 _c = controls.c
-_IN_FORCE = sa.select(_c.mode).where(
-    _c.tenant.in_([sa.bindparam("of"), sa.literal_column("''")]),
-    _c.tool.in_([sa.bindparam("name"), sa.literal_column("''")]),
+_IN_FORCE = (
+    sa.select(_c.mode)
+    .where(
+        _c.tenant.in_([sa.bindparam("of"), sa.literal_column("''")]),
+        _c.tool.in_([sa.bindparam("name"), sa.literal_column("''")]),
+    )
+    .with_for_update(read=True, key_share=True)
 )
 
 
@@ -95,9 +99,12 @@ def lift(
 
 
 def _wait_for_claims(tx: Tx) -> None:
-    """So that no claim which has missed the change commits after it. SQLite has one writer anyway."""
+    """So that no claim which has missed the change commits after it. SQLite has one writer anyway.
+
+    This mode conflicts with a claim's locking read, and not with a plain one, such as a backup's.
+    """
     if not tx.is_sqlite:
-        tx.connection.exec_driver_sql(f"LOCK TABLE {controls.name} IN ACCESS EXCLUSIVE MODE")
+        tx.connection.exec_driver_sql(f"LOCK TABLE {controls.name} IN EXCLUSIVE MODE")
 
 
 def _audit(tx: Tx, did: str, mode: str, tool: str | None, tenant: str | None, by: str, reason: str) -> None:

@@ -1,5 +1,6 @@
 """Policies, staff decisions and edits, end to end. The rules themselves are in tests/rules/test_quorum.py."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -12,6 +13,7 @@ from tests.activities.calls.provider import asking
 from tests.activities.calls.treasury import DAY, Bank, Treasury
 from tests.helpers.database import events, on_each_database
 from tests.helpers.histories import handle_of, reset
+from tests.helpers.waiting import until
 
 
 async def refusal(deciding):
@@ -233,3 +235,22 @@ async def test_three_days_a_deploy_a_reset_and_a_closed_conversation_end_in_one_
             "treasury", other.address.conversation_id, tenant=t.tenant
         )
         assert erased.runs >= 2, "the write's own history goes too"
+
+
+async def test_a_plain_signal_that_came_too_early_counts_when_it_is_sent_again(treasury):
+    t = treasury
+    t.bank.policies[t.order] = lambda: [User(), Role("manager"), Role("director")]
+    request = await t.request()
+    workflow = t.surecall.client.temporal.get_workflow_handle(request.workflow_id)
+    director = {"tenant": t.tenant, "user": "d1", "roles": ["director"]}
+    signal = {"principal": director, "approval_id": request.id, "approve": True}
+    await until(lambda: is_running(workflow))
+    await workflow.signal("decide", signal)
+    assert (await t.approve(request, t.ann)).role == "director"
+    await workflow.signal("decide", signal)
+    assert await workflow.result() == "succeeded"
+
+
+async def is_running(workflow):
+    (found,) = await asyncio.gather(workflow.describe(), return_exceptions=True)
+    return not isinstance(found, Exception)
