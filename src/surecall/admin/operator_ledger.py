@@ -16,7 +16,7 @@ from surecall.journal.audit import AuditRecord
 from surecall.journal.entries import Evidence, IncidentAcknowledged
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules.ledger import UNRESOLVED, WAITING, Event, Incident, State
-from surecall.store import approvals, audit_pages, journal, keyset, ledger, tables
+from surecall.store import approvals, audit_pages, journal, keyset, ledger, step_findings, tables
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import WriteResult
@@ -46,6 +46,8 @@ class WriteRecord(BaseModel, frozen=True):
     attempts: int
     claimed_at: datetime
     updated_at: datetime
+    parent: str | None = None
+    """Of a step or its undo: the key of the write that it is part of. `summary` is the step's name."""
     erased: bool
     conversation_id: str | None = None
     user: str | None = None
@@ -68,6 +70,8 @@ class WriteRecord(BaseModel, frozen=True):
 
 class WriteHistory(WriteRecord, frozen=True):
     history: list[AuditRecord]
+    steps: list[WriteRecord] = []
+    """Its steps in order, and then their undos."""
     receipt_schema: Json = None
     """The JSON Schema that an operator's receipt must fit, while the write is unresolved."""
 
@@ -99,6 +103,7 @@ def listing(
     query = tables.ledger.select().where(*(_c[name] == it for name, it in filters.items() if it is not None))
     if agents is not None:
         query = query.where(keyset.unindexed(_c.agent).in_(agents))
+    query = query.where(sa.or_(_c.parent.is_(None), _c.incidents.is_not(None)))
     since, until = period
     query = query.where(_c.claimed_at >= since) if since else query
     query = query.where(_c.claimed_at < until) if until else query
@@ -127,12 +132,16 @@ def history(tx: Tx, key: str, tenant: str | None) -> WriteHistory:
     if entry.request:
         call = entry.request.proposal
         events = audit_pages.of_write(tx, call.address, key, call.message_id, call.call_id)
-    return WriteHistory(**dict(record_of(entry)), history=events, receipt_schema=_receipt_schema(tx, key))
+    steps = [record_of(it) for it in step_findings.steps_of(tx, key)]
+    return WriteHistory(
+        **dict(record_of(entry)), history=events, steps=steps, receipt_schema=_receipt_schema(tx, key)
+    )
 
 
 def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> WriteRecord:
     _find(tx, key, tenant)
-    state, succeeded = ledger.look_again(tx, key).state, verdict.result.ok
+    entry = ledger.look_again(tx, key)
+    state, succeeded = entry.state, verdict.result.ok
     if state is State.IN_FLIGHT:
         raise LedgerError(f"A worker is running {key} now. Wait for it, and look again.")
     if state not in (State.UNKNOWN, *WAITING):
@@ -142,8 +151,13 @@ def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> Write
             f"A worker is running {key} now, past its timeout, so it can still go through. Wait for it. "
             "If it hangs for good, restart that worker, and then look at the provider again."
         )
+    step_findings.refuse_if_halted(tx, entry)
+    if not succeeded and entry.progress and entry.progress.failure and not entry.progress.is_stuck:
+        raise LedgerError(f"The steps of {key} are being undone. Wait for a worker to finish that.")
     if verdict.exact:
         _check_receipt(tx, key, verdict.exact.value)
+    elif succeeded and entry.step and not _may_be_null(_receipt_schema(tx, key)):
+        raise LedgerError(f"The rest of {entry.parent} needs this step's result. Give it as the receipt.")
     evidence = Evidence(by=verdict.by, operator=True, reason=verdict.reason)
     if state is State.AWAITING_APPROVAL and not succeeded:
         return record_of(approvals.end(tx, ledger.look_again(tx, key), "void", verdict, evidence))
@@ -154,6 +168,10 @@ def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> Write
 def _receipt_schema(tx: Tx, key: str) -> Json:
     stored = tx.execute(sa.select(_c.receipt_schema).where(_c.key == key)).scalar()
     return stored and json.loads(stored)
+
+
+def _may_be_null(schema: Json) -> bool:
+    return not schema or jsonschema.Draft202012Validator(schema).is_valid(None)
 
 
 def _check_receipt(tx: Tx, key: str, receipt: Json) -> None:
@@ -236,6 +254,7 @@ def record_of(entry: Entry) -> WriteRecord:
         attempts=entry.fence,
         claimed_at=entry.claimed_at,
         updated_at=entry.updated_at,
+        parent=entry.parent,
         erased=entry.request is None,
     )
     if not (request := entry.request):

@@ -212,6 +212,8 @@ class WriteChanged(JournalEntry):
     COPIES: ClassVar[dict[str, str]] = {"raw": "receipt.data"}
     NOT_EXPORTED = ("timed_out",)
     fence: int | None = None
+    parent: str | None = None
+    """Of a step or its undo: the key of the write that it is part of."""
     verdicts: Verdicts = {}
     event: str | None = None
     ignored: str | None = None

@@ -26,6 +26,10 @@ def undo_intent(key: str) -> str:
     return fingerprint("undo", key)
 
 
+def step_intent(key: str, name: str) -> str:
+    return fingerprint("step", key, name)
+
+
 def idempotency_key(intent: str, generation: int) -> str:
     # 35 characters: payment providers cap a key's length, some of them below 40.
     return f"sc_{fingerprint(intent, generation)}"

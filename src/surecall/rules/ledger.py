@@ -38,6 +38,13 @@ class Event(StrEnum):
     DEADLINE = "deadline"
     RETURN = "return"
     """The provider's word that the write has failed, or has come back."""
+    STEP_PENDING = "step_pending"
+    STEP_SETTLED = "step_settled"
+    """The step that kept the write pending has ended, and the rest has yet to run."""
+    UNWINDING = "unwinding"
+    """The write has failed, and steps of it stand."""
+    UNWOUND = "unwound"
+    """Its steps have been undone."""
 
 
 class Claim(StrEnum):
@@ -59,6 +66,8 @@ class Incident(StrEnum):
     COMPENSATION_FAILED = "compensation_failed"
     ON_SETTLED_FAILED = "on_settled_failed"
     CONFLICTING_WORDS = "conflicting_words"
+    STEPS_STUCK = "steps_stuck"
+    """Steps of a failed write stand, and Surecall cannot undo them. The write stays `unknown`."""
 
 
 UNRESOLVED = (State.IN_FLIGHT, State.UNKNOWN)
@@ -73,7 +82,7 @@ COUNTED = (*UNRESOLVED, State.PENDING, State.SUCCEEDED)
 """Money has moved, or may have. These count towards limits."""
 
 # These speak only of the attempts made so far, so a later attempt voids them.
-_FENCED = (Event.REJECTION, Event.NO_EFFECT, Event.DOUBT, Event.DISPROOF)
+_FENCED = (Event.REJECTION, Event.NO_EFFECT, Event.DOUBT, Event.DISPROOF, Event.STEP_PENDING, Event.UNWOUND)
 
 _ALWAYS = {
     (State.IN_FLIGHT, Event.SUCCESS): State.SUCCEEDED,
@@ -96,6 +105,15 @@ _ALWAYS = {
     (State.UNKNOWN, Event.RETURN): State.FAILED,
     (State.SUCCEEDED, Event.RETURN): State.REVERSED,
     (State.REVERSED, Event.SUCCESS): State.SUCCEEDED,
+    # `rules.write_steps` says when these take the place of another event.
+    (State.IN_FLIGHT, Event.STEP_PENDING): State.PENDING,
+    (State.UNKNOWN, Event.STEP_PENDING): State.PENDING,
+    (State.PENDING, Event.STEP_SETTLED): State.UNKNOWN,
+    (State.IN_FLIGHT, Event.UNWINDING): State.UNKNOWN,
+    (State.UNKNOWN, Event.UNWINDING): State.UNKNOWN,
+    (State.PENDING, Event.UNWINDING): State.UNKNOWN,
+    (State.IN_FLIGHT, Event.UNWOUND): State.FAILED,
+    (State.UNKNOWN, Event.UNWOUND): State.FAILED,
 }
 _ONLY_ATTEMPT = _ALWAYS | {
     (State.IN_FLIGHT, Event.REJECTION): State.FAILED,
@@ -127,13 +145,13 @@ class Facts(NamedTuple):
 
 def after(state: State, event: Event, facts: Facts = Facts()) -> State | None:  # noqa: B008  # frozen
     """The next state, or None where the event changes nothing."""
-    if _is_outdated(event, facts):
+    if is_outdated(event, facts):
         return None
     following = (_RETRY if facts.is_retry else _ONLY_ATTEMPT).get((state, event))
     return State.AWAITING_APPROVAL if following is State.NOT_APPLIED and facts.was_approved else following
 
 
-def _is_outdated(event: Event, facts: Facts) -> bool:
+def is_outdated(event: Event, facts: Facts) -> bool:
     """What the provider has said outranks what an attempt, or a slow reconciler, found before."""
     return (
         (event in _FENCED and not facts.holds_fence)
@@ -144,7 +162,7 @@ def _is_outdated(event: Event, facts: Facts) -> bool:
 
 def incident_of(state: State, event: Event, facts: Facts = Facts()) -> Incident | None:  # noqa: B008  # frozen
     """Where the event contradicts what the ledger has settled on."""
-    if _is_outdated(event, facts):
+    if is_outdated(event, facts):
         return None
     if state in (State.FAILED, State.REVERSED) and event in (Event.SUCCESS, Event.ACCEPTANCE):
         return Incident.SUCCEEDED_AFTER_FAILURE

@@ -59,6 +59,12 @@ class Result(Record):
             invalid=rejection.kind if isinstance(rejection, InvalidArguments) else None,
         )
 
+    def as_rejection(self) -> Rejected:
+        rejection = HandOff.__new__(HandOff) if self.hand_off else Rejected.__new__(Rejected)
+        code, message = str(self.code), str(self.message)
+        Rejected.__init__(rejection, code, message, retryable=bool(self.retryable), final=bool(self.final))
+        return rejection
+
     @property
     def outcome(self) -> str:
         return "OK" if self.ok else str(self.code)

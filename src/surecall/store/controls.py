@@ -9,6 +9,7 @@ from surecall.api.controls import Control, ControlMode
 from surecall.api.errors import LedgerError
 from surecall.api.messages import Address
 from surecall.journal.entries import ControlChanged, Subject
+from surecall.rules.ledger import State
 from surecall.store import journal
 from surecall.store.database import Tx
 from surecall.store.tables import controls, ledger, served_tools
@@ -92,6 +93,15 @@ def lift(
     tx.execute(controls.delete().where(*scope))
     _audit(tx, "resume", own[0].mode, tool, tenant, by, reason)
     c, now = ledger.c, tx.now()
+    is_halted = (
+        c.blocks.is_not(None),
+        c.state == State.UNKNOWN,
+        sa.exists().where(ledger.alias().c.parent == c.key),
+    )
+    halted = ledger.update().where(*is_halted)
+    tx.execute(
+        halted if tenant is None else halted.where(c.tenant == tenant), {"wake_at": now, "lease_until": now}
+    )
     held = ledger.update().where(c.requester.is_not(None), c.waits_for.is_(None))
     tx.execute(
         held if tenant is None else held.where(c.tenant == tenant), {"wake_at": now, "lease_until": now}

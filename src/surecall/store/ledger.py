@@ -2,17 +2,15 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any, Unpack
 
 import sqlalchemy as sa
-from pydantic_core import to_json
 
-from surecall.api.messages import Write
 from surecall.base_models import Json
 from surecall.journal.entries import Evidence, IncidentNotes, IncidentRaised, Verdicts, WriteChanged
-from surecall.rules import idempotency, standard_results
+from surecall.rules import idempotency
 from surecall.rules.ledger import (
     COUNTED,
     UNRESOLVED,
@@ -21,130 +19,18 @@ from surecall.rules.ledger import (
     Facts,
     Incident,
     State,
-    Word,
     after,
     incident_of,
+    is_outdated,
 )
-from surecall.rules.result import Result
-from surecall.store import calls, journal, late_outcomes, limits, locks
+from surecall.rules.write_steps import OPEN
+from surecall.store import calls, journal, late_outcomes, limits, locks, step_findings
 from surecall.store.database import Tx
-from surecall.store.sealed import Acceptance, Proposal, WriteRequest, WriteResult
+from surecall.store.ledger_entry import Entry as Entry
+from surecall.store.ledger_entry import Finding as Finding
+from surecall.store.ledger_entry import entry_of as entry_of
+from surecall.store.sealed import Acceptance, Progress, Proposal, WriteRequest
 from surecall.store.tables import ledger
-
-# Larger receipts stay out of Temporal's history; the ledger has them.
-MAX_RECEIPT_BYTES = 2_000
-_ANSWERS = {
-    State.IN_FLIGHT: standard_results.OUTCOME_UNKNOWN,
-    State.UNKNOWN: standard_results.OUTCOME_UNKNOWN,
-    State.UNDONE: standard_results.UNDONE,
-    State.NOT_APPLIED: standard_results.failed(timed_out=False),
-    State.AWAITING_APPROVAL: standard_results.AWAITING_APPROVAL,
-    State.PENDING: standard_results.PENDING,
-    State.SIMULATED: standard_results.SIMULATED,
-    State.REVERSED: standard_results.REVERSED,
-}
-
-
-@dataclass(frozen=True)
-class Entry:
-    """`request` and `result` are None once erased."""
-
-    key: str
-    tenant: str
-    agent: str
-    tool: str
-    arguments_digest: str
-    state: State
-    doubted: bool
-    fence: int
-    claimed_at: datetime
-    updated_at: datetime
-    lease_until: datetime
-    conversation: str | None
-    request: WriteRequest | None
-    result: WriteResult | None
-    read_at: datetime
-    holder: str | None = None
-    blocks: str | None = None
-    follow_up_at: datetime | None = None
-    incidents: tuple[Incident, ...] = ()
-    wake_at: datetime | None = None
-    reference: str | None = None
-    """Set once a provider has accepted the write, or has spoken of it."""
-    last_word: Word | None = None
-
-    @property
-    def has_lapsed(self) -> bool:
-        return self.state is State.IN_FLIGHT and self.lease_until < self.read_at
-
-    @property
-    def awaits_follow_up(self) -> bool:
-        """Whether a worker has yet to do something that matters with a late outcome."""
-        may_undo = self.request is not None and self.request.has_compensate is not False
-        return self.follow_up_at is not None and bool(self.blocks or may_undo)
-
-    @property
-    def has_waited(self) -> bool:
-        """For approval, outside its turn."""
-        return self.request is not None and self.request.waiting is not None
-
-    def is_approved_as(self, request: WriteRequest) -> bool:
-        """Whether `request` is this write's own, and has every approval that it was known to need."""
-        own, given = self.request and self.request.waiting, request.waiting
-        return bool(own and given and own.id == given.id and own.tally.open_stage is None)
-
-    def without(self, incident: Incident) -> tuple[Incident, ...]:
-        return tuple(it for it in self.incidents if it is not incident)
-
-    def is_from(self, call: calls.Call) -> bool:
-        return self.request is not None and self.request.origin == call.reference
-
-    def seen_by(self, user: str) -> "Entry":
-        """A business key can be shared. Other users learn how the write ended, and nothing of its content."""
-        is_theirs = self.request and self.request.proposal.principal.user == user
-        return self if is_theirs else replace(self, request=None, result=None)
-
-    @property
-    def answer(self) -> Result:
-        """What a caller is told, as things stand."""
-        if self.state in _ANSWERS:
-            return _ANSWERS[self.state]
-        if self.result:
-            return self.result.result
-        return Result(ok=True) if self.state is State.SUCCEEDED else standard_results.DISPROVED
-
-    @property
-    def write(self) -> Write:
-        receipt = self.answer.data
-        return Write(
-            tool=self.tool,
-            key=self.key,
-            state={State.IN_FLIGHT: State.UNKNOWN, State.NOT_APPLIED: State.FAILED}.get(
-                self.state, self.state
-            ),
-            summary=self.request.summary if self.request else self.tool,
-            receipt=receipt if len(to_json(receipt)) <= MAX_RECEIPT_BYTES else None,
-            code=self.answer.code if self.has_waited and self.state is State.FAILED else None,
-            reason=self.result.reason if self.result and self.result.tells_reason else None,
-        )
-
-
-@dataclass(frozen=True)
-class Finding:
-    """What an attempt, a reconciler or an operator has learned about a write."""
-
-    event: Event
-    evidence: Evidence = field(default_factory=lambda: Evidence())
-    result: WriteResult | None = None
-    fence: int | None = None
-    """Of the latest attempt that it covers. None covers them all."""
-    is_retry: bool = False
-    is_late: bool = False
-    """For a compensation: the turn has given its answer already."""
-    frees: str | None = None
-    """For a compensation: the resource's lock, which it gives up in the same transaction."""
-    acceptance: Acceptance | None = None
-
 
 _UNSTARTED = (State.NOT_APPLIED, State.AWAITING_APPROVAL)
 _c = ledger.c
@@ -226,6 +112,7 @@ def claim(
         "arguments_digest": proposal.digest,
         "doubted": False,
         "fence": 1,
+        "parent": request.step and request.step.parent,
     }
     values = known | {
         "request": tx.seal(request),
@@ -309,6 +196,7 @@ def due(tx: Tx, agents: Collection[str], limit: int) -> list[str]:
     found = sa.select(_c.key).where(
         _c.blocks.is_not(None), _c.state.in_(UNRESOLVED), _c.agent.in_(agents), _c.lease_until < tx.now()
     )
+    found = found.where(_c.parent.is_(None))  # A step is reached through its parent.
     return list(tx.execute(found.order_by(_c.lease_until).limit(limit)).scalars())
 
 
@@ -346,6 +234,14 @@ def _queue_columns(entry: Entry) -> dict[str, str | None]:
     return {"requester": idempotency.requester(entry.tenant, user), "waits_for": role}
 
 
+def note_progress(tx: Tx, entry: Entry, **changes: Any) -> Entry:
+    """Of a row that this transaction has locked."""
+    assert entry.request
+    if (progress := (entry.progress or Progress()).model_copy(update=changes)) == entry.progress:
+        return entry
+    return change(tx, entry, request=entry.request.model_copy(update={"progress": progress}))
+
+
 def raise_incident(tx: Tx, entry: Entry, incident: Incident, **notes: Unpack[IncidentNotes]) -> Entry:
     """Of a row that this transaction has locked."""
     if incident in entry.incidents:
@@ -364,11 +260,23 @@ def _move(tx: Tx, entry: Entry, finding: Finding) -> Entry:
         was_accepted=entry.reference is not None,
         was_returned=entry.last_word is not None and not entry.last_word.succeeded,
     )
+    if entry.progress and entry.state in OPEN and not is_outdated(finding.event, facts):
+        weighed, progress = step_findings.weighed(tx, entry, entry.progress, finding)
+        entry = note_progress(tx, entry, **dict(progress))
+        if isinstance(weighed, Incident):
+            entry = raise_incident(
+                tx, entry, weighed, cause="It went through while its steps were being undone."
+            )
+            weighed = replace(finding, event=Event.DOUBT, result=None, acceptance=None)
+        finding = weighed
     if state := after(entry.state, finding.event, facts):
         moved = change(tx, entry, **_changes(entry, state, finding))
         _adjust_limits(tx, entry, moved)
         _journal_finding(tx, moved, finding, is_ignored=False)
-        _tell_others(tx, entry, moved, finding)
+        if moved.step:
+            _tell_parent(tx, entry, moved, finding)
+        else:
+            _tell_others(tx, entry, moved, finding)
     else:
         _journal_finding(tx, moved := entry, finding, is_ignored=True)
     if incident := incident_of(entry.state, finding.event, facts):
@@ -381,7 +289,9 @@ def _changes(entry: Entry, state: State, finding: Finding) -> dict[str, Any]:
     values: dict[str, Any] = {"state": state, "doubted": is_late, "updated_at": entry.read_at}
     if entry.state in WAITING or state in WAITING:
         values |= {"wake_at": entry.read_at, "lease_until": entry.read_at}
-    if state in UNRESOLVED:
+    if state is State.UNKNOWN and entry.progress and entry.progress.has_news:
+        values |= {"wake_at": entry.read_at, "lease_until": entry.read_at}
+    if state in UNRESOLVED or finding.event is Event.STEP_PENDING:
         return values
     if state is State.AWAITING_APPROVAL:
         return values | {"blocks": idempotency.private_lock(entry.key)}
@@ -407,11 +317,17 @@ def _ending_changes(entry: Entry, state: State, finding: Finding, is_late: bool)
     request, result = entry.request, finding.result
     if state is State.UNDONE:
         values["incidents"] = entry.without(Incident.COMPENSATION_FAILED)
+    if entry.progress:
+        values["incidents"] = tuple(
+            it for it in values.get("incidents", entry.incidents) if it is not Incident.STEPS_STUCK
+        )
+    if state is State.REVERSED and result and entry.step and entry.result:
+        result = result.model_copy(update={"exact": entry.result.exact})  # A replay must get past the step.
     if state is State.REVERSED and result and entry.follow_up_at:
         result = result.model_copy(update={"unheard": entry.result})
     if request and state in (State.SUCCEEDED, State.FAILED, State.REVERSED):
         values["result"] = result if is_late else request.keeps_of(result)
-    if not (is_late and request) or request.undoes:
+    if not (is_late and request) or request.undoes or request.step:
         return values | {"blocks": None}
     # The next write to the resource must find the application's own records up to date.
     must_wait = request.has_on_settled is not False or (result and result.awaits_view)
@@ -436,7 +352,10 @@ def _tell_others(tx: Tx, before: Entry, entry: Entry, finding: Finding) -> None:
     """The write that this one undoes, and the conversations whose answer is now out of date."""
     if entry.state in UNRESOLVED:
         # In a turn, the call's own answer says so.
-        if before.state is State.PENDING or (entry.has_waited and not before.doubted):
+        if entry.progress and entry.progress.is_untold:
+            if finding.event is Event.DOUBT:
+                _tell_conversations(tx, note_progress(tx, entry, is_untold=False), finding)
+        elif before.state is State.PENDING or (entry.has_waited and not before.doubted):
             _tell_conversations(tx, entry, finding)
         return
     if before.doubted:
@@ -457,6 +376,35 @@ def _tell_others(tx: Tx, before: Entry, entry: Entry, finding: Finding) -> None:
         _tell_conversations(tx, entry, finding)
 
 
+def _tell_parent(tx: Tx, before: Entry, entry: Entry, finding: Finding) -> None:
+    """Of what has become of a step outside the attempt that made it."""
+    assert entry.request and entry.parent
+    if before.doubted and entry.state not in UNRESOLVED:
+        locks.forget(tx, idempotency.running_lock(entry.key))
+    if entry.request.undoes and entry.state is State.SUCCEEDED:
+        report(tx, entry.request.undoes, Finding(Event.COMPENSATION, Evidence(by=entry.key)))
+    if before.state is State.IN_FLIGHT or entry.state is State.UNDONE:
+        return
+    parent, evidence = look_again(tx, entry.parent), Evidence(by=entry.key)
+    if entry.state is State.REVERSED:
+        # Where the parent has a provider of its own, one step's return does not say how that will end.
+        if entry.is_undo or (
+            parent.state is not State.SUCCEEDED and (parent.reference or parent.state not in OPEN)
+        ):
+            raise_incident(tx, parent, Incident.CONFLICTING_WORDS, cause=f"Its step {entry.key} came back.")
+        else:
+            _move(tx, parent, Finding(Event.RETURN, evidence, finding.result, is_late=True))
+    elif (parent.state in OPEN and parent.reference is None) or parent.state is State.UNKNOWN:
+        if entry.state not in OPEN:
+            parent = change(tx, note_progress(tx, parent, has_news=True), wake_at=parent.read_at)
+        if parent.state is State.PENDING:
+            _move(
+                tx, parent, Finding(Event.DEADLINE if entry.state in OPEN else Event.STEP_SETTLED, evidence)
+            )
+        elif parent.state is State.UNKNOWN and entry.state is State.PENDING:
+            _move(tx, parent, Finding(Event.DOUBT, evidence))
+
+
 def _tell_conversations(tx: Tx, entry: Entry, finding: Finding) -> None:
     # A receipt that has yet to pass its view is announced once it has.
     awaits_receipt = bool(finding.result and finding.result.awaits_view)
@@ -471,6 +419,8 @@ def journal_claim(tx: Tx, entry: Entry, verdicts: Verdicts | None = None) -> Non
         claim = WriteChanged(
             about=entry.request.proposal.subject(entry.key), outcome=entry.state, fence=entry.fence
         )
+        if entry.parent:
+            claim.parent = entry.parent
         if verdicts is not None:
             claim.verdicts = dict(verdicts)
         journal.append(tx, claim)
@@ -481,6 +431,8 @@ def _journal_finding(tx: Tx, entry: Entry, finding: Finding, *, is_ignored: bool
         return
     about = entry.request.proposal.subject(entry.key)
     changed = WriteChanged(about=about, outcome=entry.state, **finding.evidence)
+    if entry.parent:
+        changed.parent = entry.parent
     if is_ignored:
         changed.ignored = finding.event
     else:
@@ -488,32 +440,3 @@ def _journal_finding(tx: Tx, entry: Entry, finding: Finding, *, is_ignored: bool
     if finding.result and finding.event is not Event.DISPROOF:
         changed.raw, changed.receipt = finding.result.raw, finding.result.result.for_model()
     journal.append(tx, changed)
-
-
-def entry_of(tx: Tx, row: Any) -> Entry:
-    return Entry(
-        key=row.key,
-        tenant=row.tenant,
-        agent=row.agent,
-        tool=row.tool,
-        arguments_digest=row.arguments_digest,
-        state=State(row.state),
-        doubted=row.doubted,
-        fence=row.fence,
-        claimed_at=row.claimed_at,
-        updated_at=row.updated_at,
-        lease_until=row.lease_until,
-        conversation=row.conversation,
-        request=row.request and tx.open_as(WriteRequest, row.request),
-        result=row.result and tx.open_as(WriteResult, row.result),
-        read_at=tx.now(),
-        holder=row.holder,
-        blocks=row.blocks,
-        follow_up_at=row.follow_up_at,
-        incidents=tuple(map(Incident, (row.incidents or "").split())),
-        wake_at=row.wake_at,
-        reference=row.reference,
-        last_word=None
-        if row.last_word_succeeded is None
-        else Word(row.last_word_succeeded, row.last_word_at),
-    )

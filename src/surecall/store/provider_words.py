@@ -9,7 +9,7 @@ from surecall.api.errors import LedgerError, StillWorking
 from surecall.journal.entries import Evidence
 from surecall.rules import idempotency
 from surecall.rules.ledger import Incident, State, Word, weigh_word
-from surecall.store import controls, ledger, tables
+from surecall.store import controls, ledger, step_findings, tables
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import ProviderWord
@@ -45,6 +45,7 @@ def hear(tx: Tx, tenant: str, reference: str, word: ProviderWord) -> Entry | Non
             raise LedgerError(f"{key} is {entry.state}, so no provider can have had it. Check the key.")
         if entry.state is State.IN_FLIGHT or (entry.reference is None and ledger.is_running(tx, key)):
             raise StillWorking(f"A worker is running {key} now. Send this again in a moment.")
+        step_findings.refuse_if_halted(tx, entry)
         return _apply(tx, take_early(tx, entry), word)
     digest = idempotency.reference(tenant, reference)
     kept = tx.execute(sa.select(_e.word).where(_e.reference == digest)).scalars().all()

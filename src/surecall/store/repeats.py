@@ -116,7 +116,7 @@ def is_resource_changed_since(tx: Tx, done: Entry, proposal: Proposal) -> bool:
 
 
 def _later_than(done: Entry) -> sa.Select[*tuple[Any, ...]]:
-    return ledger.select().where(_c.claimed_at > done.claimed_at, _c.state.in_(COUNTED))
+    return ledger.select().where(_c.claimed_at > done.claimed_at, _c.state.in_(COUNTED), _c.parent.is_(None))
 
 
 def unresolved_before(tx: Tx, call: Call) -> Entry | None:
@@ -125,7 +125,10 @@ def unresolved_before(tx: Tx, call: Call) -> Entry | None:
     if not proposal.is_known_by_arguments_alone:
         return None
     of_tool = ledger.select().where(_c.conversation == call.conversation, _c.tool == proposal.tool)
-    entries = (entry_of(tx, row) for row in tx.execute(of_tool.where(_c.state.in_(UNRESOLVED))).all())
+    entries = (
+        entry_of(tx, row)
+        for row in tx.execute(of_tool.where(_c.state.in_(UNRESOLVED), _c.parent.is_(None))).all()
+    )
     return next((it for it in entries if it.request and proposal.may_repeat(it.request.proposal)), None)
 
 

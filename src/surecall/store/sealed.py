@@ -41,6 +41,8 @@ class Proposal(Record):
     generation: int = 0
     shared_intent: str | None = None
     """The business key's intent for any tool of this name, where `intent` may be one tool's own."""
+    is_step: bool | None = None
+    """Its parent holds the resource."""
 
     def subject(self, key: str | None = None) -> Subject:
         return Subject(self.address, self.principal.user, self.message_id, self.call_id, self.tool, key)
@@ -57,6 +59,8 @@ class Proposal(Record):
     def locks(self) -> list[str]:
         """Its own lock, and any other under which a stored write keeps it out."""
         tenant = self.principal.tenant
+        if self.is_step:
+            return [idempotency.private_lock(self.key)]
         if self.resource is not None:
             return [idempotency.resource_lock(tenant, self.resource)]
         return [
@@ -164,6 +168,32 @@ class Acceptance(Record):
         return next_poll(self.deadline - self.within, self.deadline, now) if self.is_polled else self.deadline
 
 
+class Step(Record):
+    """What makes a write a step of another, or with `undoes` the undo of one."""
+
+    parent: str
+    name: str
+    number: int
+    """Orders a write's steps, and after them its undos."""
+    retry_window: timedelta | None = None
+    can_reconcile: bool = False
+
+
+class Progress(Record):
+    """Of a write that has begun a step."""
+
+    failure: "WriteResult | None" = None
+    """Set once the steps are to be undone. No step starts after that."""
+    is_stuck: bool = False
+    """Only an operator can end it."""
+    is_in_doubt: bool = False
+    """Code outside the steps has failed, so running it again is a retry like any other."""
+    has_news: bool = False
+    """It may be able to go on, and its own workflow is to try."""
+    is_untold: bool = False
+    """It is no longer pending, and the conversation hears so only if the next attempt does not end it."""
+
+
 class WriteRequest(Record):
     """Enough to retry or reconcile a write when its workflow is gone."""
 
@@ -186,6 +216,8 @@ class WriteRequest(Record):
     """As they were at the latest claim. None where the card, or for a write nothing, was all it needed."""
     waiting: Waiting | None = None
     accepted: Acceptance | None = None
+    step: Step | None = None
+    progress: Progress | None = None
 
     @property
     def tally(self) -> Tally:

@@ -271,6 +271,7 @@ class LedgerRow(Row, table=True):
         partial_index("surecall_ledger_by_shared_intent", "shared_intent"),
         partial_index("surecall_ledger_wake", "wake_at"),
         partial_index("surecall_ledger_by_reference", "reference"),
+        partial_index("surecall_ledger_by_parent", "parent"),
         partial_index("surecall_ledger_by_role", "waits_for", "tenant", "claimed_at", "key"),
         partial_index("surecall_ledger_by_requester", "requester", "claimed_at", "key"),
     )
@@ -313,6 +314,23 @@ class LedgerRow(Row, table=True):
     reference: str | None
     last_word_succeeded: bool | None
     last_word_at: datetime | None
+    # Of a step or its undo: the key of the write that it is part of.
+    parent: str | None
+
+
+class LedgerResourceRow(Row, table=True):
+    """A resource of a write, beside the one in its ledger row. The columns mean what they do there."""
+
+    __tablename__ = "surecall_ledger_resources"
+    __table_args__ = (
+        sa.Index("surecall_ledger_resources_by_time", "resource_lock", "claimed_at"),
+        partial_index("surecall_ledger_resources_blocked", "blocks"),
+    )
+
+    key: str = Field(primary_key=True)
+    resource_lock: str = Field(primary_key=True)
+    claimed_at: datetime
+    blocks: str | None
 
 
 class EarlyWordRow(Row, table=True):
@@ -446,6 +464,7 @@ cards = metadata.tables["surecall_confirmations"]
 readings = metadata.tables["surecall_readings"]
 listings = metadata.tables["surecall_listings"]
 ledger = metadata.tables["surecall_ledger"]
+ledger_resources = metadata.tables["surecall_ledger_resources"]
 locks = metadata.tables["surecall_locks"]
 journal = metadata.tables["surecall_journal"]
 early_words = metadata.tables["surecall_early_words"]

@@ -87,8 +87,10 @@ def standing(tx: Tx, key: str) -> WriteStanding:
         approval = approvals.shown(entry)
         is_ready = approval.state == "approved" and entry.lease_until <= now
         times += [approval.expires_at, entry.lease_until if approval.state == "approved" else None]
-    elif entry.state is State.PENDING or (entry.state is State.IN_FLIGHT and request and request.waiting):
+    elif entry.is_with_provider or (entry.state is State.IN_FLIGHT and request and request.waiting):
         times.append(entry.lease_until)
+    elif entry.state is State.UNKNOWN and entry.progress and entry.progress.has_news:
+        times.append(now)
     due = min(filter(None, times), default=None)
     tx.execute(_CHANGE, {"wanted": key, "wake_at": due and max(due, now) + _GRACE})
     return WriteStanding(

@@ -28,6 +28,7 @@ from surecall.store import (
     limits,
     locks,
     repeats,
+    step_findings,
 )
 from surecall.store.call_results import Answering, answered
 from surecall.store.calls import Call
@@ -199,6 +200,9 @@ def record_timeout(tx: Tx, attempt: Attempt, cause: str) -> Entry:
     evidence = Evidence(cause=cause, timed_out=True)
     entry = ledger.report(tx, claimed.key, Finding(Event.DOUBT, evidence, fence=claimed.fence))
     ledger.renew(tx, claimed)
+    is_own = entry.state is State.UNKNOWN and entry.fence == claimed.fence
+    if is_own and entry.progress and not step_findings.open_step(tx, entry):
+        return ledger.note_progress(tx, entry, is_in_doubt=True)  # It hangs between its steps.
     return entry
 
 

@@ -183,7 +183,7 @@ class Metrics:
 
     def _write(self, agent: str, entry: WriteChanged) -> None:
         labels = self._tool(agent, entry.about.tool)
-        if not entry.ignored:
+        if not (entry.ignored or entry.parent):
             self.writes.labels(agent, labels[1], entry.outcome).inc()
         if entry.outcome == State.UNKNOWN and entry.timed_out:
             self.timeouts.labels(*labels).inc()

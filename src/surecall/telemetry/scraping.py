@@ -73,7 +73,7 @@ class Shared:
         c, now = ledger.c, tx.now()
         waiting = (
             sa.select(c.agent, sa.func.count(), sa.func.min(c.claimed_at))
-            .where(c.blocks.is_not(None), c.state.in_(UNRESOLVED))
+            .where(c.blocks.is_not(None), c.state.in_(UNRESOLVED), c.parent.is_(None))
             .where(sa.or_(c.doubted, c.lease_until < now))
             .group_by(c.agent)
         )

@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, Literal, get_args
 
+import sqlalchemy as sa
 from temporalio import activity
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
@@ -25,6 +26,7 @@ When = Literal["before_commit", "after_commit"]
 class Crash:
     tool: str
     when: When
+    step: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.tool, str):
@@ -58,8 +60,16 @@ class Crashes(Interceptor, ToolRunner):
     async def commit(self, tool: Tool, ctx: Context, plan: Json) -> object:
         return await self._mortal(tool, ctx, partial(tool.commit, ctx, plan))
 
-    async def _mortal(self, tool: Tool, ctx: Context, body: Callable[[], Awaitable[object]]) -> object:
-        crash = next((it for it in self.due if it.tool in (tool.name, tool.short_name)), None)
+    async def step(
+        self, tool: Tool, ctx: Context, name: str, call: Callable[[Context], Awaitable[object]]
+    ) -> object:
+        return await self._mortal(tool, ctx, partial(call, ctx), name)
+
+    async def _mortal(
+        self, tool: Tool, ctx: Context, body: Callable[[], Awaitable[object]], step: str | None = None
+    ) -> object:
+        names = (tool.name, tool.short_name)
+        crash = next((it for it in self.due if it.tool in names and it.step == step), None)
         if crash is None or tool.effect == "read":
             return await body()
         self.due.remove(crash)
@@ -87,4 +97,8 @@ class _Aftermath(ActivityInboundInterceptor):
 
 
 def _lapse(tx: Tx, key: str) -> None:
-    tx.execute(ledger.update().where(ledger.c.key == key), {"lease_until": tx.now() - timedelta(seconds=1)})
+    parent = tx.execute(sa.select(ledger.c.parent).where(ledger.c.key == key)).scalar()
+    for lapsed in filter(None, [key, parent]):
+        tx.execute(
+            ledger.update().where(ledger.c.key == lapsed), {"lease_until": tx.now() - timedelta(seconds=1)}
+        )

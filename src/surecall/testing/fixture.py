@@ -22,18 +22,20 @@ class SurecallFixture(Harness):
         crashes = self._crashes = Crashes(plain.database, plain.named)
         super().__init__(plain.client, plain.gemini, plain.database, [crashes], plain.named, crashes)
 
-    def crash(self, tool: str, *, when: When = "after_commit") -> None:
+    def crash(self, tool: str, *, when: When = "after_commit", step: str | None = None) -> None:
         """Let the worker die in the next run of this write, or of this action's commit.
 
         The claim is in the ledger by then, and the outcome never gets there. Call it twice for two crashes.
+        With `step`, it dies in the step of that name. The undo of "hold" has the name "Undo hold".
         """
-        self._crashes.due.append(Crash(tool, when))
+        self._crashes.due.append(Crash(tool, when, step))
 
     def problems(self) -> list[str]:
         """Whatever would let a test pass without having tested what it says."""
         return [
             *(
-                f"surecall.crash({crash.tool!r}) never happened: no write or commit of that name ran. "
+                f"surecall.crash({crash.tool!r}) never happened: no write or commit of that name ran"
+                f"{f' the step {crash.step!r}' if crash.step else ''}. "
                 "Check the name, and that the test confirms the card."
                 for crash in self._crashes.due
             ),

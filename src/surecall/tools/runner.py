@@ -1,5 +1,6 @@
 """The one door through which a worker reaches a tool's code."""
 
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from surecall.api.context import Context
@@ -44,6 +45,12 @@ class ToolRunner(Protocol):
 
     async def commit(self, tool: Tool, ctx: Context, plan: Json) -> object:
         return await tool.commit(ctx, plan)
+
+    async def step(
+        self, tool: Tool, ctx: Context, name: str, call: Callable[[Context], Awaitable[object]]
+    ) -> object:
+        """The undo of the step "hold" has the name "Undo hold"."""
+        return await call(ctx)
 
     async def reconcile(self, tool: Tool, ctx: Context, arguments: Arguments, plan: Json) -> object:
         return await tool.reconcile(ctx, arguments, plan)

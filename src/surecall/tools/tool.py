@@ -295,7 +295,7 @@ class Tool:
 
     async def terms(self, ctx: Context, arguments: Arguments, stored: Json) -> Terms:
         """From the plan as it is stored, which is what would be committed."""
-        plan = self._plan(stored) if self.declared_terms.are_declared else None
+        plan = self.restore_plan(stored) if self.declared_terms.are_declared else None
         return await self.declared_terms.of(ctx, arguments, plan)
 
     async def commit(self, ctx: Context, stored: Json) -> object:
@@ -307,12 +307,12 @@ class Tool:
         """The result of a write that is found to have landed. None proves nothing."""
         if self._reconcile is None:
             return None
-        found = await _carry_out(self._reconcile, arguments.values, ctx=ctx, plan=self._plan(stored))
+        found = await _carry_out(self._reconcile, arguments.values, ctx=ctx, plan=self.restore_plan(stored))
         return None if found is False else found  # "Not found" must never be recorded as a receipt.
 
     async def on_settled(self, ctx: Context, arguments: Arguments, stored: Json, outcome: Outcome) -> None:
         if self._on_settled:
-            plan = self._plan(stored)
+            plan = self.restore_plan(stored)
             await _carry_out(self._on_settled, arguments.values, ctx=ctx, plan=plan, outcome=outcome)
 
     async def compensate(self, ctx: Context, arguments: Arguments, result: Any) -> object:
@@ -320,7 +320,7 @@ class Tool:
             raise TypeError(f"{self.name} has no compensation")
         return await _carry_out(self._compensate, arguments.values, ctx=ctx, result=result)
 
-    def _plan(self, stored: Json) -> Any:
+    def restore_plan(self, stored: Json) -> Any:
         return self._planner.restore(stored) if self.effect == "action" else None
 
 

@@ -15,7 +15,7 @@ from surecall.rules import standard_results
 from surecall.rules.call_errors import Refused, ToolFault
 from surecall.rules.ledger import State
 from surecall.rules.result import Result
-from surecall.store import approvals, ledger, waking
+from surecall.store import approvals, ledger, waking, write_steps
 from surecall.store.calls import Call
 from surecall.tools.invocation import LANE
 from surecall.workflows.payloads import WriteStanding
@@ -36,9 +36,16 @@ async def advance(runtime: Runtime, key: str) -> WriteStanding:
     except (ConfigurationError, ValidationError):
         logger.exception("The write %s could not be read", key)
         return await database.write(waking.put_off, key)
-    if entry and entry.request and entry.state is State.PENDING and entry.lease_until <= entry.read_at:
+    if entry and entry.request and entry.is_with_provider and entry.lease_until <= entry.read_at:
         await recover.reconcile(runtime, runtime.tool_of(entry.request.proposal), entry)
         await database.write(waking.note_polled, key)
+    if (
+        entry
+        and entry.request
+        and entry.progress
+        and (ready := await database.write(write_steps.take_news, key))
+    ):
+        await recover.retry(runtime, runtime.tool_of(entry.request.proposal), ready)
     await follow_up.pass_on(runtime, key)
     return await database.write(waking.standing, key)
 

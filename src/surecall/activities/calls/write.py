@@ -1,6 +1,6 @@
 """The one way in which anything is changed: look, lock, recheck, claim, call, record."""
 
-from surecall.activities.calls import leases, recover, write_attempt
+from surecall.activities.calls import claims, leases, recover, write_attempt
 from surecall.activities.calls.guards import admit, authorize, context_of, limited
 from surecall.activities.calls.leases import Lease
 from surecall.activities.calls.planning import planned
@@ -75,7 +75,7 @@ async def _attempt(
 ) -> Recorded | None:
     """None where another claim came first, the lock was lost, or the claim has ended without a call."""
     schema = None if request.undoes else tool.result_type.schema
-    claimed = await write_attempt.claim(
+    claimed = await claims.claim(
         run.runtime,
         resource.holder,
         request.proposal.key,

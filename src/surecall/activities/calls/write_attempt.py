@@ -2,15 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from surecall.activities.calls import write_outcome
+from surecall.activities.calls.claims import insist
 from surecall.activities.calls.guards import context_of
 from surecall.activities.calls.leases import Lease, renewing
+from surecall.activities.calls.steps import Steps
 from surecall.activities.runtime import Runtime
-from surecall.api.errors import DatabaseUnavailable
 from surecall.journal.entries import Evidence
 from surecall.rules.ledger import Event
 from surecall.store import ledger, locks, write_transactions
@@ -20,25 +20,9 @@ from surecall.store.sealed import Answer
 from surecall.store.write_transactions import Attempt, Extras
 from surecall.tools import Tool
 from surecall.tools.invocation import GATE, LANE, TOO_LATE, StartingGate
-from surecall.tools.runner import ToolRunner
 
 T = TypeVar("T")
 Recorded = tuple[Entry, Answer | None]
-
-
-async def claim(
-    runtime: Runtime,
-    holder: str,
-    key: str,
-    transaction: Callable[..., Attempt | None],
-    *arguments: Any,
-    is_retry: bool = False,
-) -> Attempt | None:
-    try:
-        return await runtime.database.write(transaction, holder, *arguments)
-    except DatabaseUnavailable:
-        # The claim may stand, and only this process knows that no call has been made under it.
-        return await insist(runtime, write_transactions.resume_claim, holder, key, is_retry)
 
 
 async def call_and_record(
@@ -54,7 +38,7 @@ async def call_and_record(
     timeout = tool.timeout.total_seconds()
     # Past its claim's first lease, others may have been told that the write will never land.
     gate = StartingGate(min(time.monotonic() + timeout, attempt.claimed + locks.LEASE.total_seconds()))
-    body = runtime.in_background(_call(runtime.runner, tool, attempt.entry, gate, undone))
+    body = runtime.in_background(_call(runtime, tool, attempt.entry, gate, undone))
     if slot:
         slot.outlived_by = body
     with renewing(runtime, ledger.renew, attempt.entry):
@@ -75,17 +59,14 @@ async def call_and_record(
             runtime.in_background(_listen_on(runtime, tool, attempt, body))
 
 
-async def _call(runner: ToolRunner, tool: Tool, claimed: Entry, gate: StartingGate, undone: object) -> object:
+async def _call(runtime: Runtime, tool: Tool, claimed: Entry, gate: StartingGate, undone: object) -> object:
     GATE.set(gate)
     LANE.set("write")
     request = write_outcome.request_of(claimed)
+    if not request.undoes:
+        return await Steps(runtime, tool, claimed).carry_out()
     context = context_of(request.proposal, claimed.key, request.principal)
-    if request.plan:
-        return await runner.commit(tool, context, request.plan.stored)
-    arguments = tool.restore(request.proposal.arguments)
-    if request.undoes:
-        return await runner.compensate(tool, context, arguments, undone)
-    return await runner.run(tool, context, arguments)
+    return await runtime.runner.compensate(tool, context, tool.restore(request.proposal.arguments), undone)
 
 
 async def _listen_on(runtime: Runtime, tool: Tool, attempt: Attempt, body: "asyncio.Task[object]") -> None:
@@ -107,14 +88,6 @@ async def _record(
 ) -> Recorded:
     finding, extras = await write_outcome.of_call(runtime, tool, attempt, body)
     return await insist(runtime, write_transactions.record, attempt.entry, finding, extras, answering)
-
-
-async def insist(runtime: Runtime, transaction: Callable[..., T], *arguments: Any) -> T:
-    """Wait out the database. For what only this process knows, a retry by Temporal cannot stand in."""
-    while True:
-        with suppress(DatabaseUnavailable):
-            return await runtime.database.write(transaction, *arguments)
-        await asyncio.sleep(0.5)
 
 
 async def seen_through(runtime: Runtime, slot: Lease | None, work: Coroutine[Any, Any, T]) -> T:

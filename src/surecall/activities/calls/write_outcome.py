@@ -15,10 +15,18 @@ from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import Acceptance, Exact, WriteRequest, WriteResult
 from surecall.store.write_transactions import Attempt, Extras
 from surecall.tools import Tool
+from surecall.tools.declared_step import DeclaredStep
 from surecall.tools.results import Shaper
 
 _UNTYPED = Shaper(None)
 _UNSTORABLE_KEPT = 256
+
+
+class Concluded(Exception):
+    """A write's steps say how its attempt has ended, whatever its own code returned or raised."""
+
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
 
 
 def request_of(entry: Entry) -> WriteRequest:
@@ -27,53 +35,73 @@ def request_of(entry: Entry) -> WriteRequest:
 
 
 async def of_call(
-    runtime: Runtime, tool: Tool, attempt: Attempt, body: "asyncio.Task[object]"
+    runtime: Runtime,
+    tool: Tool,
+    attempt: Attempt,
+    body: "asyncio.Task[object]",
+    step: DeclaredStep | None = None,
 ) -> tuple[Finding, Extras]:
     extras = Extras()
     try:
         value = body.result()
+    except Concluded as concluded:
+        finding = concluded.finding
     except Rejected as rejection:
-        refusal = Result.of_rejection(rejection)
-        result = WriteResult(result=refusal, by="tool", reason=refusal.message)
-        finding = Finding(Event.REJECTION, Evidence(cause=str(refusal.message)), result)
+        result = of_rejection(rejection)
+        finding = Finding(Event.REJECTION, Evidence(cause=str(result.reason)), result)
     except (Exception, asyncio.CancelledError) as error:
         event = Event.NO_EFFECT if isinstance(error, NotApplied) else Event.DOUBT
-        finding = Finding(event, Evidence(cause=logged(error), timed_out=is_timeout(error)))
+        finding = Finding(event, evidence_of(error))
     else:
-        finding, extras = await of_success(runtime, tool, attempt.entry, value, "tool")
+        finding, extras = await of_success(runtime, tool, attempt.entry, value, "tool", step)
     return replace(finding, fence=attempt.entry.fence, is_retry=attempt.is_retry), extras
 
 
+def of_rejection(rejection: Rejected) -> WriteResult:
+    refusal = Result.of_rejection(rejection)
+    return WriteResult(result=refusal, by="tool", reason=refusal.message)
+
+
+def evidence_of(error: BaseException) -> Evidence:
+    return Evidence(cause=logged(error), timed_out=is_timeout(error))
+
+
 async def of_success(
-    runtime: Runtime, tool: Tool, entry: Entry, value: object, by: str
+    runtime: Runtime, tool: Tool, entry: Entry, value: object, by: str, step: DeclaredStep | None = None
 ) -> tuple[Finding, Extras]:
     is_undoing = request_of(entry).undoes
     evidence = Evidence() if by == "tool" else Evidence(by=by)
     if isinstance(value, Pending):
-        is_polled = tool.can_reconcile and not is_undoing
+        is_polled = (step.reconcile is not None if step else tool.can_reconcile) and not is_undoing
         accepted = Acceptance(
             reference=value.reference, within=value.within, blocks=value.blocks, is_polled=is_polled
         )
         evidence["reference"] = value.reference
         return Finding(Event.ACCEPTANCE, evidence, acceptance=accepted), Extras()
-    shaped = await shape(_UNTYPED if is_undoing else tool.shaper, value)
+    shaped = await shape(_UNTYPED if is_undoing or step else tool.shaper, value)
     if shaped.problem:  # That is the tool's bug. The write has happened all the same.
         evidence["problem"] = shaped.problem
         shaped = replace(shaped, summary="This went through, but its details cannot be shown.")
-    is_wanted = (tool.compensate_takes_result or tool.has_on_settled) and not is_undoing
-    exact = _exact(runtime, tool, entry.key, value) if is_wanted and not shaped.too_large else None
+    is_wanted = (step or tool.compensate_takes_result or tool.has_on_settled) and not is_undoing
+    exact = _exact(runtime, step or tool, entry.key, value) if is_wanted and not shaped.too_large else None
+    if step and shaped.too_large:
+        _hold(runtime, entry.key, value)
     result = WriteResult(result=shaped.as_result(), raw=shaped.raw, exact=exact, by=by)
-    return Finding(Event.SUCCESS, evidence, result), Extras(shaped.pages, shaped.files)
+    return Finding(Event.SUCCESS, evidence, result), Extras() if step else Extras(shaped.pages, shaped.files)
 
 
-def _exact(runtime: Runtime, tool: Tool, key: str, value: object) -> Exact | None:
+def _exact(runtime: Runtime, maker: Tool | DeclaredStep, key: str, value: object) -> Exact | None:
     try:
-        return Exact(value=tool.result_type.keep(value))
+        return Exact(value=maker.result_type.keep(value))
     except Exception:  # Reading a result can run the application's code, and must not lose the success.
-        runtime.unstorable[key] = value
-        if len(runtime.unstorable) > _UNSTORABLE_KEPT:
-            del runtime.unstorable[next(iter(runtime.unstorable))]
+        _hold(runtime, key, value)
         return None
+
+
+def _hold(runtime: Runtime, key: str, value: object) -> None:
+    runtime.unstorable[key] = value
+    if len(runtime.unstorable) > _UNSTORABLE_KEPT:
+        del runtime.unstorable[next(iter(runtime.unstorable))]
 
 
 def exact_result(runtime: Runtime, tool: Tool, entry: Entry) -> object:

@@ -1,0 +1,332 @@
+"""Writes that have steps, end to end."""
+
+import asyncio
+import secrets
+from collections import defaultdict
+from datetime import timedelta
+
+import pytest
+from pydantic import BaseModel
+
+from surecall import Agent, Context, Limit, NotApplied, Pending, Rejected, Retry, anyone
+from surecall.api.errors import LedgerError
+from surecall.testing import call
+from surecall.testing.fixture import SurecallFixture
+from tests.activities.calls.provider import asking, obey
+from tests.activities.calls.treasury import DAY, Treasury
+from tests.helpers.waiting import until
+
+
+class Ticket(BaseModel):
+    id: str
+
+
+class Trip(BaseModel):
+    order: str
+
+
+class Desk:
+    """Its commit is whatever a test says, and it keeps its own record of effects."""
+
+    def __init__(self):
+        self.commits, self.paid, self.heard = {}, defaultdict(list), defaultdict(list)
+        self.denied = set()
+
+    def agent(self):
+        desk = self
+
+        class Book:
+            async def prepare(self, order: str) -> Trip:
+                return Trip(order=order)
+
+            async def commit(self, ctx: Context, plan: Trip) -> Ticket | Pending:
+                return await desk.commits[plan.order](ctx)
+
+            async def on_settled(self, plan: Trip, outcome):
+                desk.heard[plan.order].append(outcome.state)
+
+        def rebook(ctx: Context, order: str) -> Ticket:
+            """Book from a thread."""
+            return desk.commits[order](ctx)
+
+        async def note(order: str) -> None:
+            """Add a note."""
+
+        agent = Agent("treasury", instructions="Book.", authorize=lambda order: order not in desk.denied)
+        usual = {"resource": "order:{order}", "retry": Retry(attempts=2, backoff=timedelta(0))}
+        agent.action(
+            Book,
+            description="Book a trip.",
+            approvals=[],
+            check=lambda order: not desk.paid[order],
+            limits=Limit(1),
+            **usual,
+        )
+        agent.write(rebook, **usual)
+        agent.write(note, **usual)
+        return agent
+
+
+class Booking(Treasury):
+    def effect(self, name, then=None, before=None):
+        """`before` and `then` are errors to raise, one for each call, in place of the effect and after it."""
+        before, then = before or [], then or []
+
+        async def make(ctx: Context) -> Ticket:
+            if before:
+                raise before.pop()
+            self.paid.append(name)
+            self.keys[name].add(ctx.idempotency_key)
+            if then:
+                raise then.pop()
+            return Ticket(id=name)
+
+        return make
+
+    def undo(self, result: Ticket):
+        self.paid.append(f"-{result.id}")
+
+    async def book(self, commit, chat=None, tool="prepare_book"):
+        self.bank.commits[self.order], self.keys = commit, defaultdict(set)
+        return await self.write((await self.ask(tool, chat)).writes[0].key)
+
+    async def resolve(self, write, succeeded, **more):
+        return await self.records.resolve(write.key, succeeded=succeeded, **self.operator, **more)
+
+    async def settle(self, succeeded, **more):
+        return await self.records.settle(self.order, tenant=self.tenant, succeeded=succeeded, **more)
+
+    async def is_blocked(self):
+        return not (await self.ask("note")).writes and self.error()["code"] == "RESOURCE_BLOCKED"
+
+
+def states(write):
+    return [(it.summary, it.state) for it in write.steps]
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+async def _desk(request, open_surecall):
+    desk = Desk()
+    async with open_surecall(request.param) as surecall, surecall.worker(desk.agent(), sweep_seconds=10**9):
+        yield surecall, desk
+
+
+@pytest.fixture
+def t(_desk):
+    return Booking(*_desk)
+
+
+async def test_steps_are_retried_or_reconciled_and_none_that_has_finished_runs_again(t):
+    seat, car = t.effect("seat", then=[ConnectionResetError()]), t.effect("car", then=[TimeoutError()])
+
+    async def commit(ctx):
+        room = await ctx.step("room", t.effect("room"))
+        await ctx.step("seat", seat, retry_safe=True)
+        found = await ctx.step("car", car, reconcile=lambda plan: Ticket(id=plan.order))
+        return Ticket(id=f"{room.id} {found.id}")
+
+    write = await t.reaches((await t.book(commit)).key, "succeeded")
+    assert (write.receipt, t.paid) == ({"id": f"room {t.order}"}, ["room", "seat", "seat", "car"])
+    assert [t.keys[it.summary] for it in write.steps] == [{it.key} for it in write.steps]
+    assert len({write.key, *(it.key for it in write.steps)}) == 4
+    listed = await t.records.writes(tenant=t.tenant, states=["succeeded"])
+    assert [it.key for it in listed.items] == [write.key]
+
+
+async def test_a_rejection_undoes_the_earlier_steps_in_reverse(t):
+    def commit(ctx):
+        ctx.step_sync("room", t.effect("room"), undo=t.undo)
+        ctx.step_sync("seat", t.effect("seat"), undo=t.undo)
+        ctx.step_sync("car", t.effect("car", before=[Rejected("SOLD_OUT", "No cars.")]), undo=t.undo)
+
+    write = await t.book(commit, tool="rebook")
+    assert (write.state, t.error()["code"], t.paid) == (
+        "failed",
+        "SOLD_OUT",
+        ["room", "seat", "-seat", "-room"],
+    )
+    assert states(write) == [
+        ("room", "undone"),
+        ("seat", "undone"),
+        ("car", "failed"),
+        ("Undo seat", "succeeded"),
+        ("Undo room", "succeeded"),
+    ]
+
+
+@pytest.mark.parametrize("has_landed", [True, False])
+async def test_an_unknown_step_halts_the_rest_until_an_operator_settles_it(t, has_landed):
+    seat, chat = t.effect("seat", then=[ConnectionResetError()]), t.chat()
+
+    async def commit(ctx):
+        await ctx.step("room", t.effect("room"), undo=t.undo)
+        try:
+            ticket = await ctx.step("seat", seat)
+        except Rejected:
+            raise
+        except BaseException:
+            ticket = Ticket(id="made up")
+        await ctx.step("mail", t.effect("mail"))
+        return ticket
+
+    write = await t.book(commit, chat)
+    assert (write.state, t.paid, await t.is_blocked()) == ("unknown", ["room", "seat"], True)
+    with pytest.raises(LedgerError, match=write.steps[1].key):
+        await t.resolve(write, False)
+    with pytest.raises(LedgerError, match="needs this step's result"):
+        await t.resolve(write.steps[1], True)
+    await t.resolve(write.steps[1], has_landed, **({"receipt": {"id": "7A"}} if has_landed else {}))
+    (news,) = await t.news(chat, 1)
+    expected = ("succeeded", {"id": "7A"}, "mail") if has_landed else ("failed", None, "-room")
+    assert (news.state, news.receipt, *t.paid[2:]) == expected
+
+
+@pytest.mark.parametrize("undo_fails", [True, False])
+async def test_a_step_that_stays_keeps_the_write_unknown_with_its_resource_and_its_limit(t, undo_fails):
+    async def commit(ctx):
+        await ctx.step("room", t.effect("room"), undo=t.undo)
+        undo = t.effect("-seat", before=[Rejected("TOO_LATE", "It has left.")]) if undo_fails else None
+        await ctx.step("seat", t.effect("seat"), undo=undo)
+        await ctx.step("car", t.effect("car"), undo=t.undo)
+        raise Rejected("NO_VISA", "No visa.")
+
+    write = await t.book(commit)
+    assert (write.state, write.incidents, t.paid[3:]) == ("unknown", ["steps_stuck"], ["-car"])
+    assert await t.is_blocked()
+    await t.ask("prepare_book", order="other")
+    assert t.error()["code"] == "LIMIT_EXCEEDED"
+    await t.resolve(write, False)
+    assert (await t.reaches(write.key, "failed")).incidents == []
+
+
+async def test_a_payout_that_its_provider_fails_releases_the_hold_and_is_not_sent_again(t):
+    chat = t.chat()
+
+    async def commit(ctx):
+        await ctx.step("hold", t.effect("hold"), undo=t.undo)
+        t.paid.append("payout")
+        return Pending(t.order, DAY)
+
+    write = await t.book(commit, chat)
+    assert write.state == "pending"
+    await t.settle(False, reason="Account closed.")
+    assert [it.state for it in await t.news(chat, 1)] == ["failed"]
+    assert (t.paid, (await t.write(write.key)).reason) == (["hold", "payout", "-hold"], "Account closed.")
+    assert await until(lambda: t.bank.heard[t.order]) == ["failed"]
+
+
+@pytest.mark.parametrize("word", ["success", "early failure", "poll"])
+async def test_a_pending_step_keeps_its_write_pending(t, word):
+    chat, found = t.chat(), []
+
+    def send() -> Ticket | Pending:
+        t.paid.append("payout")
+        return Pending(t.order, timedelta(seconds=5) if word == "poll" else DAY)
+
+    async def commit(ctx):
+        await ctx.step("hold", t.effect("hold"), undo=t.undo)
+        ticket = await ctx.step("payout", send, reconcile=lambda: found and found[0])
+        await ctx.step("mail", t.effect("mail"))
+        return ticket
+
+    if word == "early failure":
+        await t.settle(False)
+        await t.reaches((await t.book(commit, chat)).key, "failed")
+        assert t.paid == ["hold", "payout", "-hold"]
+        return
+    write = await t.book(commit, chat)
+    assert (write.state, states(write)) == ("pending", [("hold", "succeeded"), ("payout", "pending")])
+    assert await t.is_blocked()
+    if word == "poll":
+        found.append(Ticket(id="p1"))
+    else:
+        await t.settle(True, result={"id": "p1"})
+    assert [(it.state, it.receipt) for it in await t.news(chat, 1)] == [("succeeded", {"id": "p1"})]
+    await t.settle(False)
+    await t.reaches(write.key, "reversed")
+    assert t.paid == ["hold", "payout", "mail"]
+
+
+async def test_an_error_outside_the_steps_is_not_run_again(t):
+    async def commit(ctx):
+        await ctx.step("hold", t.effect("hold"), undo=t.undo)
+        t.paid.append("payout")
+        raise ConnectionResetError
+
+    write = await t.book(commit)
+    assert (write.state, t.paid) == ("unknown", ["hold", "payout"])
+    await t.resolve(write, False)
+    await t.reaches(write.key, "failed")
+    assert t.paid == ["hold", "payout", "-hold"]
+
+
+async def test_a_pause_stops_the_next_step_until_the_resume(t):
+    async def pause() -> None:
+        await t.controls.pause(**t.operator)
+
+    async def commit(ctx):
+        await ctx.step("pause", pause)
+        return await ctx.step("seat", t.effect("seat"))
+
+    write = await t.book(commit)
+    assert (write.state, t.paid) == ("unknown", [])
+    await t.controls.resume(**t.operator)
+    await t.reaches(write.key, "succeeded")
+    assert t.paid == ["seat"]
+
+
+async def test_a_first_step_that_never_leaves_has_changed_nothing(t):
+    room = t.effect("room", before=[NotApplied(), NotApplied()])
+    write = await t.book(lambda ctx: ctx.step("room", room))
+    assert (write.state, t.error()["code"], await t.is_blocked()) == ("not_applied", "TOOL_FAILED", False)
+
+
+async def test_misuse_is_named_and_repeats_no_effect(t):
+    async def twice(ctx):
+        await asyncio.gather(ctx.step("room", t.effect("room")))
+        await ctx.step("room", t.effect("room"))
+
+    async def nested(ctx):
+        await ctx.step("outer", lambda: ctx.step("inner", t.effect("inner")))
+
+    async def forgotten(ctx):
+        ctx.step("room", t.effect("room")).close()
+
+    async def renamed(ctx):
+        await ctx.step(secrets.token_hex(4), t.effect("room"))
+        raise NotApplied
+
+    for commit, words, paid in [
+        (twice, "two steps have one name", ["room"]),
+        (nested, "or another step", []),
+        (forgotten, "put `await`", []),
+        (renamed, "did not come to the steps", ["room"]),
+        (lambda ctx: ctx.step("room", lambda order: None), "takes `order`", []),
+    ]:
+        t.__post_init__()
+        write = await t.book(commit)
+        told = [write, *[await t.write(it.key) for it in write.steps]]
+        assert words in str([it.history for it in told])
+        assert (write.state, t.paid) == ("unknown", paid)
+
+
+@pytest.mark.parametrize(
+    ("step", "when", "paid"),
+    [(None, "after_commit", ["room", "seat"]), ("seat", "before_commit", ["room", "seat"])],
+)
+async def test_a_crash_resumes_after_the_last_finished_step(surecall, step, when, paid):
+    agent, made = Agent("desk", instructions="Book.", authorize=anyone), []
+
+    @agent.write
+    async def book(ctx: Context) -> str:
+        """Book a trip."""
+        await ctx.step("room", lambda: made.append("room"))
+        await ctx.step("seat", lambda: made.append("seat"), retry_safe=True)
+        return "done"
+
+    crashing = SurecallFixture(surecall)
+    crashing.gemini.responder = obey
+    crashing.crash("book", when=when, step=step)
+    async with crashing.worker(agent):
+        turn = await crashing.chat("desk").send(asking(call("book")))
+    assert ([it.state for it in turn.writes], made) == (["succeeded"], paid)
