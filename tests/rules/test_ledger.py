@@ -24,6 +24,10 @@ ONLY_ATTEMPT = """
     acceptance   pending           pending     -         -                 -         pending   -
     deadline     -                 -           unknown   -                 -         -         -
     return       -                 failed      failed    -                 reversed  -         -
+    step_pending pending           pending     -         -                 -         -         -
+    step_settled -                 -           unknown   -                 -         -         -
+    unwinding    unknown           unknown     unknown   -                 -         -         -
+    unwound      failed            failed      -         -                 -         -         -
 """
 RETRY_DIFFERS = """
                   in_flight  unknown
@@ -66,7 +70,7 @@ def test_every_state_and_event():
 @pytest.mark.parametrize(
     ("fact", "voided"),
     [
-        ({"holds_fence": False}, {"rejection", "no_effect", "doubt", "disproof"}),
+        ({"holds_fence": False}, {"rejection", "no_effect", "doubt", "disproof", "step_pending", "unwound"}),
         ({"was_accepted": True}, {"rejection", "no_effect", "acceptance"}),
         ({"was_returned": True}, {"success"}),
     ],
