@@ -9,9 +9,20 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from surecall.admin.conversation_lists import CONVERSATIONS, ConversationRecord, record_of
+from surecall.api.approvals import ApprovalRequest
 from surecall.api.errors import WrongUser
 from surecall.api.file_refs import FileRef
-from surecall.api.messages import Address, CardState, Confirmation, Decision, Flag, MessageKind, Status, Write
+from surecall.api.messages import (
+    Address,
+    CardState,
+    Confirmation,
+    Decision,
+    Flag,
+    MessageKind,
+    Principal,
+    Status,
+    Write,
+)
 from surecall.base_models import Json, JsonObject
 from surecall.journal.fold import ResponseFacts, fold
 from surecall.quality import feedback
@@ -21,7 +32,7 @@ from surecall.rules import endings
 from surecall.rules.result import Effect
 from surecall.rules.sentences import STANDARD
 from surecall.rules.step_state import StepState
-from surecall.store import event_stream, journal, keyset, late_outcomes
+from surecall.store import approvals, event_stream, journal, keyset, late_outcomes
 from surecall.store.database import Tx
 from surecall.store.lookup import unknown
 from surecall.store.sealed import Answer, Proposal, StoredPlan, WriteResult
@@ -139,6 +150,8 @@ class Transcript(BaseModel, frozen=True):
     turns: list[TurnRecord]
     confirmations: list[Confirmation]
     """The cards that can still be decided, whichever page this is."""
+    approvals: list[ApprovalRequest] = []
+    """The user's requests whose write still awaits approval, whichever page this is."""
     earlier: str | None
     last_event_id: int = 0
     """Follow the conversation's events from here, to miss nothing that came after this reading."""
@@ -168,10 +181,12 @@ def read(tx: Tx, address: Address, reader: str | None, cursor: str | None, limit
         cards.c.state == CardState.PENDING,
         cards.c.expires_at >= page.now,
     )
+    owner = Principal(tenant=row.tenant, user=row.user_id)
     return Transcript(
         conversation=record_of(row),
         turns=page.turns(),
         confirmations=[_shown(tx, card) for card in tx.execute(still_open.order_by(cards.c.position)).all()],
+        approvals=approvals.open_in(tx, row.id, owner, for_staff=reader is None),
         earlier=str(first) if len(starts) > limit else None,
         last_event_id=last_event_id,
     )

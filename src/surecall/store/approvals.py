@@ -311,6 +311,17 @@ def listing(
     )
 
 
+def open_in(tx: Tx, conversation: str, owner: Principal, *, for_staff: bool) -> list[ApprovalRequest]:
+    """The owner's requests that a call of the conversation has made or repeated, until their write starts."""
+    calls = tables.calls.c
+    found = tables.ledger.select().where(
+        _c.requester == idempotency.requester(owner.tenant, owner.user),
+        sa.exists().where(calls.conversation == conversation, calls.ledger_key == _c.key),
+    )
+    rows = tx.execute(found.order_by(_c.claimed_at, _c.key)).all()
+    return [shown(ledger.entry_of(tx, row), None if for_staff else owner) for row in rows]
+
+
 def _state(entry: Entry, waiting: Waiting) -> ApprovalState:
     if waiting.ended or waiting.tally.open_stage is None:
         return waiting.ended or "approved"

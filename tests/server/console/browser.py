@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from surecall import Context, File, Hidden, Principal
 from surecall.testing import call
+from tests.activities.calls import treasury
 from tests.helpers.bank import Bank
 from tests.helpers.http_api import token
 from tests.helpers.sample_files import png
@@ -46,13 +47,14 @@ class Echo(BaseModel):
 
 
 class ConsoleAgents:
-    """The bank's agent with a few more tools, and one whose cards expire at once."""
+    """The bank's agent with a few more tools, one whose cards expire at once, and the treasury's."""
 
     def __init__(self):
-        self.bank = Bank()
+        self.bank, self.treasury = Bank(), treasury.Bank()
 
     def reset(self):
         vars(self.bank).update(vars(Bank()))
+        vars(self.treasury).update(vars(treasury.Bank()))
 
     def agents(self):
         agent = self.bank.agent()
@@ -77,7 +79,7 @@ class ConsoleAgents:
             """Repeat a text, also as a key and, with `label`, as a file's name."""
             return Echo(said={text: text}, label=File(png(), text) if label else None, risk=7)
 
-        return [agent, self.bank.agent("hasty", expires=timedelta(seconds=1))]
+        return [agent, self.bank.agent("hasty", expires=timedelta(seconds=1)), self.treasury.agent()]
 
 
 def refund(order_id="A", amount=10):
@@ -88,6 +90,7 @@ class Visit:
     def __init__(self, context, surecall, url, agents, tenant):
         self.context, self.surecall, self.url, self.tenant = context, surecall, url, tenant
         self.bank, self.script = agents.bank, surecall.gemini.script
+        self.treasury = agents.treasury
         self.requests, self._errors, self._origins, self._tolerated = [], [], set(), []
 
     def _note(self, line):
@@ -96,6 +99,20 @@ class Visit:
 
     def token(self, user="u1", **options):
         return token(user, self.tenant, **options)
+
+    def person(self, user, *roles):
+        return Principal(tenant=self.tenant, user=user, roles=roles)
+
+    async def ask_staff(self, conversation_id, order="A", amount=900):
+        """A refund that its user has confirmed, and that now waits for managers."""
+        self.script(call("prepare_refund", order=order, amount=amount), "I have asked.")
+        chat = self.chat(conversation_id, "treasury")
+        await chat.confirm((await chat.send(f"Refund {order}")).confirmations[0].id)
+        return (await self.surecall.client.approvals.list(principal=self.person("u1"))).items[-1]
+
+    def decide(self, request, user, approve=True, **more):
+        manager = self.person(user, "manager")
+        return self.surecall.client.approvals.decide(request.id, principal=manager, approve=approve, **more)
 
     def chat(self, conversation_id, agent="support", user="u1"):
         return self.surecall.chat(agent, conversation_id, principal=Principal(tenant=self.tenant, user=user))
@@ -111,10 +128,10 @@ class Visit:
         await page.goto(url)
         return Tab(page)
 
-    async def open(self, *place, user="u1", operator=False, url=None, script=None):
+    async def open(self, *place, user="u1", operator=False, roles=(), url=None, script=None):
         """A signed-in tab, at `place`."""
         console = f"{url or self.url}/console/"
-        tab = await self.tab(f"{console}#token={self.token(user, operator=operator)}", script)
+        tab = await self.tab(f"{console}#token={self.token(user, operator=operator, roles=roles)}", script)
         await expect(tab.composer).to_be_visible()
         if place:
             await tab.page.goto(f"{console}#/{'/'.join(quote(part, safe='') for part in place)}")

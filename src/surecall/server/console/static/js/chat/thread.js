@@ -1,10 +1,12 @@
 // The scrolling column of turns, with the messages that are still on their way.
 
 import { hasEnded } from "../conversation/timeline.js";
+import { waitsForUser } from "../conversation/wording.js";
 import { cached, h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { focusOn, redraw } from "../lib/screen.js";
 import { button, emptyState, loading, problemNote } from "../lib/widgets.js";
+import { requestCardView } from "./card.js";
 import { isScrolledUp, scrollToEnd } from "./scrolling.js";
 import { saidView, turnView } from "./turn.js";
 
@@ -24,6 +26,7 @@ export function threadView(session) {
   const turns = timeline.turns();
   const isWaiting = feed.isFollowing && !timeline.record && !turns.length && !unsent.length;
   const shared = [session.labels.value, session.files.pictures, [...timeline.settledLate].join()];
+  const isSettled = (turn) => hasEnded(turn) && !turn.entries.some((it) => timeline.requestFor(it.write));
   return h(
     "div.thread-frame",
     { key: `thread ${session.route}` },
@@ -36,11 +39,12 @@ export function threadView(session) {
         timeline.earlier && earlierButton(session),
         isWaiting && loading(),
         turns.map((turn) =>
-          hasEnded(turn)
+          isSettled(turn)
             ? cached(turn.message_id, [turn, ...shared], () => turnView(session, turn))
             : turnView(session, turn),
         ),
         unsent.map((item) => unsentView(session, item)),
+        timeline.requests.filter(waitsForUser).map((request) => requestCardView(session, request)),
       ),
     ),
     isScrolledUp() && button("small to-end", { onclick: toEnd }, icon("down"), "Latest"),
@@ -82,7 +86,7 @@ export function troubleView(session) {
       h("p", null, cutOff.problem.message, " Reconnecting…"),
     );
   }
-  if (!stuck) return problemNote(session.problem);
+  if (!stuck) return problemNote(session.problem ?? session.deciding.problem);
   const act = (action) => () => {
     action();
     focusOn(".composer textarea");

@@ -2,13 +2,13 @@
 
 import { fileChip, fileList } from "../conversation/files.js";
 import { hasEnded } from "../conversation/timeline.js";
-import { HANDED_BACK, statement, WRITE_STATES } from "../conversation/wording.js";
+import { HANDED_BACK, statement, stateOf, waitsForUser, WRITE_STATES } from "../conversation/wording.js";
 import { h } from "../lib/dom.js";
 import { exactly, words } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { iconButton } from "../lib/widgets.js";
 import { answerView } from "./answer.js";
-import { cardView, receiptView } from "./card.js";
+import { cardView, receiptView, requestView } from "./card.js";
 
 const STAFF_NOTES = {
   notice: "The application told the model",
@@ -21,6 +21,9 @@ const STOPS = {
   interrupted: "This answer was interrupted.",
 };
 const BENIGN = ["DECLINED", "SUPERSEDED", "EXPIRED", "NOT_RUN"];
+const UNDER_WAY = ["awaiting_approval", "pending", "unknown"];
+// Outcomes of a call that are a state of its write, and no fault.
+const STATE_OUTCOMES = ["AWAITING_APPROVAL", "PENDING", "SIMULATED"];
 
 export function turnView(session, turn) {
   const isRunning = turn.status === "unfinished";
@@ -46,7 +49,7 @@ export function turnView(session, turn) {
 function entryView(session, turn, entries, place) {
   const entry = entries[place];
   if (entry.kind === "call") return callView(session, turn, entries, place);
-  if (entry.kind === "resolved") return receiptView(entry.write);
+  if (entry.kind === "resolved") return newsView(session, entry.write);
   if (entry.kind === "card") return null;
   if (entry.kind in STAFF_NOTES) return staffNote(session, entry);
   return saidView(session, entry);
@@ -101,25 +104,37 @@ function callView(session, turn, entries, place) {
     progress(session, call, card, turn),
     card && cardView(session, card),
     fileList(session, call.files),
-    call.write && isLastOfWrite && outcomeView(session, call.write),
+    call.write && isLastOfWrite && outcomeView(session, call),
   ];
 }
 
-function outcomeView(session, write) {
+const asideOn = (write, text) => h("p.aside", null, h("bdi", null, statement(write.summary)), `: ${text}`);
+
+function outcomeView(session, { write, write_state }) {
+  const request = session.timeline.requestFor(write);
+  if (request)
+    return waitsForUser(request)
+      ? asideOn(write, "nothing is done yet, and the plan to approve is shown below.")
+      : requestView(session, request);
   // Late news has a receipt of its own, and one write gets one receipt.
-  if (write.state === "succeeded" || !session.timeline.settledLate.has(write.key)) return receiptView(write);
-  return h(
-    "p.aside",
-    null,
-    h("bdi", null, statement(write.summary)),
-    ": the outcome came later, and is shown below.",
-  );
+  if (write.state !== "succeeded" && session.timeline.settledLate.has(write.key))
+    return asideOn(write, "the outcome came later, and is shown below.");
+  const hasStarted = write.state === "awaiting_approval" && write_state === "in_flight";
+  return receiptView(hasStarted ? { ...write, state: write_state } : write);
+}
+
+function newsView(session, write) {
+  const isOutdated =
+    UNDER_WAY.includes(write.state) && session.timeline.settledLate.get(write.key) !== write.state;
+  return isOutdated ? asideOn(write, `${stateOf(write)[2].toLowerCase()} at that time.`) : receiptView(write);
 }
 
 export function standingOf(call, card, turn) {
   const [then, now] = [call.write?.state, call.write_state].map((state) => WRITE_STATES[state]);
+  const labelled = ([tone, symbol, title]) => [tone, symbol, title.toLowerCase()];
+  if (STATE_OUTCOMES.includes(call.outcome)) return labelled(now ?? WRITE_STATES[call.outcome.toLowerCase()]);
   const isSettled = now && !["unknown", "in_flight"].includes(call.write_state);
-  if (then && isSettled && now[2] !== then[2]) return [now[0], now[1], now[2].toLowerCase()];
+  if (then && isSettled && now[2] !== then[2]) return labelled(now);
   if (call.outcome === "OK") return ["good", "check", "done"];
   if (call.outcome === "HANDED_OFF") return ["warn", "person", "handed off"];
   if (BENIGN.includes(call.outcome)) return ["plain", "cross", words(call.outcome)];

@@ -2,12 +2,13 @@
 
 import { announce, redraw } from "../lib/screen.js";
 import { keep, newId, recall } from "../lib/storage.js";
+import { Action } from "../net/action.js";
 import { conversationPath, get, path, post } from "../net/api.js";
 import { Resource } from "../net/resource.js";
 import { Draft } from "./draft.js";
 import { Feed } from "./feed.js";
 import { Files } from "./files.js";
-import { newsIn } from "./wording.js";
+import { newsIn, newsOfRequests } from "./wording.js";
 
 export class Session {
   /** Why the last thing that the person tried did not work. */
@@ -27,9 +28,11 @@ export class Session {
       this.#announceNews();
       this.outbox.dropOvertaken(this.timeline.turns());
       if (this.problem?.isRefusal === false) this.problem = null;
+      if (this.deciding.problem?.isRefusal === false) this.deciding.problem = null;
       onRead(this);
     });
     this.timeline = this.feed.timeline;
+    this.deciding = new Action(signal, () => this.feed.refresh());
     this.files = new Files(this.feed.route, signal);
     this.draft = this.draftFor("messages");
     /** A first message that was taken back for editing may never have arrived. */
@@ -41,6 +44,11 @@ export class Session {
     if (!me.operator) this.labels.value = recall(`ratings ${this.route}`);
     // A conversation exists only once its first message has been taken up.
     if (!isNew && !this.outbox.items.some((item) => item.opens)) this.feed.follow();
+  }
+
+  /** Whether the person at the screen is the one who may decide its cards. */
+  get isOwn() {
+    return !this.asStaff && this.timeline.record.user === this.me.user;
   }
 
   draftFor(action) {
@@ -58,7 +66,7 @@ export class Session {
 
   /** Sends the draft. `action` is `messages`, or for staff `handoff`, `replies` or `handback`. */
   send(action, fallback = "") {
-    this.problem = null;
+    this.problem = this.deciding.problem = null;
     const opens = !this.asStaff && !this.feed.isFollowing;
     this.outbox.add({ ...this.draftFor(action).take(action, fallback), opens, streams: !this.asStaff });
   }
@@ -73,6 +81,12 @@ export class Session {
     this.problem = this.draft.problem = null;
     const action = path("confirmations", card.id);
     this.outbox.add({ key: newId(), action, body: { approve }, card: card.id, streams: true });
+  }
+
+  /** The request's ID names its plan, so an approval cannot reach one that staff have changed since. */
+  decideRequest({ id }, approve) {
+    const [end, body] = approve ? ["decision", { approve }] : ["withdrawal", {}];
+    return this.deciding.send(`${id} ${approve}`, path("approvals", id, end), body);
   }
 
   async stop(turn) {
@@ -99,7 +113,9 @@ export class Session {
 
   /** For what no event tells of: a colleague's label, and that a passing problem is over. */
   refresh() {
-    if (this.problem?.isRefusal === false) this.feed.refresh();
+    const hasPassingProblem = [this, this.deciding].some((it) => it.problem?.isRefusal === false);
+    // Nor does one tell of a request that was first made in another conversation.
+    if (hasPassingProblem || this.timeline.requests.length) this.feed.refresh();
     return this.me.operator && this.timeline.record && this.labels.refresh();
   }
 
@@ -122,9 +138,10 @@ export class Session {
   }
 
   #announceNews({ silently = !this.#announced && !this.outbox.items.length } = {}) {
-    const news = new Map(
-      this.timeline.turns().flatMap((turn) => newsIn(turn, this.asStaff, this.feed.markdown)),
-    );
+    const news = new Map([
+      ...this.timeline.turns().flatMap((turn) => newsIn(turn, this.asStaff, this.feed.markdown)),
+      ...(this.isOwn ? newsOfRequests(this.timeline.requests) : []),
+    ]);
     const fresh = [...news].filter(([key]) => !this.#announced?.has(key));
     if (!silently) for (const [, text] of fresh.slice(-5)) announce(text);
     this.#announced = news;

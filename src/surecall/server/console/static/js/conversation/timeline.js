@@ -14,6 +14,8 @@ export class Timeline {
   storedThrough = 0;
   /** The states of the writes whose outcome came late, by key. */
   settledLate = new Map();
+  /** The user's requests whose write still awaits approval. */
+  requests = [];
   #stored = [];
   #heard = new Map();
 
@@ -24,7 +26,11 @@ export class Timeline {
 
   /** Whether `latest` tells of a late outcome for the first time. That changes an earlier turn's call too. */
   lacksNewsIn(latest) {
-    return [...lateStates(latest.turns)].some(([key, state]) => this.settledLate.get(key) !== state);
+    const hasStarted = ({ write }) => !latest.approvals.some((it) => it.write.key === write.key);
+    return (
+      this.requests.some(hasStarted) ||
+      [...lateStates(latest.turns)].some(([key, state]) => this.settledLate.get(key) !== state)
+    );
   }
 
   takeLatest(latest) {
@@ -32,6 +38,7 @@ export class Timeline {
     if (place <= 0) this.earlier = latest.earlier;
     this.#store([...this.#stored.slice(0, Math.max(place, 0)), ...latest.turns]);
     this.record = latest.conversation;
+    this.requests = latest.approvals;
     this.storedThrough = latest.last_event_id ?? 0;
     for (const [id, event] of this.#heard) {
       // What the model says with a card is stored only once the card is, so it is kept until then.
@@ -65,6 +72,10 @@ export class Timeline {
         turns[place < 0 ? turns.length : place] = { ...turn, streamed: textOf(events) };
     }
     return turns;
+  }
+
+  requestFor(write) {
+    return this.requests.find((request) => request.write.key === write?.key);
   }
 
   has(messageId) {

@@ -19,7 +19,36 @@ export const WRITE_STATES = {
   undone: ["plain", "undo", "Undone"],
   in_flight: ["warn", "clock", "In progress"],
   unknown: ["warn", "alert", "Outcome unknown"],
+  awaiting_approval: ["accent", "clock", "Waiting for approval"],
+  pending: ["accent", "clock", "On its way"],
+  simulated: ["plain", "flask", "Only a trial"],
+  reversed: ["bad", "undo", "Reversed"],
 };
+
+// Why a write that awaited approval was not made, by its code.
+const NOT_MADE = {
+  APPROVAL_DENIED: ["bad", "cross", "Not done: rejected"],
+  WITHDRAWN: ["plain", "undo", "Not done: withdrawn"],
+  APPROVAL_EXPIRED: ["plain", "clock", "Not done: not approved in time"],
+  STALE: ["bad", "cross", "Not done: the details have changed"],
+  TOOL_CHANGED: ["bad", "cross", "Not done: the request is out of date"],
+  NOT_AUTHORIZED: ["bad", "cross", "Not done: no longer allowed"],
+  LIMIT_EXCEEDED: ["bad", "cross", "Not done: over a limit"],
+};
+
+export const stateOf = ({ state, code }) =>
+  Object.hasOwn(NOT_MADE, code) ? NOT_MADE[code] : WRITE_STATES[state];
+
+// What a state means for the user.
+export const WRITE_HINTS = {
+  unknown: "It may have gone through, so do not repeat it. The outcome will appear here.",
+  awaiting_approval: "Nothing is done yet. Staff must approve it first, and the outcome will appear here.",
+  pending: "It is not complete yet, so do not repeat it. The outcome will appear here.",
+  simulated: "Nothing was done.",
+  reversed: "It went through at first, and has since come back.",
+};
+
+export const waitsForUser = (request) => request.state === "waiting" && request.role === null;
 
 // Each has a title, and what the operator should do.
 export const INCIDENTS = {
@@ -32,6 +61,10 @@ export const INCIDENTS = {
     "The ledger still says that it is done. Check at the provider.",
   ],
   compensation_failed: ["Could not be undone", "A call made together with it failed. Undo it by hand."],
+  conflicting_words: [
+    "The provider has reported both a failure and a success",
+    "The ledger says that it failed. Check at the provider, and whether it was made a second time since.",
+  ],
   on_settled_failed: [
     "The application has not heard the outcome",
     "Its on_settled hook fails, and its resource is blocked. Acknowledging gives the hook up, so update the records by hand first.",
@@ -54,8 +87,11 @@ export function newsIn(turn, asStaff, markdown) {
   return turn.opened_by === "hand_back" ? [[turn.message_id, HANDED_BACK], ...said] : said;
 }
 
+export const newsOfRequests = (requests) =>
+  requests.filter(waitsForUser).map((it) => [it.id, `${CARD_STATES.pending[2]}: ${withWarnings(it)}`]);
+
 function spoken(entry, asStaff) {
-  if (entry.write) return `${WRITE_STATES[entry.write.state][2]}: ${statement(entry.write.summary)}`;
+  if (entry.write) return `${stateOf(entry.write)[2]}: ${statement(entry.write.summary)}`;
   if (entry.kind === "card") return `${CARD_STATES[entry.state][2]}: ${withWarnings(entry)}`;
   if (entry.kind === (asStaff ? "user" : "reply")) return `${asStaff ? "User" : "Staff"}: ${entry.text}`;
   return null;

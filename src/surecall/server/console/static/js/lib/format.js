@@ -28,6 +28,7 @@ export function duration(seconds) {
 
 export function countdown(seconds) {
   const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
+  if (hours >= 48) return `${Math.round(hours / 24)} days`;
   return hours ? `${hours} h ${minutes} min` : `${minutes}:${String(seconds % 60).padStart(2, "0")}`;
 }
 

@@ -12,6 +12,7 @@ const FOR_ANYBODY = {
   interrupted: "This was interrupted. Try again: nothing will be done twice.",
   conversation_busy: "Earlier messages are still being answered. Try again in a moment.",
   unknown_conversation: "There is no such conversation.",
+  unknown_approval: "There is no such request, or it is not for any of your roles.",
   unknown_agent: "This assistant is no longer available. Start a new conversation.",
   file_quota_exceeded: "There is no room for more of your files. Send the message without them.",
   body_too_large: "This is too large to send. Shorten it, or attach fewer files.",
@@ -35,6 +36,20 @@ const REFUSED_DECISIONS = {
   denied: "You are no longer allowed to do this, so nothing was done.",
   blocked: "This could not be started, so nothing was done.",
 };
+const REFUSED_APPROVALS = {
+  request_changed: "The request has just been changed, so your decision did not count. Look at it again.",
+  request_denied: "The request has been rejected already.",
+  request_withdrawn: "The request has been withdrawn.",
+  request_expired: "The request has expired, so nothing was done.",
+  request_void: "The request can no longer be carried out, so there is nothing to decide.",
+  already_approved: "Too late: the request has all its approvals, and is being carried out.",
+  already_counted: "Your approval counts already. Somebody else must give the next.",
+  own_request: "You cannot approve your own request.",
+  wrong_role: "The request now waits for another role.",
+  waits_for_user: "The request now waits for the user who made it.",
+  reason_needed: "Say why you reject it. The user is shown your reason.",
+  forbidden_edit: "You may no longer change that. Look at the request again.",
+};
 
 let isOperator = false;
 
@@ -45,6 +60,8 @@ export function wordProblemsFor({ operator }) {
 function wordsFor({ status, code, reason, detail }, retryAfter) {
   if (code === "rate_limited") return `Too many requests. Try again in ${retryAfter || "a few"} s.`;
   if (code === "confirmation_refused") return REFUSED_DECISIONS[reason] ?? "This can no longer be decided.";
+  if (code === "approval_refused")
+    return reason === "bad_edit" ? detail : (REFUSED_APPROVALS[reason] ?? "This can no longer be decided.");
   if (reason === "file" || (isOperator && DETAIL_SUITS_OPERATORS.includes(code))) return detail;
   const known = FOR_ANYBODY[code] ?? (isOperator ? FOR_OPERATORS[code] : null);
   if (known) return known;
@@ -57,7 +74,7 @@ export class Problem extends Error {
   /** `body` is the server's problem document. `status` 0 means that no answer came. */
   constructor({ status = 0, code = "offline", reason, detail }, retryAfter = 0) {
     super(wordsFor({ status, code, reason, detail }, retryAfter));
-    Object.assign(this, { status, code, detail, retryAfter });
+    Object.assign(this, { status, code, reason, detail, retryAfter });
   }
 
   /** The server has said no for good. After any other problem, the same request is worth repeating. */
