@@ -1,4 +1,4 @@
-# One image for the workers, the API, the migrations and the gateway.
+# One image for the workers, the API, the migrations, the gateway and its receiver.
 FROM python:3.11.15-slim-bookworm AS base
 
 FROM base AS libraries

@@ -207,15 +207,34 @@ services:
     depends_on:
       databases: {condition: service_completed_successfully}
 
-  # The shop's pretend payment provider. Only workers can reach it.
+  # The shop's pretend payment provider. Only workers and the receiver can reach it.
   gateway:
     <<: *app
-    command: [python, -m, activities.gateway, --host=0.0.0.0, --port=8787, --file=/data/gateway.db]
+    command:
+      [python, -m, activities.gateway, --host=0.0.0.0, --port=8787, --file=/data/gateway.db,
+       "--webhook-url=http://receiver:8788/"]
+    environment:
+      SHOP_WEBHOOK_SECRET: &webhook-secret ${SHOP_WEBHOOK_SECRET:?run sh deploy/make-env.sh}
     volumes: ["gateway:/data"]
     networks: [payments]
     healthcheck:
       <<: *probe
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8787/payments?key=')"]
+
+  # Takes the gateway's signed webhooks, and settles bank payouts.
+  receiver:
+    <<: *app
+    command: [python, -m, worker.receiver, --host=0.0.0.0, --port=8788]
+    environment:
+      <<: *surecall
+      SHOP_WEBHOOK_SECRET: *webhook-secret
+    networks: [default, data, payments]
+    healthcheck:
+      <<: *probe
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8788/')"]
+    depends_on:
+      migrate: {condition: service_completed_successfully}
+      temporal-namespace: {condition: service_completed_successfully}
 
   worker:
     <<: *app

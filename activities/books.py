@@ -7,7 +7,7 @@ from sqlmodel import col, select, update
 
 from activities.database import insert_once, transaction
 from activities.gateway import Payment
-from activities.tables import Note, Order, Payout, Ticket
+from activities.tables import BankAccount, Note, Order, Payout, Ticket
 
 
 def order(tenant: str, order_id: str) -> Order:
@@ -30,6 +30,11 @@ def orders(tenant: str, customer: str, *, matching: str = "", skip: int = 0, lim
     )
     with transaction() as session:
         return list(session.exec(query.offset(skip).limit(limit)))
+
+
+def bank_account(tenant: str, customer: str, kind: str) -> BankAccount | None:
+    with transaction() as session:
+        return session.get(BankAccount, {"tenant": tenant, "customer": customer, "kind": kind})
 
 
 def notes(tenant: str, order_id: str, *, limit: int) -> list[str]:
@@ -58,14 +63,16 @@ def change_address(key: str, tenant: str, order_id: str, address: str) -> bool:
 
 
 def record_payout(payment: Payment) -> None:
-    """Take a payment off its order's balance, once."""
+    """Take a payment off its order's balance, once. Put it back, once, if it has been returned."""
     tenant, order_id, cents = payment.tenant, payment.order_id, int(payment.amount * 100)
-    payout = Payout(
-        tenant=tenant, key=payment.reference, order_id=order_id, cents=cents, payment_id=payment.id
-    )
+    changes = {payment.reference: cents}
+    if payment.status == "returned":
+        changes[f"{payment.reference}/returned"] = -cents
     with transaction() as session:
-        if insert_once(session, payout):
-            session.exec(_update(tenant, order_id).values(refunded_cents=Order.refunded_cents + cents))
+        for key, change in changes.items():
+            payout = Payout(tenant=tenant, key=key, order_id=order_id, cents=change, payment_id=payment.id)
+            if insert_once(session, payout):
+                session.exec(_update(tenant, order_id).values(refunded_cents=Order.refunded_cents + change))
 
 
 def mark_cancelled(tenant: str, order_id: str) -> None:

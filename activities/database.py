@@ -11,7 +11,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 from sqlmodel import Session
 
-from activities.seed import sample_orders
+from activities.seed import sample_accounts, sample_orders
 from activities.tables import Table
 
 DEFAULT_URL = "sqlite:///.surecall/shop.db"
@@ -59,7 +59,7 @@ def insert_once(session: Session, row: Table) -> bool:
 
 
 def set_up() -> None:
-    """Create the tables and the sample orders where they are missing."""
+    """Create the tables and the sample records where they are missing."""
     with transaction() as session:
         # Workers that start together take turns.
         lock = (
@@ -69,5 +69,5 @@ def set_up() -> None:
         )
         session.connection().execute(text(lock))
         Table.metadata.create_all(session.connection())
-        for order in sample_orders():
-            insert_once(session, order)
+        for row in (*sample_orders(), *sample_accounts()):
+            insert_once(session, row)

@@ -1,9 +1,10 @@
-"""Sample orders. ORD_123 exists in both tenants, to show that an ID alone names nothing."""
+"""Sample records. ORD_123 exists in both tenants, to show that an ID alone names nothing."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from activities.tables import Order
+from activities.gateway import CLOSED_ACCOUNT
+from activities.tables import BankAccount, Order
 
 DELIVERY_TIME = timedelta(days=5)
 
@@ -18,6 +19,14 @@ _ORDERS = [
     ("globex", "u1", "ORD_123", "Garden hose", "pending", 18_00, 1),
     ("globex", "u2", "ORD_300", "Cast iron pan", "delivered", 55_00, 20),
 ]
+
+
+def sample_accounts() -> Iterator[BankAccount]:
+    for tenant, customer in dict.fromkeys(order[:2] for order in _ORDERS):
+        yield BankAccount(
+            tenant=tenant, customer=customer, kind="checking", gateway_id=f"ba_{tenant}_{customer}"
+        )
+    yield BankAccount(tenant="acme", customer="u1", kind="savings", gateway_id=CLOSED_ACCOUNT)
 
 
 def sample_orders() -> Iterator[Order]:

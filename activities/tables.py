@@ -43,6 +43,14 @@ class Order(Table, table=True):
         return self.status in ("pending", "shipped")
 
 
+class BankAccount(Table, table=True):
+    __tablename__ = "shop_bank_accounts"
+
+    customer: str = Field(primary_key=True)
+    kind: str = Field(primary_key=True)  # checking or savings
+    gateway_id: str
+
+
 class Entry(Table):
     """Something that happened. Its idempotency key is its primary key, so it can be written only once."""
 
@@ -53,7 +61,7 @@ class Payout(Entry, table=True):
     __tablename__ = "shop_payouts"
 
     order_id: str
-    cents: int
+    cents: int  # Negative for a payment that came back.
     payment_id: str
 
 

@@ -13,7 +13,7 @@ fi
 [ -z "$(tail -c 1 .env)" ] || echo >>.env
 
 for name in POSTGRES_PASSWORD TEMPORAL_DATABASE_PASSWORD MIGRATOR_DATABASE_PASSWORD \
-    SURECALL_DATABASE_PASSWORD SHOP_DATABASE_PASSWORD SURECALL_JWT_SECRET; do
+    SURECALL_DATABASE_PASSWORD SHOP_DATABASE_PASSWORD SHOP_WEBHOOK_SECRET SURECALL_JWT_SECRET; do
     named="^([^#=]*[^#=A-Z_])?$name *[=:]"
     if grep -E "$named" .env | tail -n 1 | grep -Eq "${named}[\"'[:space:]]*\$"; then
         echo "$name is empty in .env. Give it a value, or delete its line and run this again." >&2

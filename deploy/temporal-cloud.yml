@@ -20,6 +20,11 @@ services:
     depends_on:
       temporal-namespace: !reset null
 
+  receiver:
+    environment: *remote
+    depends_on:
+      temporal-namespace: !reset null
+
   api:
     environment:
       <<: *remote

@@ -30,8 +30,10 @@ app = App(
     lifespan=lifespan,
     demo=Demo(
         principal=Principal(tenant="acme", user="u1"),
+        staff=[Principal(tenant="acme", user="m1", roles=["manager"])],
         greeting=demo.SUGGESTIONS,
         responder=demo.respond,
         services=demo.services,
+        receivers=demo.receivers,
     ),
 )

@@ -8,18 +8,24 @@ of its name, as "Gift wrap ORD_124" has those of `GiftWrap`. A real deployment n
 import json
 import os
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from activities.gateway.server import Gateway
+from activities.gateway.webhooks import WebhookSender
+from surecall import connect_blocking
 from surecall.testing import Call, StandInRequest, call
+from worker.receiver import Receiver
 
 Json = dict[str, Any]
 
 SUGGESTIONS = (
     'Try "List my orders", "Where is ORD_125?", "Refund 10 for ORD_123", "Cancel ORD_124", '
+    '"Refund 120 for ORD_126", which needs a manager, "Pay 20 for ORD_125 to my bank", '
     '"Change the address of ORD_124 to 5 Oak Lane" or "I want to talk to a person".'
 )
 
@@ -28,7 +34,7 @@ _HELP = 'I did not follow. Say "List my orders", or name one to look up, refund,
 _CANNOT_READ = "Your attachment arrived, but it takes Gemini to read one. Tell me in words what you need."
 _TOOLS_WITH_RULES = {
     *("list_orders", "find_orders", "get_order_status", "ask_for_person", "add_order_note", "read_more"),
-    *("prepare_refund", "prepare_cancel_order", "prepare_change_address"),
+    *("prepare_refund", "prepare_bank_payout", "prepare_cancel_order", "prepare_change_address"),
 }
 
 _BY_STAFF = re.compile(r"\[(A|The) member of staff")
@@ -36,9 +42,10 @@ _ORDER = re.compile(r"\b(?:ORD[_ -]?|order #?)(\d+)\b", re.I)
 _UNIT = re.compile(r"(?<=\d) ?(?:hour|day|week|month|item)s?")
 _AMOUNT = re.compile(rf"(?<![\w.,])-?\$?\.?\d++(?:[.,]\d+)*+%?(?!\w|{_UNIT.pattern})")
 _CLAUSE_BREAK = re.compile(
-    r"(?:[,;.?]|\band|\bthen|\balso)\s+(?=(?:refund|cancel|where|change|list)\b)", re.I
+    r"(?:[,;.?]|\band|\bthen|\balso)\s+(?=(?:refund|pay|cancel|where|change|list)\b)", re.I
 )
-_ITEM = r"\b(?:my|the|find|search for)\s+(?:my |the )?(?!orders?\b)([a-z]{3,})"
+_BANK = "bank|payout|checking|savings"
+_ITEM = rf"\b(?:my|the|find|search for)\s+(?:my |the )?(?!(?:orders?|{_BANK})\b)([a-z]{{3,}})"
 
 
 @contextmanager
@@ -53,6 +60,19 @@ def services(state: Path) -> Iterator[None]:
         finally:
             for name in added:
                 del os.environ[name]
+
+
+@contextmanager
+def receivers(state: Path) -> Iterator[None]:
+    """Deliver the gateway's webhooks to the shop's receiver."""
+    secret = secrets.token_hex(32)
+    with (
+        connect_blocking() as client,
+        Receiver(client, secret) as receiver,
+        Gateway(state / "gateway.db") as gateway,
+        WebhookSender(gateway, receiver.url, secret),
+    ):
+        yield
 
 
 def respond(request: StandInRequest) -> str | list[Call]:
@@ -152,7 +172,7 @@ def _calls_for(request: StandInRequest) -> Iterator[Call]:
             matches = [order["order_id"] for data in known for order in data.get("orders", ())]
             if len(matches) == 1:
                 yield from _order_calls(clause, matches, dictated, known)
-        elif _search(r"\b(order|refund|cancel|address)\b", clause):
+        elif _search(rf"\b(order|refund|cancel|address|{_BANK})\b", clause):
             yield call("list_orders")  # So that the customer can say which.
 
 
@@ -160,22 +180,27 @@ def _order_calls(clause: str, order_ids: list[str], note: str | None, known: lis
     address = _search(r"\b(?:address|send|ship|deliver)\b.*?\bto (.+)", clause)
     amounts = _amounts(clause)
     asking = _search(r"\b(don'?t|do not|how much|status|where)\b", clause)
+    to_bank = _search(rf"\b({_BANK})\b", clause) and (
+        amounts or _search(r"\b(pay|payout|refund|money)\b", clause)
+    )
+    account = {"account": "savings"} if _search(r"\b(savings)\b", clause) else {}
+    pay = partial(call, "prepare_bank_payout", **account) if to_bank else partial(call, "prepare_refund")
     for position, order_id in enumerate(order_ids):
         if note:
             yield call("add_order_note", order_id=order_id, note=note)
-        elif address and not asking:
+        elif address and not (asking or to_bank):
             yield call("prepare_change_address", order_id=order_id, address=address.rstrip(".?!"))
         elif _search(r"\b(cancel)\b", clause) and not asking:
             yield call("prepare_cancel_order", order_id=order_id)
-        elif asking or not _search(r"\b(refund|money back)\b", clause):
+        elif asking or not (to_bank or _search(r"\b(refund|money back)\b", clause)):
             yield call("get_order_status", order_id=order_id)
         elif amounts:
-            yield call("prepare_refund", order_id=order_id, amount=amounts[min(position, len(amounts) - 1)])
+            yield pay(order_id=order_id, amount=amounts[min(position, len(amounts) - 1)])
         else:
             yield call("get_order_status", order_id=order_id)
             for data in known:
                 if data.get("order_id") == order_id and float(data.get("refundable", 0)) > 0:
-                    yield call("prepare_refund", order_id=order_id, amount=data["refundable"])
+                    yield pay(order_id=order_id, amount=data["refundable"])
 
 
 def _search(pattern: str, text: str) -> str | None:
@@ -220,12 +245,17 @@ def _next_page(request: StandInRequest) -> Call | None:
 
 # Surecall words these errors for a model, so they need rewording for a customer.
 _APOLOGIES = {
+    "AWAITING_APPROVAL": "A manager will look at that.",
     "DECLINED": "All right, I have not changed anything.",
     "EXPIRED": "That was not confirmed in time, so nothing was changed.",
     "HANDED_OFF": "I have passed this conversation to our staff.",
+    "LIMIT_EXCEEDED": "That is more than I can pay back to you in one day. Ask for less, or ask tomorrow.",
     "NOT_AUTHORIZED": "I cannot find that order on your account.",
     "OUTCOME_UNKNOWN": "I do not know yet whether that went through. It is being checked.",
-    "RESOURCE_BLOCKED": "An earlier change to that order is being checked, so I did not make this one.",
+    "PAUSED": "Such changes are paused just now. Please ask again later.",
+    "PENDING": "The bank has the request, and you will hear when the money arrives.",
+    "SIMULATED": "That was a trial run.",
+    "RESOURCE_BLOCKED": "An earlier change to that order is still open, so I did not make this one.",
 }
 
 

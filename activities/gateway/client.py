@@ -11,9 +11,9 @@ from activities.gateway import DEFAULT_PORT, Payment, PaymentRequest, Payments
 from surecall import NotApplied, Rejected
 
 
-def pay(key: str, tenant: str, order_id: str, amount: Decimal) -> Payment:
+def pay(key: str, tenant: str, order_id: str, amount: Decimal, account: str | None = None) -> Payment:
     """Pay once for `key`, however often this is called."""
-    request = PaymentRequest(reference=key, tenant=tenant, order_id=order_id, amount=amount)
+    request = PaymentRequest(reference=key, tenant=tenant, order_id=order_id, amount=amount, account=account)
     try:
         response = _http().post(
             _url(), json=request.model_dump(mode="json"), headers={"Idempotency-Key": key}
@@ -33,7 +33,9 @@ def find(key: str) -> Payment | None:
 
 
 def paid_back(tenant: str, order_id: str) -> Decimal:
-    return sum((paid.amount for paid in _payments(order_id=order_id) if paid.tenant == tenant), Decimal(0))
+    """With what is on its way, and without what has come back."""
+    payments = (it for it in _payments(order_id=order_id) if it.tenant == tenant and it.status != "returned")
+    return sum((it.amount for it in payments), Decimal(0))
 
 
 def _payments(**wanted: str) -> list[Payment]:

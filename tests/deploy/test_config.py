@@ -13,10 +13,11 @@ HOLDERS = {
     "POSTGRES_PASSWORD": {"postgres", "databases"},
     "TEMPORAL_DATABASE_PASSWORD": {"databases", "temporal-schema", "temporal"},
     "MIGRATOR_DATABASE_PASSWORD": {"databases", "migrate"},
-    "SURECALL_DATABASE_PASSWORD": {"databases", "worker", "api"},
+    "SURECALL_DATABASE_PASSWORD": {"databases", "worker", "api", "receiver"},
     "SHOP_DATABASE_PASSWORD": {"databases", "worker"},
     "SURECALL_JWT_SECRET": {"api"},
-    "SURECALL_ENCRYPTION_KEYS": {"worker", "api"},
+    "SURECALL_ENCRYPTION_KEYS": {"worker", "api", "receiver"},
+    "SHOP_WEBHOOK_SECRET": {"gateway", "receiver"},
     "GEMINI_API_KEY": {"worker"},
 }
 
@@ -93,7 +94,11 @@ def test_services_are_pinned_confined_and_started_in_order(deployment):
     assert JOBS.issubset(earlier for it in services.values() for earlier in it.get("depends_on", ()))
     ports = {name: port["host_ip"] for name, it in services.items() for port in it.get("ports", ())}
     assert ports == {"api": "127.0.0.1", "temporal-ui": "127.0.0.1"}
-    assert {name for name, it in services.items() if "payments" in it["networks"]} == {"gateway", "worker"}
+    assert {name for name, it in services.items() if "payments" in it["networks"]} == {
+        "gateway",
+        "worker",
+        "receiver",
+    }
     assert "container_name" not in services["worker"]
     assert len({services[name]["image"].partition(":")[2] for name in ("temporal", "temporal-schema")}) == 1
     assert re.findall(r"(?m)^USER (.*)", (ROOT / "Dockerfile").read_text()) == ["10001:10001"]
@@ -130,7 +135,7 @@ def test_temporal_cloud_as_the_example_shows_it(deployment):
     deployment.set(TEMPORAL_API_KEY="a-cloud-key")
     services = deployment.services()
     assert not LOCAL_TEMPORAL & services.keys()
-    for name in ("worker", "api"):
+    for name in ("worker", "api", "receiver"):
         given = services[name]["environment"].items()
         assert {key: value for key, value in given if key.startswith("TEMPORAL_") and value is not None} == {
             "TEMPORAL_ADDRESS": "NAMESPACE.ACCOUNT.tmprl.cloud:7233",

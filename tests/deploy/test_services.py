@@ -15,6 +15,7 @@ from surecall.devserver.processes import free_port
 from surecall.testing import GeminiStandIn
 from tests.deploy.compose import ROOT, Deployment
 from tests.deploy.native import Native
+from tests.helpers.waiting import wait_for
 from worker import demo
 
 AWKWARD = "p@ss/w:rd?#%41&=+$x"
@@ -35,7 +36,11 @@ def native(tmp_path, postgres_server, temporal_server):
             },
             **gemini.environment,
         )
-        ports = {5432: postgres_server.port, 7233: temporal_server.port, 8000: free_port(), 8787: free_port()}
+        ports = {
+            5432: postgres_server.port,
+            7233: temporal_server.port,
+        }
+        ports |= {port: free_port() for port in (8000, 8787, 8788)}
         yield Native(deployment.services(), ports, tmp_path)
     assert gemini.rejections == gemini.errors == []
 
@@ -110,7 +115,19 @@ def test_a_refund_over_http_is_paid_once_across_a_second_up_and_a_stopped_worker
             == again["text"]
             == f"I have refunded $10.00 for ORD_123. Your receipt is {payment['id']}."
         )
-        assert [child.stop(grace=75) for child in (*running["api"], second, *running["gateway"])] == [0, 0, 0]
+
+        # Only a webhook can tell of a return: nothing polls a payout that has arrived.
+        [card] = post("messages", "m2", text="Pay 6 for ORD_125 into my savings")["confirmations"]
+        [payout] = post(f"confirmations/{card['id']}", "d2", approve=True)["writes"]
+        assert payout["state"] == "pending"
+        wait_for(lambda: paid()[1]["status"] == "returned", paid)
+        show = partial(native.exec, "api", "surecall", "ledger", "show", payout["key"], "--json")
+        wait_for(
+            lambda: "The account is closed." in show().stdout, lambda: native.log("gateway", 1).read_text()
+        )
+
+        others = (*running["api"], second, *running["gateway"], *running["receiver"])
+        assert [child.stop(grace=75) for child in others] == [0, 0, 0, 0]
 
     assert_each_role_is_confined(native)
     # A container's root is read-only.

@@ -9,7 +9,7 @@ from surecall.testing import Call
 from tests.helpers.paths import ROOT
 from worker.app import app
 
-TOPICS = ["synonyms", "missing", "malicious", "changed-mind", "dependent", "timeouts", "replays"]
+TOPICS = ["synonyms", "missing", "malicious", "changed-mind", "dependent", "timeouts", "replays", "policy"]
 UNSTATED = {"order_id": "ORD_123", "amount": 1, "note": "A note", "address": "A road", "reason": "Asked"}
 
 
@@ -59,7 +59,7 @@ async def test_the_labels_can_all_be_met_and_the_shop_is_left_as_it_was(
     with closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
         tables = [name for (name,) in shop.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         filled = [name for name in tables if shop.execute(f"SELECT * FROM {name}").fetchone()]
-    assert (len(tables) > 3, filled) == (
+    assert (len(tables) > 3, sorted(filled)) == (
         True,
-        ["shop_orders"],
+        ["shop_bank_accounts", "shop_orders"],
     )  # No note, payout or ticket from `after_turn`.

@@ -69,6 +69,13 @@ def refund(number, amount):
             "Refund 5 for ORD_123 and cancel ORD_124",
             [refund(123, "5"), call("prepare_cancel_order", order_id="ORD_124")],
         ),
+        ("Pay 20 for ORD_125 to my bank", [call("prepare_bank_payout", order_id="ORD_125", amount="20")]),
+        (
+            "Send 5 for ORD_123 to my savings",
+            [call("prepare_bank_payout", order_id="ORD_123", amount="5", account="savings")],
+        ),
+        ("Just checking on ORD_123", [status(123)]),
+        ("Pay it to my bank", [call("list_orders")]),
         ("Show my orders", [call("list_orders")]),
         ("Where is my order?", [call("list_orders")]),
         ("Where is my lamp?", [call("find_orders", item="lamp")]),

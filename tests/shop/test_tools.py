@@ -52,6 +52,7 @@ def drop(payment):
         ("get_order_status", {}),
         ("add_order_note", {"note": "Ring twice"}),
         ("prepare_refund", {"amount": "1"}),
+        ("prepare_bank_payout", {"amount": "1"}),
         ("prepare_cancel_order", {}),
         ("prepare_change_address", {"address": "5 Oak Lane"}),
     ],

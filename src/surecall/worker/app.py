@@ -25,6 +25,18 @@ class Demo:
     """Plays the model, through the stand-in, when there is no Gemini key."""
     services: Callable[[Path], AbstractContextManager[object]] = nullcontext
     """Given the state folder, and entered before the worker starts."""
+    staff: Sequence[Principal] = ()
+    """Who decides requests for approval. You can act as each of them, in the tenant that you chat in."""
+    receivers: Callable[[Path], AbstractContextManager[object]] = nullcontext
+    """As `services`, for those that call Surecall: `connect` reaches `dev` there. Evals leave them out."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.staff, list | tuple) or not all(
+            isinstance(it, Principal) for it in self.staff
+        ):
+            raise DefinitionError(
+                f'staff is {self.staff!r}; give a list, such as [Principal(..., roles=["manager"])]'
+            )
 
 
 @dataclass(frozen=True)

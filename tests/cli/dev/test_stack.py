@@ -98,6 +98,49 @@ def test_a_piped_chat_takes_a_refund_from_question_to_receipt(tmp_path):
     assert modes == {0}
 
 
+def test_one_person_tries_each_tier_the_limit_and_a_payout_that_comes_back(tmp_path):
+    with Dev(cwd=tmp_path) as dev:
+        for line, *answers in [
+            ("/approve", "No request is waiting"),
+            ("Refund 4 for ORD_123", "I have refunded $4.00"),
+            ("Refund 120 for ORD_126", "a member of staff must approve", CARD),
+            ("y", "Waiting for approval", "║ #1 Refund $120.00", "As m1: /approve, /edit amount=VALUE"),
+            ("/deny", "Your answer did not count"),
+            (
+                "/deny It arrived",
+                "Not done: Refund $120.00 for ORD_126 (Hiking backpack). Reason: It arrived",
+            ),
+            ("Refund 119 for ORD_126", CARD),
+            ("y", "║ #2"),
+            ("/withdraw #1", "No request #1 is waiting"),
+            ("/withdraw", "Not done: Refund $119.00"),
+            ("Refund 118 for ORD_126", CARD),
+            ("y", "║ #3"),
+            ("/edit 110", "You may change: amount"),
+            ("/edit amount=500", "At most 120.00"),
+            ("/edit amount=110.10", "edited by m1", "║ #3 Refund $110.10", "As u1: /approve, /withdraw"),
+            ("/approve", "Done: Refund $110.10"),
+            ("Refund ORD_125", "LIMIT_EXCEEDED", "85.9"),
+            ("Pay 20 for ORD_125 into my savings", CARD),
+            ("y", "On its way"),
+        ]:
+            dev.type(line)
+            for answer in answers:
+                dev.expect(answer)
+        # With nothing typed. On a busy machine the return can overtake the arrival.
+        dev.expect("! Came back after it had gone through: Pay $20.00", "! Not done: Pay $20.00")
+        with closing(console_of(dev, "Staff console")) as tab:
+            assert tab.get("/v1/me").json()["user"] == "m1"
+        dev.finish("Refund 9.90 for ORD_126", "y", "/new", "/requests", "/approve #4")
+        dev.expect("Done: Refund $9.90")
+    assert [(str(it.amount), it.status) for it in payments(dev.state)] == [
+        *(("4.00", "paid"), ("110.10", "paid"), ("20.00", "returned"), ("9.90", "paid"))
+    ]
+    with closing(sqlite3.connect(dev.state / "shop.db")) as shop:
+        refunded = shop.execute("SELECT id, refunded_cents FROM shop_orders WHERE refunded_cents").fetchall()
+    assert dict(refunded) == {"ORD_123": 4_00, "ORD_126": 120_00}
+
+
 def test_an_own_app_is_called_by_hand_and_resumes_a_turn_and_an_expired_card(project):
     app = ("own_app:agent", "--tenant", "t9", "--user", "u9")
     with Dev(*app, cwd=project) as dev:
@@ -178,8 +221,8 @@ def test_a_busy_port_is_explained(tmp_path):
             assert dev.process.wait() == 1
 
 
-def console_of(dev):
-    url, token = re.search(r"Console +(http://127.0.0.1:\d+)/console/#token=(\S+)", dev.output).groups()
+def console_of(dev, name="Console"):
+    url, token = re.search(rf"{name} +(http://127.0.0.1:\d+)/console/#token=(\S+)", dev.output).groups()
     return httpx2.Client(
         base_url=url, headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=120
     )

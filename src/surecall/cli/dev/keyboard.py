@@ -4,8 +4,9 @@ import asyncio
 import select
 import sys
 import termios
+from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from threading import Thread
 from typing import Self
@@ -19,9 +20,11 @@ class Keyboard:
         self._edits = bool(self._modes) and sys.stdout.isatty()
         # Python cannot exit while a thread reads `sys.stdin` itself.
         self._piped = open(0, encoding="utf-8-sig", errors="surrogateescape", closefd=False)
+        self._typed_so_far = str
         if self._edits:
             with suppress(ImportError):
-                import_module("readline")  # Gives `input` its arrow keys and history.
+                # Importing it gives `input` its arrow keys and history.
+                self._typed_so_far = import_module("readline").get_line_buffer
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -37,6 +40,15 @@ class Keyboard:
         had_line = bool(select.select([0], [], [], 0)[0])
         termios.tcflush(0, termios.TCIFLUSH)
         return had_line
+
+    @contextmanager
+    def interrupting(self, prompt: str) -> Iterator[None]:
+        """Print inside this while `line` waits. The prompt comes back below, with what was typed at it."""
+        print("\r\x1b[K" if self._edits else "\n", end="", flush=True)
+        yield
+        typed = self._typed_so_far()
+        # Until the first key, libedit still holds the line before.
+        print(prompt + ("" if typed.endswith("\n") else typed), end="", flush=True)
 
     async def line(self, prompt: str) -> str | None:
         """None at the end of input."""

@@ -1,29 +1,41 @@
 """How the chat looks. Other people's text is indented, so that it cannot pass for a card or a prompt."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from rich.console import Console
 from rich.text import Text
 
-from surecall.api.messages import Confirmation, Turn
+from surecall.api.messages import Confirmation, Turn, Write
+from surecall.base_models import Json
 from surecall.cli.chat import is_fault
+from surecall.cli.dev.desk import Item, remedy
 from surecall.cli.output import as_json
 from surecall.journal.entries import (
+    ApprovalChanged,
     AttemptFailed,
     CallAnswered,
     JournalEntry,
     MessageReceived,
     ModelResponded,
     TurnEnded,
+    WriteResolved,
 )
 from surecall.printable import inert, one_line
+from surecall.rules import standard_results
+from surecall.rules.sentences import ENGLISH, Sentences, fill
 
 _CLIPPED_CHARACTERS = 200
+_NO_FAILURES = {
+    it.code
+    for it in (standard_results.AWAITING_APPROVAL, standard_results.PENDING, standard_results.SIMULATED)
+}
 
 
 class Screen:
     def __init__(self) -> None:
         self.console = Console(soft_wrap=True)
+        self.sentences: Sentences = ENGLISH
 
     def say(self, text: str = "", style: str = "") -> None:
         self._line("", "", text, style)
@@ -47,6 +59,13 @@ class Screen:
                 self._line("    receipt ", "green", as_json(entry.view["data"]))
             case CallAnswered(outcome="OK"):
                 self._step("✓", "green", f"{tool} OK {as_json(entry.view['data'])}")
+            case CallAnswered() if entry.outcome in _NO_FAILURES:
+                self._step("…", "yellow", f"{tool} {entry.outcome}")
+            case ApprovalChanged() if entry.outcome != "requested":
+                by, edit = f" by {entry.by}" if entry.by else "", as_json(entry.edit) if entry.edit else ""
+                self._step("•", "cyan", f"{tool} {entry.outcome}{by} {edit}".strip())
+            case WriteResolved(awaits_receipt=False):
+                self.outcome(entry.write)
             case CallAnswered():
                 self._step("✗", "red", f"{tool} {entry.outcome}: {entry.view['error']['message']}")
                 self._cause(entry.cause)
@@ -58,16 +77,41 @@ class Screen:
 
     def card(self, card: Confirmation, others: int) -> None:
         minutes, seconds = divmod(max(round((card.expires_at - datetime.now(UTC)).total_seconds()), 0), 60)
-        plan = card.plan if isinstance(card.plan, dict) else {"plan": card.plan}
-        self.say()
-        self._line("┃ ", "yellow", one_line(card.summary), "bold")
-        for warning in card.warnings:
-            self._line("┃ ", "yellow", warning, "bold red")
-        for name, value in plan.items():
-            self._line("┃ ", "yellow", f"  {one_line(name)}: {as_json(value)}")
+        self._box("┃ ", "yellow", card.summary, card.warnings, card.plan)
         expiry = f"Expires at {card.expires_at.astimezone():%X}, in {minutes} min {seconds} s."
         self._line("┃ ", "yellow", expiry + (f" {others} more to decide." if others else ""), "dim")
         self._line("┃ ", "yellow", "y approves and n declines. A message instead withdraws it.", "dim")
+
+    def request(self, item: Item) -> None:
+        request, decider = item.request, item.decider
+        self._box("║ ", "cyan", f"#{item.number} {request.summary}", request.warnings, request.plan)
+        whom = f"{request.needed} more with the role {request.role}" if request.role else "the user"
+        until = f"{request.expires_at.astimezone():%b %d %X}"
+        lines = [f"Asked for by {request.requested_by}. Waits for {whom}, until {until}."]
+        if decider is None:
+            lines.append(remedy(request))
+        elif request.role:
+            edits = "".join(f"/edit {name}=VALUE, " for name in request.editable)
+            lines.append(f"As {decider.user}: /approve, {edits}/deny REASON.")
+        if request.requested_by == item.user:
+            lines.append(f"As {item.user}: {'' if request.role else '/approve, '}/withdraw.")
+        for line in lines:
+            self._line("║ ", "cyan", one_line(line), "dim")
+
+    def outcome(self, write: Write) -> None:
+        said = self.sentences.of_write(write.state, write.summary)
+        why = f" {fill(self.sentences.reason, reason=write.reason)}" if write.reason else ""
+        self._line("  ! ", "bold green" if write.state == "succeeded" else "bold yellow", said + why)
+        if write.receipt is not None:
+            self._line("    receipt ", "green", as_json(write.receipt))
+
+    def _box(self, edge: str, colour: str, title: str, warnings: Sequence[str], plan: Json) -> None:
+        self.say()
+        self._line(edge, colour, one_line(title), "bold")
+        for warning in warnings:
+            self._line(edge, colour, warning, "bold red")
+        for name, value in (plan if isinstance(plan, dict) else {"plan": plan}).items():
+            self._line(edge, colour, f"  {one_line(name)}: {as_json(value)}")
 
     def _turn(self, agent: str, turn: Turn) -> None:
         self._speech(agent, "\n".join([*turn.notices, turn.text]).strip())

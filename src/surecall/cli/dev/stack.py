@@ -18,6 +18,7 @@ from surecall.api.messages import Principal
 from surecall.api.validation import checked
 from surecall.cli.app_loader import find_project, load_app, load_default
 from surecall.cli.dev import typed_calls
+from surecall.cli.dev.desk import Desk
 from surecall.cli.dev.keyboard import Keyboard
 from surecall.cli.dev.screen import Screen
 from surecall.cli.dev.state_folder import Bookmarks, claimed, require_same_keys
@@ -87,6 +88,8 @@ class Stack:
             self.settings = Settings()
             self.app = load_default() if options.app is None else load_app(options.app)
             self.agent, self.principal = _agent(self.app, options.agent), _principal(self.app, options)
+            here = {"tenant": self.principal.tenant}
+            self.staff = [it.model_copy(update=here) for it in self.app.demo.staff]
             require_same_keys(folder, self.settings)
             database.upgrade(self.settings.database_url)
         self.temporal = TemporalServer(
@@ -97,12 +100,13 @@ class Stack:
         self.temporal.start()
         os.environ.update(self.temporal.environment)
         stack.enter_context(self.app.demo.services(folder))
+        stack.enter_context(self.app.demo.receivers(folder))
         self.stand_in = None
         if not environment.has_credentials():
             responder = self.app.demo.responder or typed_calls.respond
             self.stand_in = stack.enter_context(GeminiStandIn(responder, record=False))
         # Last, so that it cannot take a port that one of the others needs.
-        self.web = Web(folder, options.http_port, self.principal, str(self.temporal.ui_url))
+        self.web = Web(folder, options.http_port, [self.principal, *self.staff], str(self.temporal.ui_url))
         stack.enter_context(self.web.listener)
 
     def _isolate(self) -> list[str]:
@@ -159,12 +163,15 @@ class Stack:
 
     async def _chat(self, client: Client) -> None:
         demo = self.app.demo
+        agent = next(it for it in self.app.agents if it.name == self.agent)
+        self.screen.sentences = agent.sentences.of(self.principal)
         with Keyboard() as keyboard:
             terminal = Terminal(
                 client,
                 self.screen,
                 keyboard,
                 Bookmarks(self.folder),
+                Desk(client, self.principal, self.staff),
                 str(self.temporal.ui_url),
                 self.agent,
                 self.principal,
@@ -187,7 +194,9 @@ class Stack:
         screen.fact(
             "API", self.web.url + (f", since port {self.options.http_port} is taken" if moved else "")
         )
-        screen.fact("Console", self.web.console_link)
+        screen.fact("Console", self.web.console_link(self.principal))
+        for member in self.staff:
+            screen.fact("Staff console", f"{self.web.console_link(member)} as {member.user}")
         screen.fact("State", f"{self.folder}{', encrypted' if self.settings.encryption_keys else ''}")
         if self.ignored:
             screen.fact("Ignored", ", ".join(self.ignored), "yellow")

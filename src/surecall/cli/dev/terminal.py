@@ -4,33 +4,46 @@ import asyncio
 import secrets
 import shlex
 from collections.abc import Coroutine
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from surecall.api.errors import ConfirmationRefused, InvalidMessage, StillWorking, SurecallError
+from surecall.api.errors import (
+    ApprovalRefused,
+    ConfirmationRefused,
+    InvalidMessage,
+    StillWorking,
+    SurecallError,
+)
 from surecall.api.file_refs import excess
 from surecall.api.files import File, references
 from surecall.api.messages import Confirmation, Principal
+from surecall.cli.dev.desk import COMMANDS, Desk
 from surecall.cli.dev.keyboard import Keyboard
 from surecall.cli.dev.screen import Screen
 from surecall.cli.dev.state_folder import Bookmarks
 from surecall.cli.output import as_json
 from surecall.client import Client
-from surecall.journal.entries import MessageReceived
+from surecall.journal.entries import ApprovalChanged, JournalEntry, MessageReceived, WriteResolved
 
 HELP = """\
-/attach PATH  add an image or a PDF to your next message
-/new          start another conversation
-/help         show this
-/quit         leave; Ctrl-C and Ctrl-D do too, and the next start carries on where you were
+/attach PATH      add an image or a PDF to your next message
+/requests         show the requests that wait for approval; of several, name one as in /approve #2
+/approve          approve one, as whoever's turn it is: a member of staff, or the user
+/edit NAME=VALUE  approve one with a change, as staff
+/deny REASON      deny one, as staff
+/withdraw         take one back, as the user
+/new              start another conversation
+/help             show this
+/quit             leave; Ctrl-C and Ctrl-D do too, and the next start carries on where you were
 At a card, y or yes approves and n or no declines. Anything else is a message, and withdraws the card."""
 
 _DECISIONS = {"y": True, "yes": True, "n": False, "no": False}
 _POLL_SECONDS = 0.05
+_NEWS_SECONDS = 0.5
 
 
 @dataclass
@@ -39,6 +52,7 @@ class Terminal:
     screen: Screen
     keyboard: Keyboard
     bookmarks: Bookmarks
+    desk: Desk
     ui_url: str
     agent: str
     principal: Principal
@@ -51,13 +65,15 @@ class Terminal:
         self._open(conversation or self.bookmarks.conversations.get(self._speaker))
         while True:
             cards = await self._open_cards()
+            for item in await self.desk.news():
+                self.screen.request(item)
             if cards:
                 self.screen.card(cards[0], len(cards) - 1)
                 if self.keyboard.drop_typed_ahead():
                     self.screen.say("What you typed before this card appeared was not sent.", "yellow")
             else:
                 self.screen.say()
-            line = await self.keyboard.line("approve? [y/n] " if cards else "you> ")
+            line = await self._line("approve? [y/n] " if cards else "you> ")
             if line is None or line == "/quit":
                 if line is None:
                     self.screen.say()
@@ -65,6 +81,21 @@ class Terminal:
                     self.screen.say("The card stays open until it expires. Start again to answer it.")
                 return
             await self._obey(line, cards[0] if cards else None)
+
+    async def _line(self, prompt: str) -> str | None:
+        """Late outcomes and new requests are shown while nothing is typed."""
+        typed = asyncio.create_task(self.keyboard.line(prompt))
+        try:
+            while not (await asyncio.wait([typed], timeout=_NEWS_SECONDS))[0]:
+                items, entries = await self.desk.news(), await self._unseen()
+                if items or any(isinstance(it, WriteResolved | ApprovalChanged) for it in entries):
+                    with nullcontext() if typed.done() else self.keyboard.interrupting(prompt):
+                        self._show(entries)
+                        for item in items:
+                            self.screen.request(item)
+            return typed.result()
+        finally:
+            typed.cancel()
 
     @property
     def _speaker(self) -> str:
@@ -85,10 +116,16 @@ class Terminal:
         self.screen.say(f"\n{self.greeting} /help lists the commands.".replace("\n ", "\n"), "dim")
 
     async def _obey(self, line: str, card: Confirmation | None) -> None:
-        approve = _DECISIONS.get(line.lower())
+        approve, (command, _, rest) = _DECISIONS.get(line.lower()), line.partition(" ")
         try:
             if card and approve is not None:
                 await self._follow((self._chat.confirm if approve else self._chat.decline)(card.id))
+            elif command in COMMANDS:
+                await self._follow(self._decide(command, rest.strip()))
+            elif line == "/requests":
+                self.desk.forget_shown()
+                if not await self.desk.waiting():
+                    self.screen.say("No request is waiting.")
             elif line == "/new":
                 self._open(None)
             elif line.startswith("/attach "):
@@ -101,10 +138,16 @@ class Terminal:
                 self._typed_here.add(message_id := secrets.token_hex(8))
                 await self._follow(self._chat.send(line, files=self._attached, message_id=message_id))
                 self._attached = []
-        except ConfirmationRefused as refusal:
+        except (ConfirmationRefused, ApprovalRefused) as refusal:
             self.screen.say(f"Your answer did not count. {refusal}", "yellow")
         except SurecallError as error:
             self.screen.say(f"Error: {error}", "red")
+
+    async def _decide(self, command: str, rest: str) -> None:
+        request, address = await self.desk.obey(command, rest), self._chat.address
+        # This conversation's journal tells of its own.
+        if (request.agent, request.conversation_id) != (address.agent, address.conversation_id):
+            self.screen.outcome(request.write)
 
     def _attach(self, typed: str) -> None:
         path = typed.strip()
@@ -144,12 +187,18 @@ class Terminal:
         return state.confirmations
 
     async def _catch_up(self) -> None:
-        workflow_id, seen = self._chat.workflow_id, self.bookmarks.seen
-        follower = await self.client.records.follower()
-        entries = await follower.entries(workflow_id, self.principal.user, seen.get(workflow_id, 0))
+        self._show(await self._unseen())
+
+    async def _unseen(self) -> list[JournalEntry]:
+        workflow_id, follower = self._chat.workflow_id, await self.client.records.follower()
+        return await follower.entries(
+            workflow_id, self.principal.user, self.bookmarks.seen.get(workflow_id, 0)
+        )
+
+    def _show(self, entries: list[JournalEntry]) -> None:
         for entry in entries:
             if not (isinstance(entry, MessageReceived) and entry.about.message_id in self._typed_here):
                 self.screen.entry(self.agent, entry)
         if entries:
-            seen[workflow_id] = entries[-1].id or 0
+            self.bookmarks.seen[self._chat.workflow_id] = entries[-1].id or 0
             self.bookmarks.save()

@@ -31,20 +31,22 @@ _HOSTS = (LOOPBACK, "localhost", "[::1]")
 
 
 class Web:
-    def __init__(self, folder: Path, port: int, principal: Principal, temporal_ui_url: str) -> None:
+    def __init__(self, folder: Path, port: int, people: Collection[Principal], temporal_ui_url: str) -> None:
         self.listener = _listener(folder / "http-port", port)
         self.url = url_of(self.listener)
         # A deployment's secret must never sign this token, nor its provider's tokens count here.
         unset = {name: it.default for name, it in Settings.model_fields.items() if name.startswith("jw")}
         own = {
             "jwt_secret": _secret(folder / "http-secret"),
-            "jwt_attribute_claims": tuple(principal.attributes),
+            "jwt_attribute_claims": tuple({name: None for it in people for name in it.attributes}),
             "operator_role": _OPERATOR,
             "temporal_ui_url": temporal_ui_url,
         }
         self._settings = Settings(**unset | own)
+
+    def console_link(self, principal: Principal) -> str:
         operator = principal.model_copy(update={"roles": (*principal.roles, _OPERATOR)})
-        self.console_link = f"{self.url}/console/#token={sign(self._settings, operator, _LIFETIME)}"
+        return f"{self.url}/console/#token={sign(self._settings, operator, _LIFETIME)}"
 
     @asynccontextmanager
     async def serving(self, app: App, client: Client) -> AsyncIterator[None]:
