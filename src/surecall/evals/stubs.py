@@ -17,6 +17,7 @@ from surecall.evals.cases import Stub
 from surecall.evals.matching import differences
 from surecall.rules import standard_results
 from surecall.rules.call_errors import Refused
+from surecall.rules.limits import Terms
 from surecall.tools import Arguments, Plan, Retry, Tool
 from surecall.tools.canonical_json import digest, dumps
 from surecall.tools.results import Shaper
@@ -101,6 +102,12 @@ class StubRunner(ToolRunner):
         # A real write keeps its business key, which the provider may rely on.
         is_real = stubs.allow_writes and all(stub.tool != tool.name for stub in stubs.declared)
         return key if key is None or is_real else f"{stubs.run_id} {key}"
+
+    async def terms(self, tool: Tool, ctx: Context, arguments: Arguments, plan: Json) -> Terms:
+        # One run's writes must not use up another's limits.
+        terms, run_id = await super().terms(tool, ctx, arguments, plan), self._stubs().run_id
+        shares = tuple(it.model_copy(update={"bucket": f"{run_id} {it.bucket}"}) for it in terms.shares)
+        return terms.model_copy(update={"shares": shares})
 
     def delay(self, retry: Retry, tries: int) -> float:
         return 0
