@@ -35,7 +35,7 @@ async def test_from_init_to_a_backends_call(manual, installed, temporal_server, 
     assert own.files() == installed.files()
     manual.variables |= own.activated()
 
-    assert await manual.shell("surecall check") == "Checked 8 tools: no findings.\n"
+    assert await manual.shell("surecall check") == "Checked 9 tools: no findings.\n"
     gift_wrap = follow_the_readme(manual.folder)
     manual.save(PAGE, "activities/support.py")
     manual.save(PAGE, "tests/test_late_credit.py")
