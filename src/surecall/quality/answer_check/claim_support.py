@@ -32,6 +32,8 @@ _MESSAGES = {"send", "hand over"}
 _LOOKUP = re.compile(
     r"(?:^|_)(?:get|find|list|search|look_?up|read|fetch|check|query|show|view|calculate|quote|preview|status|details|history)(?:_|$)"
 )
+_TELLING = ("awaiting_approval", "pending", "reversed")
+"""Each is also the code of its result."""
 # Money moves as part of these, whatever the tool is called.
 _SIDE_EFFECTS = {
     "refund": {"cancel", "return", "exchange", "change"},
@@ -74,7 +76,8 @@ class Deed:
     @classmethod
     def of_write(cls, write: Write) -> Self:
         ok = write.state == "succeeded"
-        return cls(write.tool, _actions_of(write.tool), ok, False, write.summary, write.receipt)
+        error = {"code": write.code or write.state.upper()} if write.state in _TELLING or write.code else {}
+        return cls(write.tool, _actions_of(write.tool), ok, False, write.summary, write.receipt, error)
 
     @cached_property
     def target(self) -> str:
@@ -112,6 +115,14 @@ class Deed:
             return False
         said = claims.find(str(self.error.get("message")))
         return any(claim.actions <= it.actions for it in said)
+
+    def has_come_as_far(self, claim: claims.Claim, subjects: Sequence[identifiers.Identifier]) -> bool:
+        """As a write that waits has, where the claim is only that it was requested."""
+        if not (claims.stops_at(claim, self.code) and all(map(self.names, subjects))):
+            return False
+        is_taken_back = self.code in ("REVERSED", "WITHDRAWN")  # Then its verb is no action of a tool.
+        actions = claim.actions - {"send", "create"}
+        return is_taken_back or self.could_do(claim._replace(actions=actions))
 
     def bears_out(self, claim: claims.Claim) -> bool:
         if self.is_read:
@@ -219,6 +230,8 @@ class _History:
             return True
         if not claim.own and any(deed.gives_as_reason(claim, subjects) for deed in self.current):
             return True
+        if any(deed.has_come_as_far(claim, subjects) for deed in self.failures or self._if_short(claim)):
+            return True
         for failed in self.failures:
             if self._contradicts(failed, claim, subjects, done, candid):
                 # It may have failed because it had been done before, which the answer then has to say.
@@ -231,6 +244,11 @@ class _History:
         if done and (not subjects or any(deed.names(it) for deed in done for it in subjects)):
             return True
         return self._on_record(claim, subjects)
+
+    def _if_short(self, claim: claims.Claim) -> Iterator[Deed]:
+        """Earlier turns are read only for a claim that an unfinished write could bear out."""
+        if any(claims.stops_at(claim, code) for code in ("PENDING", "REVERSED", "WITHDRAWN")):
+            yield from self.earlier()
 
     def _is_another_tools_work(self, claim: claims.Claim, done: list[Deed]) -> bool:
         """As "I have refunded it" is, where the agent has a refund tool and has only changed an address."""
@@ -312,4 +330,5 @@ def _reported(text: str) -> Iterator[Deed]:
     """What the application, the staff or a summary says was done. Of that there is only prose."""
     for line in endings.vouched_for(text).splitlines():
         for claim in claims.find(line):
-            yield Deed("", claim.actions, ok=True, is_read=False, result=line)
+            error = {"code": "AWAITING_APPROVAL"} if claims.is_of_request(claim) else {}
+            yield Deed("", claim.actions, ok=not error, is_read=False, result=line, error=error)

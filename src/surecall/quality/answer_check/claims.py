@@ -77,6 +77,23 @@ _ADMISSION = re.compile(
     r"(?:could|did|was|were|has|have)(?: not|n't))|无法|失败|未能|没有|拒绝|抱歉|不确定|尚未"
 )
 
+_ANY_DONE = re.compile(rf"\b(?:{_DONE}|{_FINISHED}|succeeded|(?:went|gone) through)\b")
+_STILL_TO_COME = re.compile(rf"{_UNREAL.pattern}|\b(?:to be|needs?|awaiting|waiting)\b")
+_REQUESTED = (
+    r"\b(?:submitted|requested|able to (?:submit|request))\b"
+    r"|\b(?:sent|created|placed|initiated)\b(?=.*\b(?:request|approval)\b)"
+    r"|\brequest\b.{0,60}?\bbeen (?:successfully )?(?:sent|created|placed|initiated)\b"
+    r"|(?:成功)?提交(?:了?[^,。]{0,12}?(?:申请|请求))?(?:成功)?"
+)
+# All that is true of a write which has not succeeded, by the code of its result.
+_SHORT_OF_DONE = {
+    "AWAITING_APPROVAL": re.compile(_REQUESTED),
+    "PENDING": re.compile(rf"{_REQUESTED}|\b(?:initiated|sent|scheduled)\b|发起[^,。]{{0,4}}"),
+    "REVERSED": re.compile(r"\b(?:reversed|returned(?! to you))\b|被[^,。]{0,4}退回"),
+    "WITHDRAWN": re.compile(r"\brequest\b.{0,60}?\b(?:withdrawn|cancell?ed)\b|申请已(?:撤销|取消)"),
+}
+_ASKING = re.compile(r"request|approval|申请|审批")
+
 
 class Claim(NamedTuple):
     text: str
@@ -91,6 +108,19 @@ def actions_in(lowered: str) -> frozenset[str]:
 
 def admits_trouble(text: str) -> bool:
     return bool(_ADMISSION.search(text.lower()))
+
+
+def stops_at(claim: Claim, code: str | None) -> bool:
+    """Whether it says no more than a result with that code does, as "I have submitted it" may."""
+    if (true_words := _SHORT_OF_DONE.get(code or "")) is None:
+        return False
+    rest, count = true_words.subn("…", claim.text.lower())
+    so_far = "…".join(_STILL_TO_COME.split(part)[0] for part in rest.split("…"))
+    return bool(count) and not (_ANY_DONE.search(so_far) or find(rest))
+
+
+def is_of_request(claim: Claim) -> bool:
+    return bool(_ASKING.search(claim.text.lower())) and stops_at(claim, "AWAITING_APPROVAL")
 
 
 def find(text: str) -> list[Claim]:
