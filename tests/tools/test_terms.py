@@ -1,12 +1,13 @@
 """Mistakes in `approvals=` and `limits=` are found at import wherever they can be."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
-from surecall import App, DefinitionError, Limit, Pending, Rejected, Role, User
+from surecall import App, DefinitionError, Hidden, Limit, Masked, Pending, Rejected, Role, User
 from tests.tools.declaring import CTX, declare, new_agent
 
 
@@ -87,3 +88,34 @@ def test_only_a_reworded_action_stays_the_same_and_pending_is_no_part_of_its_res
     assert before.result_annotation is Plan
     assert pay(description="Send money.", approvals=[]).is_as(before.version, before.contract)
     assert not pay(summary="Pay {total}?").is_as(before.version, before.contract)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "sent", "shown"),
+    [
+        (Decimal, "0.10", 0.1),
+        (date, "2027-01-04", "2027-01-04"),
+        (list[Plan], [{"total": 1, "currency": None}], [{"total": "1", "currency": None}]),
+        (dict[str, int], {}, {}),
+        (set[int], [1], [1]),
+        (int | None, None, None),
+        (bytes, "abc", "<3 bytes>"),
+        (SecretStr, "hunter2", "**********"),
+        (Annotated[str, Masked], "acct-77001234", "****1234"),
+        (Annotated[str, Hidden], "doubtful", None),
+    ],
+)
+async def test_staff_are_shown_an_argument_of_any_type(annotation, sent, shown):
+    def note(value: annotation) -> None:
+        """Note it."""
+
+    tool = declare(note, "write", limits=[Limit(1, otherwise=[Role("manager")])])
+    assert (await tool.terms(CTX, tool.parse({"value": sent}), None)).arguments.get("value") == shown
+
+
+async def test_staff_can_be_asked_about_a_write_without_arguments():
+    def ring() -> None:
+        """Ring the bell."""
+
+    tool = declare(ring, "write", limits=[Limit(1, otherwise=[Role("manager")])])
+    assert (await tool.terms(CTX, tool.parse({}), None)).arguments == {}

@@ -99,7 +99,7 @@ def _event(card: Binding, decision: Decision | None) -> Event:
     return Event.APPROVAL if decision.approve else Event.DECLINE
 
 
-def repeat_warning(done_at: datetime, now: datetime, sentences: Sentences) -> str:
+def repeat_warning(done_at: datetime, now: datetime, sentences: Sentences, *, is_done: bool = True) -> str:
     """A card can wait for days, so the time of day stands beside how long ago that was."""
     done_at = done_at.astimezone(UTC)
     minutes = int((now - done_at).total_seconds() // 60)
@@ -109,4 +109,5 @@ def repeat_warning(done_at: datetime, now: datetime, sentences: Sentences) -> st
         span = sentences.one_minute if minutes == 1 else fill(sentences.minutes, count=minutes)
     else:
         span = sentences.under_a_minute
-    return fill(sentences.repeat_warning, span=span, time=f"{done_at:%H:%M}", date=f"{done_at:%Y-%m-%d}")
+    warning = sentences.repeat_warning if is_done else sentences.unsettled_warning
+    return fill(warning, span=span, time=f"{done_at:%H:%M}", date=f"{done_at:%Y-%m-%d}")

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from decimal import Context, Decimal, Inexact, InvalidOperation
 from functools import reduce
 
-from surecall.base_models import Record
+from surecall.base_models import JsonObject, Record
 from surecall.rules.quorum import Stage
 
 _MOST_DIGITS = 40
@@ -46,6 +46,12 @@ class Terms(Record):
     shares: tuple[Share, ...] = ()
     are_declared: bool = False
     """False where the tool has neither option, and so the usual stages."""
+    arguments: JsonObject | None = None
+    """As staff are shown them. None where no staff can be asked."""
+
+    @property
+    def may_involve_staff(self) -> bool:
+        return any(it.role for it in self.stages) or any(it.otherwise for it in self.shares)
 
     @property
     def amounts(self) -> dict[str, Share]:

@@ -47,6 +47,7 @@ class Sentences:
     # A card's warnings, and the `{span}` in one of them.
     twin_warning: str
     repeat_warning: str
+    unsettled_warning: str
     staff_warning: str
     over_limit_warning: str
     edited_warning: str
@@ -90,6 +91,10 @@ ENGLISH = Sentences(
         "The same thing was already done {span} before this request, at {time} UTC on {date}. "
         "Approving does it again."
     ),
+    unsettled_warning=(
+        "The same thing was started {span} before this request, at {time} UTC on {date}, and may still go "
+        "through. Approving does it again."
+    ),
     staff_warning="After you confirm, a member of staff must approve this too.",
     over_limit_warning="This goes past a limit.",
     edited_warning="This differs from the first request, after an edit by staff.",
@@ -128,6 +133,9 @@ CHINESE = Sentences(
     clarification="我没能弄清所需的信息，请您再说明一次好吗？",
     twin_warning="另一项待确认的请求与此相同。两项都确认会执行两次。",
     repeat_warning="在本次请求之前{span}（{date} {time} UTC），相同的操作执行过一次。确认后会再执行一次。",
+    unsettled_warning=(
+        "在本次请求之前{span}（{date} {time} UTC），有一项相同的操作，目前尚无结果。确认后会再执行一次。"
+    ),
     staff_warning="您确认后，还需工作人员审批。",
     over_limit_warning="此项操作超出了限额。",
     edited_warning="此请求与最初提交的不同，含有工作人员的改动。",

@@ -7,7 +7,7 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from surecall.api.messages import Write
-from surecall.base_models import Json, Record
+from surecall.base_models import Json, JsonObject, Record
 from surecall.redaction.scrub import scrub
 from surecall.rules.result import Result
 
@@ -94,6 +94,11 @@ def outcomes(writes: Sequence[Write], setbacks: Sequence[Setback], *, whole: boo
         elif write.state in ("unknown", "pending", "awaiting_approval"):
             told.append((write.state, write.summary))
     return [*told, *dict.fromkeys(("failed", summary_of(it)) for it in setbacks if not it.key)]
+
+
+def with_arguments(summary: str, shown: JsonObject) -> str:
+    given = ", ".join(f"{name}: {_clipped(value)}" for name, value in shown.items())
+    return f"{summary} ({given})" if given else summary
 
 
 def _describe(attempt: Attempt) -> Setback:

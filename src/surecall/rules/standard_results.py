@@ -133,6 +133,9 @@ BLOCKED_BY_PENDING = Result.error(
     "Tell the user so, and do not try again.",
     final=True,
 )
+BLOCKED_BY_REQUEST = Result.error(
+    "RESOURCE_BLOCKED", "Not run: another request for the same thing is waiting for approval.", final=True
+)
 PAUSED = Result.error(
     "PAUSED", "Not run: this is switched off for now. Nothing was changed. Tell the user to try again later."
 )

@@ -11,17 +11,19 @@ from typing import Any
 import sqlalchemy as sa
 
 from surecall.api.approvals import ApprovalDecision, ApprovalRequest, ApprovalState
+from surecall.api.errors import Rejected
 from surecall.api.messages import Decision, Principal, Refusal
 from surecall.api.page import Page
 from surecall.api.policy import APPROVAL_EXPIRY
+from surecall.base_models import JsonObject
 from surecall.journal.entries import ApprovalChanged, DecisionRefused, Evidence, Subject
-from surecall.redaction.scrub import keeping_amounts, scrub, scrub_text
+from surecall.redaction.scrub import scrub_text
 from surecall.rules import approval, idempotency, quorum, standard_results
 from surecall.rules.ledger import Event, State
 from surecall.rules.quorum import Tally
 from surecall.rules.result import Result
 from surecall.rules.sentences import Sentences
-from surecall.store import clearance, journal, keyset, ledger, tables, try_counts
+from surecall.store import clearance, journal, keyset, ledger, repeats, tables, try_counts
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import Ruling, Waiting, WriteRequest, WriteResult
@@ -128,6 +130,8 @@ def edit(tx: Tx, key: str, decision: ApprovalDecision, edited: WriteRequest, sen
         return entry
     request, before, now = _request(entry), _waiting(entry), entry.read_at
     assert edited.terms
+    if repeats.awaiting_approval(tx, edited.proposal, edited.plan, edited=key):
+        raise Rejected("ALREADY_REQUESTED", "Another request for just that is waiting. Deny one of the two.")
     so_far = before.tally.after_edit_by(decision.principal.user)
     found = clearance.assess(tx, edited.proposal, edited.plan, edited.terms, so_far, sentences, now)
     waiting = Waiting(
@@ -237,7 +241,8 @@ def _audit(
     if decision:
         changed.by, changed.reason = decision.principal.user, _reason(decision)
     if decision and was:
-        changed.edit, changed.plan_before = _as_shown(decision.edit), _plan(was)
+        changed.edit = {name: _arguments(_request(entry)).get(name) for name in decision.edit or ()}
+        changed.plan_before = _plan(was)
     journal.append(tx, changed)
 
 
@@ -262,9 +267,7 @@ def shown(entry: Entry, reader: Principal | None = None) -> ApprovalRequest:
         role=open_stage and open_stage.stage.role,
         needed=open_stage.needed if open_stage else 0,
         approved_by=list(dict.fromkeys(vote.user for vote in tally.votes)),
-        editable=_as_shown({it: proposal.arguments.get(it) for it in open_stage.stage.may_edit})
-        if open_stage
-        else {},
+        editable={it: _arguments(request).get(it) for it in open_stage.stage.may_edit} if open_stage else {},
         over_limits=list(tally.limits),
         may_decide=bool(
             reader and open_stage and not quorum.why_not_approve(tally, entry.tenant, requester.user, reader)
@@ -329,12 +332,11 @@ def _state(entry: Entry, waiting: Waiting) -> ApprovalState:
 
 
 def _plan(request: WriteRequest) -> Any:
-    return request.plan.shown if request.plan else _as_shown(request.proposal.arguments)
+    return request.plan.shown if request.plan else _arguments(request)
 
 
-def _as_shown(arguments: Any) -> Any:
-    with keeping_amounts():
-        return scrub(arguments)
+def _arguments(request: WriteRequest) -> JsonObject:
+    return (request.terms and request.terms.arguments) or {}
 
 
 def _request(entry: Entry) -> WriteRequest:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from surecall.rules import standard_results
 from surecall.rules.approval import repeat_warning
-from surecall.rules.call_errors import AlreadyRequested
+from surecall.rules.call_errors import AlreadyRequested, Grounds, Refused
+from surecall.rules.ledger import State
 from surecall.rules.limits import Terms
 from surecall.rules.quorum import Chain, Tally, with_requester_first
 from surecall.rules.sentences import Sentences
@@ -32,10 +34,10 @@ def assess(
     """Locks the limits. Refuses past one that nobody may waive. `so_far` has the approvals given."""
     stages, warnings = terms.stages, []
     # Staff are warned of a repeat too, so only the user's own card spares the look.
-    is_confirmed = any(vote.role is None for vote in so_far.votes) and all(it.role is None for it in stages)
-    if plan and not is_confirmed and (done_at := repeats.last_done(tx, proposal, plan, now)):
-        stages = with_requester_first(stages)
-        warnings.append(repeat_warning(done_at, now, sentences))
+    is_confirmed = any(vote.role is None for vote in so_far.votes) and not terms.may_involve_staff
+    if plan and not is_confirmed and (earlier := repeats.last_done(tx, proposal, plan, now)):
+        stages, is_done = with_requester_first(stages), earlier.state is State.SUCCEEDED
+        warnings.append(repeat_warning(earlier.claimed_at, now, sentences, is_done=is_done))
     used = limits.weigh(tx, proposal.principal.tenant, terms, now)
     over = limits.passed(tx, terms, used)
     warnings += [sentences.over_limit_warning] if over else []
@@ -45,5 +47,9 @@ def assess(
 
 def refuse_if_requested(tx: Tx, proposal: Proposal, plan: StoredPlan | None) -> None:
     """Asking again for what awaits approval queues nothing, and does not go round the queue either."""
-    if key := repeats.awaiting_approval(tx, proposal, plan):
-        raise AlreadyRequested(key)
+    if (earlier := repeats.awaiting_approval(tx, proposal, plan)) is None:
+        return
+    if earlier.request and earlier.request.principal.user == proposal.principal.user:
+        raise AlreadyRequested(earlier.key)
+    # Only a business key says that two users mean one write, so its outcome is not this user's.
+    raise Refused(standard_results.BLOCKED_BY_REQUEST, grounds=Grounds(blocked_by=earlier.key))

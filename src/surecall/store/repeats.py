@@ -41,7 +41,7 @@ _AWAITING = ledger.select().where(
 _RECENT = (
     ledger.select()
     .where(sa.or_(_ON_RESOURCE, _ON_ANY), _c.tool == sa.bindparam("name"))
-    .where(sa.or_(_JUST_DONE, _c.state == State.PENDING))
+    .where(sa.or_(_JUST_DONE, _c.state.in_((State.PENDING, State.UNKNOWN))))
     .order_by(_c.claimed_at.desc())
     .limit(100)
 )
@@ -139,8 +139,8 @@ def is_on_another_card(tx: Tx, call: Call, plan: StoredPlan) -> bool:
     return any(tx.open_as(StoredPlan, it).digest == plan.digest for it in beside)
 
 
-def last_done(tx: Tx, proposal: Proposal, plan: StoredPlan, now: datetime) -> datetime | None:
-    """When the same plan, or the same call, was recently made on this resource, in any conversation."""
+def last_done(tx: Tx, proposal: Proposal, plan: StoredPlan, now: datetime) -> Entry | None:
+    """The same plan or call on this resource, in any conversation: recently made, or still able to land."""
     values = {
         "since": now - RECENTLY,
         "oldest": now - _LONGEST_UNKNOWN,
@@ -150,13 +150,23 @@ def last_done(tx: Tx, proposal: Proposal, plan: StoredPlan, now: datetime) -> da
         "digest": proposal.digest,
     }
     entries = (entry_of(tx, row) for row in tx.execute(_RECENT, values).all())
-    return next((it.claimed_at for it in entries if _is_same(it, proposal, plan)), None)
+    return next((it for it in entries if _is_same(it, proposal, plan)), None)
 
 
-def awaiting_approval(tx: Tx, proposal: Proposal, plan: StoredPlan | None) -> str | None:
-    """The key of a request for the same plan, or from the same call, in any conversation."""
+def awaiting_approval(
+    tx: Tx, proposal: Proposal, plan: StoredPlan | None, edited: str | None = None
+) -> Entry | None:
+    """Another request for the same plan, or from the same call, in any conversation."""
     rows = tx.execute(_AWAITING, {"lock": proposal.lock, "name": proposal.tool}).all()
-    return next((row.key for row in rows if _is_same(entry_of(tx, row), proposal, plan)), None)
+    for entry in (entry_of(tx, row) for row in rows):
+        request = entry.request
+        if request and request.plan and plan and request.principal.user != proposal.principal.user:
+            # The same arguments can mean each user's own account.
+            if request.plan.digest == plan.digest:
+                return entry
+        elif entry.key != edited and _is_same(entry, proposal, plan):
+            return entry
+    return None
 
 
 def _is_same(entry: Entry, proposal: Proposal, plan: StoredPlan | None) -> bool:

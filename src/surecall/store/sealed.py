@@ -32,7 +32,7 @@ class Proposal(Record):
     effect: Effect = "read"
     version: str | None = None
     contract: str | None = None
-    """Of an action: its version, without the descriptions."""
+    """Of a tool whose calls people may approve: its version, without the descriptions."""
     arguments: Json = None
     digest: str = ""
     """Of the arguments in canonical form."""

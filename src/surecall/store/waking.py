@@ -84,7 +84,8 @@ def standing(tx: Tx, key: str) -> WriteStanding:
     request, now, times = entry.request, entry.read_at, [entry.follow_up_at]
     approval, is_ready = None, False
     if entry.state is State.AWAITING_APPROVAL:
-        approval = approvals.shown(entry)
+        # This goes into Temporal's history, which holds what a card shows and never a call's arguments.
+        approval = approvals.shown(entry).model_copy(update={"plan": None, "editable": {}})
         is_ready = approval.state == "approved" and entry.lease_until <= now
         times += [approval.expires_at, entry.lease_until if approval.state == "approved" else None]
     elif entry.is_with_provider or (entry.state is State.IN_FLIGHT and request and request.waiting):

@@ -3,6 +3,8 @@
 import inspect
 import json
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Any, Protocol
 
 from pydantic import Field, PydanticUserError, ValidationError
@@ -15,11 +17,13 @@ from surecall.api.context import Context
 from surecall.api.errors import DefinitionError
 from surecall.api.messages import Principal
 from surecall.base_models import Json, JsonObject
+from surecall.redaction.scrub import scrub
 from surecall.tools import argument_errors, hints
 from surecall.tools.arguments import Arguments, Schema
 from surecall.tools.binding import Call, is_context, named_parameters_of
 from surecall.tools.defaults import Defaulted, with_defaults
 from surecall.tools.invocation import Function, label
+from surecall.tools.results import Shaper, to_json
 
 
 class Parameters(Protocol):
@@ -29,6 +33,12 @@ class Parameters(Protocol):
     def parse(self, raw: Json) -> Arguments: ...
 
     def has(self, path: Sequence[str]) -> bool: ...
+
+    def shown(self, arguments: Arguments) -> JsonObject:
+        """By name and with their defaults, concealed as a card's plan is."""
+
+    def as_sent(self, name: str) -> str:
+        """The key under which the model sends that argument."""
 
 
 class SchemaParameters:
@@ -49,6 +59,12 @@ class SchemaParameters:
 
     def has(self, path: Sequence[str]) -> bool:
         return path[-1] in self._schema.fields(path[:-1])
+
+    def shown(self, arguments: Arguments) -> JsonObject:
+        return dict(scrub(arguments.canonical))
+
+    def as_sent(self, name: str) -> str:
+        return name
 
 
 class _ClosedSchema(hints.StableSchema):
@@ -93,6 +109,10 @@ class _ClosedSchema(hints.StableSchema):
         return super().default_schema(schema)
 
 
+def _record_of(fields: dict[str, Any]) -> Any:
+    return TypedDict("Arguments", fields)  # type: ignore[operator]
+
+
 def _varies(factory: Function) -> bool:
     return label(factory) in ("now", "utcnow", "today", "time") or factory() != factory()
 
@@ -117,16 +137,13 @@ class TypedParameters:
         self.call = Call(fn, signature, supplied)
         self.names = list(fields)
         self._fields = fields
-        self._adapter = hints.adapter_for(
-            TypedDict("Arguments", fields),  # type: ignore[operator]
-            self.namespace,
-            "a parameter",
-        )
+        self._adapter = hints.adapter_for(_record_of(fields), self.namespace, "a parameter")
         hints.refuse_tables(self._adapter, "a parameter")
         try:
             document = self._adapter.json_schema(schema_generator=_ClosedSchema)
         except PydanticUserError as error:
             raise hints.unsupported("a parameter", error) from None
+        self._keys: dict[str, str] = dict(zip(fields, document["properties"], strict=True))
         self.notes: list[str] = []
         """Where a parameter is described twice, the text for which the schema has no room."""
         for name, (key, schema) in zip(fields, document["properties"].items(), strict=True):
@@ -170,3 +187,18 @@ class TypedParameters:
     def has(self, path: Sequence[str]) -> bool:
         first, *rest = path
         return first in self._fields and hints.has_path(self._fields[first], rest, self.namespace)
+
+    @cached_property
+    def _shaper(self) -> Shaper:
+        return Shaper(_record_of(self._fields))
+
+    def shown(self, arguments: Arguments) -> JsonObject:
+        """An amount stays the number that was sent."""
+        shown: JsonObject = self._shaper.display(arguments.values)
+        for name, value in arguments.values.items():
+            if isinstance(value, Decimal) and shown.get(name) == to_json(value):
+                shown[name] = arguments.canonical[name]
+        return shown
+
+    def as_sent(self, name: str) -> str:
+        return self._keys[name]

@@ -11,6 +11,7 @@ from surecall.api.errors import DefinitionError, Rejected
 from surecall.api.outcome import Outcome
 from surecall.api.pending import Pending
 from surecall.base_models import Json, JsonObject
+from surecall.redaction.scrub import keeping_amounts
 from surecall.rules.limits import Terms
 from surecall.rules.result import Effect
 from surecall.tools import argument_errors, hints, schemas
@@ -127,9 +128,10 @@ class Tool:
             [contracts, summary, self._definition.origin] if self._definition.origin else [contracts, summary]
         )
         self.version = digest([self.name, self.effect, self.description, self.parameters, *rest])[:12]
-        # People have seen an action's plan, so the words that led the model to it no longer matter.
+        # People have seen what they approve, so the words that led the model to it no longer matter.
         bare = [self.name, hints.without_prose(self.parameters), *rest]
-        self.contract = digest(bare)[:12] if self.effect == "action" else None
+        is_approved = self.effect == "action" or any(it.limit.otherwise for it in self.declared_terms.limits)
+        self.contract = digest(bare)[:12] if is_approved else None
 
     def is_as(self, version: str | None, contract: str | None) -> bool:
         """Whether a call that was made to that version of the tool still means the same."""
@@ -296,7 +298,14 @@ class Tool:
     async def terms(self, ctx: Context, arguments: Arguments, stored: Json) -> Terms:
         """From the plan as it is stored, which is what would be committed."""
         plan = self.restore_plan(stored) if self.declared_terms.are_declared else None
-        return await self.declared_terms.of(ctx, arguments, plan)
+        terms = await self.declared_terms.of(ctx, arguments, plan)
+        if not terms.may_involve_staff:
+            return terms
+        with keeping_amounts():
+            return terms.model_copy(update={"arguments": self._definition.parameters.shown(arguments)})
+
+    def edited(self, raw: JsonObject, edit: JsonObject) -> JsonObject:
+        return raw | {self._definition.parameters.as_sent(name): value for name, value in edit.items()}
 
     async def commit(self, ctx: Context, stored: Json) -> object:
         if self._definition.commit is None:

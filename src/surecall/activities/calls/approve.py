@@ -1,5 +1,7 @@
 """Judging a decision on a write that awaits approval. An edit is planned afresh."""
 
+from collections.abc import Iterable
+
 from surecall.activities.calls.guards import admit, cause_of, context_of, limited
 from surecall.activities.calls.planning import planned
 from surecall.activities.runtime import Runtime
@@ -7,9 +9,10 @@ from surecall.api.approvals import ApprovalDecision
 from surecall.api.errors import Rejected
 from surecall.api.messages import Refusal
 from surecall.journal.entries import AttemptFailed, DecisionRefused, Subject
-from surecall.rules import idempotency, standard_results
+from surecall.rules import idempotency, setbacks, standard_results
 from surecall.rules.approval import refusal
 from surecall.rules.call_errors import Refused, ToolFault
+from surecall.rules.limits import Terms
 from surecall.rules.result import Result
 from surecall.store import approvals, journal, ledger
 from surecall.store.database import Tx
@@ -57,13 +60,23 @@ async def _edit(runtime: Runtime, entry: Entry, decision: ApprovalDecision) -> R
         raise Refused(standard_results.TOOL_CHANGED)
     LANE.set("prepare")
     # Its digest stays, so that asking again for what was first asked for finds this request.
-    proposal = request.proposal.model_copy(update={"arguments": request.proposal.arguments | decision.edit})
+    proposal = request.proposal.model_copy(
+        update={"arguments": tool.edited(request.proposal.arguments, decision.edit)}
+    )
     edited = await limited(
         runtime, tool.timeout, _replan(runtime, tool, request.model_copy(update={"proposal": proposal}))
     )
+    if edited.plan is None and edited.terms:
+        edited = edited.model_copy(update={"summary": _with_changes(request, edited.terms, decision.edit)})
     return await runtime.database.write(
         approvals.edit, entry.key, decision, edited, runtime.sentences_for(proposal)
     )
+
+
+def _with_changes(request: WriteRequest, terms: Terms, names: Iterable[str]) -> str:
+    """A write has no plan to summarise, and its user must not take it for the one that they asked for."""
+    shown = terms.arguments or {}
+    return setbacks.with_arguments(request.summary, {name: shown[name] for name in names if name in shown})
 
 
 async def _replan(runtime: Runtime, tool: Tool, request: WriteRequest) -> WriteRequest:

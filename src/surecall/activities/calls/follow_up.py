@@ -43,7 +43,7 @@ async def pass_on(runtime: Runtime, key: str) -> None:
     if entry.result and entry.result.awaits_view:
         entry = await _show_receipt(runtime, tool, entry)
     failure = None
-    if entry.result and entry.result.unheard:
+    if entry.result and entry.result.unheard and entry.request and entry.request.told_by_hand != entry.state:
         failure = await _tell_application(
             runtime, tool, replace(entry, state=State.SUCCEEDED, result=entry.result.unheard)
         )
