@@ -30,7 +30,8 @@ def responses(draw, *, after=True, parallel=True, depends_on=("read", "write", "
         )
     names = draw(st.lists(st.sampled_from(TOOLS), max_size=10))
     return [
-        Proposed(name, *tools[name], draw(st.sampled_from("xyz")), str(at)) for at, name in enumerate(names)
+        Proposed(name, *tools[name], draw(st.sets(st.sampled_from("wxyz"), min_size=1, max_size=2)), str(at))
+        for at, name in enumerate(names)
     ]
 
 
@@ -64,7 +65,7 @@ def test_a_write_overlaps_only_with_writes_that_opt_in_on_other_resources(calls)
         is_ordered = a in slots[b].waits_for or b in slots[a].waits_for
         if "write" in (calls[a].effect, calls[b].effect) and not is_ordered:
             assert (calls[a].parallel, calls[b].parallel) == (True, True)
-            assert calls[a].lock != calls[b].lock
+            assert set(calls[a].locks).isdisjoint(calls[b].locks)
             assert slots[a].group == slots[b].group is not None
 
 

@@ -103,10 +103,10 @@ async def test_schema_tool_checks_take_all_arguments_or_name_them():
 
 def test_keys_are_canonical():
     tool = declare(pay, "write", resource="order:{order.id}", intent="pay:{order.id}:{amount}")
-    assert tool.resource(CTX, tool.parse(PAYMENT)) == "order:A"
+    assert tool.resources(CTX, tool.parse(PAYMENT)) == ["order:A"]
     assert tool.intent(CTX, tool.parse(PAYMENT)) == tool.intent(CTX, tool.parse(PAYMENT | {"amount": 10.5}))
     tool = declare(pay, "write", resource=lambda order: order.id, intent=lambda ctx: ctx.principal.user)
-    assert (tool.resource(CTX, tool.parse(PAYMENT)), tool.intent(CTX, tool.parse(PAYMENT))) == ("A", "u1")
+    assert (tool.resources(CTX, tool.parse(PAYMENT)), tool.intent(CTX, tool.parse(PAYMENT))) == (["A"], "u1")
 
 
 PAIR = from_schema({"properties": {"a": {}, "b": {}}}, effect="write", intent="{a}{b}")
@@ -171,4 +171,4 @@ async def test_a_request_to_exit_becomes_an_ordinary_error(raised, seen):
 def test_a_resource_function_cannot_exit_either():
     tool = declare(pay, "write", resource=lambda: sys.exit(1))
     with pytest.raises(RuntimeError, match="SystemExit"):
-        tool.resource(CTX, tool.parse(PAYMENT))
+        tool.resources(CTX, tool.parse(PAYMENT))

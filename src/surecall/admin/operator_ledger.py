@@ -263,7 +263,7 @@ def record_of(entry: Entry) -> WriteRecord:
         "conversation_id": request.proposal.address.conversation_id,
         "user": request.proposal.principal.user,
         "summary": request.summary,
-        "resource": request.proposal.resource,
+        "resource": ", ".join(request.proposal.resources) or None,
         "arguments": scrub(request.proposal.arguments),
         "plan": request.plan and scrub(request.plan.stored),
         "receipt": result.raw if result and result.awaits_view else entry.answer.data,

@@ -92,10 +92,10 @@ class StubRunner(ToolRunner):
             self._stubs().crashes[ctx.message_id, ctx.call_id] = _crash(error)
             raise
 
-    def resource(self, tool: Tool, ctx: Context, arguments: Arguments) -> str | None:
+    def resources(self, tool: Tool, ctx: Context, arguments: Arguments) -> list[str]:
         # Runs share a ledger, and one's unknown write must not block another's.
-        own = tool.resource(ctx, arguments) or f"{tool.name} {arguments.digest}"
-        return f"{self._stubs().run_id} {own}"
+        own = tool.resources(ctx, arguments) or [f"{tool.name} {arguments.digest}"]
+        return [f"{self._stubs().run_id} {it}" for it in own]
 
     def intent(self, tool: Tool, ctx: Context, arguments: Arguments) -> str | None:
         key, stubs = tool.intent(ctx, arguments), self._stubs()

@@ -1,6 +1,6 @@
 """Which calls of one model response wait for which."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from itertools import combinations
@@ -36,7 +36,7 @@ class Proposed:
     effect: Effect
     after: tuple[str, ...] = ()
     parallel: bool = False
-    lock: str | None = None
+    locks: Collection[str] = ()
     key: str | None = None
 
 
@@ -81,7 +81,9 @@ def _ordered(earlier: Proposed, later: Proposed) -> bool:
 
 
 def _joins(call: Proposed, group: Sequence[Proposed]) -> bool:
-    return call.parallel and all(call.lock != member.lock and call.key != member.key for member in group)
+    return call.parallel and all(
+        set(call.locks).isdisjoint(member.locks) and call.key != member.key for member in group
+    )
 
 
 def _in_order(calls: Sequence[Proposed], needs: Sequence[frozenset[int]]) -> Sequence[int]:

@@ -24,22 +24,25 @@ from surecall.rules.ledger import (
     is_outdated,
 )
 from surecall.rules.write_steps import OPEN
-from surecall.store import calls, journal, late_outcomes, limits, locks, step_findings
+from surecall.store import calls, journal, late_outcomes, limits, locks, resources, step_findings
 from surecall.store.database import Tx
 from surecall.store.ledger_entry import Entry as Entry
 from surecall.store.ledger_entry import Finding as Finding
 from surecall.store.ledger_entry import entry_of as entry_of
 from surecall.store.sealed import Acceptance, Progress, Proposal, WriteRequest
-from surecall.store.tables import ledger
+from surecall.store.tables import ledger, ledger_resources
 
 _UNSTARTED = (State.NOT_APPLIED, State.AWAITING_APPROVAL)
 _c = ledger.c
 _BY_KEY = ledger.select().where(_c.key == sa.bindparam("wanted"))
 _LOCKED = _BY_KEY.with_for_update()
 _CHANGE = ledger.update().where(_c.key == sa.bindparam("wanted"))
-_BY_BLOCK = ledger.select().where(_c.blocks == sa.bindparam("lock"))
-_BLOCKING = _c.blocks.in_([sa.bindparam("lock"), sa.bindparam("other_lock")])
-_OWN_OR_BLOCKING = ledger.select().where(sa.or_(_c.key == sa.bindparam("wanted"), _BLOCKING))
+_BY_BLOCK = resources.writes_where(lambda of: of.blocks == sa.bindparam("lock"))
+_BLOCKING = _c.blocks.in_([sa.bindparam("lock"), sa.bindparam("older_lock")])
+_OWN_OR_BLOCKING = sa.union_all(
+    ledger.select().where(sa.or_(_c.key == sa.bindparam("wanted"), _BLOCKING)),
+    resources.further(ledger_resources.c.blocks == sa.bindparam("lock")),
+)
 
 
 def peek(tx: Tx, key: str) -> Entry | None:
@@ -65,9 +68,9 @@ def look_again(tx: Tx, key: str, fence: int | None = None) -> Entry:
     return entry
 
 
-def peek_blocker(tx: Tx, lock: str) -> Entry | None:
-    row = tx.execute(_BY_BLOCK, {"lock": lock}).first()
-    return row and entry_of(tx, row)
+def peek_blockers(tx: Tx, proposal: Proposal) -> list[Entry]:
+    rows = (row for lock in proposal.locks_to_take for row in tx.execute(_BY_BLOCK, {"lock": lock}).all())
+    return [entry_of(tx, row) for row in rows]
 
 
 @dataclass(frozen=True)
@@ -79,13 +82,15 @@ class Survey:
 
 def survey(tx: Tx, proposal: Proposal) -> Survey:
     """Whether this write has been started already and, if not, what blocks its resource."""
-    names = {"wanted": proposal.key, "lock": proposal.lock, "other_lock": proposal.locks[-1]}
-    rows = tx.execute(_OWN_OR_BLOCKING, names).all()
-    if any(row.key == proposal.key and row.state not in _UNSTARTED for row in rows):
-        return Survey(True)
-    for entry in (entry_of(tx, row) for row in rows if row.blocks in proposal.locks):
-        if (entry := look_again(tx, entry.key) if entry.has_lapsed else entry).blocks in proposal.locks:
-            return Survey(False, entry)
+    for lock in proposal.locks_to_take:
+        names = {"wanted": proposal.key, "lock": lock, "older_lock": proposal.older_lock or lock}
+        rows = tx.execute(_OWN_OR_BLOCKING, names).all()
+        if any(row.key == proposal.key and row.state not in _UNSTARTED for row in rows):
+            return Survey(True)
+        blocking = (row for row in rows if row.key != proposal.key or row.blocks == proposal.lock)
+        for entry in (entry_of(tx, row) for row in blocking):
+            if (now := look_again(tx, entry.key) if entry.has_lapsed else entry).blocks == entry.blocks:
+                return Survey(False, now)
     return Survey(False)
 
 
@@ -122,18 +127,20 @@ def claim(
     shared = None if proposal.shared_intent == proposal.intent else proposal.shared_intent
     intent = {"intent": proposal.intent, "generation": proposal.generation, "shared_intent": shared}
     if tx.insert_if_new(ledger, identity | intent | values):
-        return Entry(**identity, **known, request=request, result=None, read_at=now)
+        entry = Entry(**identity, **known, request=request, result=None, read_at=now)
+        resources.note(tx, entry)
+        return entry
     if (seen := look(tx, proposal.key)) is None or seen.arguments_digest != proposal.digest:
         return None
     is_approved = seen.state is State.AWAITING_APPROVAL and seen.is_approved_as(request)
     if not (is_approved or seen.state is State.NOT_APPLIED):
         return None
-    other = _BY_BLOCK.where(_c.key != proposal.key)
-    if tx.execute(other, {"lock": proposal.lock}).first():
+    if any(it.key != proposal.key for it in peek_blockers(tx, proposal)):
         return None
     again = {"wanted": proposal.key, "fence": seen.fence + 1, "requester": None, "waits_for": None}
     tx.execute(_CHANGE, values | again)
-    return peek(tx, proposal.key)
+    resources.note(tx, entry := look_again(tx, proposal.key))
+    return entry
 
 
 def withdraw_claim(tx: Tx, entry: Entry, event: Event, request: WriteRequest) -> Entry:
@@ -221,6 +228,8 @@ def change(tx: Tx, entry: Entry, **values: Any) -> Entry:
     if changed.has_waited:
         columns |= _queue_columns(changed)
     tx.execute(_CHANGE, {"wanted": entry.key, **columns})
+    if "blocks" in values:
+        resources.note(tx, changed)
     return changed
 
 

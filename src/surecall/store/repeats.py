@@ -1,6 +1,6 @@
 """What earlier writes and cards say about a new call: whether it is one of them, or comes after one."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -8,11 +8,12 @@ import sqlalchemy as sa
 
 from surecall.api.messages import CardState
 from surecall.rules.ledger import COUNTED, UNRESOLVED, WITHOUT_EFFECT, State
+from surecall.store import resources
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, entry_of
 from surecall.store.sealed import Proposal, StoredPlan
-from surecall.store.tables import calls, cards, ledger, steps
+from surecall.store.tables import calls, cards, ledger, ledger_resources, steps
 
 RECENTLY = timedelta(hours=24)
 _LONGEST_UNKNOWN = timedelta(days=30)
@@ -24,7 +25,6 @@ _OF_INTENTS = (
     .where(sa.or_(_c.intent.in_(_INTENTS), _c.shared_intent.in_(_INTENTS)))
     .order_by(_c.generation)
 )
-_ON_RESOURCE = sa.and_(_c.resource_lock == sa.bindparam("lock"), _c.claimed_at > sa.bindparam("oldest"))
 # Writes that 0.2.0 settled do not say which resource they had.
 _ON_ANY = sa.and_(
     _c.resource_lock.is_(None),
@@ -33,18 +33,28 @@ _ON_ANY = sa.and_(
     _c.arguments_digest == sa.bindparam("digest"),
 )
 _JUST_DONE = sa.and_(_c.state == State.SUCCEEDED, _c.updated_at > sa.bindparam("since"))
-_AWAITING = ledger.select().where(
-    _c.resource_lock == sa.bindparam("lock"),
-    _c.tool == sa.bindparam("name"),
-    _c.state == State.AWAITING_APPROVAL,
+_OF_TOOL = _c.tool == sa.bindparam("name")
+_IS_RECENT = _OF_TOOL, sa.or_(_JUST_DONE, _c.state.in_((State.PENDING, State.UNKNOWN))), _c.parent.is_(None)
+_IS_LATER = _c.claimed_at > sa.bindparam("oldest"), _c.state.in_(COUNTED), _c.parent.is_(None)
+
+
+def _on_resource(of: Any) -> sa.ColumnElement[bool]:
+    return sa.and_(of.resource_lock == sa.bindparam("lock"), of.claimed_at > sa.bindparam("oldest"))
+
+
+_AWAITING = resources.writes_where(
+    lambda of: of.resource_lock == sa.bindparam("lock"), _OF_TOOL, _c.state == State.AWAITING_APPROVAL
 )
 _RECENT = (
-    ledger.select()
-    .where(sa.or_(_ON_RESOURCE, _ON_ANY), _c.tool == sa.bindparam("name"))
-    .where(sa.or_(_JUST_DONE, _c.state.in_((State.PENDING, State.UNKNOWN))))
+    sa.union_all(
+        ledger.select().where(sa.or_(_on_resource(_c), _ON_ANY), *_IS_RECENT),
+        resources.further(_on_resource(ledger_resources.c), *_IS_RECENT),
+    )
     .order_by(_c.claimed_at.desc())
     .limit(100)
 )
+_LATER_ON_RESOURCE = resources.writes_where(_on_resource, *_IS_LATER, _c.key != sa.bindparam("undo")).limit(1)
+_LATER_IN_CONVERSATION = ledger.select().where(_c.conversation == sa.bindparam("of"), *_IS_LATER)
 _STEP = sa.select(steps.c.seq).where(
     steps.c.conversation == sa.bindparam("of"), steps.c.seq == sa.bindparam("step")
 )
@@ -101,7 +111,9 @@ def is_changed_since(tx: Tx, done: Entry, call: Call) -> bool:
     """Whether another write may have changed what `done` did, so that its result is no longer current."""
     if is_resource_changed_since(tx, done, call.proposal):
         return True
-    in_conversation = tx.execute(_later_than(done).where(_c.conversation == call.conversation)).all()
+    in_conversation = tx.execute(
+        _LATER_IN_CONVERSATION, {"of": call.conversation, "oldest": done.claimed_at}
+    ).all()
     requests = (entry_of(tx, row).request for row in in_conversation)
     proposal = call.proposal
     return any(
@@ -111,12 +123,15 @@ def is_changed_since(tx: Tx, done: Entry, call: Call) -> bool:
 
 
 def is_resource_changed_since(tx: Tx, done: Entry, proposal: Proposal) -> bool:
-    later = _later_than(done).where(_c.resource_lock == proposal.lock, _c.key != proposal.undoing.key)
-    return proposal.resource is not None and tx.execute(later.limit(1)).first() is not None
+    later = _on_each(
+        tx, _LATER_ON_RESOURCE, proposal, {"oldest": done.claimed_at, "undo": proposal.undoing.key}
+    )
+    return proposal.resource is not None and next(later, None) is not None
 
 
-def _later_than(done: Entry) -> sa.Select[*tuple[Any, ...]]:
-    return ledger.select().where(_c.claimed_at > done.claimed_at, _c.state.in_(COUNTED), _c.parent.is_(None))
+def _on_each(tx: Tx, query: Any, proposal: Proposal, values: dict[str, Any]) -> Iterator[Any]:
+    for lock in proposal.locks_to_take:
+        yield from tx.execute(query, values | {"lock": lock}).all()
 
 
 def unresolved_before(tx: Tx, call: Call) -> Entry | None:
@@ -145,11 +160,10 @@ def last_done(tx: Tx, proposal: Proposal, plan: StoredPlan, now: datetime) -> En
         "since": now - RECENTLY,
         "oldest": now - _LONGEST_UNKNOWN,
         "name": proposal.tool,
-        "lock": proposal.lock,
         "of": proposal.principal.tenant,
         "digest": proposal.digest,
     }
-    entries = (entry_of(tx, row) for row in tx.execute(_RECENT, values).all())
+    entries = (entry_of(tx, row) for row in _on_each(tx, _RECENT, proposal, values))
     return next((it for it in entries if _is_same(it, proposal, plan)), None)
 
 
@@ -157,7 +171,7 @@ def awaiting_approval(
     tx: Tx, proposal: Proposal, plan: StoredPlan | None, edited: str | None = None
 ) -> Entry | None:
     """Another request for the same plan, or from the same call, in any conversation."""
-    rows = tx.execute(_AWAITING, {"lock": proposal.lock, "name": proposal.tool}).all()
+    rows = _on_each(tx, _AWAITING, proposal, {"name": proposal.tool})
     for entry in (entry_of(tx, row) for row in rows):
         request = entry.request
         if request and request.plan and plan and request.principal.user != proposal.principal.user:
@@ -171,7 +185,7 @@ def awaiting_approval(
 
 def _is_same(entry: Entry, proposal: Proposal, plan: StoredPlan | None) -> bool:
     request = entry.request
-    if request and request.proposal.lock != proposal.lock:
+    if request and not request.proposal.shares_a_lock(proposal):
         return False
     # A plan can hold a balance, and then differs each time for the very same request.
     is_same_plan = request and request.plan and plan and request.plan.digest == plan.digest
@@ -185,5 +199,5 @@ def turned_down(tx: Tx, call: Call) -> list[StoredPlan]:
     return [
         tx.open_as(StoredPlan, row.plan)
         for row in tx.execute(_TURNED_DOWN, values).all()
-        if tx.open_as(Proposal, row.proposal).lock == proposal.lock
+        if tx.open_as(Proposal, row.proposal).shares_a_lock(proposal)
     ]

@@ -37,6 +37,7 @@ class Proposal(Record):
     digest: str = ""
     """Of the arguments in canonical form."""
     resource: str | None = None
+    more_resources: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
     intent: str = ""
     generation: int = 0
     shared_intent: str | None = None
@@ -52,21 +53,32 @@ class Proposal(Record):
         return idempotency.idempotency_key(self.intent, self.generation)
 
     @property
-    def lock(self) -> str:
-        return self.locks[0]
+    def resources(self) -> tuple[str, ...]:
+        return () if self.resource is None else (self.resource, *self.more_resources)
 
     @property
-    def locks(self) -> list[str]:
-        """Its own lock, and any other under which a stored write keeps it out."""
+    def locks_to_take(self) -> list[str]:
+        """In the one order in which every write takes them, so that no two wait for each other."""
         tenant = self.principal.tenant
         if self.is_step:
             return [idempotency.private_lock(self.key)]
-        if self.resource is not None:
-            return [idempotency.resource_lock(tenant, self.resource)]
-        return [
-            idempotency.call_lock(tenant, self.tool, self.digest, user)
-            for user in (self.principal.user, None)
-        ]
+        if self.resource is None:
+            return [idempotency.call_lock(tenant, self.tool, self.digest, self.principal.user)]
+        return sorted(idempotency.resource_lock(tenant, it) for it in self.resources)
+
+    @property
+    def lock(self) -> str:
+        """The one that its ledger row names."""
+        return self.locks_to_take[-1]
+
+    @property
+    def older_lock(self) -> str | None:
+        """Under which a write that was stored by 0.2.0 keeps it out."""
+        tenant = self.principal.tenant
+        return idempotency.call_lock(tenant, self.tool, self.digest, None) if self.resource is None else None
+
+    def shares_a_lock(self, other: "Proposal") -> bool:
+        return not set(self.locks_to_take).isdisjoint(other.locks_to_take)
 
     @property
     def undoing(self) -> "Proposal":
@@ -77,7 +89,7 @@ class Proposal(Record):
 
     def may_touch_the_same(self, other: "Proposal") -> bool:
         """A write that names no resource may change anything."""
-        return None in (self.resource, other.resource) or self.resource == other.resource
+        return None in (self.resource, other.resource) or not set(self.resources).isdisjoint(other.resources)
 
     @property
     def is_known_by_arguments_alone(self) -> bool:
@@ -86,7 +98,7 @@ class Proposal(Record):
 
     def may_repeat(self, earlier: "Proposal") -> bool:
         """Whether this can be a "try again" for a write of an earlier turn in the same conversation."""
-        is_alike = self.lock == earlier.lock or (
+        is_alike = self.shares_a_lock(earlier) or (
             self.tool == earlier.tool and self.is_known_by_arguments_alone
         )
         return is_alike and self.message_id != earlier.message_id

@@ -94,7 +94,7 @@ def show_card(
 
 
 def lock(tx: Tx, holder: str, proposal: Proposal) -> Survey | None:
-    """Take the resource. None while somebody else has it."""
+    """Take the resource, or the last of several. None while somebody else has it."""
     return ledger.survey(tx, proposal) if locks.acquire(tx, proposal.lock, 1, holder) else None
 
 
@@ -114,7 +114,7 @@ def claim(
     proposal, terms, began = request.proposal, request.terms, time.monotonic()
     control = controls.in_force(tx, proposal.principal.tenant, proposal.tool)
     _refuse_if_stopped(control, is_first_attempt=not request.undoes)
-    if not locks.release(tx, proposal.lock, holder):
+    if not all(locks.release(tx, name, holder) for name in proposal.locks_to_take):
         return None  # Somebody else has had the resource meanwhile, so the checks are stale.
     if (entry := ledger.claim(tx, call.conversation, request, holder, receipt_schema)) is None:
         return None

@@ -17,6 +17,7 @@ READ_TIMEOUT = timedelta(seconds=15)
 WRITE_TIMEOUT = timedelta(seconds=30)
 EXPIRY = timedelta(minutes=10)
 RETRY_WINDOW = timedelta(hours=23)  # Payment providers commonly keep a key for 24 hours.
+MAX_RESOURCES = 100
 MAX_RETRY_DELAY = timedelta(seconds=30)
 
 
@@ -49,7 +50,7 @@ class _Common(TypedDict, total=False):
 
 
 class _Changing(TypedDict, total=False):
-    resource: str | Function | None
+    resource: str | Function | Sequence[str | Function] | None
     intent: str | Function | None
     reconcile: Function | None
     on_settled: Function | None
@@ -130,7 +131,7 @@ def check_options(effect: Effect, options: Options) -> None:
         )
     if options.get("parallel") and any(getattr(it, "otherwise", ()) for it in several(options.get("limits"))):
         raise DefinitionError("a parallel write cannot wait for approval; drop `otherwise` from its limits")
-    if effect == "action" and options.get("resource") is None:
+    if effect == "action" and not several(options.get("resource")):
         raise DefinitionError(
             'an action must name what it changes; add resource=, such as "order:{order_id}"'
         )

@@ -19,8 +19,8 @@ class ToolRunner(Protocol):
     A result that is a `Shaped` already goes to the model as it is.
     """
 
-    def resource(self, tool: Tool, ctx: Context, arguments: Arguments) -> str | None:
-        return tool.resource(ctx, arguments)
+    def resources(self, tool: Tool, ctx: Context, arguments: Arguments) -> list[str]:
+        return tool.resources(ctx, arguments)
 
     def intent(self, tool: Tool, ctx: Context, arguments: Arguments) -> str | None:
         return tool.intent(ctx, arguments)

@@ -22,6 +22,7 @@ from surecall.tools.definitions import Definition
 from surecall.tools.invocation import Function, label, no_exit, run_to_the_end
 from surecall.tools.options import (
     EXPIRY,
+    MAX_RESOURCES,
     RETRY_WINDOW,
     Options,
     Retry,
@@ -47,7 +48,7 @@ _EFFECT_NOTES = {
 }
 _POLICY_NOTE = "This tool requests the action. It may be carried out at once, or wait for approval."
 
-_Key = Callable[[Context, Arguments], str | None]
+_Key = Callable[[Context, Arguments], Any]
 
 
 def names_of(name: str, effect: Effect) -> tuple[str, str]:
@@ -94,7 +95,7 @@ class Tool:
         self._set_limits(options)
         self._bind_checks(options, agent_authorize)
         self._bind_recovery(options)
-        self._resource = self._key("resource", options.get("resource"), as_text)
+        self._resources = [self._key("resource", it, as_text) for it in several(options.get("resource"))]
         # Braces around JSON keep ("a:b", "c") apart from ("a", "b:c"), and (1, 23) from (12, 3).
         self._intent = self._key("intent", options.get("intent"), lambda value: f"{{{dumps(value)}}}")
         summary = options.get("summary")
@@ -234,11 +235,12 @@ class Tool:
         if inspect.iscoroutinefunction(fn):
             raise DefinitionError(f"{role} is async; use a template or a plain function of the arguments")
 
-        def compute(ctx: Context, arguments: Arguments) -> str | None:
+        def compute(ctx: Context, arguments: Arguments) -> Any:
             with no_exit(fn):
                 key = call.bound(arguments.values, ctx=ctx)()
+            names = several(key) if role == "resource" else () if key is None else (key,)
             optional = role == "intent" or self.effect != "action"
-            if (isinstance(key, str) and key) or (key is None and optional):
+            if all(isinstance(it, str) and it for it in names) and (names or optional):
                 return key
             raise DefinitionError(f"{self.name}: {role} returned {type(key).__name__}; return non-empty text")
 
@@ -255,11 +257,16 @@ class Tool:
         """Those of a write that has been made. A mask in them must not keep it from being settled."""
         return self._definition.parameters.parse(raw)
 
-    def resource(self, ctx: Context, arguments: Arguments) -> str | None:
-        return self._resource(ctx, arguments)
+    def resources(self, ctx: Context, arguments: Arguments) -> list[str]:
+        names = list(dict.fromkeys(name for key in self._resources for name in several(key(ctx, arguments))))
+        if len(names) > MAX_RESOURCES:
+            why = f"One call may change at most {MAX_RESOURCES} things. Make several smaller calls."
+            raise Rejected("TOO_MANY_RESOURCES", why)
+        return names
 
     def intent(self, ctx: Context, arguments: Arguments) -> str | None:
-        return self._intent(ctx, arguments)
+        key: str | None = self._intent(ctx, arguments)
+        return key
 
     async def authorize(self, ctx: Context, arguments: Arguments) -> bool:
         verdict = await self._authorize(arguments.values, ctx=ctx)

@@ -144,7 +144,7 @@ def test_a_resource_names_the_caller_and_never_merges_those_who_lack_an_attribut
         agent = Agent("a", instructions="Help.", authorize=anyone)
         agent.write(canceller([], "plan"), resource=template)
         tool, ctx = agent.tools["cancel"], Context(Principal(tenant="acme", user="u1", attributes=attributes))
-        return tool.resource(ctx, tool.parse({"id": "7"}))
+        return tool.resources(ctx, tool.parse({"id": "7"}))[0]
 
     assert resource("{ctx.principal.user}/{id}") == "u1/7"
     assert resource(lambda ctx, id: f"{id}@{ctx.principal.user}") == "7@u1"

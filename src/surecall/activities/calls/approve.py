@@ -85,8 +85,8 @@ async def _replan(runtime: Runtime, tool: Tool, request: WriteRequest) -> WriteR
     arguments = await admit(runtime, tool, proposal, {})
     key = runtime.runner.intent(tool, context, arguments)
     intent = None if key is None else idempotency.business_intent(context.principal.tenant, tool.name, key)
-    if (runtime.runner.resource(tool, context, arguments), intent) != (
-        proposal.resource,
+    if (set(runtime.runner.resources(tool, context, arguments)), intent) != (
+        set(proposal.resources),
         proposal.shared_intent,
     ):
         why = (

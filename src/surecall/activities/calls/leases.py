@@ -5,7 +5,7 @@ import random
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -84,6 +84,17 @@ async def held(
             release = runtime.in_background(_release(runtime, lease, queue))
             if lease.outlived_by is None or lease.outlived_by.done():
                 await asyncio.shield(release)
+
+
+@asynccontextmanager
+async def all_held(runtime: Runtime, wanted: list[Lease]) -> AsyncIterator[None]:
+    """One after the other, in the order given."""
+    async with AsyncExitStack() as stack:
+        for lease in wanted:
+            await stack.enter_async_context(
+                held(runtime, lease, 1, locks.acquire, lease.name, 1, lease.holder)
+            )
+        yield
 
 
 async def _release(runtime: Runtime, lease: Lease, queue: asyncio.Semaphore) -> None:

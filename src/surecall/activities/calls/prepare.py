@@ -27,10 +27,10 @@ async def _prepare(run: Execution) -> Answer | CallOutcome:
     if await look(run, proposal, proposal.principal):
         return await run.answer_from_ledger(proposal.key)
     tool = run.runnable_tool()
-    if blocker := await runtime.database.read(ledger.peek_blocker, proposal.lock):
+    if blockers := await runtime.database.read(ledger.peek_blockers, proposal):
         # A plan made now would rest on records that are about to change, and could not warn of a repeat.
         await limited(runtime, tool.timeout, authorize(runtime, tool, proposal, run.verdicts))
-        await wait_until_free(runtime, proposal, Survey(False, blocker))
+        await wait_until_free(runtime, proposal, Survey(False, blockers[0]))
     return await plan_and_ask(run, tool)
 
 

@@ -79,7 +79,12 @@ def _identify(runner: ToolRunner, candidate: Candidate, tool: Tool) -> None:
     try:
         arguments = tool.parse(proposal.arguments)
         context = context_of(proposal)
-        identity = {"digest": arguments.digest, "resource": runner.resource(tool, context, arguments)}
+        names = runner.resources(tool, context, arguments)
+        identity: JsonObject = {
+            "digest": arguments.digest,
+            "resource": names[0] if names else None,
+            "more_resources": tuple(names[1:]),
+        }
         if tool.effect != "read":
             business_key = runner.intent(tool, context, arguments)
             candidate.intents = _intents(tool, proposal, arguments.digest, business_key)
@@ -177,8 +182,8 @@ def _proposed(candidate: Candidate, position: int) -> Proposed:
     proposal, tool = candidate.proposal, candidate.tool
     if tool is None:
         return Proposed(proposal.tool, "read")
-    lock, key = (proposal.lock, proposal.key) if proposal.intent else (str(position), str(position))
-    return Proposed(tool.name, tool.effect, tool.after, tool.parallel, lock, key)
+    locks, key = (proposal.locks_to_take, proposal.key) if proposal.intent else ([], str(position))
+    return Proposed(tool.name, tool.effect, tool.after, tool.parallel, locks, key)
 
 
 def _backstop(tool: Tool) -> float:

@@ -47,11 +47,13 @@ async def write_once(run: Execution, request: WriteRequest, undone: object = Non
         # Look: what has been paid is never reported as refused, so the ledger comes before any check.
         if entry := await look(run, proposal, request.principal, request):
             return entry, None
-        tool, resource = run.runnable_tool(), Lease(proposal.lock)
+        tool, holder = run.runnable_tool(), leases.new_holder()
+        resources = [Lease(name, holder) for name in proposal.locks_to_take]
         # Lock: from here on, nobody else checks or changes the resource.
         async with (
             leases.slot(runtime, proposal.address.agent, tool) as slot,
-            leases.held(runtime, resource, 1, write_transactions.lock, resource.holder, proposal) as survey,
+            leases.all_held(runtime, resources[:-1]),
+            leases.held(runtime, resources[-1], 1, write_transactions.lock, holder, proposal) as survey,
         ):
             if (await wait_until_free(runtime, proposal, survey)).is_started:
                 continue
@@ -60,7 +62,7 @@ async def write_once(run: Execution, request: WriteRequest, undone: object = Non
             if not request.undoes:
                 checked = await limited(runtime, tool.timeout, _recheck(run, tool, request), slot)
             # Claim, call and record.
-            attempt = _attempt(run, tool, checked, resource, slot, undone)
+            attempt = _attempt(run, tool, checked, resources, slot, undone)
             if (recorded := await write_attempt.seen_through(runtime, slot, attempt)) is None:
                 continue
         entry, answer = recorded
@@ -71,13 +73,18 @@ async def write_once(run: Execution, request: WriteRequest, undone: object = Non
 
 
 async def _attempt(
-    run: Execution, tool: Tool, request: WriteRequest, resource: Lease, slot: Lease | None, undone: object
+    run: Execution,
+    tool: Tool,
+    request: WriteRequest,
+    resources: list[Lease],
+    slot: Lease | None,
+    undone: object,
 ) -> Recorded | None:
     """None where another claim came first, the lock was lost, or the claim has ended without a call."""
     schema = None if request.undoes else tool.result_type.schema
     claimed = await claims.claim(
         run.runtime,
-        resource.holder,
+        resources[0].holder,
         request.proposal.key,
         write_transactions.claim,
         run.call,
@@ -88,7 +95,8 @@ async def _attempt(
     )
     if claimed is None:
         return None
-    resource.given_up = True  # The ledger's row keeps others out now.
+    for resource in resources:
+        resource.given_up = True  # The ledger's row keeps others out now.
     answering = None if request.undoes or request.waiting else run.answering
     return await write_attempt.call_and_record(run.runtime, tool, claimed, slot, answering, undone)
 

@@ -231,7 +231,7 @@ def _as_answered(call: Call, card: ShownCard | None) -> AnsweredCall:
         arguments=proposal.arguments,
         digest=proposal.digest,
         fingerprint=proposal.fingerprint,
-        resource=proposal.resource,
+        resource=", ".join(proposal.resources) or None,
         write=answer.write,
         card=card,
         seconds=answer.seconds,
