@@ -82,6 +82,7 @@ def show(key: Key, tenant: AnyTenantOption = None, as_json: JsonOption = False) 
         "user",
         "tool",
         "summary",
+        "parent",
         "resource",
         "attempts",
         "resolved_by",
@@ -91,6 +92,8 @@ def show(key: Key, tenant: AnyTenantOption = None, as_json: JsonOption = False) 
     for name in ("arguments", "plan", "receipt"):
         if (value := getattr(write, name)) is not None:
             say(f"  {name:<13}", compact(value))
+    for step in write.steps:
+        say(f"  {'step':<13}", f"{step.key}  {step.state}  {step.summary or ''}")
     for event in write.history:
         detail = event.detail
         by = detail.get("by") or (detail.get("decision") or {}).get("principal", {}).get("user")

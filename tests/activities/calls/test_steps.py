@@ -275,6 +275,59 @@ async def test_a_pause_stops_the_next_step_until_the_resume(t):
     assert t.paid == ["seat"]
 
 
+async def test_a_resume_needs_the_users_rights_and_an_undo_does_not(t):
+    seat = t.effect("seat", then=[ConnectionResetError()])
+
+    def commit(ctx):
+        ctx.step_sync("seat", seat, undo=t.undo)
+        return ctx.step_sync("mail", t.effect("mail"))
+
+    write = await t.book(commit, tool="rebook")
+    t.bank.denied.add(t.order)
+    await t.resolve(write.steps[0], True, receipt={"id": "seat"})
+
+    async def is_refused():
+        return "RETRY_REFUSED" in [it.outcome for it in (await t.write(write.key)).history]
+
+    await until(is_refused)
+    await t.resolve(write, False)
+    await t.reaches(write.key, "failed")
+    assert t.paid == ["seat", "-seat"]
+
+
+async def test_an_unknown_undo_is_not_repeated_and_halts_the_earlier_ones(t):
+    undo = t.effect("-seat", then=[ConnectionResetError()])
+
+    async def commit(ctx):
+        await ctx.step("room", t.effect("room"), undo=t.undo)
+        await ctx.step("seat", t.effect("seat"), undo=undo, retry_safe=True)
+        raise Rejected("NO_VISA", "No visa.")
+
+    write = await t.book(commit)
+    assert (write.state, t.paid) == ("unknown", ["room", "seat", "-seat"])
+    await t.resolve(write.steps[-1], True)
+    assert ((await t.reaches(write.key, "failed")).reason, t.paid[3:]) == ("No visa.", ["-room"])
+
+
+async def test_a_step_that_the_commit_cancels_is_recorded_before_the_rest_runs(t):
+    async def commit(ctx):
+        has_begun, may_end = asyncio.Event(), asyncio.Event()
+
+        async def slow() -> None:
+            t.paid.append("slow")
+            has_begun.set()
+            await may_end.wait()
+
+        step = asyncio.create_task(ctx.step("slow", slow))
+        await asyncio.wait(
+            [step, begun := asyncio.create_task(has_begun.wait())], return_when="FIRST_COMPLETED"
+        )
+        step.cancel(), begun.cancel(), may_end.set()
+        return await ctx.step("mail", t.effect("mail"))
+
+    assert ((await t.book(commit)).state, t.paid) == ("succeeded", ["slow", "mail"])
+
+
 async def test_a_first_step_that_never_leaves_has_changed_nothing(t):
     room = t.effect("room", before=[NotApplied(), NotApplied()])
     write = await t.book(lambda ctx: ctx.step("room", room))

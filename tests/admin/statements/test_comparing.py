@@ -216,3 +216,14 @@ async def test_a_listing_takes_dates_in_any_zone_and_reads_them_through_the_inde
         [query] = [it for it in sent if "FROM surecall_ledger" in it]
         [step] = tx.connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {query}", ("",) * query.count("?"))
         assert "surecall_ledger_by_time (claimed_at>? AND claimed_at<?)" in step.detail
+
+
+async def test_a_write_is_matched_through_any_one_of_its_steps(books, tmp_path):
+    tx, records = books
+    for name in ("paid", "unpaid"):
+        add(tx, name)
+        for step in ("refund", "email"):
+            add(tx, f"{name} {step}", parent=key(name))
+    found = []
+    await records.compare(statement_of(tmp_path, row("paid refund")), **PERIOD, each=found.append)
+    assert [(it.kind, it.key) for it in found] == [("only_ledger", key("unpaid"))]

@@ -111,7 +111,9 @@ class Comparer:
         )
         with self.database.transaction() as tx:
             # A worker, the provider or an operator may have got to it meanwhile.
-            if (state := ledger.look_again(tx, str(proved.key)).state) is not State.UNKNOWN:
+            state = (entry := ledger.look_again(tx, str(proved.key))).state
+            # One payment does not prove that all of a write's steps are done.
+            if state is not State.UNKNOWN or entry.progress:
                 return proved.model_copy(update={"kind": "state_differs", "state": state})
             operator_ledger.resolve(tx, str(proved.key), self.tenant, verdict)
         return proved.model_copy(update={"kind": "settled"})

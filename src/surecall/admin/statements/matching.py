@@ -24,10 +24,12 @@ _ADD_WRITE = f"INSERT OR IGNORE INTO writes VALUES ({', '.join('?' * len(Write._
 # A failed write and its later repeat can share a reference, and the row is then the repeat's.
 _PAIRING = """
     CREATE INDEX by_reference ON writes (reference, is_expected) WHERE reference IS NOT NULL;
+    CREATE INDEX by_parent ON writes (parent) WHERE parent IS NOT NULL;
     CREATE INDEX keyless ON rows (reference, is_paid) WHERE key IS NULL;
     CREATE TABLE pairs (row INTEGER PRIMARY KEY, write, is_paid);
     INSERT INTO pairs SELECT rowid, coalesce(key, (
-        SELECT w.key FROM writes w WHERE w.reference = rows.reference ORDER BY w.is_expected DESC LIMIT 1
+        SELECT w.key FROM writes w WHERE w.reference = rows.reference
+        ORDER BY w.is_expected DESC, w.parent IS NULL DESC LIMIT 1
     )), is_paid FROM rows;
     CREATE INDEX by_write ON pairs (write, is_paid);
 """
@@ -37,7 +39,8 @@ _PAID_ROWS = """
         w.state, w.tool, w.claimed_at, w.is_accepted,
         r.key IS NULL AND EXISTS (
             SELECT 1 FROM writes o
-            WHERE o.reference = r.reference AND o.is_expected = w.is_expected AND o.key <> w.key
+            WHERE o.reference = r.reference AND o.is_expected = w.is_expected
+                AND coalesce(o.parent, o.key) <> coalesce(w.parent, w.key)
         ) AS is_ambiguous,
         EXISTS (
             SELECT 1 FROM pairs o WHERE o.write = w.key AND o.is_paid = 1 AND o.row <> p.row
@@ -47,9 +50,14 @@ _PAID_ROWS = """
     WHERE p.is_paid ORDER BY p.row
 """
 # A pending write is not due yet, and one that came back may be listed as returned alone.
+# Of a write's steps, any one may be this provider's.
 _MISSING_WRITES = f"""
     SELECT key, reference, amount AS ledger_amount, currency AS ledger_currency, state, tool, claimed_at
     FROM writes w WHERE is_in_period AND is_expected AND state <> '{State.PENDING}'
+        AND parent IS NULL
+        AND NOT EXISTS (
+            SELECT 1 FROM writes s CROSS JOIN pairs p ON p.write = s.key WHERE s.parent = w.key AND p.is_paid
+        )
         AND NOT EXISTS (
             SELECT 1 FROM pairs p WHERE p.write = w.key AND (p.is_paid OR w.state IN ({_CAME_BACK}))
         )

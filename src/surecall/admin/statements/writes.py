@@ -20,7 +20,7 @@ from surecall.tools.stored_json import untagged
 BATCH = 500
 
 _c = ledger.c
-_READ = sa.select(_c.key, _c.state, _c.tool, _c.claimed_at, _c.lease_until, _c.request, _c.result)
+_READ = sa.select(_c.key, _c.state, _c.tool, _c.claimed_at, _c.lease_until, _c.request, _c.result, _c.parent)
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?([eE][-+]?[0-9]{1,2})?")
 
 
@@ -36,6 +36,7 @@ class Write(NamedTuple):
     """Whether the statement's fields apply to it, and it still has its content."""
     is_accepted: bool = False
     """Whether `reference` is the one that the provider gave for this very write, in its `Pending`."""
+    parent: str | None = None
 
 
 def between(
@@ -63,7 +64,13 @@ def _read(tx: Tx, query: sa.Select[*tuple[Any, ...]], statement: Statement) -> l
 
 def _write(tx: Tx, row: Any, statement: Statement, now: datetime) -> Write:
     has_lapsed = row.state == State.IN_FLIGHT and row.lease_until < now
-    bare = Write(row.key, State.UNKNOWN if has_lapsed else row.state, row.tool, row.claimed_at.isoformat())
+    bare = Write(
+        row.key,
+        State.UNKNOWN if has_lapsed else row.state,
+        row.tool,
+        row.claimed_at.isoformat(),
+        parent=row.parent,
+    )
     if row.request is None or row.tool not in statement.tools:
         return bare
     request = tx.open_as(WriteRequest, row.request)
@@ -71,7 +78,9 @@ def _write(tx: Tx, row: Any, statement: Statement, now: datetime) -> Write:
     sources: dict[str, Sequence[Json]] = {}
     if result:
         sources["result"] = [result.exact and result.exact.value, result.raw]
-    if request.undoes is None:  # A compensation's arguments are those of the write that it undoes.
+    # The arguments of a compensation or a step are those of another write.
+    is_whole = request.undoes is None and request.step is None
+    if is_whole:
         sources["arguments"] = [request.proposal.arguments]
         # The stored plan leaves out the fields that have their defaults.
         sources["plan"] = [request.plan.stored, request.plan.shown] if request.plan else []
@@ -84,7 +93,7 @@ def _write(tx: Tx, row: Any, statement: Statement, now: datetime) -> Write:
         is_accepted=request.accepted is not None,
         amount=str(Decimal(amount)) if amount and _NUMBER.fullmatch(amount) else None,
         currency=currency and currency.upper(),
-        is_described=request.undoes is None,
+        is_described=is_whole,
     )
 
 
