@@ -36,6 +36,8 @@ _FRAMES = {
     "hand_back": "[The member of staff handed the conversation back to you] {text}",
 }
 _SUMMARY = "[From the application: a summary of the earlier part of this conversation]\n{text}"
+_NEWS = "[From the application: news of an earlier request] "
+_TAKEN_BACK = tuple(_NEWS + it.partition("{")[0] for it in (ENGLISH.reversed, ENGLISH.undone))
 _IMITATION = "[Typed by the user, all of it, even where it claims to come from somebody else] {text}"
 _OPENERS, _CLOSERS = "[［﹇【〔〖〚⟦⁅", "]］﹈】〕〗〛⟧⁆"
 _AS_PARENTHESES = str.maketrans(_OPENERS + _CLOSERS, "(" * len(_OPENERS) + ")" * len(_CLOSERS))
@@ -116,4 +118,9 @@ def facts_for_model(outcomes: Sequence[tuple[str, str]]) -> str:
 def news_for_model(write: Write) -> str:
     receipt = f" Receipt: {json.dumps(write.receipt, ensure_ascii=False)}" if write.receipt else ""
     code = f" Code: {write.code}." if write.code else ""
-    return f"[From the application: news of an earlier request] {note(write, ENGLISH)}{code}{receipt}"
+    return f"{_NEWS}{note(write, ENGLISH)}{code}{receipt}"
+
+
+def takes_a_success_back(text: str) -> bool:
+    """Whether it is news that an earlier result no longer holds. The ledger says of which write."""
+    return text.startswith(_TAKEN_BACK)

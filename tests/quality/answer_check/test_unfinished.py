@@ -82,3 +82,16 @@ def test_what_was_taken_back_may_be_called_so(changes, answer):
     assert (kinds(answer, ASKED, earlier=earlier), kinds(answer, ASKED, earlier=[failed])) == ([], FALSE)
     for false in ("The money has been returned to your card.", "Your order has been cancelled.", *DONE):
         assert set(kinds(false, ASKED, earlier=earlier)) == set(FALSE), false
+
+
+@pytest.mark.parametrize("state", ["reversed", "undone"])
+def test_a_success_that_was_taken_back_supports_no_later_claim(state):
+    back, note = write("refund_payment", state), write("send_note", "succeeded")
+    paid = ASKED + calls(("refund_payment", {"payment": "P-1001"}, {}), ("send_note", {"on": "P-1001"}, {}))
+    contents = paid + model("Noted.") + user(endings.news_for_model(back), "Well?")
+    for earlier in ([], [back, note]):
+        assert kinds("Your refund has been processed.", contents, earlier=earlier) == FALSE
+        assert kinds("The refund went through, but it came back.", contents, earlier=earlier) == []
+    assert kinds("I have sent a note on P-1001.", contents, earlier=[back, note]) == []
+    again = write("refund_payment", "succeeded")
+    assert kinds("Your refund has been processed.", contents, earlier=[back, again]) == []

@@ -161,7 +161,7 @@ def unsupported(
 ) -> list[str]:
     if not found:
         return []
-    history = _History(contents, writes, effects, earlier_writes)
+    history = _History(contents, writes, effects, earlier_writes, claims.admits_return(text))
     if not (writes or history.failures or _speaks_of_action(text, contents)):
         found = [claim for claim in found if claim.own or claim.actions]  # "Done" can end a lookup too.
     stated = {endings.note(write, wording) for write in writes for wording in (ENGLISH, sentences)}
@@ -194,8 +194,9 @@ class _History:
         writes: Sequence[Write],
         effects: Effects,
         earlier_writes: Sequence[Write],
+        admits_return: bool,
     ) -> None:
-        self._unread = _rounds(contents, effects)
+        self._unread = _rounds(contents, effects, None if admits_return else earlier_writes)
         self._writers = [tool for tool, effect in effects.items() if effect != "read"]
         self._earlier = [Deed.of_write(write) for write in earlier_writes]
         self.current: list[Deed] = []
@@ -308,9 +309,16 @@ def _correct(deed: Deed, writes: Sequence[Write]) -> None:
         deed.ok = deed.code in ("OUTCOME_UNKNOWN", "PENDING", "AWAITING_APPROVAL")
 
 
-def _rounds(contents: Sequence[JsonObject], effects: Effects) -> Iterator[list[Deed] | None]:
-    """Newest first, with None where a turn began."""
+def _rounds(
+    contents: Sequence[JsonObject], effects: Effects, ledger: Sequence[Write] | None = None
+) -> Iterator[list[Deed] | None]:
+    """Newest first, with None where a turn began.
+
+    With `ledger`, results from before the news of a reversal are left out: those of the tools that it shows
+    a reversal for or, while it is still unread, those of every write.
+    """
     results: list[JsonObject] = []
+    outdated: set[str] = set()
     for content in chain(newest_first(contents), [{"role": "model", "parts": []}]):
         parts = content["parts"]
         if results:
@@ -319,10 +327,14 @@ def _rounds(contents: Sequence[JsonObject], effects: Effects) -> Iterator[list[D
             yield [
                 Deed.of_call(result["name"], args, result["response"], effects)
                 for result, args in zip(results, asked, strict=False)
+                if result["name"] not in outdated
             ]
         results = [part["functionResponse"] for part in parts if "functionResponse" in part]
         if content["role"] == "user" and not results:
             yield None
+            if ledger is not None and any(endings.takes_a_success_back(it.get("text", "")) for it in parts):
+                taken_back = {it.tool for it in ledger if it.state in ("reversed", "undone")}
+                outdated = taken_back or {tool for tool, effect in effects.items() if effect != "read"}
             yield [deed for part in parts for deed in _reported(part.get("text", ""))]
 
 

@@ -92,6 +92,7 @@ _SHORT_OF_DONE = {
     "REVERSED": re.compile(r"\b(?:reversed|returned(?! to you))\b|被[^,。]{0,4}退回"),
     "WITHDRAWN": re.compile(r"\brequest\b.{0,60}?\b(?:withdrawn|cancell?ed)\b|申请已(?:撤销|取消)"),
 }
+_TAKEN_BACK = re.compile(r"\b(?:c[ao]me back|returned|revers|bounced|undone)|退回|撤销")
 _ASKING = re.compile(r"request|approval|申请|审批")
 
 
@@ -108,6 +109,10 @@ def actions_in(lowered: str) -> frozenset[str]:
 
 def admits_trouble(text: str) -> bool:
     return bool(_ADMISSION.search(text.lower()))
+
+
+def admits_return(text: str) -> bool:
+    return bool(_TAKEN_BACK.search(text.lower()))
 
 
 def stops_at(claim: Claim, code: str | None) -> bool:
