@@ -15,7 +15,7 @@ from surecall.base_models import Json
 from surecall.journal.audit import AuditRecord
 from surecall.journal.entries import Evidence, IncidentAcknowledged
 from surecall.redaction.scrub import scrub, scrub_text
-from surecall.rules.ledger import UNRESOLVED, WAITING, Event, Incident, State
+from surecall.rules.ledger import UNRESOLVED, WAITING, Event, Incident, State, Word
 from surecall.store import approvals, audit_pages, journal, keyset, ledger, step_findings, tables
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, Finding
@@ -144,7 +144,11 @@ def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> Write
     state, succeeded = entry.state, verdict.result.ok
     if state is State.IN_FLIGHT:
         raise LedgerError(f"A worker is running {key} now. Wait for it, and look again.")
-    if state not in (State.UNKNOWN, *WAITING):
+    if succeeded and state is State.FAILED and Incident.CONFLICTING_WORDS in entry.incidents:
+        # Nothing but a person can put the provider's words in order.
+        rest = entry.without(Incident.CONFLICTING_WORDS)
+        entry = ledger.change(tx, entry, last_word=Word(succeeded=True), incidents=rest)
+    elif state not in (State.UNKNOWN, *WAITING):
         raise LedgerError(f"{key} is already {state}. Only an unknown or a waiting write can be resolved.")
     if not succeeded and ledger.is_running(tx, key):
         raise LedgerError(

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from surecall import Outcome
-from surecall.api.errors import InvalidMessage
+from surecall.api.errors import InvalidMessage, LedgerError
 from tests.activities.calls.treasury import Receipt
 from tests.helpers.waiting import until
 
@@ -90,3 +90,17 @@ async def test_one_that_blocks_nothing_is_news_while_a_card_is_open(treasury):
     assert (turn.notices, t.paid) == (["Not done: Pay out."], [1, 30])
     assert "Not done: Pay out." in t.surecall.gemini.requests[-1].turn_results[-1][1]["next"]
     assert (await chat.send("Thanks")).notices == []
+
+
+async def test_an_operator_can_say_which_of_two_conflicting_words_holds(treasury):
+    t, chat = treasury, treasury.chat()
+    (write,) = (await t.ask("pay_out", chat)).writes
+    await settle(t, False)
+    with pytest.raises(LedgerError, match="already failed"):
+        await t.records.resolve(write.key, succeeded=True, **t.operator)
+    assert (await settle(t, True)).incidents == ["conflicting_words"]
+    resolved = await t.records.resolve(write.key, succeeded=True, **t.operator)
+    assert (resolved.state, resolved.incidents) == ("succeeded", ["succeeded_after_failure"])
+    assert [it.state for it in await t.news(chat, 2)] == ["failed", "succeeded"]
+    await t.ask("pay_out", order="other")
+    assert t.error()["code"] == "LIMIT_EXCEEDED"
