@@ -15,6 +15,9 @@ STAFF_HAVE = timedelta(seconds=90)
 REFUNDS_A_USER, REFUND_WINDOW = 400, timedelta(seconds=200)
 CREDITS_A_USER = 60
 PAYOUTS_A_TENANT = 450
+PAYOUTS = ("pay_out", "wire")
+KEY_KEPT_FOR = timedelta(seconds=20)
+"""By the provider of `charge`."""
 WITH_BUSINESS_KEY = ("prepare_refund", "credit", "pay_out")
 WITH_ON_SETTLED = ("prepare_refund", "pay_out", "wire")
 
@@ -56,6 +59,10 @@ def agent_on(stage):
 
         return body
 
+    async def reserve(ctx: Context, account: str, invoice: str, amount: int) -> Receipt | Pending:
+        """Put money aside."""
+        return await pay(ctx, "reserve", invoice, amount, is_slow=account.endswith(("1", "5")))
+
     async def release(ctx: Context, invoice: str):
         await pay(ctx, "reserve", invoice, 0, undoes=True)
 
@@ -87,6 +94,8 @@ def agent_on(stage):
     agent.write(write("pay_out", is_slow=True), name="pay_out", reconcile=find, **slow | keyed)
     agent.write(write("wire", is_slow=True, honours_key=True), name="wire", retry_safe=True, **slow | usual)
     agent.write(write("tip"), name="tip", concurrency=1, **usual)
-    agent.write(write("charge", honours_key=True), name="charge", retry_safe=True, reconcile=find, **usual)
-    agent.write(write("reserve"), name="reserve", parallel=True, compensate=release, reconcile=find, **usual)
+    agent.write(
+        write("charge", honours_key=True), name="charge", retry_safe=KEY_KEPT_FOR, reconcile=find, **usual
+    )
+    agent.write(reserve, parallel=True, compensate=release, reconcile=find, **usual)
     return agent

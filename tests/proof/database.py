@@ -63,7 +63,7 @@ class InlineDatabase(Database):
 
     def _fail(self):
         self._down_until = max(
-            self._down_until, self._world.loop.now + self._world.dice.choice((0, 0, 1, 12))
+            self._down_until, self._world.loop.now + self._world.dice.choice((0, 0, 0, 1, 1, 10, 25))
         )
         raise DatabaseUnavailable("The connection was lost.")
 

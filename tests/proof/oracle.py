@@ -64,7 +64,11 @@ class Oracle:
             self._late.add(key)
 
     def on_call(self, payment):
-        """A write that was claimed just before a pause has one lease in which to start."""
+        """A write that was claimed just in time has one lease in which to start."""
+        if payment.tool == "charge" and payment.key in self._payments:
+            age = self._world.date.replace(tzinfo=None) - self._claims()[payment.key]
+            if age > app.KEY_KEPT_FOR + locks.LEASE:
+                self._world.fail("second effect", f"{payment.key} is sent again {age} later, past its window")
         if self.control and self.control[0] in (None, payment.tool):
             seconds = self._world.loop.now - self.control[1]
             if seconds > locks.LEASE.total_seconds():
@@ -97,16 +101,20 @@ class Oracle:
 
     def _limited(self, payment, counted):
         own = [it for it in counted if (it.user, it.tool) == (payment.user, payment.tool)]
-        if payment.is_slow:
-            yield app.PAYOUTS_A_TENANT, [it for it in counted if it.is_slow]
+        if payment.tool in app.PAYOUTS:
+            yield app.PAYOUTS_A_TENANT, [it for it in counted if it.tool in app.PAYOUTS]
         elif payment.tool == "credit":
             yield app.CREDITS_A_USER, [it for it in own if not self._staff(it, "finance")]
         elif payment.tool == "prepare_refund":
             # A write counts from its claim, since nobody can know when the provider will get it.
-            claims = dict(self._world.database.rows("SELECT key, claimed_at FROM surecall_ledger"))
-            times = [(datetime.fromisoformat(claims[it.key]), it) for it in own]
+            claims = self._claims()
+            times = [(claims[it.key], it) for it in own]
             for end, _ in times:
                 yield app.REFUNDS_A_USER, [it for at, it in times if end - app.REFUND_WINDOW < at <= end]
+
+    def _claims(self):
+        rows = self._world.database.rows("SELECT key, claimed_at FROM surecall_ledger")
+        return {key: datetime.fromisoformat(at) for key, at in rows}
 
     def _compare(self, key, state, allowed, who):
         truth = self._payments[key].state if key in self._payments else None
@@ -137,7 +145,7 @@ class Oracle:
                 "compensation_failed" not in (ledger[it][3] or "") for it in standing
             ):
                 fail("half done", f"of {group}, {standing} stand, with no incident")
-        paid = sum(it.amount for it in self._payments.values() if it.stands and it.is_slow)
+        paid = sum(it.amount for it in self._payments.values() if it.stands and it.tool in app.PAYOUTS)
         used = sum(
             Decimal(it.strip('"'))
             for (it,) in rows("SELECT used FROM surecall_limit_totals WHERE name = 'payouts'")

@@ -12,6 +12,7 @@ from surecall.api.errors import DatabaseUnavailable, StillWorking
 
 TENANT = "acme"
 PENDING_FOR = timedelta(seconds=40)
+_ON_THE_WAY = ("no connection", "lost request", "late request", "lost reply", "late reply")
 
 
 class Receipt(BaseModel):
@@ -52,19 +53,20 @@ class Provider:
         world, key, dice = self._world, payment.key, self._world.dice
         world.oracle.on_call(payment)
         await asyncio.sleep(0.01)
-        if world.strikes("no connection", key):
+        chosen = None if payment.is_slow else world.fault_for(key, _ON_THE_WAY)
+        if world.strikes("no connection", key, chosen):
             await asyncio.sleep(dice.choice((0, 0, 7, 12)))
             raise NotApplied("No connection.")
-        if world.strikes("lost request", key):
+        if world.strikes("lost request", key, chosen):
             await asyncio.sleep(dice.choice((0, 7)))
             raise ConnectionResetError
-        is_late = world.strikes("late request", key)
+        is_late = world.strikes("late request", key, chosen)
         arrival = world.watch(self._receive(payment, dice.uniform(3, 40) if is_late else 0.05))
-        if world.strikes("lost reply", key):
+        if world.strikes("lost reply", key, chosen):
             await asyncio.sleep(dice.choice((0, 0.1, 7)))
             raise TimeoutError
         made = await asyncio.shield(arrival)
-        await asyncio.sleep(dice.uniform(4, 20) if world.strikes("late reply", key) else 0.05)
+        await asyncio.sleep(dice.uniform(1, 12) if world.strikes("late reply", key, chosen) else 0.05)
         if made is None:
             raise Rejected("DECLINED_BY_BANK", "The bank has declined it.")
         return self._pending(made) if made.is_slow else Receipt(payment=made.reference)
@@ -78,7 +80,10 @@ class Provider:
         if payment.honours_key and key in self.payments:
             return self.payments[key]
         # A refusal is not remembered, so a retry under the same key may go through.
-        if key in self._voided or world.strikes("rejection", key):
+        is_back = any(
+            it.invoice == payment.invoice and it.state == "returned" for it in self.payments.values()
+        )
+        if key in self._voided or (payment.undoes and is_back) or world.strikes("rejection", key):
             return None
         world.note("provider takes", key, payment.tool, payment.invoice, payment.amount)
         world.oracle.on_effect(payment)
@@ -116,7 +121,7 @@ class Provider:
 
     async def _settle(self, payment):
         world, key, dice = self._world, payment.key, self._world.dice
-        if not world.strikes("early webhook", key):
+        if not world.strikes("early webhook", key, world.fault_for(key, ["early webhook"])):
             await asyncio.sleep(
                 dice.uniform(41, 90) if world.strikes("overdue payment", key) else dice.uniform(1, 8)
             )
@@ -124,7 +129,8 @@ class Provider:
         self._announce(payment, "failed" if world.strikes("failed payment", key) else "settled", has_times)
         if payment.state == "settled" and world.strikes("return", key):
             await asyncio.sleep(dice.choice((0.01, 0.5, 5, 60)))
-            self._announce(payment, "returned", has_times)
+            if payment.stands:
+                self._announce(payment, "returned", has_times)
 
     def _announce(self, payment, state, has_times):
         world, key = self._world, payment.key

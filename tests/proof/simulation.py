@@ -28,25 +28,25 @@ from tests.proof.provider import TENANT, Provider
 
 CHANCES = {
     # At each step of each of a worker's tasks.
-    "crash": 0.002,
-    "freeze": 0.003,
+    "crash": 0.001,
+    "freeze": 0.0015,
     # At each transaction or read.
-    "lost acknowledgement": 0.02,
-    "database outage": 0.003,
-    "slow database": 0.005,
+    "lost acknowledgement": 0.012,
+    "database outage": 0.0015,
+    "slow database": 0.002,
     # At each activity, signal or turn.
-    "overlapping attempt": 0.06,
-    "lost completion": 0.04,
+    "overlapping attempt": 0.02,
+    "lost completion": 0.01,
     "terminated workflow": 0.03,
-    "reset workflow": 0.08,
-    "failing hook": 0.02,
+    "reset workflow": 0.04,
+    "failing hook": 0.01,
     # At each request to the provider.
-    "no connection": 0.1,
-    "lost request": 0.08,
-    "late request": 0.08,
-    "lost reply": 0.15,
-    "late reply": 0.12,
-    "rejection": 0.08,
+    "no connection": 0.06,
+    "lost request": 0.04,
+    "late request": 0.04,
+    "lost reply": 0.06,
+    "late reply": 0.06,
+    "rejection": 0.05,
     "failed lookup": 0.1,
     # At each payment that settles later.
     "overdue payment": 0.1,
@@ -68,6 +68,7 @@ CHANCES = {
     "shadow": 0.3,
 }
 CUSTOMERS = 16
+_WEIGHTS = (0, 0, 0, 1, 1, 1, 1, 5)
 _START = datetime(2030, 1, 1, tzinfo=UTC)
 _FAULTS_END, _LAST_SECOND = 900, 20_000
 
@@ -129,7 +130,7 @@ class World:
         self.counts, self.keys = Counter(), {}
         self._trace, self._touched, self._with_operator, self._violation = [], set(), set(), None
         # Worlds differ in kind: one fault can hide another, and few tools or accounts make for contention.
-        self._chances = {name: chance * dice.choice((0, 1, 1, 2)) for name, chance in CHANCES.items()}
+        self._chances = {name: min(it * dice.choice(_WEIGHTS), 0.6) for name, it in CHANCES.items()}
         self.tools = dice.sample(list(stage.agents[AGENT].tools), dice.choice((1, 2, 4)))
         self.accounts = [f"a{number}" for number in range(dice.choice((4, 16, 40)))]
         self.busy_seconds = dice.choice((20, 100, 300))
@@ -171,8 +172,14 @@ class World:
     def later(self, seconds, callback):
         return self.loop.call_later(seconds, callback, context=Context())
 
-    def strikes(self, fault, key=None):
-        if self.dice.random() >= self._chances[fault] or self.loop.now > _FAULTS_END:
+    def fault_for(self, key, faults):
+        """One of `faults` for a write that has met none yet, so that no time is spent on easy ones."""
+        possible = [] if key in self._touched else [it for it in faults if self._chances[it]]
+        return self.dice.choice(possible) if possible else None
+
+    def strikes(self, fault, key=None, chosen=None):
+        is_spared = fault != chosen and self.dice.random() >= self._chances[fault]
+        if is_spared or self.loop.now > _FAULTS_END:
             return False
         self.counts[fault] += 1
         self.touch(key)
@@ -213,7 +220,8 @@ class World:
             if isinstance(entry, WriteChanged):
                 self.note("ledger", key, str(entry.outcome), str(entry.event or entry.ignored or "claim"))
                 self.oracle.on_change(key, state := self.state_of(key))
-                if state == "unknown" and key not in self._with_operator:
+                is_noticed = state == "unknown" or (state == "pending" and self.dice.random() < 0.1)
+                if is_noticed and key not in self._with_operator:
                     self._with_operator.add(key)
                     self.watch(self._operate(key))
             elif isinstance(entry, ApprovalChanged):
