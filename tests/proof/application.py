@@ -18,8 +18,9 @@ PAYOUTS_A_TENANT = 450
 PAYOUTS = ("pay_out", "wire")
 KEY_KEPT_FOR = timedelta(seconds=20)
 """By the provider of `charge`."""
-WITH_BUSINESS_KEY = ("prepare_refund", "credit", "pay_out")
-WITH_ON_SETTLED = ("prepare_refund", "pay_out", "wire")
+WITH_BUSINESS_KEY = ("prepare_refund", "credit", "pay_out", "cancel")
+WITH_ON_SETTLED = ("prepare_refund", "pay_out", "wire", "cancel")
+STEPS = 3
 
 
 class Plan(BaseModel):
@@ -63,6 +64,22 @@ def agent_on(stage):
         """Put money aside."""
         return await pay(ctx, "reserve", invoice, amount, is_slow=account.endswith(("1", "5")))
 
+    async def cancel(ctx: Context, account: str, invoice: str, amount: int) -> Receipt:
+        """Cancel an order, in three steps."""
+        parent = ctx.idempotency_key
+
+        def step(name, **kind):
+            async def make(ctx: Context):
+                return await pay(ctx, "cancel", f"{invoice}/{parent}/{name}", amount, parent=parent, **kind)
+
+            return make
+
+        await ctx.step("hold", step("hold"), undo=step("hold", undoes=True), reconcile=find)
+        refund = step("refund", honours_key=True, is_slow=amount > 20)
+        await ctx.step("refund", refund, undo=step("refund", undoes=True), retry_safe=True)
+        await ctx.step("email", step("email"))
+        return Receipt(payment=invoice)
+
     async def release(ctx: Context, invoice: str):
         await pay(ctx, "reserve", invoice, 0, undoes=True)
 
@@ -98,4 +115,5 @@ def agent_on(stage):
         write("charge", honours_key=True), name="charge", retry_safe=KEY_KEPT_FOR, reconcile=find, **usual
     )
     agent.write(reserve, parallel=True, compensate=release, reconcile=find, **usual)
+    agent.write(cancel, on_settled=hear, **keyed)
     return agent

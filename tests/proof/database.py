@@ -1,11 +1,13 @@
 """The real schema and transactions on SQLite, run in place, behind a connection that can fail."""
 
 import asyncio
+from collections import defaultdict
 
 from surecall.api.errors import DatabaseUnavailable
 from surecall.store import schema_version
 from surecall.store.database import Database
 from tests.proof.cluster import ATTEMPT
+from tests.proof.loop import PROCESS
 
 
 class InlineDatabase(Database):
@@ -21,10 +23,13 @@ class InlineDatabase(Database):
     def begin(self, world):
         """Each world starts on an empty copy, in memory."""
         self.sqlite.deserialize(self._empty)
-        self._world, self._down_until = world, 0.0
+        self._world, self._down_until = world, defaultdict(float)
 
     def rows(self, query, *values):
         return self.sqlite.execute(query, values).fetchall()
+
+    def peek(self, work, *arguments):
+        return work(self._tx, *arguments)
 
     def at_once(self, work, *arguments, **named):
         """A transaction that no fault touches."""
@@ -55,16 +60,17 @@ class InlineDatabase(Database):
         world = self._world
         is_slow = world.strikes("slow database", _key())
         await asyncio.sleep(world.dice.uniform(0.5, 10) if is_slow else world.dice.uniform(0.001, 0.02))
-        if world.loop.now < self._down_until:
+        if world.loop.now < max(self._down_until["everybody"], self._down_until[PROCESS.get()]):
             world.touch(_key())
             raise DatabaseUnavailable("The database is down.")
         if world.strikes("database outage", _key()):
             self._fail()
 
     def _fail(self):
-        self._down_until = max(
-            self._down_until, self._world.loop.now + self._world.dice.choice((0, 0, 0, 1, 1, 10, 25))
-        )
+        dice = self._world.dice
+        cut_off = "everybody" if dice.random() < 0.3 else PROCESS.get()
+        until = self._world.loop.now + dice.choice((0, 0, 0, 1, 1, 10, 30))
+        self._down_until[cut_off] = max(self._down_until[cut_off], until)
         raise DatabaseUnavailable("The connection was lost.")
 
 

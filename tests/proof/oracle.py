@@ -11,7 +11,7 @@ from tests.proof.provider import TENANT
 # The provider's states that each state of the ledger allows. None: it has no such payment.
 _GONE = (None, "failed", "returned")
 _AT_REST = {
-    "succeeded": ("settled",),
+    "succeeded": ("settled", "undone by hand"),
     "failed": _GONE,
     "reversed": ("returned",),
     "undone": ("undone",),
@@ -23,6 +23,7 @@ _MEANWHILE = _AT_REST | {
     "pending": ("accepted", "settled", "failed", "returned"),
     "awaiting_approval": (None,),
 }
+_ROWS = "SELECT key, state, iif(parent IS NULL, tool, NULL), blocks, incidents FROM surecall_ledger"
 _STATE_TOLD = {"OK": "succeeded", "PENDING": "pending", "SIMULATED": "simulated", "COMPENSATED": "undone"}
 
 
@@ -81,6 +82,8 @@ class Oracle:
             fail("second effect", f"{key} has an effect on {payment.invoice}, where {standing} stand")
         if (state := self._world.state_of(key)) not in ("in_flight", "unknown"):
             fail("false state", f"{key} takes effect while the ledger says {state}")
+        if payment.parent and (state := self._world.state_of(payment.parent)) not in ("in_flight", "unknown"):
+            fail("false state", f"the step {key} takes effect while its write is {state}")
         if key in self._stopped or not self._is_approved(payment):
             fail("approval", f"{payment} was approved by {self._approvers[key, payment.amount]}")
         counted = [it for it in (*self._payments.values(), payment) if it.stands]
@@ -117,15 +120,22 @@ class Oracle:
         return {key: datetime.fromisoformat(at) for key, at in rows}
 
     def _compare(self, key, state, allowed, who):
-        truth = self._payments[key].state if key in self._payments else None
+        truth = self._payments[key].state if key in self._payments else self._of_steps(key)
         if state in allowed and truth not in allowed[state]:
             self._world.fail("false state", f"{who} {key} is {state}, and the provider says {truth}")
 
+    def _of_steps(self, key):
+        """The state of a write's steps, as if they were one payment."""
+        states = [it.state for it in self._world.provider.steps_of(key)]
+        if len(states) == app.STEPS and {*states} <= {"settled", "returned"}:
+            return "returned" if "returned" in states else "settled"
+        if {*states} & {"accepted", "settled"}:
+            return "accepted"
+        return "failed" if states else None
+
     def at_rest(self):
         rows, fail = self._world.database.rows, self._world.fail
-        ledger = {
-            row[0]: row[1:] for row in rows("SELECT key, state, tool, blocks, incidents FROM surecall_ledger")
-        }
+        ledger = {row[0]: row[1:] for row in rows(_ROWS)}
         for key, (state, tool, blocks, _) in ledger.items():
             if state not in _AT_REST or blocks:
                 fail("stuck", f"{key} is left {state}, blocking {blocks}")

@@ -10,12 +10,12 @@ from surecall.api.messages import Address, Decision, Message
 from surecall.api.mode import Mode
 from surecall.client.controls import Controls
 from surecall.rules.step_state import StepState
-from surecall.store import calls, late_outcomes, transcript, waking
+from surecall.store import calls, late_outcomes, step_findings, transcript, waking
 from surecall.store.sealed import Proposal
 from surecall.tools.runner import DirectRunner
 from surecall.workflows.calls import Calls
 from surecall.workflows.payloads import Step
-from tests.proof.application import AGENT, STAFF_HAVE, WITH_BUSINESS_KEY
+from tests.proof.application import AGENT, STAFF_HAVE, STEPS, WITH_BUSINESS_KEY
 from tests.proof.cluster import Workflow
 from tests.proof.provider import TENANT
 
@@ -163,15 +163,35 @@ async def resolve(world, key):
         await asyncio.sleep(world.dice.choice((2, 15, 45, 45)))
         if world.state_of(key) not in ("unknown", "in_flight", "pending"):
             return
-        payment = world.provider.look_up(key)
-        if payment and payment.state == "accepted":
+        entry = world.entry_of(key)
+        has_steps = entry.tool == "cancel" and not entry.parent
+        if (succeeded := (_verdict_on_steps if has_steps else _verdict)(world, entry)) is None:
             continue
-        succeeded = bool(payment and payment.state in ("settled", "undone"))
-        await asyncio.sleep(world.dice.choice((0, 3)))
+        await asyncio.sleep(0 if has_steps else world.dice.choice((0, 3)))
         world.note("verdict", key, succeeded)
         with suppress(DatabaseUnavailable, LedgerError):
             await world.records.resolve(key, tenant=TENANT, succeeded=succeeded, by="ops", reason="Looked.")
             world.counts["verdict"] += 1
+
+
+def _verdict(world, entry):
+    payment = world.provider.look_up(entry.key)
+    state = payment and payment.state
+    return None if state == "accepted" else state in ("settled", "undone")
+
+
+def _verdict_on_steps(world, entry):
+    """None where Surecall can finish the write by itself."""
+    progress, made = entry.progress, world.provider.steps_of(entry.key)
+    if world.database.peek(step_findings.open_step, entry):
+        return None
+    if progress and progress.is_stuck:
+        for payment in (it for it in made if it.stands):
+            payment.state = "undone by hand"
+        return False
+    if progress and (progress.failure or not progress.is_in_doubt):
+        return None
+    return [it.state for it in made] == ["settled"] * STEPS
 
 
 async def control(world):

@@ -43,7 +43,7 @@ _DOUBLE = ("false state", "second effect")
 BUGS = [
     Bug(
         "an old attempt's failure counts after a newer attempt has begun",
-        ledger_rules._is_outdated,
+        ledger_rules.is_outdated,
         "event in _FENCED and not facts.holds_fence",
         "False",
         _DOUBLE,

@@ -30,8 +30,10 @@ class Payment:
     is_slow: bool = False
     """It is accepted first, and settles or fails later."""
     undoes: bool = False
+    parent: str | None = None
+    """Of a step: the key of its write."""
     state: str = "accepted"
-    """Or settled, failed, returned or undone."""
+    """Or settled, failed, returned, undone or undone by hand."""
 
     @property
     def stands(self):
@@ -99,6 +101,9 @@ class Provider:
 
     def standing(self, invoice):
         return [it for it in self.payments.values() if it.invoice == invoice and it.stands]
+
+    def steps_of(self, key):
+        return [it for it in self.payments.values() if it.parent == key and not it.undoes]
 
     def look_up(self, key):
         """None is final, since a key that is not found is voided."""

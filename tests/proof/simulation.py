@@ -17,6 +17,7 @@ from surecall.client.records import Records
 from surecall.journal.entries import ApprovalChanged, WriteChanged
 from surecall.rules import idempotency
 from surecall.settings import Settings
+from surecall.store import ledger
 from surecall.workflows.payloads import CallRequest, JudgeRequest
 from tests.proof import people, seams
 from tests.proof.application import AGENT, agent_on
@@ -70,7 +71,8 @@ CHANCES = {
 CUSTOMERS = 16
 _WEIGHTS = (0, 0, 0, 1, 1, 1, 1, 5)
 _START = datetime(2030, 1, 1, tzinfo=UTC)
-_FAULTS_END, _LAST_SECOND = 900, 20_000
+_FAULTS_END = 900
+_LAST_SECOND = timedelta(days=7).total_seconds()
 
 
 @dataclass(frozen=True)
@@ -148,11 +150,12 @@ class World:
             self.fail("stuck", "the world never comes to rest")
         if not self._violation:
             self.oracle.at_rest()
-        ledger = self.database.rows("SELECT * FROM surecall_ledger ORDER BY key")
-        for key, state in self.database.rows("SELECT key, state FROM surecall_ledger"):
-            self.counts.update(["writes", f"ended {state}", *(["faulted writes"] * (key in self._touched))])
+        rows = self.database.rows("SELECT * FROM surecall_ledger ORDER BY key")
+        for key, state, parent in self.database.rows("SELECT key, state, parent FROM surecall_ledger"):
+            faulted = ["faulted writes"] if key in self._touched else []
+            self.counts.update(["writes", f"ended {state}", *faulted, *(["steps"] if parent else [])])
         self.counts["effects"] = len(self.provider.payments)
-        return Report(self.seed, self._violation, self.counts, self._trace, ledger)
+        return Report(self.seed, self._violation, self.counts, self._trace, rows)
 
     def _begin(self):
         for number in range(CUSTOMERS):
@@ -209,6 +212,9 @@ class World:
     def state_of(self, key):
         found = self.database.rows("SELECT state FROM surecall_ledger WHERE key = ?", key)
         return found[0][0] if found else None
+
+    def entry_of(self, key):
+        return self.database.peek(ledger.peek, key)
 
     def knows_reference(self, payment):
         reference = idempotency.reference(TENANT, payment.reference)
