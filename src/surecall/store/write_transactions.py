@@ -182,16 +182,24 @@ def claim_retry(tx: Tx, holder: str, seen: Entry, until: datetime, verdicts: Ver
 
 
 def resume_claim(tx: Tx, holder: str, key: str, is_retry: bool) -> Attempt | None:
-    """Take up a claim whose acknowledgement was lost. None where it was never committed, or is settled."""
+    """Take up a claim whose acknowledgement was lost. None where it never stood, or must be made anew."""
     began, mine = time.monotonic(), ledger.peek(tx, key)
-    entry = mine and mine.holder == holder and ledger.look(tx, key, mine.fence)
-    if not entry or entry.holder != holder:
+    if mine is None or mine.holder != holder:
+        return None
+    control = controls.in_force(tx, mine.tenant, mine.tool)
+    entry = ledger.look_again(tx, key, mine.fence)
+    if entry.holder != holder or entry.state not in UNRESOLVED:
+        return None
+    if control or is_retry:
+        # The outage may have been long: a pause may have begun, or the provider forgotten the key.
+        evidence = Evidence(cause="The database did not acknowledge the claim, so no call was made.")
+        ledger.report(tx, key, Finding(Event.NO_EFFECT, evidence, fence=entry.fence, is_retry=is_retry))
         return None
     if entry.state is State.IN_FLIGHT:
         ledger.renew(tx, entry)
     elif entry := ledger.claim_again(tx, entry, holder):
         ledger.journal_claim(tx, entry)
-    return Attempt(entry, is_retry, began) if entry else None
+    return Attempt(entry, is_retry=False, claimed=began) if entry else None
 
 
 def record_timeout(tx: Tx, attempt: Attempt, cause: str) -> Entry:

@@ -1,6 +1,8 @@
 """What a write asks of the database, and what happens when each of those requests goes wrong."""
 
 from contextlib import contextmanager
+from datetime import timedelta
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
@@ -8,11 +10,12 @@ from temporalio import activity
 
 from surecall import Rejected
 from surecall.api.errors import DatabaseUnavailable
-from surecall.store import tables
+from surecall.store import tables, write_transactions
 from surecall.store.database import Database
 from surecall.store.locks import LEASE
 from surecall.testing import call
-from tests.activities.calls.provider import returns
+from tests.activities.calls.payments import OPERATOR
+from tests.activities.calls.provider import loses_the_reply, returns
 from tests.helpers.database import statements
 from tests.helpers.outcomes import refused, states
 
@@ -35,7 +38,7 @@ def failing(monkeypatch, activity_type, nth, *, committed, meanwhile=None):
 
     with monkeypatch.context() as patch:
         patch.setattr(Database, "write", faulty)
-        yield
+        yield seen
     assert len(seen) >= nth
 
 
@@ -68,6 +71,33 @@ async def test_a_claim_heard_of_only_after_its_lease_is_used_unless_declared_fai
     with failing(monkeypatch, "surecall.write", 2, committed=True, meanwhile=others_notice):
         turn, _ = await payments.ask(call("pay", order=order))
     assert (states(turn), provider.paid[order]) == (["succeeded" if paid else "failed"], paid)
+
+
+@pytest.mark.parametrize(("mode", "told"), [("pause", "PAUSED"), ("shadow", "SIMULATED")])
+async def test_a_claim_heard_of_only_after_a_pause_is_not_used(
+    payments, provider, order, monkeypatch, mode, told
+):
+    controls = payments.surecall.client.controls
+    put_on = partial(getattr(controls, mode), "pay", **OPERATOR)
+    try:
+        with failing(monkeypatch, "surecall.write", 2, committed=True, meanwhile=put_on):
+            _, answers = await payments.ask(call("pay", order=order))
+    finally:
+        await controls.resume("pay", **OPERATOR)
+    assert (answers, provider.keys[order]) == ([told], [])
+
+
+async def test_a_retry_claimed_just_before_an_outage_is_not_sent_once_its_key_may_be_forgotten(
+    payments, provider, order, monkeypatch, skip_time
+):
+    async def a_day_passes():
+        skip_time(timedelta(days=1))
+
+    provider.cue(order, loses_the_reply)
+    with failing(monkeypatch, "surecall.write", 6, committed=True, meanwhile=a_day_passes) as seen:
+        turn, _ = await payments.ask(call("pay_by_key", order=order))
+    assert seen[5] is write_transactions.claim_retry
+    assert (states(turn), len(provider.keys[order])) == (["unknown"], 1)
 
 
 async def test_a_refusal_is_audited_once_when_its_acknowledgement_is_lost(payments, order, monkeypatch):
