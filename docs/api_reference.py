@@ -44,7 +44,8 @@ SECTIONS = {
         "Client: conversation records approvals controls aclose",
         "client.Chat: send receive present notify confirm decline stream stream_decision events cancel"
         " hand_off reply hand_back state",
-        "client.records.Records: transcript conversations find file writes write resolve settle acknowledge"
+        "client.records.Records: transcript conversations search find index file writes written_tools write"
+        " resolve settle acknowledge"
         " audit report feedback erase_conversation erase_user prune rotate_keys"
         " handoffs labels compare undelivered unsubscribe ping aclose",
         "client.approvals.Approvals",

@@ -1,6 +1,7 @@
 """The keys that encrypt stored content and Temporal payloads."""
 
 import base64
+import hmac
 import re
 import secrets
 from collections.abc import Mapping
@@ -24,7 +25,9 @@ class Keyring:
 
     def __init__(self, keys: Mapping[str, bytes]) -> None:
         self._ciphers = {key_id: AESGCM(key) for key_id, key in keys.items()}
-        self.current_id = next(iter(keys))
+        self._digest_keys = {id: hmac.digest(key, b"surecall search", "sha256") for id, key in keys.items()}
+        self.ids = tuple(keys)
+        self.current_id = self.ids[0]
 
     @classmethod
     def parse(cls, setting: str) -> Self:
@@ -57,6 +60,10 @@ class Keyring:
         """The ID of the key used, and the nonce followed by the ciphertext."""
         nonce = secrets.token_bytes(_NONCE_BYTES)
         return self.current_id, nonce + self._ciphers[self.current_id].encrypt(nonce, data, None)
+
+    def digest(self, key_id: str, data: bytes) -> bytes:
+        """HMAC-SHA-256, under a key that is derived from this one."""
+        return hmac.digest(self._digest_keys[key_id], data, "sha256")
 
     def decrypt(self, key_id: str, blob: bytes) -> bytes:
         if key_id not in self._ciphers:

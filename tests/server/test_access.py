@@ -64,7 +64,10 @@ async def ask(api, name, ids, headers):
     """A stream that opens is left unread."""
     method, path, operation = OPERATIONS[name]
     body = BODIES[name](ids) if "requestBody" in operation else None
-    request = api.http.build_request(method, path.format(**ids), json=body, headers=new_key() | headers)
+    query = {"text": ids["conversation_id"]} if name == "search" else None
+    request = api.http.build_request(
+        method, path.format(**ids), params=query, json=body, headers=new_key() | headers
+    )
     if "Authorization" not in headers:
         del request.headers["Authorization"]
     response = await api.http.send(request, stream=True)

@@ -147,11 +147,11 @@ def _excerpts(
         opening = _OPENING.order_by(order).offset(skipped).scalar_subquery()
         rows = tx.execute(sa.select(_c.id, opening).where(_c.id.in_(ids))).all()
         said = {id: tx.open_as(StepState, state).message for id, state in rows if state}
-        found |= {id: _excerpt(it) for id, it in said.items() if it and it.kind in kinds}
+        found |= {id: excerpt(it) for id, it in said.items() if it and it.kind in kinds}
         ids = said.keys() - found.keys()
     return found
 
 
-def _excerpt(message: Message) -> str:
+def excerpt(message: Message) -> str:
     text = " ".join(message.text.split()) or ", ".join(file.name for file in message.files)
     return text if len(text) <= _EXCERPT_CHARACTERS else f"{text[: _EXCERPT_CHARACTERS - 1]}…"

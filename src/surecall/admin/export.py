@@ -84,11 +84,11 @@ def _first(detail: Json, paths: list[list[str]]) -> Json:
     return None
 
 
-def cell(value: Json) -> str:
+def cell(value: Json, cut: str = _CUT) -> str:
     """A leading apostrophe marks what a spreadsheet would otherwise run or rewrite."""
     if value is None or value == []:
         return ""
     text = value if isinstance(value, str) else to_json(value).decode()
     if len(text) > MAX_CELL_CHARACTERS:
-        text = text[:MAX_CELL_CHARACTERS] + _CUT
+        text = text[:MAX_CELL_CHARACTERS] + cut
     return f"'{text}" if _NOT_TEXT.match(text) else text

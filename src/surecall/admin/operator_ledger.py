@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
+from typing import Any
 
 import jsonschema
 import sqlalchemy as sa
@@ -19,6 +20,7 @@ from surecall.rules.ledger import UNRESOLVED, WAITING, Event, Incident, State, W
 from surecall.store import approvals, audit_pages, journal, keyset, ledger, step_findings, tables
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, Finding
+from surecall.store.lookup import AFTER_TURN
 from surecall.store.sealed import WriteResult
 
 # A worker takes a second to pass an outcome on. After this long, none serves the write's agent.
@@ -29,6 +31,12 @@ _c, _other = tables.ledger.c, tables.ledger.alias().c
 _IS_OPEN = _c.key.in_(
     sa.union(*(sa.select(_other.key).where(it.is_not(None)) for it in (_other.blocks, _other.incidents)))
 )
+_MAY_NEED_OPERATOR = sa.union(
+    sa.select(_other.key).where(_other.incidents.is_not(None)),
+    sa.select(_other.key).where(_other.blocks.is_not(None), _other.state.not_in(WAITING)),
+)
+# A tool is listed for the agents that made this many of its latest writes.
+_WRITES_ASKED = 200
 
 
 class WriteRecord(BaseModel, frozen=True):
@@ -72,6 +80,8 @@ class WriteHistory(WriteRecord, frozen=True):
     history: list[AuditRecord]
     steps: list[WriteRecord] = []
     """Its steps in order, and then their undos."""
+    cursor: str | None = None
+    """With it, the conversation's transcript ends with the turn that asked for the write."""
     receipt_schema: Json = None
     """The JSON Schema that an operator's receipt must fit, while the write is unresolved."""
 
@@ -98,43 +108,90 @@ def listing(
     period: tuple[datetime | None, datetime | None],
     cursor: str | None,
     limit: int,
+    with_incidents: bool = False,
 ) -> Page[WriteRecord]:
     """`filters` are column values, with None for any. Without `states`, the writes that need an operator."""
-    query = tables.ledger.select().where(*(_c[name] == it for name, it in filters.items() if it is not None))
-    if agents is not None:
-        query = query.where(keyset.unindexed(_c.agent).in_(agents))
-    query = query.where(sa.or_(_c.parent.is_(None), _c.incidents.is_not(None)))
+    keyset.check_limit(limit)
     since, until = period
-    query = query.where(_c.claimed_at >= since) if since else query
-    query = query.where(_c.claimed_at < until) if until else query
-    if all(state in (*UNRESOLVED, *WAITING) for state in states):
-        query = query.where(_IS_OPEN)
-    now = tx.now()
-    needs_operator = sa.or_(
+    wanted = [_c[name] == it for name, it in filters.items() if it is not None]
+    wanted.append(sa.or_(_c.parent.is_(None), _c.incidents.is_not(None)))
+    wanted += [keyset.unindexed(_c.agent).in_(agents)] if agents is not None else []
+    wanted += [_c.claimed_at >= since] if since else []
+    wanted += [_c.claimed_at < until] if until else []
+    now, order = tx.now(), (_c.claimed_at, _c.key)
+    has_incident = sa.or_(
+        _c.incidents.is_not(None), sa.and_(_c.blocks.is_not(None), _c.follow_up_at < now - OVERDUE)
+    )
+    is_in_doubt = sa.or_(
         _c.state == State.UNKNOWN,
         sa.and_(_c.state == State.IN_FLIGHT, sa.or_(_c.doubted, _c.lease_until < now)),
-        _c.incidents.is_not(None),
-        sa.and_(_c.blocks.is_not(None), _c.follow_up_at < now - OVERDUE),
     )
-    wanted = _c.state.in_(states) if states else needs_operator
+    if not states:
+        wanted = [
+            _among(
+                _MAY_NEED_OPERATOR, *wanted, has_incident if with_incidents else has_incident | is_in_doubt
+            )
+        ]
+    elif with_incidents:
+        wanted = [_among(_MAY_NEED_OPERATOR, *wanted, has_incident, _c.state.in_(states))]
+    elif State.SUCCEEDED not in states and filters["tenant"] is not None:
+        wanted += [sa.tuple_(*order) < keyset.place_of(cursor)] if cursor is not None else []
+        wanted = [_c.key.in_(_newest_in(states, wanted, limit + 1))]
+    elif set(states) <= {*UNRESOLVED, *WAITING}:
+        wanted += [_IS_OPEN, _c.state.in_(states)]
+    elif set(states) != set(State):
+        wanted.append(_c.state.in_(states))
+    query = tables.ledger.select().where(*wanted)
     return keyset.newest_first(
-        tx,
-        query.where(wanted),
-        (_c.claimed_at, _c.key),
-        cursor,
-        limit,
-        lambda row: record_of(ledger.entry_of(tx, row)),
+        tx, query, order, cursor, limit, lambda row: record_of(ledger.entry_of(tx, row))
     )
+
+
+def _among(keys: sa.CompoundSelect[Any], *wanted: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """Of a few `keys`. A planner that saw `wanted` beside the order would walk the whole ledger for them."""
+    few = keys.subquery()
+    if_wanted = sa.select(_c.key).where(_c.key == few.c.key, *wanted).correlate(few).scalar_subquery()
+    return _c.key.in_(sa.select(if_wanted).select_from(few))
+
+
+def _newest_in(
+    states: Collection[State], wanted: list[sa.ColumnElement[bool]], limit: int
+) -> sa.CompoundSelect[Any]:
+    """One walk of the index for each state, since no single walk gives several in order."""
+    found = sa.select(_c.key).where(*wanted, sa.text(tables.NOT_SUCCEEDED)).correlate(None)
+    newest = found.order_by(_c.claimed_at.desc(), _c.key.desc()).limit(limit)
+    return sa.union_all(*(sa.select(newest.where(_c.state == it).subquery()) for it in set(states)))
+
+
+def tools(tx: Tx, tenant: str, agents: Collection[str] | None) -> list[str]:
+    """It steps through the index from one name to the next, where DISTINCT would read every write."""
+    found, name = [], ""
+    following = (
+        sa.select(_c.tool).where(_c.tenant == tenant, _c.tool > sa.bindparam("name")).order_by(_c.tool)
+    )
+    while name := tx.execute(following.limit(1), {"name": name}).scalar():
+        newest = (
+            sa.select(_c.agent).where(_c.tenant == tenant, _c.tool == name).order_by(_c.claimed_at.desc())
+        )
+        latest = sa.select(newest.limit(_WRITES_ASKED).subquery()).distinct()
+        if agents is None or not set(agents).isdisjoint(tx.execute(latest).scalars()):
+            found.append(name)
+    return found
 
 
 def history(tx: Tx, key: str, tenant: str | None) -> WriteHistory:
-    entry, events = _find(tx, key, tenant), []
+    entry, events, cursor = _find(tx, key, tenant), [], None
     if entry.request:
         call = entry.request.proposal
         events = audit_pages.of_write(tx, call.address, key, call.message_id, call.call_id)
+        cursor = tx.execute(AFTER_TURN, {"of": entry.conversation, "message": call.message_id}).scalar()
     steps = [record_of(it) for it in step_findings.steps_of(tx, key)]
     return WriteHistory(
-        **dict(record_of(entry)), history=events, steps=steps, receipt_schema=_receipt_schema(tx, key)
+        **dict(record_of(entry)),
+        history=events,
+        steps=steps,
+        cursor=cursor and str(cursor),
+        receipt_schema=_receipt_schema(tx, key),
     )
 
 

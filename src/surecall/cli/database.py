@@ -29,6 +29,16 @@ def upgrade(as_json: JsonOption = False) -> None:
         say(f"Created the tables in {database}, at schema {after}.")
 
 
+@db.command()
+def index(as_json: JsonOption = False) -> None:
+    """Bring the search index up to date, newest entries first. Safe beside workers, and to interrupt."""
+    entries = with_records(lambda records: records.index())
+    if as_json:
+        print_json({"entries": entries})
+    else:
+        say(f"The search index is complete. Journal entries added: {entries:,}.")
+
+
 @keys.command()
 def new() -> None:
     """Print a new entry for SURECALL_ENCRYPTION_KEYS."""

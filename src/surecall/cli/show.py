@@ -29,12 +29,16 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _CLIP = 200
-_IDS = "trace, response, call, workflow or confirmation ID, or idempotency key"
 
 
 @commands.command()
 def show(
-    name: Annotated[str, typer.Argument(metavar="ID|AGENT", help=f"A {_IDS}. Or an agent.")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="ID|AGENT", help="Any ID, such as an order number or a trace ID. Or an agent."
+        ),
+    ],
     conversation: Annotated[
         str | None, typer.Argument(metavar="[CONVERSATION]", help="After an agent. Needs --tenant.")
     ] = None,
@@ -73,12 +77,15 @@ async def _in_one_conversation(records: "Records", id: str, tenant: str | None) 
     matches = await records.find(id, tenant=tenant)
     if not matches:
         raise UnknownConversation(
-            f"No conversation has {id!r} as a {_IDS}. Check SURECALL_DATABASE_URL; it may also have been "
-            "erased. For a conversation ID, write `surecall show AGENT CONVERSATION --tenant TENANT`."
+            f"No conversation has {id!r}. Give the whole ID, and check SURECALL_DATABASE_URL. "
+            "It may also have been erased."
         )
-    if len(several := {match.workflow_id: match.kind for match in matches}) > 1:
+    if len(several := {match.workflow_id: match for match in matches[::-1]}) > 1:
         count = f"{'at least ' if len(matches) == MAX_MATCHES else ''}{len(several)}"
-        listed = "".join(f"\n  {workflow_id}  (its {kind})" for workflow_id, kind in several.items())
+        listed = "".join(
+            f"\n  {it.workflow_id}  ({it.kind}, {moment(it.at)})"
+            for it in sorted(several.values(), key=lambda it: it.at, reverse=True)
+        )
         raise InvalidMessage(f"{id!r} matches {count} conversations. Show one by its workflow ID:{listed}")
     return matches
 

@@ -16,7 +16,7 @@ from surecall.admin.conversation_lists import HandoffRecord, ListedConversation
 from surecall.admin.erasure import Eraser, Erasure
 from surecall.admin.key_rotation import Rotation
 from surecall.admin.operator_ledger import WriteHistory, WriteRecord
-from surecall.admin.search import Match
+from surecall.admin.search import Found, Match
 from surecall.admin.statements.comparison import Comparer
 from surecall.admin.timeline import Transcript
 from surecall.admin.undelivered import Undelivered
@@ -28,7 +28,7 @@ from surecall.api.errors import (
     WrongUser,
 )
 from surecall.api.files import File
-from surecall.api.messages import MAX_WORKFLOW_ID_BYTES, Address, Message, Principal
+from surecall.api.messages import Address, Message, Principal
 from surecall.api.page import Page
 from surecall.api.statement import Comparison, Difference, Statement
 from surecall.api.validation import check_names, checked, checked_reason
@@ -44,7 +44,7 @@ from surecall.rules import standard_results
 from surecall.rules.ledger import State
 from surecall.rules.result import Result
 from surecall.settings import Settings
-from surecall.store import audit_pages, files, lookup, provider_words, schema_version
+from surecall.store import audit_pages, files, lookup, provider_words, schema_version, search_index
 from surecall.store.database import Database, Tx
 from surecall.store.sealed import Exact, ProviderWord, WriteResult
 from surecall.tools.results import Shaper, to_json
@@ -118,12 +118,22 @@ class Records:
         address, reader = _addressed(agent, conversation_id, tenant, principal)
         return await (await self._database()).read(files.read, address, reader, file_id)
 
+    async def search(
+        self, text: str, *, tenant: str | None, agents: Collection[str] | None = None, limit: int = 20
+    ) -> Found:
+        """The writes and turns that have an ID or a value, such as an order number, in any letter case."""
+        return await search.search(await self._database(), search.Query(text.strip(), tenant, agents, limit))
+
     async def find(self, id: str, *, tenant: str | None) -> list[Match]:
-        """The turns with this trace, response, call, workflow or confirmation ID, or idempotency key."""
-        check_names({}, tenant=tenant)
-        if not (id := id.strip()) or not id.isprintable() or len(id) > MAX_WORKFLOW_ID_BYTES:
-            raise InvalidMessage(f"An ID is printable text of 1 to {MAX_WORKFLOW_ID_BYTES:,} characters.")
-        return await (await self._database()).read(search.find, id, tenant)
+        """The turns alone. Raises `StillWorking` where it finds none, and the index is not complete."""
+        return await search.find(await self._database(), search.Query(id.strip(), tenant))
+
+    async def index(self, *, in_background: bool = False) -> int:
+        """Bring the search index up to date, and say how many journal entries that took.
+
+        With `in_background`, it does nothing until somebody has searched, and rests half of the time.
+        """
+        return await search_index.complete(await self._database(), in_background=in_background)
 
     async def feedback(
         self,
@@ -206,6 +216,7 @@ class Records:
         agent: str | None = None,
         agents: Collection[str] | None = None,
         tool: str | None = None,
+        incidents: bool = False,
         since: datetime | None = None,
         until: datetime | None = None,
         cursor: str | None = None,
@@ -213,14 +224,20 @@ class Records:
     ) -> Page[WriteRecord]:
         """The newest first. Without `states`, those that need an operator. `tenant=None` is every tenant.
 
-        `since` and `until` select by `claimed_at`, and `until` is itself left out.
+        `since` and `until` select by `claimed_at`, and `until` is itself left out. With `incidents`, only
+        those that have one.
         """
         _check_period(since, until)
         filters = {"tenant": tenant, "agent": agent, "tool": tool}
         check_names({}, **filters)
         return await (await self._database()).read(
-            operator_ledger.listing, filters, agents, states, (since, until), cursor, limit
+            operator_ledger.listing, filters, agents, states, (since, until), cursor, limit, incidents
         )
+
+    async def written_tools(self, *, tenant: str, agents: Collection[str] | None = None) -> list[str]:
+        """The tools that the ledger has writes of, in order."""
+        check_names({"tenant": tenant})
+        return await (await self._database()).read(operator_ledger.tools, tenant, agents)
 
     async def write(self, key: str, *, tenant: str | None) -> WriteHistory:
         """One write, by its idempotency key, with its history."""

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from surecall.api.errors import ConfigurationError
 from surecall.client import Client
-from surecall.server import agui, approvals, controls, conversations, markdown, operators
+from surecall.server import agui, approvals, controls, conversations, ledger, markdown, operators
 from surecall.server.access import ByToken, by_host
 from surecall.server.console import console_router
 from surecall.server.health import health_router
@@ -101,6 +101,7 @@ def _router(service: Service, principal: Callable[..., Any] | None) -> APIRouter
         markdown.router,
         approvals.router,
         operators.router,
+        ledger.router,
         controls.router,
     ):
         router.include_router(routes, dependencies=[authentication])

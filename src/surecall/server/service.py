@@ -2,19 +2,22 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.service import RPCError
 
+from surecall.api.errors import Unavailable
 from surecall.client import Client, connect
 from surecall.client.records import Records
 from surecall.client.watchdog import unreachable
+from surecall.server.problems import logger
 from surecall.server.rate_limits import Rate, Slots
 from surecall.settings import Settings
 
 MAX_UPLOADS = 4
+_INDEX_SECONDS, _INDEX_SECONDS_AFTER_FAILURE = 2, 60
 _PROBE_TIMEOUT = timedelta(seconds=3)
 
 
@@ -79,10 +82,26 @@ class Service:
             if (wait.when() or 0) > latest:
                 wait.reschedule(latest)
 
+    async def _keep_indexing(self) -> None:
+        """So that a search finds the index nearly up to date. Workers leave it alone."""
+        pause = _INDEX_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            try:
+                with suppress(Unavailable):
+                    await (await self.records()).index(in_background=True)
+                pause = _INDEX_SECONDS
+            except Exception:
+                logger.exception("The search index could not be brought up to date")
+                pause = _INDEX_SECONDS_AFTER_FAILURE
+
     @asynccontextmanager
     async def lifespan(self, _: object) -> AsyncIterator[None]:
+        indexing = asyncio.create_task(self._keep_indexing())
         try:
             yield
         finally:
+            indexing.cancel()
+            await asyncio.wait([indexing])
             if self._owns_client and self._client:
                 await self._client.aclose()

@@ -120,6 +120,13 @@ class Tx:
         return self.keyring.decrypt(key_id, base64.b64decode(blob))
 
 
+def key_id_of(sealed: str) -> str | None:
+    """None for a value that is not encrypted."""
+    return (
+        sealed[len(ENCRYPTED) : sealed.index(":", len(ENCRYPTED))] if sealed.startswith(ENCRYPTED) else None
+    )
+
+
 @cache
 def _insert(table: sa.Table) -> sa.Executable:
     return table.insert().inline()

@@ -1,34 +1,11 @@
 """The tables. Columns marked `sealed` hold JSON, encrypted when keys are set."""
 
 from datetime import datetime
-from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.orm import registry
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
-
-class Row(SQLModel, registry=registry()):
-    """Has metadata of its own, so that an application's `SQLModel.metadata` never sees these tables."""
-
-
-def sealed(*, nullable: bool = False) -> Any:
-    return Field(sa_column=sa.Column(sa.Text, nullable=nullable, info={"sealed": True}))
-
-
-def conversation_key() -> Any:
-    return Field(primary_key=True, foreign_key="surecall_conversations.id", ondelete="CASCADE")
-
-
-def counter() -> Any:
-    # SQLite counts only a column declared exactly INTEGER.
-    return Field(sa_column=sa.Column(sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True))
-
-
-def partial_index(name: str, *columns: str, where: str | None = None, unique: bool = False) -> sa.Index:
-    only = sa.text(where or f"{columns[0]} IS NOT NULL")
-    return sa.Index(name, *columns, unique=unique, sqlite_where=only, postgresql_where=only)
-
+from surecall.store.table_parts import Row, conversation_key, counter, partial_index, sealed
 
 # SQLite uses a partial index only for a query that repeats its condition word for word.
 HANDED_OFF = "handed_off"
@@ -39,6 +16,7 @@ RESOLVED = "event = 'resolved'"
 UNCLAIMED = "conversation IS NULL"
 UNTRIED = "failures = 0"
 FAILING = "failures > 0"
+NOT_SUCCEEDED = "state <> 'succeeded'"
 MAY_BE_ORPHAN = "event IN ('refusal', 'attempt_failed')"
 
 
@@ -265,6 +243,12 @@ class LedgerRow(Row, table=True):
         partial_index("surecall_ledger_one_unresolved", "blocks", unique=True),
         partial_index("surecall_ledger_by_conversation", "conversation"),
         sa.Index("surecall_ledger_by_time", "claimed_at", "key"),
+        sa.Index("surecall_ledger_by_tenant", "tenant", "claimed_at", "key"),
+        # With their last columns, a filter on both tool and state reads no row that it leaves out.
+        sa.Index("surecall_ledger_by_tool", "tenant", "tool", "claimed_at", "key", "state"),
+        partial_index(
+            "surecall_ledger_by_state", "tenant", "state", "claimed_at", "key", "tool", where=NOT_SUCCEEDED
+        ),
         sa.Index("surecall_ledger_by_resource", "resource_lock", "claimed_at"),
         partial_index("surecall_ledger_follow_ups", "follow_up_at"),
         partial_index("surecall_ledger_incidents", "incidents"),
@@ -448,6 +432,30 @@ class JournalRow(Row, table=True):
     version: int | None
 
 
+class SearchTermRow(Row, table=True):
+    """A digest of something that the journal's `entry` can be found by."""
+
+    __tablename__ = "surecall_search_terms"
+    __table_args__ = (sa.Index("surecall_search_terms_by_conversation", "conversation"),)
+
+    term: int = Field(primary_key=True, sa_type=sa.BigInteger)
+    of_write: bool = Field(primary_key=True)
+    tenant: str = Field(primary_key=True)
+    entry: int = Field(primary_key=True, sa_type=sa.BigInteger)
+    source: int
+    conversation: str = Field(foreign_key="surecall_conversations.id", ondelete="CASCADE")
+
+
+class SearchBacklogRow(Row, table=True):
+    """A span of journal IDs that the search index lacks."""
+
+    __tablename__ = "surecall_search_backlog"
+
+    first: int = Field(sa_column=sa.Column(sa.BigInteger, primary_key=True, autoincrement=False))
+    last: int = Field(sa_type=sa.BigInteger)
+    followed_at: datetime | None
+
+
 metadata = Row.metadata
 conversations = metadata.tables["surecall_conversations"]
 steps = metadata.tables["surecall_steps"]
@@ -470,5 +478,7 @@ journal = metadata.tables["surecall_journal"]
 early_words = metadata.tables["surecall_early_words"]
 limit_totals = metadata.tables["surecall_limit_totals"]
 limit_shares = metadata.tables["surecall_limit_shares"]
+search_terms = metadata.tables["surecall_search_terms"]
+search_backlog = metadata.tables["surecall_search_backlog"]
 controls = metadata.tables["surecall_controls"]
 served_tools = metadata.tables["surecall_served_tools"]
