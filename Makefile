@@ -8,7 +8,7 @@ INSTALL ?= $(BIN)/pip install --disable-pip-version-check --no-compile
 # Packages are installed without bytecode, and compiling them anew would cost each process seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: dev test corpus pooler live chaos proof bench lint reference constraints
+.PHONY: dev test corpus pooler live chaos race proof bench lint reference constraints
 
 dev: $(INSTALLED)
 	@$(BIN)/surecall dev $(ARGS)
@@ -35,6 +35,10 @@ chaos: $(INSTALLED)
 # Explores the write rules, hunts planted bugs, and simulates 100,000 faulted writes.
 proof: $(INSTALLED)
 	$(BIN)/python -m tests.proof $(ARGS)
+
+# 200 refunds race for a limit that fits 37, calmly and while workers are killed.
+race: $(INSTALLED)
+	$(BIN)/python -m tests.chaos.race $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)

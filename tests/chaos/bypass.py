@@ -6,7 +6,10 @@ from surecall.activities.calls import decide, recover, write_attempt
 from surecall.activities.calls.guards import context_of
 from surecall.api.messages import CardState
 from surecall.rules import idempotency
+from surecall.rules.limits import Share
+from surecall.rules.quorum import Tally
 from surecall.rules.result import Result
+from surecall.store import controls, outbox, provider_words
 from surecall.tools import Tool
 from surecall.tools.invocation import StartingGate
 from surecall.workflows import Conversation
@@ -26,7 +29,7 @@ def the_ledger_and_the_workflow():
 
 
 def the_later_safeguards():
-    """The ledger stays, without what guards a write once it is claimed."""
+    """The ledger stays, without what guards a claimed write, a policy, an outcome or an event."""
 
     async def nothing(*_):
         pass
@@ -35,6 +38,11 @@ def the_later_safeguards():
     idempotency.running_lock = lambda key: f"unseen {key}"
     recover._readmit = nothing
     Tool.on_settled = nothing
+    Tally.after_edit_by = Tally.with_vote_of
+    Share.fits = lambda *_: True
+    provider_words.take_early = lambda tx, entry: entry
+    controls.in_force = lambda *_: None
+    outbox.postpone = lambda tx, held, *_: outbox.finish(tx, held, held.last_event, None)
 
 
 class _OpenGate(StartingGate):

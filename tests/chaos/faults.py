@@ -5,29 +5,22 @@ import math
 import signal
 import time
 from contextlib import asynccontextmanager, contextmanager, nullcontext
-from datetime import timedelta
 from functools import partial
 from uuid import uuid4
 
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.enums.v1 import EventType
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import WorkflowExecutionStatus
-from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
 from surecall.api.errors import Unavailable
 from surecall.store.locks import LEASE
 from surecall.testing import faults as gemini
-from surecall.workflows.payloads import CONVERSATION
-from tests.chaos import operators, payouts
+from tests.chaos import operators, payouts, receiver, upsets
 from tests.chaos.fleet import within
 from tests.chaos.model import Outage
 
 STEPS = ("before_claim", "after_claim", "before_call", "after_payment", "before_record", "after_record")
 TOOL_TIMEOUT_SECONDS = 5
 _WAIT_SECONDS = 10
-_RPC_TIMEOUT = timedelta(seconds=10)
 
 
 @contextmanager
@@ -235,7 +228,7 @@ async def repeat_signal(run, random):
     decision = random.choice([decision, decision.model_copy(update={"decision_id": None})])
     handle = run.world.client.temporal.get_workflow_handle(user.chat.workflow_id)
     try:
-        await handle.signal("decide", decision, rpc_timeout=_RPC_TIMEOUT)
+        await handle.signal("decide", decision, rpc_timeout=upsets.TIMEOUT)
     except RPCError:
         return False
     return True
@@ -253,7 +246,7 @@ async def upset_workflow(run, random, *, act):
         temporal = run.world.client.temporal
         try:
             found = await temporal.get_workflow_handle(user.chat.workflow_id).describe(
-                rpc_timeout=_RPC_TIMEOUT
+                rpc_timeout=upsets.TIMEOUT
             )
             if found.status != WorkflowExecutionStatus.RUNNING:
                 return False
@@ -267,45 +260,17 @@ async def upset_workflow(run, random, *, act):
         return took_effect
 
 
-async def _events(handle, *types):
-    history = await handle.fetch_history(rpc_timeout=_RPC_TIMEOUT)
-    return [event.event_id for event in history.events if event.event_type in types]
+async def fail_receiver(run, random, *, switch):
+    """For a few seconds, and for every conversation."""
 
+    def failures():
+        return sum(it.startswith(f"failed {switch}") for one in run.world.fleet.workers for it in one.said)
 
-async def _cancel(run, random, user, handle):
-    await handle.cancel(rpc_timeout=_RPC_TIMEOUT)
-    return bool(await _events(handle, EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED))
-
-
-async def _terminate(run, random, user, handle):
-    await handle.terminate(rpc_timeout=_RPC_TIMEOUT)
-    return True
-
-
-async def _reset(run, random, user, handle):
-    if not (points := await _events(handle, EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED)):
-        return False
-    temporal = run.world.client.temporal
-    request = ResetWorkflowExecutionRequest(
-        namespace=temporal.namespace,
-        workflow_execution=WorkflowExecution(workflow_id=handle.id, run_id=handle.run_id),
-        workflow_task_finish_event_id=random.choice(random.choice([points, points[-6:]])),
-        request_id=str(uuid4()),
-    )
-    await temporal.workflow_service.reset_workflow_execution(request, timeout=_RPC_TIMEOUT)
-    return request.workflow_task_finish_event_id
-
-
-async def _reuse_id(run, random, user, handle):
-    await run.world.client.temporal.start_workflow(
-        CONVERSATION,
-        user.chat.address,
-        id=handle.id,
-        task_queue=run.world.client.settings.task_queue,
-        id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING,
-        rpc_timeout=_RPC_TIMEOUT,
-    )
-    return True
+    before = failures()
+    run.world.switches.turn_on(switch)
+    await asyncio.sleep(random.uniform(1, 4))
+    run.world.switches.turn_off(switch)
+    return failures() > before
 
 
 # Each group runs beside the others, this many of its faults at a time.
@@ -352,10 +317,17 @@ GROUPS = [
     (
         2,
         {
-            "workflow cancel": partial(upset_workflow, act=_cancel),
-            "workflow terminate": partial(upset_workflow, act=_terminate),
-            "workflow reset": partial(upset_workflow, act=_reset),
-            "workflow ID reuse": partial(upset_workflow, act=_reuse_id),
+            "workflow cancel": partial(upset_workflow, act=upsets.cancel),
+            "workflow terminate": partial(upset_workflow, act=upsets.terminate),
+            "workflow reset": partial(upset_workflow, act=upsets.reset),
+            "workflow ID reuse": partial(upset_workflow, act=upsets.reuse_id),
+        },
+    ),
+    (
+        1,
+        {
+            "receiver down": partial(fail_receiver, switch=receiver.DOWN),
+            "receiver's reply lost": partial(fail_receiver, switch=receiver.FORGETFUL),
         },
     ),
 ]

@@ -4,7 +4,8 @@ import asyncio
 import time
 from contextlib import suppress
 
-from surecall.api.errors import DatabaseUnavailable, LedgerError
+from surecall.api.errors import DatabaseUnavailable, LedgerError, Unavailable
+from tests.chaos import governed
 from tests.chaos.fleet import PATIENCE_SECONDS, within
 from tests.chaos.users import TENANT
 
@@ -22,7 +23,7 @@ async def listed(records):
 
 
 async def look_up(run, key):
-    return await _insist(lambda: run.world.client.records.write(key, tenant=TENANT))
+    return await insist(lambda: run.world.client.records.write(key, tenant=TENANT))
 
 
 async def comes_to(run, key, state, seconds):
@@ -38,7 +39,7 @@ async def give_verdict(run, key, *, succeeded, receipt=None):
     """Whether the write now stands as the operator says. An outage may have hidden that it was accepted."""
     verdict = {"succeeded": succeeded, "receipt": receipt, "by": "op1", "reason": "The gateway says so."}
     try:
-        await _insist(lambda: run.world.client.records.resolve(key, tenant=TENANT, **verdict))
+        await insist(lambda: run.world.client.records.resolve(key, tenant=TENANT, **verdict))
     except LedgerError as error:
         run.world.note(f"the operator is refused: {error}")
         write = await look_up(run, key)
@@ -59,13 +60,17 @@ async def settle_some(run):
                 if incidents == [LATE_PAYMENT]:
                     run.diary.incidents_seen.add(key)
                     await records.acknowledge(key, tenant=TENANT, by="op1", reason="Paid after all.")
-                elif not incidents and run.world.bank.payments(key=key):
+                elif not incidents and any(_is_final(run, it) for it in run.world.bank.payments(key=key)):
                     await give_verdict(run, key, succeeded=True)
 
 
-async def _insist(request):
+def _is_final(run, payment):
+    return run.world.bank.tools.get(payment.order_id) != governed.PAYOUT
+
+
+async def insist(request):
     async with asyncio.timeout(PATIENCE_SECONDS):
         while True:
-            with suppress(DatabaseUnavailable):
+            with suppress(Unavailable):
                 return await request()
             await asyncio.sleep(0.3)

@@ -1,15 +1,19 @@
-"""Judging a run. What was paid comes from the gateways and what was approved from the users.
+"""Judging a run. What was paid comes from the gateways and what was approved from the people.
 
 The ledger and the shop's books are witnesses under examination: they are compared, and never believed.
 """
 
 from collections import Counter
 from dataclasses import dataclass, field
+from math import inf
 
-from tests.chaos import payouts
+from tests.chaos import governed, payouts, receiver
 from tests.chaos.operators import LATE_PAYMENT
 from tests.chaos.shop import Books
-from tests.chaos.users import Diary
+from tests.chaos.users import TENANT, Diary
+
+# A return that overtakes its success finds the write still pending, and so fails it.
+_PAYOUT_STATES = {"settled": ("succeeded",), "bounced": ("failed",), "returned": ("reversed", "failed")}
 
 
 @dataclass
@@ -23,9 +27,14 @@ class Evidence:
     read_by_model: Counter
     books: Books = field(default_factory=Books)
     late_starts: list = field(default_factory=list)
+    payout_endings: dict = field(default_factory=dict)
+    """By the provider's own record."""
+    arrived: list = field(default_factory=list)
+    """At `on_event`."""
     replayed: int = 0
     unreplayable: list = field(default_factory=list)
     faults: Counter = field(default_factory=Counter)
+    errands: Counter = field(default_factory=Counter)
     mishaps: list = field(default_factory=list)
     seconds: float = 0
 
@@ -42,7 +51,7 @@ class Evidence:
     def overdue(self):
         """Unresolved writes that Surecall has the means to settle by itself."""
         retried = self.keys_of(*payouts.RETRY_SAFE) - self.diary.revoked
-        reconciled = self.keys_of(payouts.RECONCILED) & self.paid_keys
+        reconciled = self.keys_of(payouts.RECONCILED, *governed.WITH_TIERS) & self.paid_keys
         return self.keys_in("in_flight") | self.keys_in("unknown") & (retried | reconciled)
 
     def wrong_books(self):
@@ -57,8 +66,58 @@ class Evidence:
             if not (incident == LATE_PAYMENT and key in self.diary.declared_failed)
         ]
 
+    def payments_of(self, *tools):
+        keys = self.keys_of(*tools)
+        return [it for it in self.payments if it.key in keys]
+
+    def cleared_at(self, payment):
+        """When the last of those whose approval a tiered refund needs gave it, for just this amount."""
+        diary, order, amount = self.diary, payment.order_id, payment.amount
+        if amount < governed.NO_CARD_UNDER:
+            return diary.asked_at.get(order, inf)
+        requester, managers = diary.approved_at.get((order, amount), inf), {}
+        for vote in (it for it in diary.votes if (it.order, it.amount) == (order, amount)):
+            who = vote.principal
+            if who.user == payouts.owner_of(order):
+                requester = min(requester, vote.at)
+            elif who.tenant == TENANT and governed.MANAGER in who.roles:
+                managers.setdefault(who.user, vote.at)
+        needed = governed.MANAGERS_NEEDED * (amount >= governed.NO_STAFF_UNDER)
+        return max([requester, *sorted([*managers.values(), *[inf] * needed])[:needed]])
+
+    def over_limit(self):
+        spent = Counter()
+        for payment in self.payments_of(*governed.LIMITED):
+            spent[self.diary.teams[payment.order_id]] += payment.amount
+        return [f"{team}: {total}" for team, total in spent.items() if total > governed.TEAM_LIMIT]
+
+    def claimed_in_pauses(self):
+        """What was cleared and also paid within one pause must have been claimed in it."""
+        return [
+            payment.order_id
+            for pause in self.diary.pauses
+            for payment in self.payments_of(pause.tool)
+            if pause.began < self.cleared_at(payment) < self.paid_at[payment.id] < pause.ended
+        ]
+
+    def wrong_endings(self):
+        """Of requests and payouts. The application must have been sent each one's final state."""
+        allowed = self.diary.endings | {key: _PAYOUT_STATES[it] for key, it in self.payout_endings.items()}
+        announced = receiver.states_announced(self.arrived)
+        found = [f"{key}: it is still pending" for key in self.keys_in("pending") - set(allowed)]
+        for key, states in allowed.items():
+            if (state := key in self.ledger and self.ledger[key].state) not in states:
+                found.append(f"{key}: it is {state}, not {' or '.join(states)}")
+            elif (key, state) not in announced:
+                found.append(f"{key}: no event says that it is {state}")
+        return found
+
+    def lost_events(self):
+        return receiver.lost(self.arrived, self.diary.events)
+
     def is_catching_up(self):
-        return bool(self.overdue() or self.wrong_books() or self.false_incidents())
+        checks = self.overdue, self.wrong_books, self.false_incidents, self.wrong_endings, self.lost_events
+        return any(check() for check in checks)
 
     def violations(self):
         """For each rule, whatever broke it."""
@@ -70,6 +129,8 @@ class Evidence:
         times_paid_late = Counter(it.key for it in self.payments if it.key in late)
         # A stuck conversation never showed the model its whole transcript.
         checked = {it for it in diary.sent if it.partition("-")[0] not in diary.stuck}
+        tiered = self.keys_of(*governed.WITH_TIERS)
+        came_back = {key for key, ending in self.payout_endings.items() if ending != "settled"}
         found = {
             "duplicates": [
                 it for it, times in (times_paid + times_paid_late).items() for _ in range(times - 1)
@@ -77,24 +138,38 @@ class Evidence:
             "unconfirmed payments": [
                 it.order_id
                 for it in self.payments
-                if diary.approved_at.get((it.order_id, it.amount), float("inf")) > self.paid_at[it.id]
+                if it.key not in tiered
+                and diary.approved_at.get((it.order_id, it.amount), inf) > self.paid_at[it.id]
             ],
+            "payments short of their approvals": [
+                it.order_id
+                for it in self.payments_of(*governed.WITH_TIERS)
+                if self.cleared_at(it) > self.paid_at[it.id] or it.order_id in diary.vetoed
+            ],
+            "payments over a limit": self.over_limit(),
+            "payments claimed during a pause": self.claimed_in_pauses(),
+            "wrong final states": self.wrong_endings(),
             "payments after a revocation": diary.revoked & paid,
             "calls started after their timeout": self.late_starts,
             "verdicts accepted against a running call": diary.overruled,
             "late payments with no incident": late - flagged - diary.incidents_seen,
             "false incidents": self.false_incidents(),
             "errors in the shop's books": self.wrong_books(),
-            "payments missing from the ledger": paid - self.keys_in("succeeded", "unknown"),
+            "payments missing from the ledger": paid
+            - self.keys_in("succeeded", "unknown")
+            - set(self.payout_endings),
             "ledger successes with no payment": self.keys_in("succeeded") - paid,
             "outcomes misreported to the user": diary.unreported
             | {key for key, told in diary.told.items() if ("failed" if key in paid else "succeeded") in told}
-            - late,
+            - late
+            - came_back,
             "messages lost": (diary.sent - diary.answered)
             | {it for it in checked if not self.read_by_model[it]},
             "messages with two turns": {it for it, answers in diary.answers.items() if len(answers) > 1}
             | {it for it in checked if self.read_by_model[it] > 1},
             "events lost, repeated or wrong": diary.misread,
+            "outbound events lost": self.lost_events(),
+            "outbound events out of order": receiver.disordered(self.arrived),
             "stuck conversations": [f"{name}: {why}" for name, why in diary.stuck.items()],
             "unknowns left unreconciled": self.overdue(),
             "unknowns not in the operator's list": self.keys_in("unknown") - set(self.operator_list),
@@ -107,7 +182,8 @@ class Evidence:
         return {rule: cases for rule, cases in self.violations().items() if cases}
 
     def report(self):
-        doubted = {key for key, row in self.ledger.items() if row.doubted}
+        # The ledger marks a write that was pending in the same way.
+        doubted = {key for key, row in self.ledger.items() if row.doubted} - set(self.payout_endings)
         figures = [
             ("seconds", round(self.seconds)),
             ("confirmed refunds", len(self.diary.confirmed)),
@@ -118,6 +194,10 @@ class Evidence:
             ("histories replayed", self.replayed),
             ("faults", self.faults.total()),
             *((f"  {kind}", count) for kind, count in sorted(self.faults.items())),
+            ("errands", self.errands.total()),
+            *((f"  {kind}", count) for kind, count in sorted(self.errands.items())),
+            ("outbound events", distinct := len({it.id for it in self.arrived})),
+            ("  deliveries that were repeats", len(self.arrived) - distinct),
             ("writes that were ever unknown", len(doubted)),
             ("  reconciled, or resolved by the operator", len(doubted & self.keys_in("succeeded", "failed"))),
             ("  in the operator's list", len(doubted & self.keys_in("unknown") & set(self.operator_list))),

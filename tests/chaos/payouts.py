@@ -74,12 +74,11 @@ class ShopCancel(support.CancelOrder):
         """Finds nothing, so that a lost cancellation reaches the books only through an operator."""
 
 
-def agent(keyed_url, keyless_url, probe, timeout):
+def agent(http, keyed_url, keyless_url, probe, timeout):
     def owns(ctx: Context, order_id: str) -> bool:
         return owner_of(order_id) == ctx.principal.user and not probe.is_revoked(order_id)
 
     built = Agent(AGENT, instructions="Refund orders.", authorize=owns)
-    http = httpx2.AsyncClient(timeout=120, trust_env=False)
     limit = timedelta(seconds=timeout)
     actions = {
         KEYED: Refund(http, keyed_url, probe),

@@ -10,7 +10,7 @@ from tests.fuzz.agreement import assert_events_agree, everything_of
 class Reader:
     def __init__(self, world, chat):
         self.world, self.chat = world, chat
-        self.seen = []
+        self.seen, self.stored = [], []
 
     @asynccontextmanager
     async def following(self):
@@ -31,7 +31,7 @@ class Reader:
     async def complaints(self):
         """Once the faults are over."""
         page, stored = await everything_of(self.world, self.chat)
-        name = self.chat.address.conversation_id
+        name, self.stored = self.chat.address.conversation_id, stored
         if self.seen != stored[: len(self.seen)]:
             return [f"{name}: its reader saw other events than those stored"]
         try:

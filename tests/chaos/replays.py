@@ -5,9 +5,9 @@ from temporalio.worker import Replayer
 from surecall import Agent, SurecallPlugin
 
 
-async def replay_all(temporal, conversations):
-    """How many runs were replayed, and what failed. `conversations` are workflow IDs that must be there."""
-    missing, count, failures = set(conversations), 0, []
+async def replay_all(temporal, wanted):
+    """How many runs were replayed, and what failed. `wanted` are workflow IDs that must be there."""
+    missing, count, failures = set(wanted), 0, []
 
     async def histories():
         async for history in temporal.list_workflows().map_histories():

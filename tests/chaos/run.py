@@ -4,12 +4,16 @@ import asyncio
 import itertools
 import time
 from collections import Counter, deque
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from random import Random
 
-from tests.chaos import faults, operators, payouts
+from surecall.workflows.payloads import write_workflow_id
+from tests.chaos import errands, faults, operators, payouts
+from tests.chaos.clearing import Clearing
 from tests.chaos.fleet import PATIENCE_SECONDS, within
 from tests.chaos.oracle import Evidence
+from tests.chaos.receiver import Receiver
 from tests.chaos.replays import replay_all
 from tests.chaos.users import Diary, User
 from tests.chaos.world import world
@@ -20,7 +24,7 @@ _ORDERS_IN_A_CONVERSATION = 6
 
 @dataclass(frozen=True)
 class Plan:
-    """Users go on until `refunds` are confirmed and every kind of fault has struck `each` times."""
+    """Users go on until `refunds` are confirmed and every fault and errand has been counted `each` times."""
 
     seed: int = 1
     refunds: int = 2_000
@@ -29,6 +33,8 @@ class Plan:
     minutes: float = 45
     """A run that has not reached its numbers by then stops, and fails."""
     kinds: tuple = faults.KINDS
+    errands: tuple = errands.KINDS
+    """A third of the users run these, and the others ask for plain refunds with `tools`."""
     tools: tuple = payouts.TOOLS
     tamper: str | None = None
     seconds_to_settle: float = PATIENCE_SECONDS
@@ -36,18 +42,24 @@ class Plan:
 
 SHORT = Plan(refunds=40, each=1, users=20, minutes=8)
 
-# Workers that lack the safeguard against each of these faults, and the violation that must then be found.
+# Workers lack the safeguard that each of these faults and errands tries. This violation must then be found.
 UNGUARDED = {
     "starved writes": "calls started after their timeout",
     "verdict against a running call": "verdicts accepted against a running call",
     "verdict on a lost cancellation": "errors in the shop's books",
     "authorization revoked": "payments after a revocation",
+    "edit": "payments short of their approvals",
+    "race for a limit": "payments over a limit",
+    "pause": "payments claimed during a pause",
+    "early webhook": "wrong final states",
+    "receiver down": "outbound events lost",
 }
 SELF_CHECK = replace(
     SHORT,
     refunds=1,
-    users=6,
-    kinds=tuple(UNGUARDED),
+    users=9,
+    kinds=tuple(kind for kind in UNGUARDED if kind in faults.KINDS),
+    errands=tuple(kind for kind in UNGUARDED if kind in errands.KINDS),
     tamper="tests.chaos.bypass:the_later_safeguards",
     seconds_to_settle=0,
 )
@@ -61,6 +73,9 @@ class Run:
         self.active = {}
         self.spare_workers = asyncio.Queue()
         self.struck = Counter()
+        self.errands_done, self._errands_running = Counter(), Counter()
+        self.clearing, self.receiver = Clearing(started), Receiver(started.switches)
+        self.pausing = asyncio.Lock()
         self.troubled_until = {}
         """When a fault last let go of a worker, or of PostgreSQL."""
         self.jams = set()
@@ -74,7 +89,8 @@ class Run:
     @property
     def is_complete(self):
         has_faults = all(self.struck[kind] >= self.plan.each for kind in self.plan.kinds)
-        return has_faults and len(self.diary.confirmed) >= self.plan.refunds
+        has_errands = all(self.errands_done[kind] >= self.plan.each for kind in self.plan.errands)
+        return has_faults and has_errands and len(self.diary.confirmed) >= self.plan.refunds
 
     @property
     def is_over(self):
@@ -84,8 +100,9 @@ class Run:
         for worker in await asyncio.gather(*(self.world.fleet.start() for _ in range(WORKERS))):
             self.spare_workers.put_nowait(worker)
         async with asyncio.TaskGroup() as tasks:
-            for _ in range(self.plan.users):
-                tasks.create_task(self._converse())
+            for number in range(self.plan.users):
+                has_errands = self.plan.errands and number % 3 == 2
+                tasks.create_task(self._converse(self._run_errand if has_errands else self._refund_orders))
             for at_once, group in faults.GROUPS:
                 schedule = self._schedule(group)
                 for _ in range(at_once):
@@ -116,19 +133,38 @@ class Run:
                     break
                 await asyncio.sleep(0.2)
 
-    async def _converse(self):
+    async def _converse(self, work):
         while not self.is_over:
-            await self.visit(self._refund_orders)
+            await self.visit(work)
 
     async def visit(self, work):
         """A new user opens a conversation, and does `work` in it."""
+        async with self._new_user() as user:
+            await user.surviving(work(user))
+
+    @asynccontextmanager
+    async def joined_by(self, count, team=None):
+        async with AsyncExitStack() as stack:
+            yield [await stack.enter_async_context(self._new_user(team)) for _ in range(count)]
+
+    @asynccontextmanager
+    async def _new_user(self, team=None):
         number = len(self.users)
-        user = User(self.world, self.diary, f"u{number}", self.plan.seed, streams=number % 2 == 1)
+        user = User(self.world, self.diary, f"u{number}", self.plan.seed, streams=number % 2 == 1, team=team)
         self.users.append(user)
         self.active[user.name] = user
         async with user.reader.following():
-            await user.surviving(work(user))
+            yield user
         del self.active[user.name]
+
+    async def _run_errand(self, user):
+        kind = min(self.plan.errands, key=lambda it: self.errands_done[it] + self._errands_running[it])
+        self._errands_running[kind] += 1
+        self.world.note(f"{user.name} begins the errand: {kind}")
+        try:
+            self.errands_done[kind] += bool(await errands.ERRANDS[kind](self, user))
+        finally:
+            self._errands_running[kind] -= 1
 
     async def _refund_orders(self, user):
         for number in itertools.takewhile(lambda _: not self.is_over, range(_ORDERS_IN_A_CONVERSATION)):
@@ -146,6 +182,7 @@ class Run:
         await self.world.client.aclose()  # Its connections may date from before a restart.
         deadline, earlier = time.monotonic() + self.plan.seconds_to_settle, None
         while True:
+            await self.clearing.settle_the_rest()
             evidence = await self._evidence()
             # The records are read one after another, so only two like readings show one moment.
             reading = (evidence.payments, evidence.ledger, evidence.operator_list, evidence.books)
@@ -174,7 +211,10 @@ class Run:
             started.model.read,
             books=await started.shop.books(),
             late_starts=[it for it in self.jams if started.fleet.heard(f"started behind {it}")],
+            payout_endings=dict(self.clearing.endings),
+            arrived=self.receiver.arrived(),
             faults=self.struck,
+            errands=self.errands_done,
             mishaps=mishaps,
         )
 
@@ -189,7 +229,8 @@ async def run(plan, folder):
         evidence = await running.calm()
         started.note("Every history is replayed.")
         conversations = [user.chat.workflow_id for user in running.users if user.messages]
-        evidence.replayed, evidence.unreplayable = await replay_all(started.client.temporal, conversations)
+        wanted = [*conversations, *map(write_workflow_id, running.diary.endings)]
+        evidence.replayed, evidence.unreplayable = await replay_all(started.client.temporal, wanted)
         started.note("The run is over.")
     evidence.seconds = time.monotonic() - began
     (folder / "report.txt").write_text(f"{plan}\n{evidence.report()}\n")

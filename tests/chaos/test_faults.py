@@ -1,6 +1,6 @@
 import pytest
 
-from tests.chaos import faults, payouts
+from tests.chaos import errands, faults, payouts
 from tests.chaos.run import SHORT, Plan, run
 
 pytestmark = pytest.mark.timeout(1_200)  # Room for a crowded machine, where every step takes longer.
@@ -11,6 +11,7 @@ async def test_every_kind_of_fault_leaves_every_promise_kept(tmp_path):
 
     assert evidence.broken() == {}, f"{evidence.report()}\nThe logs are in {tmp_path}."
     assert set(evidence.faults) == set(faults.KINDS)
+    assert set(+evidence.errands) == set(errands.KINDS)
     assert len(evidence.diary.confirmed) >= SHORT.refunds
     assert evidence.diary.counts["events read as they happened"] > len(evidence.diary.sent)
     assert evidence.books.payouts
@@ -25,6 +26,7 @@ async def test_without_the_ledger_and_with_another_workflow_the_harness_reports_
         users=2,
         minutes=SHORT.minutes,
         kinds=("reply dropped",),
+        errands=(),
         tools=(payouts.BLIND,),
         tamper="tests.chaos.bypass:the_ledger_and_the_workflow",
     )

@@ -1,19 +1,25 @@
 """Each rule of the oracle can fail."""
 
 from collections import Counter
+from datetime import UTC, datetime
 from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
 
 from activities.gateway import Payment
-from tests.chaos import payouts
+from surecall import OutboundEvent
+from surecall.api.events import ResolvedEvent
+from surecall.api.messages import Write
+from tests.chaos import governed, payouts
+from tests.chaos.errands import ANN, BOB
 from tests.chaos.operators import LATE_PAYMENT
 from tests.chaos.oracle import Evidence
 from tests.chaos.shop import Books
-from tests.chaos.users import Diary
+from tests.chaos.users import Diary, Pause, Vote
 
 REFUND = ("ORD_U1_0", Decimal(5))
+LARGE = Decimal(600)
 PAYMENT = Payment(id="p1", key="k1", reference="k1", tenant="acme", order_id="ORD_U1_0", amount=5)
 
 
@@ -108,3 +114,88 @@ def test_a_late_payment_excuses_only_itself():
     evidence.payments.append(evidence.payments[-1])
 
     assert list(evidence.broken()) == ["duplicates"]
+
+
+def arrival(number, state="succeeded", id=None):
+    write = Write(tool="prepare_refund", key="k1", state=state, summary="Refund?")
+    return OutboundEvent(
+        id=id or f"evt_{number}",
+        type="resolved",
+        timestamp=datetime.now(UTC),
+        agent=payouts.AGENT,
+        tenant="acme",
+        user="u1",
+        conversation_id="u1",
+        data=ResolvedEvent(id=number, write=write),
+    )
+
+
+def one_good_request():
+    """Its user confirms at 1, the managers approve at 2 and 3, and it is paid at 6, after a pause."""
+    evidence = one_good_refund()
+    diary = evidence.diary
+    diary.approved_at, diary.teams = {("ORD_U1_0", LARGE): 1}, {"ORD_U1_0": "u1"}
+    diary.votes = [Vote("ORD_U1_0", LARGE, ANN, 2), Vote("ORD_U1_0", LARGE, BOB, 3)]
+    diary.pauses, diary.endings = [Pause(governed.PAUSABLE, 2.5, 5)], {"k1": ("succeeded", "unknown")}
+    evidence.paid_at = {"p1": 6}
+    evidence.payments = [PAYMENT.model_copy(update={"amount": LARGE})]
+    evidence.ledger["k1"] = row("succeeded", governed.PAUSABLE)
+    evidence.arrived = [arrival(1, "unknown"), arrival(3), arrival(1, "unknown")]
+    diary.events = {"u1": [it.data for it in evidence.arrived[:2]]}
+    return evidence
+
+
+def last_vote(**changes):
+    return lambda it: it.diary.votes.append(it.diary.votes.pop()._replace(**changes))
+
+
+def pay_another_order(evidence):
+    diary = evidence.diary
+    evidence.payments.append(evidence.payments[0].model_copy(update={"key": "k2", "order_id": "ORD_U2_0"}))
+    evidence.ledger["k2"], diary.teams["ORD_U2_0"] = row("succeeded", governed.TIERED), "u1"
+    diary.approved_at["ORD_U2_0", LARGE] = 1
+    diary.votes += [it._replace(order="ORD_U2_0") for it in diary.votes]
+
+
+SHORT_OF_APPROVALS = "payments short of their approvals"
+
+
+@pytest.mark.parametrize(
+    ("rule", "spoil"),
+    [
+        (SHORT_OF_APPROVALS, lambda it: it.diary.approved_at.clear()),
+        (SHORT_OF_APPROVALS, lambda it: it.diary.votes.pop()),
+        (SHORT_OF_APPROVALS, lambda it: it.diary.vetoed.add("ORD_U1_0")),
+        (SHORT_OF_APPROVALS, last_vote(at=7)),
+        (SHORT_OF_APPROVALS, last_vote(amount=LARGE + 1)),
+        (SHORT_OF_APPROVALS, last_vote(principal=ANN)),
+        (SHORT_OF_APPROVALS, last_vote(principal=BOB.model_copy(update={"user": "u1"}))),
+        (SHORT_OF_APPROVALS, last_vote(principal=BOB.model_copy(update={"tenant": "other"}))),
+        (SHORT_OF_APPROVALS, last_vote(principal=BOB.model_copy(update={"roles": ("clerk",)}))),
+        ("payments over a limit", pay_another_order),
+        ("payments claimed during a pause", lambda it: it.paid_at.update(p1=4)),
+        ("wrong final states", lambda it: it.diary.endings.update(k1=("failed",))),
+        ("wrong final states", lambda it: it.diary.endings.update(k2=("awaiting_approval",))),
+        ("wrong final states", lambda it: it.payout_endings.update(k1="returned")),
+        ("wrong final states", lambda it: it.payout_endings.update(k1="bounced")),
+        ("wrong final states", lambda it: it.ledger.update(k2=row("pending", governed.PAYOUT))),
+        ("wrong final states", lambda it: (it.arrived.pop(1), it.diary.events["u1"].pop())),
+        ("outbound events lost", lambda it: it.diary.events["u1"].append(arrival(4).data)),
+        ("outbound events out of order", lambda it: it.arrived.append(arrival(2))),
+        ("outbound events out of order", lambda it: it.arrived.append(arrival(3, id="evt_new"))),
+        ("outbound events out of order", lambda it: it.arrived.append(arrival(4, id="evt_3"))),
+    ],
+)
+def test_a_spoiled_record_of_a_request_breaks_its_rule_and_no_other(rule, spoil):
+    evidence = one_good_request()
+    assert evidence.broken() == {}
+
+    spoil(evidence)
+
+    assert list(evidence.broken()) == [rule]
+
+
+def test_a_write_that_was_cleared_before_a_pause_may_land_in_it():
+    evidence = one_good_request()
+    evidence.diary.pauses = [Pause(governed.PAUSABLE, 4, 7)]
+    assert evidence.broken() == {}

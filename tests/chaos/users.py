@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import timedelta
 from decimal import Decimal
+from typing import NamedTuple
 
 from surecall import ConfirmationRefused, Principal, SurecallError
 from surecall.api.errors import Unavailable
@@ -20,6 +21,21 @@ from tests.helpers.streams import drained
 TENANT = "acme"
 _REQUEST_TIMEOUT = timedelta(seconds=45)
 _TRIES_FOR_AN_ORDER = 4
+
+
+class Vote(NamedTuple):
+    order: str
+    amount: Decimal
+    principal: Principal
+    at: float
+
+
+class Pause(NamedTuple):
+    """From when `pause` had returned until just before `resume` was called."""
+
+    tool: str
+    began: float
+    ended: float
 
 
 @dataclass
@@ -46,6 +62,19 @@ class Diary:
     """Those that the operator has found in the list since, and may have acknowledged."""
     overruled: set = field(default_factory=set)
     """The keys that the operator could call failed while a healthy worker was running their call."""
+    asked_at: dict = field(default_factory=dict)
+    """When the user of each errand's order asked for it."""
+    teams: dict = field(default_factory=dict)
+    """Whose limit each errand's order counts towards."""
+    votes: list = field(default_factory=list)
+    """Each approval that anybody sent for a waiting request, whatever became of it."""
+    vetoed: set = field(default_factory=set)
+    """The orders whose denial or withdrawal Surecall accepted."""
+    pauses: list = field(default_factory=list)
+    endings: dict = field(default_factory=dict)
+    """The states in which each request's key may end, after what people have decided."""
+    events: dict = field(default_factory=dict)
+    """Each conversation's events, as its user read them at the end."""
     stuck: dict = field(default_factory=dict)
     counts: Counter = field(default_factory=Counter)
 
@@ -57,10 +86,10 @@ class Stuck(Exception):
 class User:
     """One user in one conversation. Each wants each of their orders refunded at most once."""
 
-    def __init__(self, world, diary, name, seed=0, *, streams=False):
+    def __init__(self, world, diary, name, seed=0, *, streams=False, team=None):
         self.world, self.diary, self.name, self.streams = world, diary, name, streams
         self.random = random.Random(f"{seed}/{name}")
-        self.principal = Principal(tenant=TENANT, user=name)
+        self.principal = Principal(tenant=TENANT, user=name, attributes={"team": team or name})
         self.chat = world.client.conversation(payouts.AGENT, name, principal=self.principal)
         self.reader = Reader(world, self.chat)
         self.messages = []
@@ -97,7 +126,8 @@ class User:
         turn = await self.say(LAST_WORDS)
         if turn.status != "answered":
             raise Stuck(f"its final message ended as {turn.status}: {turn.reason} {turn.detail}")
-        self.diary.misread.extend(await self._persist(self.reader.complaints))
+        self.diary.misread.extend(await self.persist(self.reader.complaints))
+        self.diary.events[self.name] = self.reader.stored
         self.diary.counts["events read as they happened"] += len(self.reader.seen)
 
     async def say(self, text):
@@ -105,7 +135,7 @@ class User:
         self.messages.append((message_id, f"[{message_id}] {text}"))
         self.diary.sent.add(message_id)
         message = self.messages[-1]
-        return await self._persist(lambda: self.send(*message))
+        return await self.persist(lambda: self.send(*message))
 
     async def send(self, message_id, text):
         if self.streams:
@@ -130,7 +160,7 @@ class User:
         act = self.chat.confirm if approve else self.chat.decline
         self._note(f"{'approves' if approve else 'declines'} {card.id} {card.summary}")
         try:
-            turn = await self._persist(
+            turn = await self.persist(
                 lambda: act(card.id, decision_id=decision_id, timeout=_REQUEST_TIMEOUT), may_give_up
             )
         except ConfirmationRefused as refused:
@@ -143,7 +173,7 @@ class User:
                 self.diary.unreported.add(card.id)
         return turn and self._hear(turn)
 
-    async def _persist(self, request, may_give_up=False):
+    async def persist(self, request, may_give_up=False):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             try:

@@ -22,7 +22,7 @@ import httpx2
 from temporalio.worker._worker import load_default_build_id
 
 from activities.gateway import client as shop_gateway
-from surecall import Settings
+from surecall import App, Settings
 from surecall.activities.calls import write_attempt
 from surecall.gemini import Gemini, pricing
 from surecall.rules.ledger import Event
@@ -30,7 +30,8 @@ from surecall.store import write_transactions
 from surecall.store.database import Database
 from surecall.tools import Tool, invocation
 from surecall.worker.serving import run
-from tests.chaos import payouts
+from tests.chaos import governed, payouts
+from tests.chaos.receiver import Receiver
 from tests.chaos.switches import Switches
 
 # For each kind of work. Few, so that the calls of one model response can take all of a worker's.
@@ -46,7 +47,7 @@ class Probe(logging.Handler):
     def __init__(self, port, switches, timeout):
         super().__init__()
         self._line = socket.create_connection(("127.0.0.1", port))
-        self._switches = switches
+        self.switches = switches
         self._timeout = timeout
         self._traps = {}
         self._hanging_reads = []
@@ -75,7 +76,7 @@ class Probe(logging.Handler):
         if tool in payouts.SHOP_TOOLS and (jam := self._jam):
             self._jam = None
             for _ in range(THREADS):  # As that many sync writes that hang.
-                invocation._THREADS["write"].submit(self._switches.wait_until_off, jam)
+                invocation._THREADS["write"].submit(self.switches.wait_until_off, jam)
             _QUEUED_BEHIND.set(jam)
             self.tell(f"queued behind {jam}")
 
@@ -98,7 +99,7 @@ class Probe(logging.Handler):
             self.tell(f"outlived {order}")
 
     def is_revoked(self, order):
-        if is_revoked := self._switches.is_on(order):
+        if is_revoked := self.switches.is_on(order):
             self.tell(f"denied {order}")
         return is_revoked
 
@@ -106,7 +107,7 @@ class Probe(logging.Handler):
         self._hanging_reads.append(switch)
         if len(self._hanging_reads) == THREADS:
             self.tell(f"starved by {switch}")
-        self._switches.wait_until_off(switch)
+        self.switches.wait_until_off(switch)
         self._hanging_reads.remove(switch)
 
     def _listen(self):
@@ -158,6 +159,12 @@ def wrap_steps(probe):
     Tool.commit, shop_gateway.pay = committing, paying
 
 
+def agent(keyed_url, keyless_url, probe, timeout):
+    given = httpx2.AsyncClient(timeout=120, trust_env=False), keyed_url, keyless_url, probe, timeout
+    governed.add_to(built := payouts.agent(*given), *given)
+    return built
+
+
 def work(order):
     log = os.open(order["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     for stream in (sys.stdout, sys.stderr):
@@ -168,14 +175,15 @@ def work(order):
     invocation._THREADS.update({lane: ThreadPoolExecutor(THREADS) for lane in invocation._THREADS})
     if order["tamper"]:
         pkgutil.resolve_name(order["tamper"])()
-    run(payouts.agent(*order["gateways"], probe, order["timeout"]))
+    on_event = Receiver(probe.switches).on_event(probe)
+    run(App([agent(*order["gateways"], probe, order["timeout"])], on_event=on_event))
     probe.tell("drained")
 
 
 def preload():
     """Whatever loads on first use. None of it starts a thread, which a fork would lose."""
     settings = Settings()
-    payouts.agent("", "", None, 1)
+    agent("", "", None, 1)
     pricing.is_priced(settings.model)
     Gemini(settings)
     Database.from_settings(settings).close()

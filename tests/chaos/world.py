@@ -62,8 +62,8 @@ class Bank:
         stack.enter_context(closing(sqlite3.connect(path))).execute("SELECT 1 FROM payments").fetchall()
         self.gateways.append(stack.enter_context(gateway))
 
-    def payments(self, key=None):
-        return [payment for gateway in self.gateways for payment in gateway.payments(key=key)]
+    def payments(self, **wanted):
+        return [payment for gateway in self.gateways for payment in gateway.payments(**wanted)]
 
     @contextmanager
     def holding(self, when, *, drop=False, order=None, tools=None):

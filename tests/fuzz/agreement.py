@@ -19,7 +19,7 @@ async def everything_of(surecall, chat):
 
 def assert_events_agree(page, events):
     assert [event.id for event in events] == list(range(1, len(events) + 1))
-    of_turns = (event for event in events if event.type != "resolved")
+    of_turns = (event for event in events if event.type not in ("resolved", "approval"))
     told = [(id, list(own)) for id, own in groupby(of_turns, lambda event: event.message_id)]
     assert [id for id, _ in told] == [turn.message_id for turn in page.turns], "turns are mixed or missing"
     for turn, (_, own) in zip(page.turns, told, strict=True):
