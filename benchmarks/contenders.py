@@ -34,8 +34,8 @@ class Chat(Protocol):
 
 
 class SurecallChat:
-    def __init__(self, client: Client, conversation: str) -> None:
-        self._chat = client.conversation(AGENT, conversation, principal=CUSTOMER)
+    def __init__(self, client: Client, conversation: str, agent: str = AGENT) -> None:
+        self._chat = client.conversation(agent, conversation, principal=CUSTOMER)
         self.workflow_id = self._chat.workflow_id
         self._card = ""
 

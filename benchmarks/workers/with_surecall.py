@@ -40,12 +40,17 @@ async def is_customer(ctx: Context) -> bool:
     return "customer" in ctx.principal.roles
 
 
-def shop_agent(tools: int) -> Agent:
-    agent = Agent(AGENT, instructions=shop.INSTRUCTIONS, authorize=owns)
+def shop_agent(tools: int, name: str = AGENT, refund: type = Refund, **policy: Any) -> Agent:
+    agent = Agent(name, instructions=shop.INSTRUCTIONS, authorize=owns)
     for read in shop.reads(tools):
         agent.read(read)
     agent.action(
-        Refund, resource="order:{record_id}", summary="Refund {cents} cents for {record_id}?", expires=_EXPIRY
+        refund,
+        name="refund",
+        resource="order:{record_id}",
+        summary="Refund {cents} cents for {record_id}?",
+        expires=_EXPIRY,
+        **policy,
     )
     return agent
 

@@ -1,0 +1,1 @@
+"""What limits, waiting approvals and pending writes cost."""
