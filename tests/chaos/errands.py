@@ -1,4 +1,4 @@
-"""Requests that need staff, meet a limit or a pause, or finish later. They run amid the faults.
+"""Requests that need staff, meet a limit or a pause, have steps or finish later. They run amid the faults.
 
 As a fault does, each makes one try and says whether it went as planned; only then is it counted. No errand
 judges anything. People and providers note what they did, and the oracle reads their notes.
@@ -14,7 +14,7 @@ from uuid import uuid4
 from temporalio.service import RPCError
 
 from surecall import ApprovalRefused, Principal
-from tests.chaos import governed, operators, payouts, upsets
+from tests.chaos import governed, operators, payouts, stepped, upsets
 from tests.chaos.fleet import within
 from tests.chaos.users import TENANT, Pause, Vote
 
@@ -206,6 +206,25 @@ async def end_payout_late(run, user):
     return was_overdue
 
 
+async def take_steps(run, user, *, is_doomed=False, lost_reply=()):
+    """The gateway makes one of the steps in `lost_reply`, and hangs up."""
+    bank, order = run.world.bank, payouts.order_of(user.name)
+    if is_doomed:
+        run.world.switches.turn_on(stepped.doomed(order))
+        run.diary.doomed.add(order)
+    if not (card := await ask(user, stepped.TOOL, user.random.uniform(1, 99))):
+        return False
+    deciding = asyncio.create_task(user.decide(card))
+    if lost_reply:
+        with bank.holding(
+            "after", drop=True, order=stepped.part_of(order, user.random.choice(lost_reply))
+        ) as hold:
+            await within(6 * _WAIT_SECONDS, lambda: hold.order or deciding.done())
+    await deciding
+    last = stepped.part_of(order, (stepped.THERE_AND_BACK if is_doomed else stepped.FORWARDS)[-1])
+    return bool(hold.order if lost_reply else bank.payments(order_id=last))
+
+
 # The longest come first, so that a short run does not end by waiting for them.
 ERRANDS = {
     "pause": pause,
@@ -216,6 +235,9 @@ ERRANDS = {
     "approvals that must not count": fall_short,
     "denial": partial(veto, is_withdrawal=False),
     "withdrawal": partial(veto, is_withdrawal=True),
+    "reply to a step dropped": partial(take_steps, lost_reply=stepped.FORWARDS),
+    "steps undone": partial(take_steps, is_doomed=True),
+    "steps": take_steps,
     "race for a limit": race_for_limit,
     "refund without a card": no_card,
     "early webhook": end_payout_early,

@@ -1,9 +1,10 @@
-"""The agent's actions that need staff, have a limit or finish later. Their policy is the harness's own."""
+"""The actions that need staff, have a limit or steps, or finish later. Their policy is the harness's own."""
 
 from datetime import timedelta
 from decimal import Decimal
 
 from surecall import Context, Limit, Pending, Role, User
+from tests.chaos import stepped
 from tests.chaos.payouts import Plan, ReconciledRefund, Refund
 
 TIERED = "tiered_refund"  # Its gateway pays every request, and can be asked what it paid.
@@ -55,5 +56,6 @@ def add_to(agent, http, keyed_url, keyless_url, probe, timeout):
     for name in WITH_TIERS:
         refund = ReconciledRefund(http, keyless_url, probe)
         agent.action(refund, name=name, approvals=who_approves, limits=limits, **usual)
+    agent.action(stepped.SteppedRefund(http, keyed_url, keyless_url, probe), name=stepped.TOOL, **usual)
     agent.action(Payout(http, keyless_url, probe), name=PAYOUT, **usual)
     agent.action(Refund(http, keyed_url, probe), name=RACED, limits=limits, retry_safe=True, **usual)

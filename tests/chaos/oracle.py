@@ -3,11 +3,11 @@
 The ledger and the shop's books are witnesses under examination: they are compared, and never believed.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from math import inf
 
-from tests.chaos import governed, payouts, receiver
+from tests.chaos import governed, payouts, receiver, stepped
 from tests.chaos.operators import LATE_PAYMENT
 from tests.chaos.shop import Books
 from tests.chaos.users import TENANT, Diary
@@ -40,7 +40,40 @@ class Evidence:
 
     @property
     def paid_keys(self):
-        return {payment.key for payment in self.payments}
+        """A write with steps is paid once all of them are."""
+        complete = {key for key, (_, steps) in self.steps_made().items() if steps == stepped.FORWARDS}
+        return {payment.key for payment in self.payments} | complete
+
+    def steps_made(self):
+        """The order and the effects of each write with steps, if it has had any."""
+        payments = self.payments_of(stepped.TOOL)
+        orders = {self.ledger[it.key].parent: stepped.whole_of(it.order_id) for it in payments}
+        effects = stepped.effects(payments, self.paid_at)
+        return {key: (order, effects[order]) for key, order in orders.items()}
+
+    def wrong_steps(self):
+        found = []
+        for key, (order, steps) in self.steps_made().items():
+            planned = stepped.THERE_AND_BACK if order in self.diary.doomed else stepped.FORWARDS
+            has_failed = self.ledger[key].state == "failed"
+            if steps != (stepped.THERE_AND_BACK if has_failed else planned[: len(steps)]):
+                found.append(f"{order}: it is {self.ledger[key].state} after {' '.join(steps)}")
+        return found
+
+    def halted_for_nothing(self):
+        """Only an operator can settle a PAY that never arrived, a refused retry, or an undo."""
+        made, paid, in_doubt = self.steps_made(), self.paid_keys, defaultdict(set)
+        unknown = self.keys_in("unknown") & self.keys_of(stepped.TOOL)
+        for key in unknown:
+            in_doubt[self.ledger[key].parent].add(key)
+
+        def needs_operator(key):
+            order, steps = made.get(key, (None, []))
+            if steps == stepped.FORWARDS[:1]:
+                return in_doubt[key] - paid
+            return steps and order in self.diary.doomed and in_doubt[key]
+
+        return {key for key in in_doubt[None] if not needs_operator(key)}
 
     def keys_in(self, *states):
         return {key for key, row in self.ledger.items() if row.state in states}
@@ -52,7 +85,11 @@ class Evidence:
         """Unresolved writes that Surecall has the means to settle by itself."""
         retried = self.keys_of(*payouts.RETRY_SAFE) - self.diary.revoked
         reconciled = self.keys_of(payouts.RECONCILED, *governed.WITH_TIERS) & self.paid_keys
-        return self.keys_in("in_flight") | self.keys_in("unknown") & (retried | reconciled)
+        return (
+            self.keys_in("in_flight")
+            | self.keys_in("unknown") & (retried | reconciled)
+            | self.halted_for_nothing()
+        )
 
     def wrong_books(self):
         return self.books.errors(self.payments, self.keys_in("succeeded"), self.keys_of(payouts.SHOP_CANCEL))
@@ -130,6 +167,7 @@ class Evidence:
         # A stuck conversation never showed the model its whole transcript.
         checked = {it for it in diary.sent if it.partition("-")[0] not in diary.stuck}
         tiered = self.keys_of(*governed.WITH_TIERS)
+        steps = {key for key, row in self.ledger.items() if row.parent}
         came_back = {key for key, ending in self.payout_endings.items() if ending != "settled"}
         found = {
             "duplicates": [
@@ -139,7 +177,8 @@ class Evidence:
                 it.order_id
                 for it in self.payments
                 if it.key not in tiered
-                and diary.approved_at.get((it.order_id, it.amount), inf) > self.paid_at[it.id]
+                and diary.approved_at.get((stepped.whole_of(it.order_id), it.amount), inf)
+                > self.paid_at[it.id]
             ],
             "payments short of their approvals": [
                 it.order_id
@@ -148,6 +187,7 @@ class Evidence:
             ],
             "payments over a limit": self.over_limit(),
             "payments claimed during a pause": self.claimed_in_pauses(),
+            "steps out of order, or left standing": self.wrong_steps(),
             "wrong final states": self.wrong_endings(),
             "payments after a revocation": diary.revoked & paid,
             "calls started after their timeout": self.late_starts,
@@ -157,7 +197,8 @@ class Evidence:
             "errors in the shop's books": self.wrong_books(),
             "payments missing from the ledger": paid
             - self.keys_in("succeeded", "unknown")
-            - set(self.payout_endings),
+            - set(self.payout_endings)
+            - (steps & self.keys_in("undone")),
             "ledger successes with no payment": self.keys_in("succeeded") - paid,
             "outcomes misreported to the user": diary.unreported
             | {key for key, told in diary.told.items() if ("failed" if key in paid else "succeeded") in told}
@@ -172,7 +213,7 @@ class Evidence:
             "outbound events out of order": receiver.disordered(self.arrived),
             "stuck conversations": [f"{name}: {why}" for name, why in diary.stuck.items()],
             "unknowns left unreconciled": self.overdue(),
-            "unknowns not in the operator's list": self.keys_in("unknown") - set(self.operator_list),
+            "unknowns not in the operator's list": self.keys_in("unknown") - set(self.operator_list) - steps,
             "histories that do not replay": self.unreplayable,
             "other mishaps": self.mishaps,
         }
@@ -183,7 +224,9 @@ class Evidence:
 
     def report(self):
         # The ledger marks a write that was pending in the same way.
-        doubted = {key for key, row in self.ledger.items() if row.doubted} - set(self.payout_endings)
+        doubted = {key for key, row in self.ledger.items() if row.doubted and not row.parent} - set(
+            self.payout_endings
+        )
         figures = [
             ("seconds", round(self.seconds)),
             ("confirmed refunds", len(self.diary.confirmed)),

@@ -11,7 +11,7 @@ from activities.gateway import Payment
 from surecall import OutboundEvent
 from surecall.api.events import ResolvedEvent
 from surecall.api.messages import Write
-from tests.chaos import governed, payouts
+from tests.chaos import governed, payouts, stepped
 from tests.chaos.errands import ANN, BOB
 from tests.chaos.operators import LATE_PAYMENT
 from tests.chaos.oracle import Evidence
@@ -23,8 +23,8 @@ LARGE = Decimal(600)
 PAYMENT = Payment(id="p1", key="k1", reference="k1", tenant="acme", order_id="ORD_U1_0", amount=5)
 
 
-def row(state, tool=payouts.BLIND):
-    return SimpleNamespace(state=state, tool=f"prepare_{tool}", doubted=False)
+def row(state, tool=payouts.BLIND, parent=None):
+    return SimpleNamespace(state=state, tool=f"prepare_{tool}", doubted=False, parent=parent)
 
 
 def one_good_refund():
@@ -199,3 +199,37 @@ def test_a_write_that_was_cleared_before_a_pause_may_land_in_it():
     evidence = one_good_request()
     evidence.diary.pauses = [Pause(governed.PAUSABLE, 4, 7)]
     assert evidence.broken() == {}
+
+
+@pytest.mark.parametrize(
+    ("state", "effects", "open_step", "rules"),
+    [
+        ("succeeded", "HOLD PAY MAIL", None, []),
+        ("failed", "HOLD PAY UNPAY UNHOLD", None, []),
+        ("unknown", "HOLD", "unknown", []),
+        ("unknown", "HOLD PAY UNPAY", "unknown", []),
+        ("succeeded", "HOLD PAY", None, ["ledger successes with no payment"]),
+        ("failed", "HOLD PAY UNPAY", None, ["steps out of order, or left standing"]),
+        ("failed", "HOLD PAY UNHOLD UNPAY", None, ["steps out of order, or left standing"]),
+        ("unknown", "HOLD", None, ["unknowns left unreconciled"]),
+        ("unknown", "HOLD PAY", "unknown", ["unknowns left unreconciled"]),
+        (
+            "unknown",
+            "HOLD MAIL",
+            None,
+            ["steps out of order, or left standing", "unknowns left unreconciled"],
+        ),
+    ],
+)
+def test_a_write_with_steps_is_judged_by_what_the_gateways_made(state, effects, open_step, rules):
+    evidence = one_good_refund()
+    evidence.payments, evidence.ledger = [], {"k1": row(state, stepped.TOOL)}
+    evidence.diary.doomed = {"ORD_U1_0"} if "UNPAY" in effects else set()
+    for at, step in enumerate(effects.split(), 2):
+        own = {"id": step, "key": step, "order_id": stepped.part_of("ORD_U1_0", step)}
+        evidence.payments.append(PAYMENT.model_copy(update=own))
+        evidence.paid_at[step], evidence.ledger[step] = at, row("succeeded", stepped.TOOL, "k1")
+    if open_step:
+        evidence.ledger["open"] = row(open_step, stepped.TOOL, "k1")
+
+    assert list(evidence.broken()) == rules

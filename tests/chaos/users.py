@@ -70,6 +70,8 @@ class Diary:
     """Each approval that anybody sent for a waiting request, whatever became of it."""
     vetoed: set = field(default_factory=set)
     """The orders whose denial or withdrawal Surecall accepted."""
+    doomed: set = field(default_factory=set)
+    """The orders whose last step is refused."""
     pauses: list = field(default_factory=list)
     endings: dict = field(default_factory=dict)
     """The states in which each request's key may end, after what people have decided."""

@@ -109,7 +109,7 @@ class World:
     async def ledger(self):
         """Every row by its key, as it stands: Surecall's own readers would first notice lapsed leases."""
         c = tables.ledger.c
-        rows = tables.ledger.select().with_only_columns(c.key, c.tool, c.state, c.doubted, c.fence)
+        rows = tables.ledger.select().with_only_columns(c.key, c.tool, c.state, c.doubted, c.fence, c.parent)
         with closing(Database(self.postgres.url())) as database:
             return await database.read(lambda tx: {row.key: row for row in tx.execute(rows)})
 
