@@ -60,6 +60,13 @@ def test_an_approval_serves_a_limit_only_if_it_was_given_in_sight_of_it():
     assert voted(unaware, person("m1", "manager")).open_stage is None
 
 
+def test_somebody_with_two_roles_cannot_serve_both_the_policy_and_a_limit():
+    chains = [Chain(stages=[MANAGER]), Chain(stages=[Stage(role="director")], limit="daily")]
+    tally = voted(Tally(chains=chains), person("m1", *ROLES))
+    assert judged(tally, person("m1", *ROLES)) == "already_counted"
+    assert voted(tally, person("d1", "director")).open_stage is None
+
+
 def test_an_escalated_stage_starts_afresh():
     stage = Stage(role="manager", count=2, escalate=Stage(role="director"))
     tally = voted(Tally(chains=[Chain(stages=[stage])]), person("m1", "manager")).after_timeout()

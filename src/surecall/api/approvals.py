@@ -43,6 +43,8 @@ class ApprovalRequest(BaseModel, frozen=True):
     """The arguments that the role may change, as they stand."""
     over_limits: list[str] = []
     """The names of the limits that approving lets it pass."""
+    is_trial: bool = False
+    """It was made under a shadow, so approving it only simulates the write."""
     may_decide: bool = False
     """Whether the principal who asked for this record may approve it now."""
     write: Write

@@ -55,11 +55,11 @@ class OpenStage:
     place: str
     needed: int
     counted: frozenset[str]
-    """Those whose approval its chain has already."""
+    """Those who have counted already, and cannot again."""
 
 
 class Tally(Record):
-    """Each chain must be met. Within a chain a person counts once, and one approval can serve several."""
+    """Each chain must be met. A person counts in one role, and once in each chain that asks for that role."""
 
     chains: tuple[Chain, ...] = ()
     votes: tuple[Vote, ...] = ()
@@ -72,7 +72,8 @@ class Tally(Record):
 
     @property
     def open_stage(self) -> OpenStage | None:
-        return next(filter(None, map(self._open_in, self.chains)), None)
+        roles: dict[str, str | None] = {}
+        return next(filter(None, (self._open_in(chain, roles) for chain in self.chains)), None)
 
     @property
     def waits_for_requester(self) -> bool:
@@ -82,7 +83,8 @@ class Tally(Record):
     def involves_staff(self) -> bool:
         return any(stage.role for chain in self.chains for stage in chain.stages)
 
-    def _open_in(self, chain: Chain) -> OpenStage | None:
+    def _open_in(self, chain: Chain, roles: dict[str, str | None]) -> OpenStage | None:
+        """`roles` has the role in which each person has counted so far, and gains those of this chain."""
         votes = [vote for vote in self.votes if chain.limit in (None, *vote.limits)]
         counted: set[str] = set()
         for index, stage in enumerate(chain.stages):
@@ -90,10 +92,12 @@ class Tally(Record):
             while stage.escalate and place in self.escalated:
                 stage = stage.escalate
                 place = f"{place}/{stage.role}"
-            free = dict.fromkeys(it.user for it in votes if it.role == stage.role and it.user not in counted)
-            counted.update(list(free)[: stage.count])
+            used = counted | {user for user, role in roles.items() if role != stage.role}
+            free = dict.fromkeys(it.user for it in votes if it.role == stage.role and it.user not in used)
             if len(free) < stage.count:
-                return OpenStage(stage, place, stage.count - len(free), frozenset(counted))
+                return OpenStage(stage, place, stage.count - len(free), frozenset(used | free.keys()))
+            counted.update(seated := list(free)[: stage.count])
+            roles |= dict.fromkeys(seated, stage.role)
         return None
 
     def with_vote_of(self, user: str) -> Self:

@@ -149,6 +149,9 @@ AWAITING_APPROVAL = Result.error(
 )
 APPROVAL_DENIED = Result.error("APPROVAL_DENIED", "This was not approved. Nothing was changed.")
 APPROVAL_EXPIRED = Result.error("APPROVAL_EXPIRED", "This was not approved in time. Nothing was changed.")
+HELD_TOO_LONG = Result.error(
+    "HELD_TOO_LONG", "This was approved, but could not be carried out in time. Nothing was changed."
+)
 WITHDRAWN = Result.error("WITHDRAWN", "The user took this request back. Nothing was changed.")
 PENDING = Result.error(
     "PENDING",

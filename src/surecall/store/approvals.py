@@ -36,7 +36,7 @@ def key_of(approval_id: str) -> str:
     return f"sc_{approval_id.removeprefix('ap_').partition('_')[0]}"
 
 
-def put_aside(tx: Tx, entry: Entry, tally: Tally, warnings: list[str]) -> Entry:
+def put_aside(tx: Tx, entry: Entry, tally: Tally, warnings: list[str], *, is_trial: bool) -> Entry:
     """Take back a claim that this transaction has made, since it lacks an approval."""
     request = _request(entry)
     before = request.waiting
@@ -46,6 +46,7 @@ def put_aside(tx: Tx, entry: Entry, tally: Tally, warnings: list[str]) -> Entry:
         expires_at=_deadline(tally, entry.read_at),
         tally=tally,
         warnings=tuple(dict.fromkeys([*(before.warnings if before else ()), *warnings])),
+        is_trial=is_trial or None,
     )
     # From here on the stages' own deadlines count, and not the card's.
     proposal = request.proposal.model_copy(update={"principal": request.principal})
@@ -140,6 +141,7 @@ def edit(tx: Tx, key: str, decision: ApprovalDecision, edited: WriteRequest, sen
         expires_at=_deadline(found.tally, now),
         tally=found.tally,
         warnings=(sentences.edited_warning, *found.warnings),
+        is_trial=before.is_trial,
     )
     entry = ledger.change(
         tx, entry, request=edited.model_copy(update={"waiting": waiting}), lease_until=now, updated_at=now
@@ -152,6 +154,8 @@ def expire(tx: Tx, entry: Entry) -> Entry:
     """Escalate or end a request whose time is up. A late signal beats a timer, so decisions ask here too."""
     if entry.state is not State.AWAITING_APPROVAL or entry.read_at < (waiting := _waiting(entry)).expires_at:
         return entry
+    if waiting.tally.open_stage is None:
+        return end(tx, entry, "void", WriteResult(result=standard_results.HELD_TOO_LONG))
     if (tally := waiting.tally.after_timeout()) is None:
         return end(tx, entry, "expired", WriteResult(result=standard_results.APPROVAL_EXPIRED))
     entry = _move_on(tx, entry, _request(entry), waiting, tally)
@@ -269,6 +273,7 @@ def shown(entry: Entry, reader: Principal | None = None) -> ApprovalRequest:
         approved_by=list(dict.fromkeys(vote.user for vote in tally.votes)),
         editable={it: _arguments(request).get(it) for it in open_stage.stage.may_edit} if open_stage else {},
         over_limits=list(tally.limits),
+        is_trial=bool(waiting.is_trial),
         may_decide=bool(
             reader and open_stage and not quorum.why_not_approve(tally, entry.tenant, requester.user, reader)
         ),

@@ -149,6 +149,8 @@ class Waiting(Record):
     expires_at: datetime
     tally: Tally
     warnings: tuple[str, ...] = ()
+    is_trial: bool | None = None
+    """It was made under a shadow."""
     is_held: bool | None = None
     """It has every approval, and something has kept it from its commit."""
     ended: ApprovalState | None = None

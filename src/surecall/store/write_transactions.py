@@ -113,6 +113,8 @@ def claim(
     """
     proposal, terms, began = request.proposal, request.terms, time.monotonic()
     control = controls.in_force(tx, proposal.principal.tenant, proposal.tool)
+    if request.waiting and request.waiting.is_trial:  # Staff may have paid it by hand, as in any trial.
+        control = control or "shadow"
     _refuse_if_stopped(control, is_first_attempt=not request.undoes)
     if not all(locks.release(tx, name, holder) for name in proposal.locks_to_take):
         return None  # Somebody else has had the resource meanwhile, so the checks are stale.
@@ -134,7 +136,7 @@ def claim(
         _take_call(tx, call, request, entry)
     event = instead_of_calling(control, lacks_approval=bool(found and found.tally.open_stage))
     if found and event is Event.HOLD:
-        approvals.put_aside(tx, entry, found.tally, found.warnings)
+        approvals.put_aside(tx, entry, found.tally, found.warnings, is_trial=control == "shadow")
     elif event:
         ledger.withdraw_claim(tx, entry, event, request)
     if event:

@@ -86,6 +86,18 @@ async def test_the_window_rolls_and_an_erasure_resets_nothing(surecall, skip_tim
     assert t.paid == [Decimal("6.54321"), 3, 7]
 
 
+async def test_an_approved_write_is_not_held_for_ever(surecall, skip_time):
+    t = Treasury(surecall, Bank())
+    async with surecall.worker(t.bank.agent()):
+        request = await t.request()
+        await t.controls.pause(**t.operator)
+        await t.approve(request, t.ann, t.bob)
+        skip_time(3 * DAY)
+        await t.controls.resume(**t.operator)
+        await t.reaches(request.write.key, "failed")
+    assert ((await t.approvals.get(request.id, principal=t.user)).write.code, t.paid) == ("HELD_TOO_LONG", [])
+
+
 async def test_a_pause_stops_calls_cards_and_approvals_until_it_is_lifted(treasury):
     t, chat = treasury, treasury.chat()
     request = await t.approve(await t.request(), t.ann)
@@ -129,6 +141,7 @@ async def test_a_shadow_uses_up_no_business_key_and_no_limit(treasury):
     await t.approve(await t.request(chat=chat), t.ann, t.bob)
     assert [it.state for it in await t.news(chat, 1)] == ["simulated"]
     assert t.paid == []
+    left_over = await t.request(800)
 
     await t.controls.pause(**t.operator)
     with pytest.raises(LedgerError, match="which of them"):
@@ -139,4 +152,5 @@ async def test_a_shadow_uses_up_no_business_key_and_no_limit(treasury):
         states([await t.ask("prepare_refund_once", amount=15), await t.ask("tip", amount=9)])
         == ["succeeded"] * 2
     )
+    assert (left_over.is_trial, (await t.approve(left_over, t.ann, t.bob)).write.state) == (True, "simulated")
     assert t.paid == [15, 9]
