@@ -282,7 +282,7 @@ def _move(tx: Tx, entry: Entry, finding: Finding) -> Entry:
         moved = change(tx, entry, **_changes(entry, state, finding))
         _adjust_limits(tx, entry, moved)
         _journal_finding(tx, moved, finding, is_ignored=False)
-        if moved.step:
+        if moved.parent:
             _tell_parent(tx, entry, moved, finding)
         else:
             _tell_others(tx, entry, moved, finding)
@@ -387,10 +387,10 @@ def _tell_others(tx: Tx, before: Entry, entry: Entry, finding: Finding) -> None:
 
 def _tell_parent(tx: Tx, before: Entry, entry: Entry, finding: Finding) -> None:
     """Of what has become of a step outside the attempt that made it."""
-    assert entry.request and entry.parent
+    assert entry.parent
     if before.doubted and entry.state not in UNRESOLVED:
         locks.forget(tx, idempotency.running_lock(entry.key))
-    if entry.request.undoes and entry.state is State.SUCCEEDED:
+    if entry.request and entry.request.undoes and entry.state is State.SUCCEEDED:
         report(tx, entry.request.undoes, Finding(Event.COMPENSATION, Evidence(by=entry.key)))
     if before.state is State.IN_FLIGHT or entry.state is State.UNDONE:
         return

@@ -93,7 +93,7 @@ def note_doubt(tx: Tx, claimed: Entry) -> None:
 
 def give_up(tx: Tx, seen: Entry, cause: str) -> Entry:
     """Leave the steps that stand to an operator."""
-    if (parent := _still_held(tx, seen)) is None:
+    if (parent := _still_held(tx, seen)) is None or (parent.progress and parent.progress.is_stuck):
         return seen
     parent = ledger.note_progress(tx, parent, is_stuck=True)
     return ledger.raise_incident(tx, parent, Incident.STEPS_STUCK, cause=cause)

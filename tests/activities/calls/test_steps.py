@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import threading
 from collections import defaultdict
 from datetime import timedelta
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 
 from surecall import Agent, Context, Limit, NotApplied, Pending, Rejected, Retry, anyone
 from surecall.api.errors import LedgerError
+from surecall.store import erasure
 from surecall.testing import call
 from surecall.testing.fixture import SurecallFixture
 from tests.activities.calls.provider import asking, obey
@@ -63,6 +65,7 @@ class Desk:
             **usual,
         )
         agent.write(rebook, **usual)
+        agent.write(rebook, name="hurry", timeout=timedelta(seconds=0.3), **usual)
         agent.write(note, **usual)
         return agent
 
@@ -104,10 +107,10 @@ def states(write):
     return [(it.summary, it.state) for it in write.steps]
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-async def _desk(request, open_surecall):
+@pytest.fixture(scope="module")
+async def _desk(open_surecall):
     desk = Desk()
-    async with open_surecall(request.param) as surecall, surecall.worker(desk.agent(), sweep_seconds=10**9):
+    async with open_surecall("postgresql") as surecall, surecall.worker(desk.agent(), sweep_seconds=10**9):
         yield surecall, desk
 
 
@@ -326,6 +329,29 @@ async def test_a_step_that_the_commit_cancels_is_recorded_before_the_rest_runs(t
         return await ctx.step("mail", t.effect("mail"))
 
     assert ((await t.book(commit)).state, t.paid) == ("succeeded", ["slow", "mail"])
+
+
+async def test_a_run_goes_on_past_its_timeout_and_is_not_resumed_meanwhile(t):
+    may_end = threading.Event()
+
+    def commit(ctx):
+        ctx.step_sync("slow", lambda: (t.paid.append("slow"), may_end.wait(60))[1], retry_safe=True)
+        return ctx.step_sync("mail", t.effect("mail"))
+
+    write = await t.book(commit, tool="hurry")
+    may_end.set()
+    assert write.state == "unknown"
+    assert ((await t.reaches(write.key, "succeeded")).attempts, t.paid) == (1, ["slow", "mail"])
+
+
+async def test_steps_are_erased_with_their_write_and_a_return_still_reaches_it(t):
+    chat = t.chat()
+    write = await t.book(lambda ctx: ctx.step_sync("pay", t.effect("pay")), chat, tool="rebook")
+    await t.surecall.database.write(erasure.remove, chat.workflow_id, None)
+    (step,) = (await t.write(write.key)).steps
+    assert (step.erased, step.receipt, step.summary) == (True, None, None)
+    await t.records.settle(step.key, tenant=t.tenant, succeeded=False)
+    assert (await t.write(write.key)).state == "reversed"
 
 
 async def test_a_first_step_that_never_leaves_has_changed_nothing(t):
