@@ -6,6 +6,7 @@ import pytest
 
 from surecall import Outcome
 from surecall.api.errors import InvalidMessage, LedgerError
+from surecall.store import ledger
 from tests.activities.calls.treasury import Receipt
 from tests.helpers.waiting import until
 
@@ -38,6 +39,11 @@ async def test_a_payout_settles_and_then_comes_back(treasury):
     for _ in range(2):
         assert (await settle(t, True, result={"payment": "p1"})).state == "succeeded"
     assert await heard(t, 1) == [Outcome("succeeded", Receipt(payment="p1"), None, "provider")]
+
+    async def is_passed_on():  # Until that is recorded, a reversal tells the success a second time.
+        return (await t.surecall.database.read(ledger.peek, write.key)).follow_up_at is None
+
+    await until(is_passed_on)
     for succeeded in (False, False, True):
         assert (await settle(t, succeeded, reason="Account closed.")).state == "reversed"
     assert (await heard(t, 2))[1:] == [Outcome("reversed", None, "Account closed.", "provider")]
