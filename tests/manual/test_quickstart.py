@@ -46,7 +46,7 @@ async def test_from_init_to_a_backends_call(manual, installed, temporal_server, 
     )
     tested = await manual.sh(PAGE, "--record")
     assert " 5 passed in" in tested
-    assert "Checked 10 tools: no findings." in tested
+    assert "Checked 11 tools: no findings." in tested
 
     manual.save(PAGE, "backend.py")
     assert manual.take(PAGE, "surecall dev") == "surecall dev\n"
