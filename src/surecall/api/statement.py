@@ -35,6 +35,8 @@ class Statement:
     """A write that returned `Pending` needs none: it is known by that reference."""
     currency_column: str | None = None
     currency_fields: Collection[str] = ()
+    user_column: str | None = None
+    """Has the principal's `user`, so that a forgotten payment can count towards that user's limits."""
     status_column: str | None = None
     paid_statuses: Collection[str] = ()
     """The values of `status_column` which say that money has moved."""
@@ -55,7 +57,7 @@ class Statement:
     @property
     def columns(self) -> dict[str, str]:
         """The declared headers, by what each holds."""
-        roles = ("amount", "key", "reference", "currency", "status")
+        roles = ("amount", "key", "reference", "currency", "status", "user")
         return {it: name for it in roles if (name := getattr(self, f"{it}_column")) is not None}
 
     def _problem(self) -> str | None:
@@ -99,6 +101,7 @@ Kind = Literal[
     "unchecked",
     "proved",
     "settled",
+    "recorded",
 ]
 
 
@@ -119,6 +122,8 @@ class Difference(BaseModel, frozen=True):
     """The write's, before any settling."""
     tool: str | None = None
     claimed_at: datetime | None = None
+    user: str | None = None
+    """From the statement's `user_column`."""
 
 
 class Comparison(BaseModel):
@@ -133,8 +138,10 @@ class Comparison(BaseModel):
     counts: dict[Kind, int] = {}
     differences: list[Difference] = []
     """The first thousand: the file's rows in their order, and then the writes that it lacks."""
+    uncounted_limits: list[str] = []
+    """After a restore: the limits that a recorded payment could not be counted towards."""
 
     @property
     def agrees(self) -> bool:
         """Whether nothing is left for a person to look at."""
-        return self.counts.keys() <= {"settled"}
+        return self.counts.keys() <= {"settled", "recorded"} and not self.uncounted_limits

@@ -11,6 +11,7 @@ import typer
 
 from surecall.api.errors import InvalidMessage
 from surecall.api.statement import Comparison, Difference, Statement
+from surecall.cli.app_loader import load_app
 from surecall.cli.audit import destination, time_of
 from surecall.cli.operator_options import AnyTenantOption, counted, say, with_records
 from surecall.cli.output import JsonOption, print_json
@@ -45,6 +46,7 @@ def compare(
     currency_fields: Annotated[
         list[str] | None, _option("currency-field", "Such as plan.currency. Repeatable.")
     ] = None,
+    user_column: Annotated[str | None, _option("user-column", "The header of the users, for limits.")] = None,
     status_column: Annotated[str | None, _option("status-column", "The header of the statuses.")] = None,
     paid_statuses: Annotated[
         list[str] | None, _option("paid-status", "A status which says that money moved. Repeatable.")
@@ -58,6 +60,9 @@ def compare(
     footer_rows: Annotated[int, _option("footer-rows", "Rows at the end to leave out, such as totals.")] = 0,
     settle: Annotated[bool, _option("settle", "Resolve the unknown writes that the file proves.")] = False,
     by: Annotated[str | None, _option("by", "Who settles, for the audit.")] = None,
+    restored: Annotated[
+        str | None, _option("restored", "APP. Also record the payments that a restored ledger has forgotten.")
+    ] = None,
     output: Annotated[Path | None, _option("output", "A CSV file for all the differences.")] = None,
     tenant: AnyTenantOption = None,
     as_json: JsonOption = False,
@@ -77,6 +82,7 @@ def compare(
         reference_fields=reference_fields or (),
         currency_column=currency_column,
         currency_fields=currency_fields or (),
+        user_column=user_column,
         status_column=status_column,
         paid_statuses=paid_statuses or (),
         all_paid=all_paid,
@@ -87,11 +93,12 @@ def compare(
     )
     first, last = time_of("--since", since), time_of("--until", until)
     assert first and last
+    agents = load_app(restored).agents if restored else None
     with ExitStack() as stack:
         each = _as_csv(stack.enter_context(destination(output))) if output else None
         found = with_records(
             lambda records: records.compare(
-                statement, tenant=tenant, since=first, until=last, settle_by=by, each=each
+                statement, tenant=tenant, since=first, until=last, settle_by=by, each=each, restored=agents
             )
         )
     if as_json:
@@ -129,6 +136,8 @@ def _print(found: Comparison, output: Path | None) -> None:
     unpaid = f" ({found.unpaid_rows:,} not paid)" if found.unpaid_rows else ""
     counts = (f"{count:,} {kind}" for kind, count in [("matched", found.matched), *found.counts.items()])
     say(f"{counted(found.rows, 'row')}{unpaid} and {counted(found.writes, 'write')}: {', '.join(counts)}.")
+    for name in found.uncounted_limits:
+        say(f"The limit {name!r} lacks recorded payments. Keep its tools paused until its window has passed.")
     if "proved" in found.counts:
         say("To resolve the proved writes, add --settle --by NAME.")
 

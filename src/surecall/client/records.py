@@ -2,11 +2,11 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Self, get_args
+from typing import TYPE_CHECKING, Self, get_args
 
 import sqlalchemy as sa
 from temporalio.client import Client as TemporalClient
@@ -18,6 +18,7 @@ from surecall.admin.key_rotation import Rotation
 from surecall.admin.operator_ledger import WriteHistory, WriteRecord
 from surecall.admin.search import Found, Match
 from surecall.admin.statements.comparison import Comparer
+from surecall.admin.statements.forgotten import Forgotten
 from surecall.admin.timeline import Transcript
 from surecall.admin.undelivered import Undelivered
 from surecall.api.errors import (
@@ -52,6 +53,9 @@ from surecall.tools.results import Shaper, to_json
 _PASS_ON_SECONDS = 3
 _LONGEST_RETENTION = timedelta(days=36_500)
 _REPORT_WINDOW = timedelta(days=7)
+
+if TYPE_CHECKING:
+    from surecall.tools import Agent
 
 
 class Records:
@@ -314,17 +318,20 @@ class Records:
         until: datetime,
         settle_by: str | None = None,
         each: Callable[[Difference], object] | None = None,
+        restored: "Sequence[Agent] | None" = None,
     ) -> Comparison:
         """Compare a provider's statement with the writes that started in its period, in flat memory.
 
         With `settle_by`, an operator's name, the unknown writes that it proves are resolved. `each` is given
-        every difference, on another thread.
+        every difference, on another thread. After a backup has been restored, give the app's agents as
+        `restored`, and the payments that the ledger has forgotten are recorded.
         """
         check_names({}, tenant=tenant, by=settle_by)
         for tool in statement.tools:
             check_names({"tool": tool})
         _check_period(since, until)
-        comparer = Comparer(await self._database(), statement, tenant, since, until, settle_by)
+        forgotten = None if restored is None else Forgotten(restored, statement, tenant, settle_by)
+        comparer = Comparer(await self._database(), statement, tenant, since, until, settle_by, forgotten)
         return await asyncio.to_thread(comparer.run, each)
 
     async def undelivered(

@@ -76,6 +76,11 @@ class Entry:
         return self.state is State.PENDING and self.reference is not None
 
     @property
+    def was_forgotten(self) -> bool:
+        """It was recorded from a statement after a restore, so only its key says what it was."""
+        return not self.arguments_digest
+
+    @property
     def has_lapsed(self) -> bool:
         return self.state is State.IN_FLIGHT and self.lease_until < self.read_at
 

@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from surecall.api.messages import CardState
+from surecall.rules.idempotency import idempotency_key
 from surecall.rules.ledger import COUNTED, UNRESOLVED, WITHOUT_EFFECT, State
 from surecall.store import resources
 from surecall.store.calls import Call
@@ -17,6 +18,7 @@ from surecall.store.tables import calls, cards, ledger, ledger_resources, steps
 
 RECENTLY = timedelta(hours=24)
 _LONGEST_UNKNOWN = timedelta(days=30)
+_FORGOTTEN_FAILURES = 5
 
 _c = ledger.c
 _INTENTS: sa.BindParameter[Any] = sa.bindparam("intents", expanding=True)
@@ -82,13 +84,22 @@ def place_of(
     own: Collection[str] = (),
     rivals: Collection[str] = (),
     version: str | None = None,
+    *,
+    is_business_key: bool = False,
 ) -> tuple[str, int]:
     """The intent and generation of a call: that of its earlier rows, or else the first free one of `intents`.
 
     The agents in `own` have this tool, and those in `rivals` another of the same name. A key changes only
     after a proven failure, and changes back if that write lands after all.
     """
-    rows = tx.execute(_OF_INTENTS, {"intents": list(intents)}).all()
+    # A restored ledger may have forgotten failures too. A forgotten payment has its key as its intent.
+    generations = range(_FORGOTTEN_FAILURES + 1) if is_business_key else ()
+    later = {idempotency_key(intents[0], it): it for it in generations}
+    rows = tx.execute(_OF_INTENTS, {"intents": [*intents, *later]}).all()
+    if paid := [later[row.intent] for row in rows if row.intent in later and row.state in COUNTED]:
+        return intents[0], max(paid)
+    returned = [later[row.intent] for row in rows if row.intent in later]
+    rows = [row for row in rows if row.intent not in later]
     taken = {
         row.intent for row in rows if row.agent in rivals and not _was_shared(entry_of(tx, row), version)
     }
@@ -99,7 +110,7 @@ def place_of(
         if row.state not in WITHOUT_EFFECT:
             return intent, row.generation
         generation = row.generation + 1
-    return intent, generation
+    return intent, max(generation, max(returned, default=-1) + 1)
 
 
 def _was_shared(entry: Entry, version: str | None) -> bool:

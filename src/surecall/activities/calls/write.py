@@ -112,7 +112,9 @@ async def look(
         # Somebody else's business key: even that it exists is only for those who may make the call.
         tool = run.runnable_tool()
         await limited(runtime, tool.timeout, authorize(runtime, tool, proposal, run.verdicts, principal))
-    if _may_be_another_write(entry, proposal, run.tool):
+    if entry.was_forgotten and proposal.shared_intent is None:
+        return entry  # Its key was made from this very message, and these arguments.
+    if entry.was_forgotten or _may_be_another_write(entry, proposal, run.tool):
         raise Refused(standard_results.KEY_TAKEN, grounds=Grounds(conflicts_with=entry.key))
     async for _ in leases.pauses(float("inf")):  # An attempt holds its lease only until its timeout.
         is_same = entry.arguments_digest == proposal.digest

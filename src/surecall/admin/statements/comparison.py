@@ -9,6 +9,7 @@ from pathlib import Path
 
 from surecall.admin import operator_ledger
 from surecall.admin.statements import rows, writes
+from surecall.admin.statements.forgotten import Forgotten
 from surecall.admin.statements.matching import Matching
 from surecall.api.errors import ConfigurationError, InvalidMessage
 from surecall.api.statement import Comparison, Difference, Statement
@@ -33,6 +34,12 @@ class Comparer:
     since: datetime
     until: datetime
     settle_by: str | None
+    forgotten: Forgotten | None = None
+
+    @property
+    def _provable(self) -> tuple[State, ...]:
+        """A restored ledger can also hold, as not yet sent, a write that has been paid since."""
+        return (State.UNKNOWN, *((State.AWAITING_APPROVAL, State.NOT_APPLIED) if self.forgotten else ()))
 
     def run(self, each: Callable[[Difference], object] | None) -> Comparison:
         """It blocks. Nothing is settled until the whole file has been read."""
@@ -85,12 +92,16 @@ class Comparer:
 
     def _report(self, matching: Matching, each: Callable[[Difference], object] | None) -> Comparison:
         report, matched = Comparison(), 0
-        for found in matching.findings(has_currency=bool(self.statement.currency_column)):
+        has_currency = bool(self.statement.currency_column)
+        for found in matching.findings(has_currency=has_currency, provable=self._provable):
             if found is None:
                 matched += 1
                 continue
             if found.kind == "proved" and self.settle_by:
                 found = self._settle(found)
+            elif found.kind == "only_provider" and found.key and self.forgotten:
+                with self.database.transaction() as tx:
+                    found = self.forgotten.record(tx, found, self._source_of(found))
             report.counts[found.kind] = report.counts.get(found.kind, 0) + 1
             if len(report.differences) < _KEPT:
                 report.differences.append(found)
@@ -98,22 +109,29 @@ class Comparer:
                 each(found)
         report.rows, report.unpaid_rows = matching.count("rows"), matching.count("rows", "NOT is_paid")
         report.writes, report.matched = matching.count("writes", "is_in_period"), matched
+        report.uncounted_limits = sorted(self.forgotten.uncounted) if self.forgotten else []
         return report
 
+    def _source_of(self, found: Difference) -> str:
+        reference = f", with the reference {found.reference[:200]}" if found.reference else ""
+        reason = f"Line {found.line} of the statement {Path(self.statement.file).name}{reference}."
+        return scrub_text(reason).encode(errors="replace").decode()
+
     def _settle(self, proved: Difference) -> Difference:
-        reference = f", with the reference {proved.reference[:200]}" if proved.reference else ""
-        reason = f"Line {proved.line} of the statement {Path(self.statement.file).name}{reference}."
         verdict = WriteResult(
             result=Result(ok=True, summary=standard_results.BY_OPERATOR),
             by=self.settle_by,
             by_operator=True,
-            reason=scrub_text(reason).encode(errors="replace").decode(),
+            reason=self._source_of(proved),
         )
         with self.database.transaction() as tx:
             # A worker, the provider or an operator may have got to it meanwhile.
             state = (entry := ledger.look_again(tx, str(proved.key))).state
             # One payment does not prove that all of a write's steps are done.
-            if state is not State.UNKNOWN or entry.progress:
+            if state not in self._provable or entry.progress:
                 return proved.model_copy(update={"kind": "state_differs", "state": state})
+            if entry.state is State.NOT_APPLIED:
+                # The one state that holds no share of a limit, and that an operator's word can end.
+                ledger.change(tx, entry, state=State.AWAITING_APPROVAL)
             operator_ledger.resolve(tx, str(proved.key), self.tenant, verdict)
         return proved.model_copy(update={"kind": "settled"})

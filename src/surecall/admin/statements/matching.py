@@ -1,7 +1,7 @@
 """Matching a statement's rows with writes, in a temporary SQLite database so that memory stays flat."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 
 from surecall.admin.statements.rows import Row
@@ -34,7 +34,7 @@ _PAIRING = """
     CREATE INDEX by_write ON pairs (write, is_paid);
 """
 _PAID_ROWS = """
-    SELECT r.line, r.key AS given_key, p.write AS key, r.reference, r.amount AS provider_amount,
+    SELECT r.line, r.user, r.key AS given_key, p.write AS key, r.reference, r.amount AS provider_amount,
         r.currency AS provider_currency, w.amount AS ledger_amount, w.currency AS ledger_currency,
         w.state, w.tool, w.claimed_at, w.is_accepted,
         r.key IS NULL AND EXISTS (
@@ -99,11 +99,11 @@ class Matching:
             yield [it["key"] for it in batch]
             after = batch[-1]["rowid"]
 
-    def findings(self, *, has_currency: bool) -> Iterator[Difference | None]:
+    def findings(self, *, has_currency: bool, provable: Collection[State]) -> Iterator[Difference | None]:
         """None for each plain match."""
         self._sql.executescript(_PAIRING)
         for pair in self._sql.execute(_PAID_ROWS):
-            kind = _kind_of(pair, has_currency)
+            kind = _kind_of(pair, has_currency, provable)
             if kind == "ambiguous":  # To show one of its writes would be a guess.
                 own = ("line", "reference", "provider_amount", "provider_currency")
                 pair = {name: pair[name] for name in own}
@@ -113,7 +113,7 @@ class Matching:
             yield Difference(kind="only_ledger", **dict(write) | {"reference": reference})
 
 
-def _kind_of(pair: sqlite3.Row, has_currency: bool) -> Kind | None:
+def _kind_of(pair: sqlite3.Row, has_currency: bool, provable: Collection[State]) -> Kind | None:
     if pair["state"] is None:
         return "only_provider"
     if pair["is_ambiguous"]:
@@ -132,4 +132,4 @@ def _kind_of(pair: sqlite3.Row, has_currency: bool) -> Kind | None:
         return None if is_known else "unchecked"
     # A reference from the plan may be that of another payment too.
     is_proof = is_known and (pair["given_key"] or pair["is_accepted"]) and not pair["is_also_unpaid"]
-    return "proved" if is_proof and pair["state"] == State.UNKNOWN else "state_differs"
+    return "proved" if is_proof and pair["state"] in provable else "state_differs"

@@ -25,6 +25,7 @@ class Row(NamedTuple):
     amount: str | None
     currency: str | None
     is_paid: bool
+    user: str | None = None
 
 
 def read(statement: Statement) -> Iterator[Row]:
@@ -128,7 +129,15 @@ def _row(line: int, cells: dict[str, str], statement: Statement, paid: set[str])
             "Use the file as the provider sent it, or import that column as text."
         )
     currency = cells.get("currency", "").upper() or None
-    return Row(line, key if has_key else None, reference or None, amount, currency, is_paid)
+    return Row(
+        line,
+        key if has_key else None,
+        reference or None,
+        amount,
+        currency,
+        is_paid,
+        cells.get("user") or None,
+    )
 
 
 def _value(cell: str) -> str:
