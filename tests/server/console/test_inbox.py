@@ -104,7 +104,7 @@ async def test_a_payment_that_timed_out_is_counted_resolved_and_labelled(visit):
     await tab_to(tab, tab.button("Resolve the write"))
     await tab.fits()
     await keyboard.press("Enter")
-    await expect(tab.main).to_contain_text("succeeded, by ops1")
+    await expect(tab.main).to_contain_text("It went through, says ops1")
     receipt = (await records.write(write.key, tenant=visit.tenant)).receipt
     assert (receipt["payment_id"], receipt["cents"]) == ("pay_123", 1050)
 

@@ -1,6 +1,7 @@
 // The layout of a list, a main pane and the calls. A narrow screen shows one of them at a time.
 
 import { h } from "./lib/dom.js";
+import { icon } from "./lib/icons.js";
 import { focusOn } from "./lib/screen.js";
 import { button, loading, problemNote } from "./lib/widgets.js";
 
@@ -27,6 +28,10 @@ export function panesView(list, main, calls) {
 
 export function paneHeader(title, ...controls) {
   return h("header.pane-header", null, h("div.titles", null, h("h2", null, title)), controls);
+}
+
+export function backLink(href, label, classes) {
+  return h("a.button.quiet.square", { class: classes, href, "aria-label": label }, icon("back"));
 }
 
 /** The header of what is open, with the way `back` to the list. */

@@ -2,14 +2,18 @@
 //
 // A `Page` is made with the shell, the route's parts after the section's name, and a signal that is aborted when
 // the page is left. It has `view()`, and may have `refresh()`, which the shell calls every few seconds.
-// `count` gives the number on the tab.
+// `count` gives the number on the tab. A section without a `symbol` has no tab.
 
 import { ChatPage } from "./chat/page.js";
+import { LedgerPage } from "./ledger/page.js";
 import { InboxPage } from "./operator/inbox.js";
 import { MeasuresPage } from "./operator/measures.js";
+import { SearchPage } from "./search/page.js";
 
 export const SECTIONS = {
   chat: { Page: ChatPage, label: "Chat", symbol: "chat" },
   inbox: { Page: InboxPage, label: "Inbox", symbol: "inbox", count: (shell) => shell.queues.waiting },
+  ledger: { Page: LedgerPage, label: "Ledger", symbol: "ledger" },
+  search: { Page: SearchPage, label: "Search" },
   measures: { Page: MeasuresPage, label: "Measures", symbol: "chart" },
 };

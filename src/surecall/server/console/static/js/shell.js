@@ -13,6 +13,7 @@ import { hasToken } from "./net/api.js";
 import { Listing } from "./net/listing.js";
 import { Queues } from "./operator/queues.js";
 import { resetPanes } from "./panes.js";
+import { searchBox } from "./search/box.js";
 import { SECTIONS } from "./sections.js";
 import { switchTheme } from "./theme.js";
 
@@ -106,6 +107,7 @@ export class Shell {
             { "aria-label": "Sections" },
             Object.keys(SECTIONS).map((name) => this.#tab(name)),
           ),
+        me.operator && searchBox("in-bar"),
         h("p.who", null, h("bdi", null, me.user), " · ", h("bdi", null, me.tenant)),
         iconButton("theme", "Switch between light and dark", { onclick: switchTheme }),
         hasToken() && iconButton("leave", "Sign out", { onclick: this.signOut }),
@@ -117,6 +119,7 @@ export class Shell {
 
   #tab(name) {
     const { label, symbol, count } = SECTIONS[name];
+    if (!symbol) return null;
     const waiting = count?.(this);
     return h(
       "a",

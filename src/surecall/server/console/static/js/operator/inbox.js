@@ -2,10 +2,10 @@
 
 import { h } from "../lib/dom.js";
 import { when } from "../lib/format.js";
-import { icon } from "../lib/icons.js";
 import { link } from "../lib/route.js";
-import { badge, emptyState, submitting } from "../lib/widgets.js";
-import { listView, paneHeader, panesView, resetPanes, row } from "../panes.js";
+import { badge, emptyState } from "../lib/widgets.js";
+import { backLink, listView, paneHeader, panesView, resetPanes, row } from "../panes.js";
+import { searchBox } from "../search/box.js";
 import { callsView } from "./calls.js";
 import { staffLink } from "./links.js";
 import { StaffConversation } from "./staff.js";
@@ -22,11 +22,7 @@ export class InboxPage {
 
   constructor(shell, [kind, ...address], signal) {
     this.shell = shell;
-    const back = h(
-      "a.button.quiet.square.on-phone",
-      { href: link("inbox"), "aria-label": "Back to the inbox" },
-      icon("back"),
-    );
+    const back = backLink(link("inbox"), "Back to the inbox", "on-phone");
     const [Detail, parts] = DETAILS.get(kind) ?? [];
     if (address.length === parts) this.detail = new Detail(shell, address, back, signal);
     else resetPanes("list");
@@ -66,20 +62,6 @@ export class InboxPage {
 
   #list() {
     const { everybodys, queues, me } = this.shell;
-    const filter = ({ target }) => everybodys.filter({ user: target.closest("form").user.value.trim() });
-    const { user } = everybodys.query;
-    const search = h(
-      "form.filter",
-      { role: "search", onsubmit: submitting(filter) },
-      h("input", {
-        name: "user",
-        type: "search",
-        placeholder: "Find by user ID",
-        "aria-label": "Find by user ID",
-        defaultValue: user ?? "",
-        oninput: (event) => event.target.value || filter(event),
-      }),
-    );
     const group = (title, ...content) =>
       h("section.group", { "aria-label": title }, h("h3", null, title), content);
     return [
@@ -87,17 +69,14 @@ export class InboxPage {
       h(
         "div.scrolls",
         null,
+        searchBox("in-page"),
         queues.all.map(({ title, listing, rowOf }) =>
           group(
             title,
             listView(listing, (it) => rowOf(it, me), "None."),
           ),
         ),
-        group(
-          "All conversations",
-          search,
-          listView(everybodys, conversationRow, user ? `None of ${user}.` : "None yet."),
-        ),
+        group("All conversations", listView(everybodys, conversationRow, "None yet.")),
       ),
     ];
   }

@@ -1,8 +1,10 @@
 // One write of the ledger: all that is known of it and the form that settles it or acknowledges its incident.
 
 import { INCIDENTS, statement, WRITE_STATES } from "../conversation/wording.js";
+import { historyView, requestView, stepsView, wordOf } from "../ledger/story.js";
+import { readTurn } from "../ledger/turn.js";
 import { h } from "../lib/dom.js";
-import { exactly, words } from "../lib/format.js";
+import { exactly } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { announce, focusOn, redraw } from "../lib/screen.js";
 import { keep, recall } from "../lib/storage.js";
@@ -11,7 +13,7 @@ import { badge, button, facts, fields, problemNote, submitting } from "../lib/wi
 import { get, path, post } from "../net/api.js";
 import { Resource } from "../net/resource.js";
 import { mainHeader, readingView } from "../panes.js";
-import { staffLink } from "./links.js";
+import { ledgerLink, staffLink } from "./links.js";
 import { ReceiptForm } from "./receipt.js";
 
 const POLL_MS = 5_000;
@@ -30,11 +32,13 @@ export class WriteReview {
   isSaving = false;
   /** What the operator is about to send, while they look it over. */
   #verdict = null;
+  #latest = null;
 
   constructor(shell, [key], back, signal) {
     Object.assign(this, { shell, key, back, route: path("operator", "writes", key) });
     this.form = { ...EMPTY_FORM, ...recall(this.route) };
     this.reading = new Resource(signal, () => this.#read());
+    this.turn = new Resource(signal, () => readTurn(this.#latest));
     // A reconciler or a colleague may settle it meanwhile.
     poll(POLL_MS, signal, () => this.reading.problem?.isRefusal || this.reading.refresh());
   }
@@ -45,6 +49,10 @@ export class WriteReview {
 
   async #read() {
     const write = await get(this.route);
+    this.#latest = write;
+    const hasMovedOn =
+      write.cursor !== this.write?.cursor || write.history.length !== this.write.history.length;
+    if (write.cursor && hasMovedOn) this.turn.refresh();
     const hasRetryEnded = this.write?.being_retried && !write.being_retried;
     if (hasRetryEnded || (this.problem?.isOutage && !this.isSaving)) this.problem = null;
     return write;
@@ -121,7 +129,17 @@ export class WriteReview {
           null,
           readingView(this.reading),
           write && !write.needs_operator && problemNote(this.problem),
-          write && [about(write), write.needs_operator && this.#formView(), history(write)],
+          write && [
+            h("div.stack", null, about(write)),
+            h(
+              "div.stack",
+              null,
+              write.needs_operator && this.#formView(),
+              stepsView(write),
+              historyView(write),
+            ),
+            requestView(write, this.turn),
+          ],
         ),
       ),
     ];
@@ -252,37 +270,15 @@ function about(write) {
       ],
       ["first sent", exactly(write.claimed_at)],
       ["attempts", write.attempts],
+      ["part of", write.parent && h("a", { href: ledgerLink(write.parent) }, write.parent)],
+      ["approved by", write.approved_by.join(", ") || null],
+      ["reference", write.reference],
       ["resolved by", write.resolved_by],
+      ["on the word of", write.resolved_by ? null : wordOf(write.settled_by)],
+      ["reason", write.reason],
     ]),
     part("Arguments", write.arguments),
     part("Approved plan", write.plan),
     part("Receipt", write.receipt),
-  );
-}
-
-function history({ history: events }) {
-  return (
-    events.length > 0 &&
-    h("section.panel.history", null, h("h2", null, "History"), h("ol", null, events.map(historyLine)))
-  );
-}
-
-function historyLine({ id, at, event, outcome, detail }) {
-  const by = detail.by ?? detail.decision?.principal.user;
-  const cause = detail.cause?.trim();
-  return h(
-    "li",
-    { key: id },
-    h(
-      "p",
-      null,
-      h("b", null, words(event)),
-      outcome && ` ${words(outcome)}`,
-      by && `, by ${by}`,
-      h("time", { datetime: at }, exactly(at)),
-    ),
-    detail.reason && h("p.hint", { dir: "auto" }, detail.reason),
-    cause &&
-      h("details", null, h("summary", null, cause.split("\n").at(-1)), h("pre", { tabindex: 0 }, cause)),
   );
 }
