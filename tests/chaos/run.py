@@ -30,17 +30,18 @@ class Plan:
     refunds: int = 2_000
     each: int = 12
     users: int = 60
+    errand_share: float = 0.25
+    """Of the users. The others ask for plain refunds with `tools`."""
     minutes: float = 45
     """A run that has not reached its numbers by then stops, and fails."""
     kinds: tuple = faults.KINDS
     errands: tuple = errands.KINDS
-    """A third of the users run these, and the others ask for plain refunds with `tools`."""
     tools: tuple = payouts.TOOLS
     tamper: str | None = None
     seconds_to_settle: float = PATIENCE_SECONDS
 
 
-SHORT = Plan(refunds=40, each=1, users=20, minutes=8)
+SHORT = Plan(refunds=40, each=1, users=20, errand_share=0.5, minutes=8)
 
 # Workers lack the safeguard that each of these faults and errands tries. This violation must then be found.
 UNGUARDED = {
@@ -101,7 +102,7 @@ class Run:
             self.spare_workers.put_nowait(worker)
         async with asyncio.TaskGroup() as tasks:
             for number in range(self.plan.users):
-                has_errands = self.plan.errands and number % 3 == 2
+                has_errands = self.plan.errands and number < self.plan.users * self.plan.errand_share
                 tasks.create_task(self._converse(self._run_errand if has_errands else self._refund_orders))
             for at_once, group in faults.GROUPS:
                 schedule = self._schedule(group)
@@ -158,7 +159,10 @@ class Run:
         del self.active[user.name]
 
     async def _run_errand(self, user):
-        kind = min(self.plan.errands, key=lambda it: self.errands_done[it] + self._errands_running[it])
+        counts = self.errands_done + self._errands_running
+        kind = min(self.plan.errands, key=counts.__getitem__)
+        if counts[kind] >= self.plan.each and len(self.diary.confirmed) >= self.plan.refunds:
+            return await self._refund_orders(user)  # One more errand would only draw the run out.
         self._errands_running[kind] += 1
         self.world.note(f"{user.name} begins the errand: {kind}")
         try:
