@@ -164,5 +164,5 @@ async def test_a_slow_poll_does_not_bring_back_the_form_of_a_resolved_write(visi
     await tab.button("Review").click()
     await tab.page.evaluate(HOLD_A_POLL)
     await tab.button("Resolve the write").click()
-    await expect(tab.page.get_by_role("main")).to_contain_text("succeeded, by u1")
+    await expect(tab.page.get_by_role("main")).to_contain_text("It went through, says u1")
     assert await tab.page.evaluate(RELEASE_THE_POLL) == 0

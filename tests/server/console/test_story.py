@@ -78,7 +78,7 @@ async def test_a_refund_a_takeover_and_an_unknown_write(visit, gate):
     await staff.button("Review").click()
     await staff.button("Resolve the write").click()
     await expect(staff.page.get_by_role("region", name="Unknown writes")).to_contain_text("None.")
-    await expect(staff.page.get_by_role("main")).to_contain_text("succeeded, by ops1")
+    await expect(staff.page.get_by_role("main")).to_contain_text("It went through, says ops1")
 
     settled = await visit.surecall.client.records.write(unknown.key, tenant=visit.tenant)
     assert (settled.state, settled.receipt) == ("succeeded", {"voucher": str(BIG_NUMBER)})
