@@ -233,6 +233,7 @@ def assert_it_serves_its_own_site_alone(dev, tab):
         "tenant": "acme",
         "user": "u1",
         "operator": True,
+        "roles": ["surecall-dev-operator"],
         "agents": ["support"],
         "temporal_ui": f"http://127.0.0.1:{dev.ui_port}/namespaces/default",
     }
