@@ -41,6 +41,8 @@ async def test_scripts_pay_a_refund_whose_history_only_the_codec_reads(manual, d
             [card] = json.loads(await manual.surecall("cli.md", "surecall send", line=0))["confirmations"]
             await manual.surecall("cli.md", "surecall send", {"CONFIRMATION_ID": card["id"]}, line=1)
     assert [payment.amount for payment in payments(manual.folder)] == [10]
+    printed = [await manual.surecall("cli.md", "approvals list", line=line) for line in range(6)]
+    assert "pause   all tools  acme" in printed[2] and printed[3] == "No pause or shadow is on.\n"
 
     port, as_json = free_port(), {"workflow show": "workflow show --detailed"}
     async with manual.serving("cli.md", "surecall codec", {"codec ": f"codec --port {port} "}, ready="Codec"):

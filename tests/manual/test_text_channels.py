@@ -34,11 +34,15 @@ async def test_an_adapter_confirms_by_text(manual, surecall, temporal_server, mo
         assert await manual.surecall(page, "surecall receive") == block(page, "1. Refund").text.strip() + "\n"
         chat = surecall.chat("support", "whatsapp-u1")
         await adapter({"from": "1", "id": "w1", "timestamp": "1", "text": {"body": "Refund A"}})
-        assert sent == [block(page, "Reply YES").text.strip()]
+        assert sent == [block(page, "Reply YES to").text.strip()]
         for _ in range(2):
             await adapter(
                 {"from": "1", "id": "w2", "timestamp": int(time.time()) + 1, "text": {"body": "Yes"}}
             )
         await manual.python(page, "chat.present", chat=chat, phone="1", **names)
+    on_event = (await manual.python(page, "on_event", phone_of=customer_with_phone, **names))["on_event"]
+    for text in ("Done.", None):
+        await on_event(SimpleNamespace(user="u1", text=text))
+    assert sent.pop() == "Done."
     assert sent[1:] == ["Done: Refund 15 for A.\nRefunded."] * 2 + ["Sorry for the wait."]
     assert len(bank.paid) == 1

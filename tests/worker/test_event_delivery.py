@@ -16,6 +16,7 @@ from surecall.admin import undelivered
 from surecall.api.messages import Address, Write
 from surecall.journal.entries import Subject, TextShown, WriteResolved
 from surecall.keyring import Keyring
+from surecall.rules.sentences import STANDARD
 from surecall.store import erasure, journal, outbox, tables, transcript
 from surecall.store.database import Database
 from surecall.telemetry.scraping import Shared
@@ -25,12 +26,13 @@ from tests.helpers.bank import Bank
 from tests.helpers.database import everything_in, migrated, on_postgresql, statements
 from tests.helpers.waiting import until
 
-AGENTS = ["support"]
+AGENTS = {"support": STANDARD}
 KEYS = "k1:" + "A" * 43 + "="
 HANGING_WORKER = """
 import asyncio, datetime, sys
 from surecall.keyring import Keyring
 from surecall.store import database, locks
+from surecall.rules.sentences import STANDARD
 from surecall.worker.event_delivery import delivering_events
 
 async def on_event(event):
@@ -41,7 +43,7 @@ async def on_event(event):
 async def main():
     locks.LEASE = datetime.timedelta(seconds=0.5)
     opened = database.Database(sys.argv[1], Keyring.parse(sys.argv[2]))
-    async with delivering_events(opened, ["support"], on_event):
+    async with delivering_events(opened, {"support": STANDARD}, on_event):
         await asyncio.Future()
 
 asyncio.run(main())
@@ -202,7 +204,7 @@ async def test_only_what_follows_the_subscription_goes_and_only_to_its_own_app(d
         await database.write(news, "c", 3, agent="plain")
         await database.write(news, "a", 4)
         await until_waiting(database, "b")
-    async with delivering_events(database, ["sales"], theirs.take):
+    async with delivering_events(database, {"sales": STANDARD}, theirs.take):
         await until_waiting(database)
     assert (ours, theirs) == ({"a": [4]}, {"b": [2]})
 

@@ -6,13 +6,15 @@ from typing import Self
 
 from surecall.activities.model.load import Loaded, load
 from surecall.activities.runtime import Runtime
+from surecall.api.approvals import ApprovalDecision, ApprovalRequest
 from surecall.api.errors import MessageConflict
 from surecall.api.messages import CardState, Message, Principal
 from surecall.rules import endings, typed_answers
+from surecall.rules.ledger import State
 from surecall.rules.sentences import STANDARD, Sentences
 from surecall.rules.step_draft import digest_of
-from surecall.rules.typed_answers import Listing
-from surecall.store import calls, confirmations, text_channel, transcript
+from surecall.rules.typed_answers import Listing, TypedAnswer
+from surecall.store import approvals, calls, confirmations, ledger, text_channel, transcript, waking
 from surecall.store.confirmations import Card
 from surecall.store.database import Tx
 from surecall.workflows.payloads import ModelRequest, Reading, ReadTextRequest, TextReply, WriteTextRequest
@@ -48,6 +50,13 @@ def _sentences(loaded: Loaded, principal: Principal) -> Sentences:
     return (loaded.agent.sentences if loaded.agent else STANDARD).of(principal)
 
 
+def _requests(tx: Tx, loaded: Loaded, principal: Principal) -> list[ApprovalRequest]:
+    """Those that await approval. An agent without approvals or limits has none to look for."""
+    if not (loaded.agent and any(it.declared_terms.are_declared for it in loaded.agent.tools.values())):
+        return []
+    return approvals.open_in(tx, loaded.conversation.id, principal, for_staff=False)
+
+
 async def read(runtime: Runtime, request: ReadTextRequest) -> Reading:
     """The first reading of a `message_id` is stored before anything follows from it, and is the only one."""
     message = request.message
@@ -79,7 +88,10 @@ def _first_reading(tx: Tx, loaded: Loaded, message: Message, sent_at: datetime, 
     digest, last, found = digest_of(message), loaded.transcript.last, _OpenCards.of(tx, loaded)
     sentences = _sentences(loaded, message.principal)
     answer = None if message.files else typed_answers.answer_in(message.text, sentences)
-    if answer is None:
+    requests = _requests(tx, loaded, message.principal) if answer else []
+    if answer and answer.has_code and requests:
+        return _decide_request(tx, message, answer, requests)
+    if answer is None or answer.has_code:
         # It is about to withdraw the cards, and a "yes" that overtakes it must not approve them.
         found.save(tx, [Listing(it.confirmation_id, it.number) for it in found.listings])
         return Reading(digest=digest)
@@ -87,10 +99,32 @@ def _first_reading(tx: Tx, loaded: Loaded, message: Message, sent_at: datetime, 
     if not found.cards and (is_with_staff or not is_busy):
         return Reading(digest=digest, approve=answer.approve)
     # As a message, an answer that comes during a turn would withdraw the turn's card or wait behind it.
-    meant = typed_answers.card_meant(answer, sent_at, found.listings)
+    has_rival = any(it.waits_for_requester for it in requests)
+    meant = typed_answers.card_meant(answer, sent_at, found.listings, has_rival=has_rival)
     if isinstance(meant, Listing):
         return Reading(digest=digest, approve=answer.approve, confirmation_id=meant.confirmation_id)
     return Reading(digest=digest, approve=answer.approve, miss=meant)
+
+
+def _decide_request(
+    tx: Tx, message: Message, answer: TypedAnswer, requests: list[ApprovalRequest]
+) -> Reading:
+    """In the transaction that stores the reading, so it happens once."""
+    reading = Reading(digest=digest_of(message), approve=answer.approve, miss="no_longer_open")
+    meant = [it for it in requests if typed_answers.code_of(it) == answer.number]
+    if len(meant) != 1:
+        return reading
+    key, approval_id = meant[0].write.key, meant[0].id
+    decision = ApprovalDecision(
+        principal=message.principal,
+        approval_id=approval_id,
+        approve=answer.approve,
+        decision_id=message.message_id,
+    )
+    if approvals.decide(tx, key, decision).refusal:
+        return reading
+    waking.wake(tx, key)
+    return reading.model_copy(update={"miss": None, "decided_write": key})
 
 
 async def write(runtime: Runtime, request: WriteTextRequest) -> TextReply:
@@ -103,19 +137,34 @@ def _write(tx: Tx, loaded: Loaded, request: WriteTextRequest) -> TextReply:
     conversation, sentences = loaded.conversation.id, _sentences(loaded, request.principal)
     text_channel.hold(tx, conversation)
     found = _OpenCards.of(tx, loaded)
-    is_current = request.miss or any(it.id in request.confirmation_ids for it in found.cards)
+    requests = _requests(tx, loaded, request.principal)
+    has_rival = any(it.waits_for_requester for it in requests)
+    is_current = (
+        request.miss or request.decided_write or any(it.id in request.confirmation_ids for it in found.cards)
+    )
     cards = [it.shown for it in found.cards] if is_current else []
     listings = []
     if cards:
-        listings = typed_answers.listed(found.listings, found.last_number, tx.now() + _pause(tx, loaded))
+        readable_from = tx.now() + _pause(tx, loaded)
+        listings = typed_answers.listed(found.listings, found.last_number, readable_from, has_rival=has_rival)
         found.save(tx, listings)
     if request.miss:
-        opening = [getattr(sentences, request.miss) if cards else sentences.nothing_to_answer]
+        is_known = cards or request.miss == "no_longer_open"
+        opening = [getattr(sentences, request.miss) if is_known else sentences.nothing_to_answer]
+    elif request.decided_write and (entry := ledger.peek(tx, request.decided_write)):
+        is_under_way = entry.state in (State.AWAITING_APPROVAL, State.IN_FLIGHT)
+        confirmed = sentences.of_write("request_confirmed", entry.write.summary)
+        opening = [confirmed if is_under_way else endings.note(entry.write, sentences)]
     elif request.answered and (card := confirmations.get(tx, conversation, request.answered)):
         opening = _after_decision(tx, card, found, request, sentences)
     else:
         opening = [*request.notices, request.text]
-    paragraphs = ["\n".join(filter(None, opening)), *typed_answers.written_out(cards, listings, sentences)]
+    shown = [it for it in requests if it.waits_for_requester or it.write.key in request.awaiting]
+    paragraphs = [
+        "\n".join(filter(None, opening)),
+        *(typed_answers.request_written_out(it, sentences) for it in shown),
+        *typed_answers.written_out(cards, listings, sentences, has_rival=has_rival),
+    ]
     return TextReply(text="\n\n".join(filter(None, paragraphs)), confirmations=cards)
 
 

@@ -9,8 +9,9 @@ from pydantic_core import to_json
 from surecall.admin import timeline
 from surecall.admin.timeline import CallRecord, CardRecord, Resolved, Said, TurnRecord
 from surecall.api import events as ev
-from surecall.api.messages import Address, CardState, Confirmation, Message, Turn
-from surecall.store import event_stream, transcript
+from surecall.api.approvals import ApprovalRequest
+from surecall.api.messages import Address, CardState, Confirmation, Message, Principal, Turn
+from surecall.store import approvals, event_stream, transcript
 from surecall.store.database import Tx
 from surecall.store.event_stream import Position
 from surecall.store.tables import steps
@@ -32,10 +33,18 @@ class Past(NamedTuple):
     """The number of the event to read on from."""
     earlier: tuple[ev.Event, ...] = ()
     """Unnumbered events, for the turns of a release that recorded none."""
+    requests: tuple[ApprovalRequest, ...] = ()
+    """Those that await approval now. Their events may lie before `after`."""
 
 
 def find(tx: Tx, address: Address, position: Position, seen: int) -> Past:
     """From the turn that the event `seen` is part of, since the client may have only some of that turn."""
+    owner = Principal(tenant=address.tenant, user=position.user)
+    requests = tuple(approvals.open_in(tx, position.conversation, owner, for_staff=False))
+    return _start(tx, address, position, seen)._replace(requests=requests)
+
+
+def _start(tx: Tx, address: Address, position: Position, seen: int) -> Past:
     conversation = position.conversation
     oldest = tx.execute(_OLDEST_TURN, {"of": conversation}).scalar()
     reached = event_stream.message_at(tx, conversation, seen) if 0 < seen <= position.last else None

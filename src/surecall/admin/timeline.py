@@ -24,6 +24,7 @@ from surecall.api.messages import (
     Write,
 )
 from surecall.base_models import Json, JsonObject
+from surecall.journal.entries import ApprovalChanged
 from surecall.journal.fold import ResponseFacts, fold
 from surecall.quality import feedback
 from surecall.quality.feedback import Labels
@@ -32,8 +33,9 @@ from surecall.rules import endings
 from surecall.rules.result import Effect
 from surecall.rules.sentences import STANDARD
 from surecall.rules.step_state import StepState
-from surecall.store import approvals, event_stream, journal, keyset, late_outcomes
+from surecall.store import approvals, event_stream, journal, keyset, late_outcomes, tables
 from surecall.store.database import Tx
+from surecall.store.ledger import peek
 from surecall.store.lookup import unknown
 from surecall.store.sealed import Answer, Proposal, StoredPlan, WriteResult
 from surecall.store.tables import calls, cards, conversations, ledger, steps
@@ -41,6 +43,7 @@ from surecall.store.tables import calls, cards, conversations, ledger, steps
 _MAX_SEQ = 2**31 - 1
 _NOT_SHOWN_TO_USERS = ("notice", "hand_off", "hand_back")
 _NO_VERDICTS = dict.fromkeys(("schema", "authorization", "rules"), "not_reached")
+_UNFINISHED = ("AWAITING_APPROVAL", "PENDING", "OUTCOME_UNKNOWN")
 _c = conversations.c
 
 
@@ -58,6 +61,18 @@ class Resolution(BaseModel, frozen=True):
     by: str | None
     reason: str | None
     receipt: Json
+
+
+class ApprovalStep(BaseModel, frozen=True):
+    """A change of a write's request for approval, as the audit's `approval` event has it."""
+
+    at: datetime
+    outcome: str
+    by: str | None
+    role: str | None
+    reason: str | None
+    edit: JsonObject | None
+    plan_before: Json
 
 
 class CallRecord(BaseModel, frozen=True):
@@ -80,6 +95,9 @@ class CallRecord(BaseModel, frozen=True):
     """The state that the ledger has for the call's write now."""
     # The rest is for staff.
     resolution: Resolution | None = None
+    approvals: list[ApprovalStep] = []
+    reference: str | None = None
+    """The provider's, where the write has been pending."""
     trace_id: str | None = None
     response_id: str | None = None
     version: str | None = None
@@ -111,7 +129,7 @@ class CardRecord(Confirmation, frozen=True):
 
 
 class Resolved(BaseModel, frozen=True):
-    """Late news of a write whose outcome was unknown. `told`: a later turn has passed it on."""
+    """Late news of a write that had not ended, or has come back. `told`: a later turn has passed it on."""
 
     kind: Literal["resolved"] = "resolved"
     at: datetime
@@ -318,12 +336,28 @@ class _Reader:
             "resolution": Resolution(by=result.by, reason=result.reason, receipt=result.raw)
             if result and result.by_operator
             else None,
+            **self._later(row),
             "trace_id": call.trace_id,
             "response_id": response.response_id,
             "version": proposal.version,
             "verdicts": _NO_VERDICTS | call.verdicts,
             "seconds": call.seconds,
             "attempts": call.attempts,
+        }
+
+    def _later(self, row: Any) -> JsonObject:
+        """Of a write that outlived its turn."""
+        entry = peek(self.tx, row.ledger_key) if row.outcome in _UNFINISHED and row.state else None
+        if not (entry and (request := entry.request)):
+            return {}
+        c = tables.journal.c
+        changes = tables.journal.select().where(
+            c.workflow_id == self.workflow_id, c.ledger_key == entry.key, c.event == ApprovalChanged.KIND
+        )
+        rows = self.tx.execute(changes.order_by(c.id)).all() if request.waiting else []
+        return {
+            "approvals": [ApprovalStep.model_validate(dict(journal.entry_of(self.tx, it))) for it in rows],
+            "reference": request.accepted and request.accepted.reference,
         }
 
     def _card(self, row: Any, call: CallRecord) -> CardRecord:

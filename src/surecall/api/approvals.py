@@ -11,6 +11,8 @@ from surecall.api.validation import MAX_REASON_CHARACTERS
 from surecall.base_models import Input, Json, JsonObject
 
 MAX_EDIT_BYTES = 16_000
+ID_PREFIX = "ap_"
+"""It tells a request's ID from a card's."""
 
 ApprovalState = Literal["waiting", "approved", "denied", "withdrawn", "expired", "void"]
 
@@ -48,6 +50,11 @@ class ApprovalRequest(BaseModel, frozen=True):
     may_decide: bool = False
     """Whether the principal who asked for this record may approve it now."""
     write: Write
+
+    @property
+    def waits_for_requester(self) -> bool:
+        """As it does after an edit by staff."""
+        return self.state == "waiting" and self.role is None
 
     def for_user(self) -> Self:
         """Without the staff's names, their rights and your limits."""

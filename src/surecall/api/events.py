@@ -92,6 +92,8 @@ class ApprovalEvent(BaseEvent, frozen=True):
 
     type: Literal["approval"] = "approval"
     approval: ApprovalRequest
+    change: str | None = None
+    """`requested`, `approved` by one person, `edited`, `escalated`, or the state in which it has ended."""
 
 
 class TurnEvent(BaseEvent, frozen=True):

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from surecall.api.approvals import ApprovalRequest
 from surecall.api.events import Event
 
 
@@ -23,3 +24,7 @@ class OutboundEvent(BaseModel, frozen=True):
     conversation_id: str
     data: Event
     """As `Chat.events` gives it. `data.id` rises within a conversation, with gaps."""
+    text: str | None = None
+    """What to send the user, in their language: a write's late outcome, or a request that waits for them."""
+    approval: ApprovalRequest | None = None
+    """Of an `approval` event: the request as staff see it. Do not pass it on to the user."""

@@ -7,7 +7,22 @@ from typing import Annotated
 import typer
 
 from surecall.api.errors import SurecallError
-from surecall.cli import audit, chat, check, database, dev, evals, events, init, ledger, serve, show, worker
+from surecall.cli import (
+    approvals,
+    audit,
+    chat,
+    check,
+    controls,
+    database,
+    dev,
+    evals,
+    events,
+    init,
+    ledger,
+    serve,
+    show,
+    worker,
+)
 from surecall.cli import report as measures
 from surecall.cli.env_file import note_unread_setting
 from surecall.cli.output import report
@@ -19,7 +34,23 @@ app = typer.Typer(
     # A traceback's locals would show keys and users' text.
     pretty_exceptions_enable=False,
 )
-for module in (init, dev, worker, serve, chat, show, measures, check, evals, ledger, events, audit, database):
+for module in (
+    init,
+    dev,
+    worker,
+    serve,
+    chat,
+    show,
+    measures,
+    check,
+    evals,
+    approvals,
+    controls,
+    ledger,
+    events,
+    audit,
+    database,
+):
     app.add_typer(module.commands)
 
 

@@ -18,6 +18,7 @@ from surecall.api.validation import checked
 from surecall.cli.operator_options import require_database
 from surecall.cli.output import JsonOption, as_json, print_json
 from surecall.printable import inert, one_line
+from surecall.rules.ledger import WAITING
 
 if TYPE_CHECKING:
     from surecall.client import Chat
@@ -26,7 +27,7 @@ commands = typer.Typer()
 
 
 STOPPED_STATUS = 3
-_TIMEOUT_SECONDS = 600
+TIMEOUT_SECONDS = 600
 
 AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")]
 ConversationId = Annotated[str, typer.Argument(metavar="CONVERSATION", help="Your ID for the conversation.")]
@@ -58,7 +59,7 @@ def send(
         typer.Option(case_sensitive=False, help="Whether the model may or must call tools."),
     ] = None,
     allow: Annotated[list[str] | None, typer.Option(help="Allow only this tool. Can be repeated.")] = None,
-    timeout: Timeout = _TIMEOUT_SECONDS,
+    timeout: Timeout = TIMEOUT_SECONDS,
     json: JsonOption = False,
 ) -> None:
     """Send a message, and print the answer or the confirmations that it waits for."""
@@ -98,7 +99,7 @@ def receive(
     ] = None,
     locale: Locale = None,
     roles: Roles = None,
-    timeout: Timeout = _TIMEOUT_SECONDS,
+    timeout: Timeout = TIMEOUT_SECONDS,
     json: JsonOption = False,
 ) -> None:
     """Take a text channel's message, where a yes or a no decides a card, and print the text to send back."""
@@ -128,7 +129,7 @@ def _decision(approve: bool) -> Callable[..., None]:
         user: User,
         decision_id: DecisionId = None,
         roles: Roles = None,
-        timeout: Timeout = _TIMEOUT_SECONDS,
+        timeout: Timeout = TIMEOUT_SECONDS,
         json: JsonOption = False,
     ) -> None:
         decision_id = _or_new(decision_id)
@@ -157,7 +158,7 @@ def cancel(
     tenant: Tenant,
     user: User,
     message_id: Annotated[str | None, typer.Option(help="Stop this message's turn, and no other.")] = None,
-    timeout: Timeout = _TIMEOUT_SECONDS,
+    timeout: Timeout = TIMEOUT_SECONDS,
     json: JsonOption = False,
 ) -> None:
     """Stop the running turn and withdraw its confirmations. A write in flight is finished first."""
@@ -229,7 +230,9 @@ def _lines(turn: Turn) -> list[str]:
         return [turn.reply]
     lines = [*turn.notices, *filter(None, [turn.text])]
     for write in turn.writes:
-        lines += [f"Write {write.state}: {write.tool} {as_json(write.receipt)}"]
+        # What finishes later is followed up by its key.
+        detail = write.key if write.state in WAITING else as_json(write.receipt)
+        lines += [f"Write {write.state}: {write.tool} {detail}"]
     for card in turn.confirmations:
         lines += [
             f"Confirmation {card.id}: {one_line(card.summary)}",

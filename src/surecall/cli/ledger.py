@@ -1,6 +1,5 @@
 """`surecall ledger`: the writes whose outcome only a person can find out."""
 
-import json
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,7 +7,16 @@ import typer
 from surecall.api.errors import LedgerError
 from surecall.cli.audit import time_of
 from surecall.cli.compare import compare
-from surecall.cli.operator_options import AnyTenantOption, CursorOption, compact, moment, say, with_records
+from surecall.cli.operator_options import (
+    AnyTenantOption,
+    CursorOption,
+    TenantOption,
+    compact,
+    moment,
+    parsed,
+    say,
+    with_records,
+)
 from surecall.cli.output import JsonOption, print_json
 from surecall.rules.ledger import State
 
@@ -16,9 +24,13 @@ if TYPE_CHECKING:
     from surecall.admin.operator_ledger import WriteRecord
 
 commands = typer.Typer()
-ledger = typer.Typer(help="Inspect writes, and settle those whose outcome is unknown.", no_args_is_help=True)
+ledger = typer.Typer(
+    help="Inspect writes, and settle those that are unknown or pending.", no_args_is_help=True
+)
 commands.add_typer(ledger, name="ledger")
 ledger.command()(compare)
+
+_RECEIPT = '{"payment_id": "p_1"}'
 
 Key = Annotated[str, typer.Argument(metavar="KEY", help="The write's idempotency key.")]
 
@@ -61,6 +73,12 @@ def list_writes(
     for write in page.items:
         say(f"{write.key}  {_state(write):<11}  {moment(write.claimed_at)}  {write.tenant}  {write.tool}")
         say("  ", write.summary or "(erased)")
+        if write.reference:
+            due = write.state is State.PENDING and write.deadline
+            say("  ", f"reference {write.reference}{f', due by {moment(due)}' if due else ''}")
+        if write.approval_id:
+            approvers = f", approved by {', '.join(write.approved_by)}" if write.approved_by else ""
+            say("  ", f"request {write.approval_id}{approvers}")
     if not page.items:
         say("No write matches." if states or first or last else "No write needs an operator.")
     if page.next:
@@ -85,10 +103,17 @@ def show(key: Key, tenant: AnyTenantOption = None, as_json: JsonOption = False) 
         "parent",
         "resource",
         "attempts",
-        "resolved_by",
+        "approval_id",
+        "reference",
+        "resolved_by" if write.resolved_by else "settled_by",
+        "reason",
     ):
         if (value := getattr(write, name)) is not None:
             say(f"  {name.removesuffix('_id'):<13}", str(value))
+    if write.approved_by:
+        say(f"  {'approved_by':<13}", ", ".join(write.approved_by))
+    if write.deadline:
+        say(f"  {'deadline':<13}", moment(write.deadline))
     for name in ("arguments", "plan", "receipt"):
         if (value := getattr(write, name)) is not None:
             say(f"  {name:<13}", compact(value))
@@ -98,6 +123,8 @@ def show(key: Key, tenant: AnyTenantOption = None, as_json: JsonOption = False) 
         detail = event.detail
         by = detail.get("by") or (detail.get("decision") or {}).get("principal", {}).get("user")
         say(f"{moment(event.at)}  {event.event} {event.outcome}{f', by {by}' if by else ''}")
+        if edit := detail.get("edit"):
+            say("  ", f"{compact(edit)}, where the plan was {compact(detail.get('plan_before'))}")
         if why := detail.get("reason"):
             say("  ", why)
         elif cause := detail.get("cause"):
@@ -118,11 +145,7 @@ def resolve(
     """Say what became of an unknown write. This frees its resource and tells its conversation."""
     if succeeded == failed:
         raise LedgerError("Give exactly one of --succeeded and --failed.")
-    try:
-        given = None if receipt is None else json.loads(receipt)
-    except (ValueError, RecursionError) as error:
-        example = """'{"payment_id": "p_1"}'"""
-        raise LedgerError(f"--receipt is not JSON: {error}. Write it like {example}.") from None
+    given = parsed("--receipt", receipt, _RECEIPT)
     write = with_records(
         lambda records: records.resolve(
             key, tenant=tenant, succeeded=succeeded, by=by, reason=reason, receipt=given
@@ -132,6 +155,45 @@ def resolve(
         print_json(write)
     else:
         say(f"{write.key} is now {_state(write)}.")
+
+
+@ledger.command()
+def settle(
+    reference: Annotated[
+        str, typer.Argument(metavar="REFERENCE", help="The provider's, or the write's key.")
+    ],
+    tenant: TenantOption,
+    succeeded: Annotated[bool, typer.Option("--succeeded", help="It went through.")] = False,
+    failed: Annotated[bool, typer.Option("--failed", help="It failed, or has come back.")] = False,
+    result: Annotated[str | None, typer.Option(metavar="JSON", help="Of the tool's result type.")] = None,
+    reason: Annotated[str | None, typer.Option(help="The provider's, for the audit.")] = None,
+    at: Annotated[str | None, typer.Option(help="The provider's ISO time of it, UTC by default.")] = None,
+    tool: Annotated[str | None, typer.Option(help="Where several tools' writes have this reference.")] = None,
+    by: Annotated[str, typer.Option(help="Whose word it is, for the audit.")] = "provider",
+    as_json: JsonOption = False,
+) -> None:
+    """Pass on a provider's word about a pending write. A failure after a success reverses it."""
+    if succeeded == failed:
+        raise LedgerError("Give exactly one of --succeeded and --failed.")
+    given, when = parsed("--result", result, _RECEIPT), time_of("--at", at)
+    write = with_records(
+        lambda records: records.settle(
+            reference,
+            tenant=tenant,
+            succeeded=succeeded,
+            result=given,
+            reason=reason,
+            at=when,
+            tool=tool,
+            by=by,
+        )
+    )
+    if as_json:
+        print_json(write)
+    elif write:
+        say(f"{write.key} is now {_state(write)}.")
+    else:
+        say("No write of this tenant has that reference yet. The word is kept for it for seven days.")
 
 
 @ledger.command()

@@ -3,17 +3,19 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from surecall.api.errors import ConfigurationError
+from surecall.api.errors import ConfigurationError, InvalidMessage
 from surecall.base_models import Json
 from surecall.printable import inert
 
 if TYPE_CHECKING:
+    from surecall.client import Client
     from surecall.client.records import Records
 
 T = TypeVar("T")
@@ -46,6 +48,26 @@ def with_records(work: Callable[["Records"], Awaitable[T]]) -> T:
             return await work(records)
 
     return asyncio.run(run())
+
+
+def with_client(work: Callable[["Client"], Awaitable[T]]) -> T:
+    """For work that needs Temporal too."""
+    from surecall.client import connect
+
+    require_database()
+
+    async def run() -> T:
+        async with aclosing(await connect()) as client:
+            return await work(client)
+
+    return asyncio.run(run())
+
+
+def parsed(option: str, text: str | None, example: str) -> Json:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidMessage(f"{option} is not JSON: {error}. Write it like '{example}'.") from None
 
 
 def say(label: str, text: str = "") -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from pydantic_core import to_json
 
-from surecall.api.errors import ConfirmationRefused, SurecallError
+from surecall.api.errors import ApprovalRefused, ConfirmationRefused, SurecallError
 from surecall.printable import inert
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, errors included.")]
@@ -25,7 +25,7 @@ def print_json(value: object) -> None:
 def report(error: SurecallError) -> int:
     """Print an error in the form that the command line asked for, and return the exit status."""
     if "--json" in sys.argv:
-        reason = {"reason": error.reason} if isinstance(error, ConfirmationRefused) else {}
+        reason = {"reason": error.reason} if isinstance(error, ApprovalRefused | ConfirmationRefused) else {}
         print_json({"error": {"code": error.code, "message": str(error), **reason}})
     print(f"Error: {inert(str(error))}", file=sys.stderr)
     return 1

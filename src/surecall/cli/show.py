@@ -211,6 +211,19 @@ def _lines(entry: "Entry") -> list[tuple[str, str]]:
         lines.append(("  model", compact(seen, _CLIP)))
     if entry.raw not in (None, seen):
         lines.append(("  raw", compact(entry.raw, _CLIP)))
+    for step in entry.approvals:
+        who = [step.by and f"by {step.by}", step.role and f"as {step.role}"]
+        said = [
+            step.outcome,
+            *who,
+            step.edit and compact(step.edit, _CLIP),
+            step.reason and f"({step.reason})",
+        ]
+        lines.append(("  approval", f"{' '.join(str(it) for it in said if it)} [{moment(step.at)}]"))
+    if entry.reference:
+        lines.append(("  provider", f"reference {entry.reference}"))
+    if entry.write and entry.write_state not in (None, entry.write.state):
+        lines.append(("  write", f"now {entry.write_state}"))
     return [*lines, *map(_file, entry.files)]
 
 

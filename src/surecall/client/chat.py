@@ -55,6 +55,7 @@ from surecall.client.codec import ENCODING
 from surecall.client.watchdog import REPEAT, Watch, unreachable
 from surecall.redaction.scrub import scrub_text
 from surecall.rules import idempotency
+from surecall.rules.ledger import State
 from surecall.settings import Settings
 from surecall.telemetry import spans
 from surecall.workflows.payloads import CONVERSATION, Reading, ReadTextRequest, TextReply, WriteTextRequest
@@ -144,11 +145,14 @@ class Chat:
                 taken_as = "approval" if reading.approve else "decline"
             except ConfirmationRefused as refused:
                 turn = refused.turn or turn.model_copy(update={"reason": refused.reason})
+        elif reading.decided_write:
+            turn = Turn(message_id=message.message_id, status="answered")
+            taken_as = "approval" if reading.approve else "decline"
         elif not reading.miss:
             turn, taken_as = await self.deliver(message, left(), files), "message"
         about = {"answered": card, "was_refused": taken_as == "nothing", "miss": reading.miss}
-        reply = await self._write_text(turn, left(), **about)
-        if reading.miss and reply.confirmations:
+        reply = await self._write_text(turn, left(), decided_write=reading.decided_write, **about)
+        if (reading.miss or reading.decided_write) and reply.confirmations:
             waiting = {"status": "awaiting_confirmation", "confirmations": reply.confirmations}
             turn = turn.model_copy(update=waiting)
         return TextTurn.model_validate({**dict(turn), "reply": reply.text, "taken_as": taken_as})
@@ -164,6 +168,7 @@ class Chat:
             text=turn.text,
             notices=tuple(turn.notices),
             confirmation_ids=tuple(card.id for card in turn.confirmations),
+            awaiting=tuple(it.key for it in turn.writes if it.state == State.AWAITING_APPROVAL),
             **about,
         )
         return await self._ask(TextReply, lambda: self._update("write_text", outgoing), timeout)

@@ -69,7 +69,7 @@ def events_of(entry: JournalEntry) -> list[ev.Event]:
         case WriteResolved(awaits_receipt=False):
             return [ev.ResolvedEvent(write=entry.write)]
         case ApprovalChanged():
-            return [ev.ApprovalEvent(message_id=id, approval=entry.request.for_user())]
+            return [ev.ApprovalEvent(message_id=id, approval=entry.request.for_user(), change=entry.outcome)]
         case TurnEnded():
             turn = entry.turn.for_user()
             if turn.reason == "staff_reply":  # Its `message` event has the text.

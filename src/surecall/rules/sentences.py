@@ -66,9 +66,12 @@ class Sentences:
     too_early: str
     nothing_to_answer: str
     no_longer_open: str
+    how_to_answer_request: str
+    how_to_withdraw: str
+    request_confirmed: str
 
-    def of_write(self, state: str, summary: str) -> str:
-        return fill(getattr(self, state), summary=summary.rstrip("?？.。"))
+    def of_write(self, state: str, summary: str, **values: object) -> str:
+        return fill(getattr(self, state), summary=summary.rstrip("?？.。"), **values)
 
 
 ENGLISH = Sentences(
@@ -114,6 +117,9 @@ ENGLISH = Sentences(
     too_early="That answer came before you could have read this, so it did not count.",
     nothing_to_answer="No request was waiting for that answer, so it did not count.",
     no_longer_open="That request is no longer open, so this answer did not count.",
+    how_to_answer_request="Reply {yes} {number} to confirm this, or {no} {number} to withdraw it.",
+    how_to_withdraw="To withdraw this request, reply {no} {number}: {summary}.",
+    request_confirmed="You have confirmed this, and will hear the outcome: {summary}.",
 )
 
 CHINESE = Sentences(
@@ -152,6 +158,9 @@ CHINESE = Sentences(
     too_early="您回复时可能还没看到以下内容，这条回复未生效。",
     nothing_to_answer="当时没有等待您确认的请求，这条回复未生效。",
     no_longer_open="该请求不再等待确认，这条回复未生效。",
+    how_to_answer_request="同意请回复“{yes} {number}”，撤回请回复“{no} {number}”。",
+    how_to_withdraw="如需撤回此请求，请回复“{no} {number}”：{summary}。",
+    request_confirmed="您已确认，结果将另行通知：{summary}。",
 )
 
 BUILT_IN = {"en": ENGLISH, "zh": CHINESE}

@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from surecall.api.approvals import ApprovalDecision, ApprovalRequest, ApprovalState
+from surecall.api.approvals import ID_PREFIX, ApprovalDecision, ApprovalRequest, ApprovalState
 from surecall.api.errors import Rejected
 from surecall.api.messages import Decision, Principal, Refusal
 from surecall.api.page import Page
@@ -33,7 +33,7 @@ _c = tables.ledger.c
 
 
 def key_of(approval_id: str) -> str:
-    return f"sc_{approval_id.removeprefix('ap_').partition('_')[0]}"
+    return f"sc_{approval_id.removeprefix(ID_PREFIX).partition('_')[0]}"
 
 
 def put_aside(tx: Tx, entry: Entry, tally: Tally, warnings: list[str], *, is_trial: bool) -> Entry:
@@ -205,7 +205,7 @@ def _deadline(tally: Tally, now: datetime) -> datetime:
 
 
 def _new_id(entry: Entry) -> str:
-    return f"ap_{entry.key.removeprefix('sc_')}_{secrets.token_hex(4)}"
+    return f"{ID_PREFIX}{entry.key.removeprefix('sc_')}_{secrets.token_hex(4)}"
 
 
 def _work(decision: ApprovalDecision) -> str:

@@ -1,17 +1,20 @@
 """Reading a conversation's events by their IDs. Each is in the journal, or else is provisional text."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from surecall.api.events import Event
+from surecall.api.events import ApprovalEvent, Event, ResolvedEvent
+from surecall.api.messages import Principal
 from surecall.api.outbound_event import OutboundEvent
 from surecall.journal import projection
-from surecall.journal.entries import CallAnswered
-from surecall.journal.outbound import is_outbound
+from surecall.journal.entries import ApprovalChanged, CallAnswered
+from surecall.journal.outbound import is_outbound, text_of
+from surecall.rules.sentences import Catalogue
+from surecall.rules.step_state import StepState
 from surecall.store import journal as entries
 from surecall.store.database import Tx
 from surecall.store.tables import NUMBERED, cards, conversations, journal, provisional_text, steps, streams
@@ -86,19 +89,34 @@ def since(tx: Tx, conversation: str, after: int) -> list[Event]:
     return [event for row in tx.execute(_SINCE, batch).all() for event in _numbered(tx, row, after)]
 
 
-def outbound(tx: Tx, conversation: str, after: int, last: int) -> tuple[list[OutboundEvent], int]:
+def outbound(
+    tx: Tx, conversation: str, after: int, last: int, catalogues: Mapping[str, Catalogue]
+) -> tuple[list[OutboundEvent], int]:
     """The next events for `on_event`, up to the ID `last` at most, and the ID that was read up to."""
     through = min(last, after + _EVENTS_IN_A_BATCH)
     batch = {"of": conversation, "next": after + 1, "last": through}
     owner = tx.execute(_OWNER, {"of": conversation}).mappings().first()
     rows = tx.execute(_JOURNALED.order_by(_j.first_event), batch).all() if owner else []
-    events = [
-        OutboundEvent(id=_outbound_id(row, event), type=event.type, timestamp=row.at, data=event, **owner)
-        for row in rows
-        for event in _numbered(tx, row, after)
-        if is_outbound(event) and (event.id or 0) <= through
-    ]
+    events = []
+    numbered = ((row, event) for row in rows for event in _numbered(tx, row, after))
+    for row, event in numbered:
+        if not is_outbound(event) or (event.id or 0) > through:
+            continue
+        fields = dict(owner)
+        if isinstance(event, ApprovalEvent | ResolvedEvent):
+            sentences = catalogues[owner["agent"]].of(_latest_principal(tx, conversation))
+            fields["text"] = text_of(event, sentences)
+        if isinstance(event, ApprovalEvent) and isinstance(it := entries.entry_of(tx, row), ApprovalChanged):
+            fields["approval"] = it.request
+        id = _outbound_id(row, event)
+        events.append(OutboundEvent(id=id, type=event.type, timestamp=row.at, data=event, **fields))
     return events, through
+
+
+def _latest_principal(tx: Tx, conversation: str) -> Principal | None:
+    found = sa.select(steps.c.state).where(steps.c.conversation == conversation).order_by(steps.c.seq.desc())
+    sealed = tx.execute(found.limit(1)).scalar()
+    return tx.open_as(StepState, sealed).principal if sealed else None
 
 
 def _outbound_id(row: Any, event: Event) -> str:

@@ -8,7 +8,7 @@ import logging
 import random
 import secrets
 import traceback
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from surecall.api.errors import ConfigurationError, DatabaseUnavailable, DeliveryFailed
 from surecall.api.outbound_event import OutboundEvent
+from surecall.rules.sentences import Catalogue
 from surecall.store import event_stream, locks, outbox
 from surecall.store.database import Database, Tx
 from surecall.store.outbox import Claim
@@ -42,8 +43,9 @@ _CONNECTIONS = 2
 
 @asynccontextmanager
 async def delivering_events(
-    database: Database, agents: Collection[str], on_event: OnEvent
+    database: Database, agents: Mapping[str, Catalogue], on_event: OnEvent
 ) -> AsyncIterator[None]:
+    """`agents` has each agent's sentences, by its name."""
     await database.write(outbox.subscribe, agents)
     deliverer = _Deliverer(database, agents, on_event)
     polling = asyncio.create_task(deliverer.keep_polling())
@@ -55,7 +57,7 @@ async def delivering_events(
 
 
 class _Deliverer:
-    def __init__(self, database: Database, agents: Collection[str], on_event: OnEvent) -> None:
+    def __init__(self, database: Database, agents: Mapping[str, Catalogue], on_event: OnEvent) -> None:
         self._database = database
         self._agents = agents
         self._on_event = on_event
@@ -95,7 +97,7 @@ class _Deliverer:
             try:
                 async with self._connections:
                     span = (claim.conversation, claim.delivered_event, claim.last_event)
-                    events, through = await self._database.read(event_stream.outbound, *span)
+                    events, through = await self._database.read(event_stream.outbound, *span, self._agents)
                 for event, following in zip(events, [*events[1:], None], strict=False):
                     await self._call(claim, event)
                     failures, event_id = 0, event.data.id or 0

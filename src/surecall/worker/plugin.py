@@ -137,8 +137,8 @@ class SurecallPlugin(SimplePlugin):
         stack.callback(setattr, self, "_runtime", None)
         stack.push_async_callback(self._runtime.drain)
         if self.app.on_event is not None:
-            names = list(self._runtime.agents)
-            await stack.enter_async_context(delivering_events(database, names, self.app.on_event))
+            sentences = {name: agent.sentences for name, agent in self._runtime.agents.items()}
+            await stack.enter_async_context(delivering_events(database, sentences, self.app.on_event))
 
     def _running(self) -> Runtime:
         assert self._runtime, "activities run only inside run_worker"

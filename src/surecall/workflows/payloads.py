@@ -180,13 +180,15 @@ class ReadTextRequest(Record):
 
 
 class Reading(Record):
-    """What a text channel's message is taken for. Without `confirmation_id` or `miss`, it is a message."""
+    """What a text channel's message is taken for. With no card, write or `miss`, it is a message."""
 
     digest: str
     approve: bool | None = None
     """None unless it is a yes or a no."""
     confirmation_id: str | None = None
     miss: Miss | None = None
+    decided_write: str | None = None
+    """The key of the write whose request for approval it has confirmed or withdrawn."""
 
 
 class WriteTextRequest(Record):
@@ -201,6 +203,9 @@ class WriteTextRequest(Record):
     """The card that the user has just answered."""
     was_refused: bool = False
     miss: Miss | None = None
+    decided_write: Name | None = None
+    awaiting: tuple[Name, ...] = ()
+    """The keys of the turn's writes that await approval."""
 
 
 class TextReply(Record):

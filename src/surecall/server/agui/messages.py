@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import ag_ui.core as ag
 from pydantic_core import to_json
 
+from surecall.api.approvals import ApprovalRequest
 from surecall.api.events import (
     ApprovalEvent,
     CallEvent,
@@ -22,6 +23,7 @@ from surecall.api.events import (
 from surecall.api.messages import Confirmation, Turn, Write
 from surecall.base_models import Json, JsonObject
 from surecall.rules import endings
+from surecall.rules.ledger import State
 from surecall.rules.sentences import Sentences
 from surecall.server.agui import parts
 from surecall.server.agui.history import Told, new_id
@@ -46,6 +48,8 @@ class Thread:
         """The user's messages, by ID."""
         self.cards: dict[str, tuple[Confirmation, str | None]] = {}
         """Those that are open, each with the ID of its tool call, in the order of the calls."""
+        self.requests: dict[str, ApprovalRequest] = {}
+        """Those whose writes await approval, by the write's key."""
         self.unfinished: str | None = None
         """The message whose turn has begun and not ended."""
         self.last_turn: Turn | None = None
@@ -89,12 +93,18 @@ class Thread:
             case ClosedEvent():
                 self.cards.pop(event.confirmation_id, None)
                 return []
-            case ApprovalEvent():
-                return []
+            case ApprovalEvent(approval=request):
+                self.note(request)
+                return [approval_event(request)]
             case ResolvedEvent():
                 return self._news(event)
             case TurnEvent():
                 return self._turn(event)
+
+    def note(self, request: ApprovalRequest) -> None:
+        self.requests[request.write.key] = request
+        if request.write.state != State.AWAITING_APPROVAL:
+            del self.requests[request.write.key]
 
     def _id(self, event: Event) -> str:
         if event.id:
@@ -122,6 +132,8 @@ class Thread:
         return [self.told]
 
     def _news(self, event: ResolvedEvent) -> list[Change]:
+        if event.write.state != State.AWAITING_APPROVAL:
+            self.requests.pop(event.write.key, None)
         # A conversation of a release without events can have it both retold and recorded.
         if (result := _outcome(None, event.write)) in self._resolved:
             return []
@@ -209,6 +221,10 @@ class Thread:
         self.last_turn, self.unfinished, self.draft, self._calls = event.turn, None, None, []
         self.cards.clear()
         return changes
+
+
+def approval_event(request: ApprovalRequest) -> ag.BaseEvent:
+    return ag.CustomEvent(name="surecall.approval", value=request.model_dump(mode="json"))
 
 
 def sendable(text: str) -> str:

@@ -48,7 +48,7 @@ async def run_ag_ui(
     follower = await (await caller.service.records()).follower()
     agents = quote(request.scope["path"].removesuffix(f"/{agent}/ag-ui"))
     files_path = f"{agents}/{quote(agent, safe='')}/conversations/{quote(body.thread_id, safe='')}/files"
-    events = Run(chat, follower, body, files_path).events()
+    events = Run(chat, (await caller.service.client()).approvals, follower, body, files_path).events()
     return EventStream(caller, events, _frames, error_frame=_error_frame)
 
 

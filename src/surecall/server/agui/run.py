@@ -8,11 +8,19 @@ from typing import NamedTuple
 from ag_ui.core import BaseEvent
 
 from surecall.admin import stream_position
-from surecall.api.errors import ConfirmationRefused, InvalidMessage, MessageConflict, WrongUser
+from surecall.api.approvals import ID_PREFIX
+from surecall.api.errors import (
+    ApprovalRefused,
+    ConfirmationRefused,
+    InvalidMessage,
+    MessageConflict,
+    WrongUser,
+)
 from surecall.api.files import File, references
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Message, Turn
 from surecall.base_models import JsonObject
 from surecall.client import Chat
+from surecall.client.approvals import Approvals
 from surecall.client.chat import compose
 from surecall.client.event_poller import Follower, Position
 from surecall.redaction.scrub import scrub_text
@@ -39,15 +47,17 @@ class _New(NamedTuple):
 
 
 class Run:
-    def __init__(self, chat: Chat, follower: Follower, body: RunInput, files_path: str) -> None:
-        self._chat, self._follower, self._body = chat, follower, body
+    def __init__(
+        self, chat: Chat, approvals: Approvals, follower: Follower, body: RunInput, files_path: str
+    ) -> None:
+        self._chat, self._approvals, self._follower, self._body = chat, approvals, follower, body
         sentences = STANDARD.of(chat.principal)
         self._translation = Translation(body.thread_id, body.run_id, body.messages, files_path, sentences)
         self._position: Position | None = None
         self._after = 0
         self._outcome: Turn | None = None
         """Of the latest request."""
-        self._refused: ConfirmationRefused | None = None
+        self._refused: ApprovalRefused | ConfirmationRefused | None = None
 
     async def events(self) -> AsyncGenerator[Batch, None]:
         await self._catch_up()
@@ -78,9 +88,13 @@ class Run:
         yield translation.caught_up(new.message.message_id if new else None)
         for answer in self._body.answers:
             # Declining a card that the message will withdraw would have the model answer twice.
-            if answer.status == "resolved" or (answer.interrupt_id in thread.cards and not withdraws):
+            asked = {*thread.cards, *(it.id for it in thread.requests.values() if it.waits_for_requester)}
+            is_request = answer.interrupt_id.startswith(ID_PREFIX)
+            # A request outlasts messages, and a client cancels its interrupts only in order to send one.
+            is_passed_over = new if is_request else withdraws
+            if answer.status == "resolved" or (answer.interrupt_id in asked and not is_passed_over):
                 yield translation.start()
-                yield partial(self._decide, answer)
+                yield partial(self._decide_request if is_request else self._decide, answer)
                 # After RUN_ERROR the client would keep this interrupt, and miss a card in its place.
                 if refused := self._refused:
                     yield translation.warn(refused.reason, str(refused), interruptId=answer.interrupt_id)
@@ -120,6 +134,29 @@ class Run:
             self._refused = refused
             return refused.turn
 
+    async def _decide_request(self, answer: Answer) -> Turn | None:
+        self._refused, chat, id = None, self._chat, answer.interrupt_id
+        thread = self._translation.thread
+        if answer.approves and any(
+            it.id == id and not it.waits_for_requester for it in thread.requests.values()
+        ):
+            return self._outcome  # A repeat. Or it is too early, and its refusal would be kept for later.
+        try:
+            request = await self._approvals.get(id, principal=chat.principal)
+            # A thread that has asked for the same thing again shows the request, but gets no events of it.
+            made_in = request.agent, request.conversation_id, request.requested_by
+            is_own = made_in == (chat.address.agent, chat.address.conversation_id, chat.principal.user)
+            if not (is_own or request.write.key in thread.requests):
+                raise ApprovalRefused("This thread has no such request.", "unknown_approval")
+            request = await self._approvals.decide(
+                id, principal=chat.principal, approve=answer.approves, decision_id=_DECISION_ID
+            )
+            if not is_own:
+                thread.note(request)
+        except ApprovalRefused as refused:
+            self._refused = refused
+        return self._outcome
+
     async def _rejoin(self) -> Turn | None:
         """Sending its message again waits for a turn, and resumes one whose workflow was ended."""
         thread, position = self._translation.thread, self._position
@@ -151,6 +188,7 @@ class Run:
             for event in batch:
                 self._translation.take(event)
             self._after += len(batch)
+        self._translation.thread.requests = {it.write.key: it for it in start.requests}
 
     async def _during(self, request: Request) -> AsyncGenerator[Batch, None]:
         """All of the conversation's events, the request's own or not, until it has its outcome."""

@@ -9,13 +9,14 @@ from uuid import uuid4
 
 import ag_ui.core as ag
 
+from surecall.api.approvals import ApprovalRequest
 from surecall.api.events import Event
 from surecall.api.messages import Confirmation
 from surecall.base_models import JsonObject
 from surecall.rules.sentences import ENGLISH, Sentences
 from surecall.server.agui.history import Copy, Told
 from surecall.server.agui.inputs import RESPONSE_SCHEMA
-from surecall.server.agui.messages import Change, Thread, sendable
+from surecall.server.agui.messages import Change, Thread, approval_event, sendable
 
 
 class Snapshot(ag.BaseEvent):
@@ -88,8 +89,9 @@ class Translation:
     def finish(self) -> list[ag.BaseEvent]:
         thread, outcome = self.thread, ag.RunFinishedSuccessOutcome()
         ending = ag.RunFinishedEvent(thread_id=self._thread_id, run_id=self._run_id, outcome=outcome)
-        if thread.cards:
-            interrupts = [_interrupt(*card) for card in thread.cards.values()]
+        interrupts = [_interrupt(*card) for card in thread.cards.values()]
+        interrupts += [_request_interrupt(it) for it in thread.requests.values() if it.waits_for_requester]
+        if interrupts:
             ending.outcome = ag.RunFinishedInterruptOutcome(interrupts=interrupts)
         elif (turn := thread.last_turn) and not thread.unfinished:
             if turn.reason == "cancelled" and turn is not self._turn_before:
@@ -101,7 +103,11 @@ class Translation:
     def _go_live(self) -> list[ag.BaseEvent]:
         self._is_live = True
         snapshots = self._copy.corrections(self.thread.told, self._waiting)
-        return [*self.start(), *(Snapshot(messages=it) for it in snapshots)]
+        return [
+            *self.start(),
+            *(Snapshot(messages=it) for it in snapshots),
+            *map(approval_event, self.thread.requests.values()),
+        ]
 
     def _shown(self, change: Change) -> list[ag.BaseEvent]:
         match change:
@@ -121,6 +127,11 @@ class Translation:
     def _end_text(self) -> list[ag.BaseEvent]:
         id, self._open = self._open, None
         return [ag.TextMessageEndEvent(message_id=id)] if id else []
+
+
+def _request_interrupt(request: ApprovalRequest) -> ag.Interrupt:
+    """To a client it is a card like any other. Its call was answered long ago."""
+    return _interrupt(Confirmation.model_validate(dict(request)), None)
 
 
 def _interrupt(card: Confirmation, tool_call_id: str | None) -> ag.Interrupt:
