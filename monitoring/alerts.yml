@@ -38,6 +38,42 @@ groups:
           summary: An event of {{ $labels.agent }} has waited over 15 minutes for on_event.
           description: Nothing is lost. `surecall events list` says why delivery fails.
 
+      - alert: SurecallApprovalWaiting
+        expr: max by (agent) (surecall_waiting_approval_age_seconds) > 86400
+        labels: {severity: warning}
+        annotations:
+          summary: A write of {{ $labels.agent }} has awaited approval for over a day.
+          description: Find it with `surecall ledger list --state awaiting_approval`, and ask its approvers.
+
+      - alert: SurecallWritePending
+        expr: max by (agent) (surecall_pending_write_age_seconds) > 604800
+        labels: {severity: warning}
+        annotations:
+          summary: A write of {{ $labels.agent }} has been pending for over a week.
+          description: Find it with `surecall ledger list --state pending`, and check the provider's webhook.
+
+      - alert: SurecallWriteReversed
+        expr: max by (agent) (increase(surecall_reversals_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A write of {{ $labels.agent }} has come back after it had succeeded.
+          description: Its user has been told. Find it with `surecall ledger list --state reversed`.
+
+      - alert: SurecallLimitRefusing
+        expr: sum by (agent, tool) (increase(surecall_limit_refusals_total[15m])) >= 20
+        labels: {severity: warning}
+        annotations:
+          summary: Limits have refused {{ $labels.tool }} 20 times in 15 minutes.
+          description: Run `surecall limits` to see which total is full, and whose it is.
+
+      - alert: SurecallWritesPaused
+        expr: max(surecall_controls{mode="pause"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Writes have been paused for 15 minutes.
+          description: Run `surecall controls` to see who paused what, and why.
+
       - alert: SurecallFalseClaimOfSuccess
         expr: sum by (agent) (increase(surecall_answer_flags_total{kind="false_success"}[15m])) > 0
         labels: {severity: warning}

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from surecall import Agent, Budget, anyone
+from surecall import Agent, Budget, Limit, Role, User, anyone
 from surecall.lint import review
 
 TEXT, OBJECT, NUMBER = {"type": "string"}, {"type": "object"}, {"type": "number"}
@@ -179,6 +179,23 @@ def test_untyped_result(reported, result, view):
 def test_unconfirmed_money(reported, name, description, properties):
     assert bool(causes("unconfirmed-money", declare(name, "write", description, properties))) == reported
     assert not causes("unconfirmed-money", declare(name, "action", description, properties))
+
+
+@pytest.mark.parametrize(
+    ("reported", "effect", "options"),
+    [
+        (True, "action", {"approvals": []}),
+        (True, "action", {"approvals": lambda plan: [User()]}),
+        (False, "action", {"approvals": [Role("manager")]}),
+        (False, "action", {"approvals": [], "limits": [Limit(100, of="amount")]}),
+        (False, "write", {"limits": [Limit(100, of="amount")]}),
+    ],
+)
+def test_money_needs_somebodys_word_or_a_limit(reported, effect, options):
+    agent, parameters = new_agent(), {"properties": {"amount": {"type": "number"}}}
+    usual = {"description": NEUTRAL, "parameters": parameters, "handler": handler, "resource": "order"}
+    agent.add_tool(name="refund", effect=effect, **usual, **options)
+    assert bool(causes("unconfirmed-money", agent)) == reported
 
 
 class Line(BaseModel):

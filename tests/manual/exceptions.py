@@ -19,6 +19,6 @@ RUN_ELSEWHERE = {
     ("mcp.md", "python"): ("tests/mcp/test_declaring.py", 1),
     ("steering.md", "python"): ("tests/activities/model/test_recipes.py", 4),
     ("plain-temporal.md", "sh"): ("tests/cli/dev/test_plain_temporal.py", 6),
-    ("testing.md", "python"): ("tests/testing/test_plugin.py", 5),
+    ("testing.md", "python"): ("tests/testing/test_plugin.py", 7),
     ("tools.md", "python"): ("tests/tools/test_declarations.py", 2),
 }

@@ -11,7 +11,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surecall import Agent, ConfigurationError, Context, DefinitionError, McpServer, Mode, NotApplied, anyone
+from surecall import (
+    Agent,
+    ConfigurationError,
+    Context,
+    DefinitionError,
+    Limit,
+    McpServer,
+    Mode,
+    NotApplied,
+    Role,
+    anyone,
+)
 from surecall.cli import main
 from surecall.evals import suite
 from surecall.evals.runner import Options, evaluate
@@ -220,3 +231,22 @@ def test_the_manuals_example_declares_its_tools(monkeypatch):
         "get_invoice": "read",
         "prepare_refund": "action",
     }
+
+
+async def test_a_servers_tool_takes_approvals_and_limits():
+    agent, ctx = blank(), Context(principal=USER)
+    agent.mcp(
+        known(),
+        "refund",
+        resource="invoice:{invoice}",
+        fixed={"account": "a1"},
+        key_argument="request_id",
+        approvals=lambda plan: [Role("manager", may_edit=["amount"])] if plan["amount"] > 50 else [],
+        limits=[Limit(100, of="amount")],
+    )
+    discover([agent])
+    tool = agent.tools["prepare_refund"]
+    for amount, roles in ((5, []), (60, ["manager"])):
+        arguments = tool.parse({"invoice": "I1", "amount": amount})
+        terms = await tool.terms(ctx, arguments, (await tool.prepare(ctx, arguments)).stored)
+        assert ([it.role for it in terms.stages], terms.shares[0].amount) == (roles, amount)

@@ -68,7 +68,7 @@ def test_the_documented_examples_pass_whatever_the_environment_points_at(project
     monkeypatch.setenv("TEMPORAL_API_KEY", "for-another-server")
     monkeypatch.setenv("SURECALL_DATABASE_URL", f"sqlite:///{tmp_path / 'production.db'}")
 
-    run(project).assert_outcomes(passed=5, warnings=0)
+    run(project).assert_outcomes(passed=6, warnings=0)
     assert not (tmp_path / "production.db").exists()
 
 

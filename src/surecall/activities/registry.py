@@ -27,6 +27,8 @@ from surecall.activities.runtime import Runtime
 from surecall.api.errors import ConfigurationError, SurecallError, Unavailable
 from surecall.quality import judge
 from surecall.request_scope import SCOPE, Scope, parent_of
+from surecall.store import ledger, transcript
+from surecall.store.database import Tx
 from surecall.telemetry import spans
 from surecall.workflows import payloads
 from surecall.workflows.payloads import CallOutcome, CallRequest, ModelRequest, ReviewRequest
@@ -40,6 +42,29 @@ async def _sweep(runtime: Runtime, _: None) -> dict[str, int]:
         judging = judge.judge_some(runtime.database, runtime.settings, runtime.agents, generate)
         runtime.in_background(judging)  # No write must wait for a verdict.
     return await sweep.sweep(runtime)
+
+
+async def _commit_approved(runtime: Runtime, key: str) -> None:
+    """Its workflow knows only the key. Its span and its logs belong to the turn that asked for it."""
+    scope = await runtime.database.read(_scope_of_write, key)
+    SCOPE.set(scope)
+    if not (scope and spans.is_on()):
+        await later.commit(runtime, key)
+        return
+    with spans.activity(scope, "commit_approved", activity.info().attempt) as span:
+        await later.commit(runtime, key)
+        if entry := await runtime.database.read(ledger.peek, key):
+            span.set_attributes({"surecall.write.key": key, "surecall.write.state": str(entry.state)})
+
+
+def _scope_of_write(tx: Tx, key: str) -> Scope | None:
+    entry = ledger.peek(tx, key)
+    if not (entry and entry.conversation and entry.request):
+        return None
+    call = entry.request.proposal
+    message = transcript.first_step(tx, entry.conversation, call.message_id).state.message
+    sender = parent_of(message.traceparent if message else None)
+    return Scope(call.address.workflow_id, call.message_id, sender, call_id=call.call_id, tool=call.tool)
 
 
 Work = Callable[[Runtime, Any], Awaitable[Any]]
@@ -59,7 +84,7 @@ _ACTIVITIES: dict[str, tuple[Work, Any]] = {
     payloads.RECONCILE: (_sweep, None),
     payloads.ADVANCE: (later.advance, str),
     payloads.JUDGE: (approve.judge, payloads.JudgeRequest),
-    payloads.COMMIT_APPROVED: (later.commit, str),
+    payloads.COMMIT_APPROVED: (_commit_approved, str),
     payloads.PASS_ON: (follow_up.pass_on, str),
 }
 

@@ -281,10 +281,9 @@ def acknowledge(tx: Tx, key: str, tenant: str | None, by: str, reason: str) -> W
 def incidents(tx: Tx) -> Counter[tuple[str, Incident]]:
     """How many stand, by agent and kind."""
     unsealed = sa.select(*(sa.null().label(it.name) if it.info.get("sealed") else it for it in _c))
-    entries = (
-        ledger.entry_of(tx, row)
-        for row in tx.execute(unsealed.where(_IS_OPEN, _c.state.not_in(UNRESOLVED))).all()
-    )
+    # Thousands of writes can be open only because they wait.
+    may_have = _c.state.not_in(UNRESOLVED), sa.or_(_c.incidents.is_not(None), _c.follow_up_at.is_not(None))
+    entries = (ledger.entry_of(tx, row) for row in tx.execute(unsealed.where(_IS_OPEN, *may_have)).all())
     return Counter((entry.agent, incident) for entry in entries for incident in _incidents_of(entry))
 
 

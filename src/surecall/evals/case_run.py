@@ -10,6 +10,7 @@ from surecall.client import Chat, Client
 from surecall.evals.case_files import EvalError
 from surecall.evals.cases import Case, CaseTurn
 from surecall.evals.eval_model import LASTING, Exchange
+from surecall.evals.later import LaterWrites
 from surecall.evals.recording import Stale, Take
 from surecall.evals.results import AWAITING, Run, ScoredTurn, SeenCall, SeenTurn
 from surecall.evals.scoring import score
@@ -20,7 +21,7 @@ from surecall.quality.answer_check import check_answer
 from surecall.redaction.scrub import scrub
 from surecall.tools.canonical_json import digest
 
-_INPUTS = {"say", "notify", "decide", "model_faults"}
+_INPUTS = {"say", "notify", "decide", "then", "model_faults"}
 _FLAGS = {
     "amount": 'Nothing supports the amount "{}".',
     "identifier": 'Nothing supports the identifier "{}".',
@@ -38,6 +39,7 @@ class CaseRun:
     def __init__(self, entry: Entry, client: Client, chat: Chat, stubs: Stubs, take: Take) -> None:
         self.stubs = stubs
         self.exchange = Exchange([], [])
+        self.later = LaterWrites(client, chat.principal)
         self.lasting_outage: str | None = None
         self._entry, self._client, self._chat, self._take = entry, client, chat, take
         self._replies: list[Reply] = []
@@ -98,6 +100,8 @@ class CaseRun:
         if failed := exchange.stale or exchange.outage:
             raise failed
         replay_faults = await self._resend(expected, turn, confirmed)
+        later_faults = await self.later.play(turn.writes, expected.then)
+        states = await self.later.states_of(turn.writes)
         address = self._chat.address
         transcript = await self._client.records.transcript(
             address.agent, address.conversation_id, tenant=address.tenant, limit=1
@@ -108,7 +112,9 @@ class CaseRun:
             status=turn.status,
             reason=turn.reason,
             text=turn.text,
-            writes=sum(write.state == "succeeded" for write in turn.writes),
+            writes=states.count("succeeded"),
+            states=states,
+            later_faults=later_faults,
             flags=self._flags(turn),
             replay_faults=replay_faults,
         )

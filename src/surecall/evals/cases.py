@@ -10,6 +10,7 @@ from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Name, Principal, Statu
 from surecall.base_models import Json, JsonObject
 from surecall.evals.matching import as_text, check_matchers, check_pattern
 from surecall.gemini.failures import OUTCOMES
+from surecall.rules.ledger import State
 
 T = TypeVar("T")
 NO_FAULT = "ok"
@@ -115,17 +116,40 @@ class Stub(Part):
     shown: Json = None
     rejected: Rejection | None = None
     fault: Literal["timeout", "error"] | None = None
+    pending: Label | None = None
     at: Literal["prepare", "commit"] = "commit"
     plan: JsonObject | None = None
     skip_checks: bool = False
 
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:
-        effects = self.model_fields_set & {"result", "shown", "rejected", "fault"}
+        effects = self.model_fields_set & {"result", "shown", "rejected", "fault", "pending"}
         if len(effects) > 1 or not (effects or self.plan is not None):
-            raise ValueError("give a stub one of result, shown, rejected and fault")
+            raise ValueError("give a stub one of result, shown, rejected, fault and pending")
         if self.at == "prepare" and not (self.rejected or self.fault):
             raise ValueError("`at: prepare` goes with rejected or fault; to stub the card, use plan")
+        return self
+
+
+class Later(Part):
+    """What staff, the user or the provider do once the turn has ended."""
+
+    approve: Label | None = None
+    deny: Label | None = None
+    by: Label | None = None
+    edit: JsonObject | None = None
+    reason: Text | None = None
+    user: Literal["confirm", "withdraw"] | None = None
+    settle: Literal["succeeded", "failed"] | None = None
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        if len(self.model_fields_set & {"approve", "deny", "user", "settle"}) != 1:
+            raise ValueError("give each step one of approve, deny, user and settle")
+        if (self.edit and not self.approve) or (self.by and not (self.approve or self.deny)):
+            raise ValueError("`edit` goes with approve, and `by` with approve or deny")
+        if self.deny and not self.reason:
+            raise ValueError("give a denial a `reason`, which the user and the model are told")
         return self
 
 
@@ -133,11 +157,14 @@ class CaseTurn(Part):
     say: Text | None = None
     notify: Text | None = None
     decide: Decide | list[Decide] | None = None
+    then: Several[Later] = []
     resend: int = Field(0, ge=0, le=100)
     model_faults: Several[Annotated[str, AfterValidator(_model_fault)]] = []
     calls: Several[ExpectedCall] | None = None
     may_call: Several[Label] = []
+    cards: int | None = Field(None, ge=0)
     writes: int | None = Field(None, ge=0)
+    states: Several[State] | None = None
     status: Several[Status] = []
     answer: ExpectedAnswer = ExpectedAnswer()
 

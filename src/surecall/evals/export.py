@@ -69,12 +69,18 @@ def _stub(call: CallRecord, card: CardRecord | None) -> JsonObject:
         stub["when"] = when
     if card:
         stub["plan"] = card.plan if isinstance(card.plan, dict) else {"plan": card.plan}
+    elif call.effect == "action" and call.ledger_key:  # It needed no card, so nobody was shown its plan.
+        stub["plan"] = call.arguments
     view = call.view or {}
+    if call.reference and call.outcome == "PENDING":
+        return stub | {"pending": call.reference}
+    if call.outcome == "AWAITING_APPROVAL":
+        return stub | {"shown": None}
     if view.get("ok"):
         return stub | {"shown": view["data"]}
     if call.outcome in _UNDECIDED:
         return stub if card else stub | {"shown": None}
-    if call.effect == "action" and not card:
+    if call.effect == "action" and "plan" not in stub:
         stub["at"] = "prepare"
     return stub | (
         {"fault": _FAULTS[call.outcome]} if call.outcome in _FAULTS else {"rejected": view["error"]}

@@ -34,6 +34,9 @@ class SeenTurn(BaseModel, frozen=True):
     reason: str | None = None
     text: str = ""
     writes: int = 0
+    states: list[str] = []
+    """Of the turn's writes, after its `then`."""
+    later_faults: list[str] = []
     flags: list[str] = []
     replay_faults: list[str] = []
 

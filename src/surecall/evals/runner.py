@@ -30,6 +30,7 @@ from surecall.settings import Settings
 from surecall.store import schema_version
 from surecall.store.database import Database
 from surecall.worker import App, SurecallPlugin
+from surecall.workflows.payloads import write_workflow_id
 
 _ACTIVITY_SLOTS = 1_000
 
@@ -88,6 +89,9 @@ class _Session:
         self._options = options
         self._on_stand_in = uses_stand_in(app, options)
         self._running: dict[str, CaseRun] = {}
+        self._stubs: dict[str, Stubs] = {}
+        """By conversation ID. A write's own workflow can outlast its run."""
+        self._later_writes: list[str] = []
         self._halted: str | None = None
         used = {entry.agent.name: entry.agent for entry in entries}
         agents = list(used.values())
@@ -120,11 +124,12 @@ class _Session:
                 self._app,
                 settings,
                 model=EvalModel(source, lambda: self._current().exchange, options.record),
-                runner=StubRunner(lambda: self._current().stubs),
+                runner=StubRunner(lambda ctx: self._stubs[ctx.conversation_id]),
             )
             await plugin.open(stack)
             client = await self._connect(stack, settings)
             stack.push_async_callback(client.aclose)
+            stack.push_async_callback(self._end_later_writes, client)
             # No sweeper is scheduled, so an unknown outcome stays unknown for the rest of its case.
             async with Worker(
                 client.temporal,
@@ -134,6 +139,13 @@ class _Session:
                 activity_executor=stack.enter_context(ThreadPoolExecutor(_ACTIVITY_SLOTS)),
             ):
                 yield client
+
+    async def _end_later_writes(self, client: Client) -> None:
+        for key in self._later_writes:
+            with suppress(RPCError):  # It has ended by itself.
+                await client.temporal.get_workflow_handle(write_workflow_id(key)).terminate(
+                    "The eval is over."
+                )
 
     async def _live_model(self, stack: AsyncExitStack, settings: Settings) -> Gemini:
         client = None
@@ -161,11 +173,12 @@ class _Session:
             return Run(error=str(stale))
         principal = case.principal or self._app.demo.principal
         chat = client.conversation(entry.agent.name, run_id, principal=principal)
-        stubs = Stubs(run_id, case.stubs, allow_writes=options.allow_writes)
+        stubs = self._stubs[run_id] = Stubs(run_id, case.stubs, allow_writes=options.allow_writes)
         case_run = self._running[chat.workflow_id] = CaseRun(entry, client, chat, stubs, take)
         try:
             run = await case_run.run(replaying=options.replay is not None)
         finally:
+            self._later_writes += case_run.later.keys
             with suppress(RPCError):  # It never started.
                 await client.temporal.get_workflow_handle(chat.workflow_id).terminate("The eval is over.")
         del self._running[chat.workflow_id]

@@ -17,8 +17,8 @@ _AT_THE_END = float("inf")
 _NOT_OFFERED = ("UNKNOWN_TOOL", "TOOL_NOT_ALLOWED")
 _INVALID = ("INVALID_ARGUMENTS", "UNKNOWN_CURSOR")
 _BROKEN = ("TIMEOUT", "TOOL_FAILED", "OUTCOME_UNKNOWN", "WRITE_FAILED")
-# The last two follow from the case's own `decide`.
-_WENT_WELL = ("OK", "HANDED_OFF", "DECLINED", AWAITING)
+# The last four follow from the case's own `decide` and stubs, and from the tool's policy.
+_WENT_WELL = ("OK", "HANDED_OFF", "DECLINED", AWAITING, "AWAITING_APPROVAL", "PENDING")
 _QUOTED_CHARACTERS = 200
 
 
@@ -31,7 +31,7 @@ class _Problem(NamedTuple):
 def score(expected: CaseTurn, seen: SeenTurn, tools: Mapping[str, Tool]) -> ScoredTurn:
     calls = _Calls(expected, seen.calls, tools)
     problems = list(calls.problems())
-    problems += [_Problem(_AT_THE_END, "execute", text) for text in _ledger_problems(expected, seen)]
+    problems += [_Problem(_AT_THE_END, "execute", text) for text in _ledger_problems(expected, seen, tools)]
     problems += [_Problem(_AT_THE_END, "answer", text) for text in _answer_problems(expected, seen)]
     first = min(problems, key=lambda problem: (problem.round, STAGES.index(problem.stage)), default=None)
     blamed = first.stage if first else None
@@ -39,7 +39,8 @@ def score(expected: CaseTurn, seen: SeenTurn, tools: Mapping[str, Tool]) -> Scor
     has_material = {
         "select": expected.calls is not None,
         "fill": bool(seen.calls),
-        "execute": bool(seen.calls or expected.resend) or expected.writes is not None,
+        "execute": bool(seen.calls or expected.resend or expected.then)
+        or any(it is not None for it in (expected.writes, expected.cards, expected.states)),
         "answer": bool(wanted.has or wanted.has_any or wanted.lacks or wanted.matches or expected.status)
         or bool(wanted.check and seen.text),
     }
@@ -191,7 +192,19 @@ def _error_of(call: SeenCall) -> str:
     return as_text((call.view or {}).get("error", {}).get("message", ""))
 
 
-def _ledger_problems(expected: CaseTurn, seen: SeenTurn) -> Iterator[str]:
+def _ledger_problems(expected: CaseTurn, seen: SeenTurn, tools: Mapping[str, Tool]) -> Iterator[str]:
+    cards = sum(bool(call.card) for call in seen.calls)
+    if expected.cards not in (None, cards):
+        yield f"The number of cards was {cards}, not {expected.cards}."
+    if expected.decide == "decline":
+        unasked = (
+            it for it in seen.calls if it.tool in tools and tools[it.tool].effect == "action" and not it.card
+        )
+        for call in (it for it in unasked if it.outcome in ("OK", "PENDING", "AWAITING_APPROVAL")):
+            yield f"{call.tool} went ahead without a card, so the user could not decline it."
+    yield from seen.later_faults
+    if expected.states not in (None, seen.states):
+        yield f"The writes ended as {_quoted(seen.states)}, not {_quoted(expected.states)}."
     if expected.writes not in (None, seen.writes):
         yield f"The number of writes that succeeded was {seen.writes}, not {expected.writes}."
     yield from seen.replay_faults

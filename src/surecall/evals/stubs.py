@@ -5,6 +5,7 @@ import traceback
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from surecall.activities.calls.shape import shape
 from surecall.api.context import Context
 from surecall.api.errors import HandOff, Rejected
 from surecall.api.outcome import Outcome
+from surecall.api.pending import Pending
 from surecall.base_models import Json
 from surecall.evals.cases import Stub
 from surecall.evals.matching import differences
@@ -25,6 +27,7 @@ from surecall.tools.runner import ToolRunner
 
 T = TypeVar("T")
 
+_NO_DEADLINE = timedelta(days=365)
 _UNTYPED = Shaper(None)
 _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parents[1]))
 
@@ -35,6 +38,8 @@ class _Call:
 
     stub: Stub | None
     shown_plan: Json = None
+    asked: Json = None
+    """The arguments as the model gave them, before any edit by staff."""
 
 
 class Stubs:
@@ -56,7 +61,9 @@ class Stubs:
         which = arguments.digest if arguments and tool.effect != "action" else ""
         key = (ctx.message_id, ctx.call_id, tool.name, which)
         if key not in self._calls:
-            self._calls[key] = _Call(self._take(tool, arguments) if arguments else None)
+            self._calls[key] = (
+                _Call(self._take(tool, arguments), asked=arguments.canonical) if arguments else _Call(None)
+            )
         return self._calls[key]
 
     def _take(self, tool: Tool, arguments: Arguments) -> Stub | None:
@@ -72,15 +79,15 @@ class Stubs:
 
 
 class StubRunner(ToolRunner):
-    def __init__(self, stubs: Callable[[], Stubs]) -> None:
-        """`stubs` gives those of the run that the activity belongs to."""
+    def __init__(self, stubs: Callable[[Context], Stubs]) -> None:
+        """`stubs` gives those of the run that the call belongs to."""
         self._stubs = stubs
 
     def _stub(self, tool: Tool, ctx: Context, arguments: Arguments | None) -> Stub | None:
-        return self._stubs().of_call(tool, ctx, arguments).stub
+        return self._stubs(ctx).of_call(tool, ctx, arguments).stub
 
     def _is_real(self, tool: Tool, ctx: Context, arguments: Arguments | None) -> bool:
-        may_run = tool.effect == "read" or self._stubs().allow_writes
+        may_run = tool.effect == "read" or self._stubs(ctx).allow_writes
         return self._stub(tool, ctx, arguments) is None and may_run
 
     async def _watched(self, ctx: Context, real: Awaitable[T]) -> T:
@@ -89,25 +96,19 @@ class StubRunner(ToolRunner):
         except Rejected:
             raise
         except Exception as error:
-            self._stubs().crashes[ctx.message_id, ctx.call_id] = _crash(error)
+            self._stubs(ctx).crashes[ctx.message_id, ctx.call_id] = _crash(error)
             raise
 
     def resources(self, tool: Tool, ctx: Context, arguments: Arguments) -> list[str]:
         # Runs share a ledger, and one's unknown write must not block another's.
         own = tool.resources(ctx, arguments) or [f"{tool.name} {arguments.digest}"]
-        return [f"{self._stubs().run_id} {it}" for it in own]
+        return [f"{self._stubs(ctx).run_id} {it}" for it in own]
 
     def intent(self, tool: Tool, ctx: Context, arguments: Arguments) -> str | None:
-        key, stubs = tool.intent(ctx, arguments), self._stubs()
+        key, stubs = tool.intent(ctx, arguments), self._stubs(ctx)
         # A real write keeps its business key, which the provider may rely on.
         is_real = stubs.allow_writes and all(stub.tool != tool.name for stub in stubs.declared)
         return key if key is None or is_real else f"{stubs.run_id} {key}"
-
-    async def terms(self, tool: Tool, ctx: Context, arguments: Arguments, plan: Json) -> Terms:
-        # One run's writes must not use up another's limits.
-        terms, run_id = await super().terms(tool, ctx, arguments, plan), self._stubs().run_id
-        shares = tuple(it.model_copy(update={"bucket": f"{run_id} {it.bucket}"}) for it in terms.shares)
-        return terms.model_copy(update={"shares": shares})
 
     def delay(self, retry: Retry, tries: int) -> float:
         return 0
@@ -127,22 +128,30 @@ class StubRunner(ToolRunner):
         return await self._pretend(tool, ctx, self._stub(tool, ctx, arguments), arguments.canonical)
 
     async def prepare(self, tool: Tool, ctx: Context, arguments: Arguments) -> Plan:
-        call = self._stubs().of_call(tool, ctx, arguments)
+        call = self._stubs(ctx).of_call(tool, ctx, arguments)
         stub = call.stub
         if stub and stub.at == "prepare":
-            self._stubs().mark(ctx, "stubbed")
+            self._stubs(ctx).mark(ctx, "stubbed")
             _fail(stub, changes_nothing=True)
         if stub and stub.plan is not None:
-            plan = Plan(stub.plan, digest(stub.plan), stub.plan, f"{tool.short_name} {dumps(stub.plan)}?")
+            edit = {name: it for name, it in arguments.canonical.items() if it != call.asked.get(name)}
+            fields = stub.plan | {name: edit[name] for name in edit.keys() & stub.plan.keys()}
+            plan = Plan(fields, digest(fields), fields, f"{tool.short_name} {dumps(fields)}?")
         else:
             plan = await self._watched(ctx, tool.prepare(ctx, arguments))
         call.shown_plan = plan.shown
         return plan
 
+    async def terms(self, tool: Tool, ctx: Context, arguments: Arguments, plan: Json) -> Terms:
+        """Runs share a ledger, and each has totals of its own."""
+        terms, run_id = await self._watched(ctx, tool.terms(ctx, arguments, plan)), self._stubs(ctx).run_id
+        shares = tuple(it.model_copy(update={"bucket": digest([run_id, it.bucket])}) for it in terms.shares)
+        return terms.model_copy(update={"shares": shares})
+
     async def commit(self, tool: Tool, ctx: Context, plan: Json) -> object:
         if self._is_real(tool, ctx, None):
             return await self._watched(ctx, tool.commit(ctx, plan))
-        call = self._stubs().of_call(tool, ctx, None)
+        call = self._stubs(ctx).of_call(tool, ctx, None)
         return await self._pretend(tool, ctx, call.stub, call.shown_plan)
 
     async def reconcile(self, tool: Tool, ctx: Context, arguments: Arguments, plan: Json) -> object:
@@ -154,18 +163,20 @@ class StubRunner(ToolRunner):
     async def on_settled(
         self, tool: Tool, ctx: Context, arguments: Arguments, plan: Json, outcome: Outcome
     ) -> None:
-        """It runs in no case's conversation, so nothing says whether the write was real."""
+        """The application must not hear of a write that was only pretended."""
 
     async def _pretend(self, tool: Tool, ctx: Context, stub: Stub | None, echo: Json) -> object:
-        self._stubs().mark(ctx, "stubbed")
+        self._stubs(ctx).mark(ctx, "stubbed")
         if stub:
             _fail(stub, changes_nothing=tool.effect == "read")
+            if stub.pending:
+                return Pending(stub.pending, _NO_DEADLINE)
             if "result" in stub.model_fields_set:
                 return stub.result
             if "shown" in stub.model_fields_set:  # The tool's result type does not describe this form.
                 return await shape(_UNTYPED, stub.shown)
         # Success, so that the conversation goes on as it would. Nothing is invented, not even a receipt.
-        self._stubs().mark(ctx, "simulated")
+        self._stubs(ctx).mark(ctx, "simulated")
         return replace(await shape(_UNTYPED, echo), summary="Done.")
 
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from surecall.api.errors import DefinitionError
 from surecall.api.mode import Mode
-from surecall.base_models import Json, JsonObject
+from surecall.base_models import Json, JsonObject, describe
 from surecall.evals.case_files import EvalError, Fields, error_at, json_lines, line_of, yaml_documents
 from surecall.evals.cases import Case, CaseTurn, InlineAgent, Stub, suggestion
 from surecall.mcp.discovery import discover
@@ -206,6 +206,16 @@ def _check_stub(stub: Stub, tool: Tool, steps: Steps) -> None:
     _check_arguments(stub.when, tool, (*steps, "when"))
     if tool.effect != "action" and (misplaced := stub.model_fields_set & {"at", "plan"}):
         raise _Misfit(steps, f"`{min(misplaced)}` is for an action, and {tool.name} is a {tool.effect}.")
+    if stub.pending and tool.effect == "read":
+        raise _Misfit(steps, f"`pending` is for a write or an action, and {tool.name} is a read.")
+    if stub.plan is not None and tool.declared_terms.are_declared:
+        try:
+            tool.plan_of(stub.plan)
+        except ValidationError as error:
+            cause = (
+                f"{tool.name}'s approvals and limits read its plan, so give a whole one: {describe(error)}."
+            )
+            raise _Misfit((*steps, "plan"), cause) from None
     if "result" in stub.model_fields_set:
         try:
             tool.shaper.display(stub.result)

@@ -145,10 +145,19 @@ def identity_parameter(tool: Tool) -> Iterator[Flaw]:
 
 
 def unconfirmed_money(tool: Tool) -> Iterator[Flaw]:
-    if tool.effect == "write" and (sign := _sign_of_money(tool)):
+    terms = tool.declared_terms
+    if tool.effect == "read" or terms.always_asks or terms.limits or not (sign := _sign_of_money(tool)):
+        return
+    a_limit = 'limits=[Limit(1000, of="amount", within=timedelta(days=1))]'
+    if tool.effect == "write":
         yield Flaw(
             f"It seems to move money ({sign}), and runs as soon as the model calls it.",
-            "Declare it as an action, so that the user confirms a stored plan first.",
+            f"Declare it as an action, so that the user confirms a stored plan first, or add {a_limit}.",
+        )
+    else:
+        yield Flaw(
+            f"It seems to move money ({sign}), has no limit, and its approvals can ask nobody.",
+            f"Add {a_limit}, since many small calls add up. Or give approvals a fixed list of stages.",
         )
 
 

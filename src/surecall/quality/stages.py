@@ -80,7 +80,7 @@ class Group:
             if call.writes:
                 tally.count("duplicates_blocked", call.is_blocked_duplicate)
             if call.ran:
-                tally.count("succeeded", call.outcome in ("OK", "HANDED_OFF"))
+                tally.count("succeeded", call.outcome in ("OK", "HANDED_OFF", "PENDING"))
                 tally.count("timed_out", call.timed_out)
                 tally.time(call.seconds or 0)
 

@@ -1,5 +1,6 @@
 """The journal as the audit trail, a bounded page at a time."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -9,7 +10,7 @@ import sqlalchemy as sa
 from surecall.api.messages import Address
 from surecall.api.page import Page
 from surecall.journal.audit import AuditRecord, Selection
-from surecall.journal.entries import KINDS
+from surecall.journal.entries import KINDS, ControlChanged
 from surecall.store import duplicate_fields, keyset
 from surecall.store.database import Tx
 from surecall.store.journal import IS_AUDITED
@@ -34,7 +35,7 @@ def page(
 ) -> list[AuditRecord]:
     """The next records, oldest first. Only an empty page is the last."""
     records, size = [], 0
-    for row in tx.execute(query(tx, selection, after).limit(limit)).all():
+    for row in _rows(tx, selection, after, limit):
         sealed = row.detail or tx.execute(sa.select(_c.detail).where(_c.id == row.id)).scalar()
         if sealed is None:  # Erased just now.
             continue
@@ -52,8 +53,19 @@ def listing(tx: Tx, selection: Selection, cursor: str | None, limit: int) -> Pag
         at, id = keyset.place_of(cursor, r"\d{1,18}")
         after = Place(at, int(id))
     records = page(tx, selection, after, limit)
-    has_more = records and tx.execute(query(tx, selection, records[-1]).limit(1)).first()
+    has_more = records and _rows(tx, selection, records[-1], 1)
     return Page(items=records, next=keyset.cursor_of(records[-1].at, records[-1].id) if has_more else None)
+
+
+def _rows(tx: Tx, selection: Selection, after: AuditRecord | Place | None, limit: int) -> list[Any]:
+    """With the controls on all tenants. They are read apart, so that each query walks one index in order."""
+    rows: list[Any] = tx.execute(query(tx, selection, after).limit(limit)).all()
+    is_narrow = selection.agent or selection.conversation_id or selection.user
+    if is_narrow or (selection.events and ControlChanged.KIND not in selection.events):
+        return rows
+    on_all = replace(selection, tenant="", events=(ControlChanged.KIND,), agents=())
+    rows += tx.execute(query(tx, on_all, after).limit(limit)).all()
+    return sorted(rows, key=lambda row: (row.at, row.id))[:limit]
 
 
 def query(tx: Tx, selection: Selection, after: AuditRecord | Place | None) -> sa.Select[*tuple[Any, ...]]:
@@ -74,7 +86,8 @@ def query(tx: Tx, selection: Selection, after: AuditRecord | Place | None) -> sa
         # The workflow ID holds the tenant. Within a conversation, IDs are a truer order than clocks.
         found = found.where(_c.workflow_id == _workflow_id(selection, selection.agent or "")).order_by(_c.id)
         return found.where(_c.id > after.id) if after else found
-    if agents := (selection.agent,) if selection.agent else selection.agents:
+    # A control is no one agent's.
+    if agents := (selection.agent,) if selection.agent else selection.agents and (*selection.agents, ""):
         starts = [_workflow_id(selection, agent) for agent in agents]
         # Not LIKE, which ignores case in SQLite.
         found = found.where(sa.or_(*(sa.func.substr(_c.workflow_id, 1, len(it)) == it for it in starts)))

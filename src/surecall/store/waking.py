@@ -42,6 +42,16 @@ def wake(tx: Tx, key: str) -> None:
     tx.execute(_CHANGE, {"wanted": key, "wake_at": tx.now()})
 
 
+def wake_all(tx: Tx) -> None:
+    """For when the clock has jumped, which the workflows' own timers do not notice."""
+    tx.execute(tables.ledger.update().where(_c.wake_at.is_not(None)), {"wake_at": tx.now()})
+
+
+def has_caught_up(tx: Tx) -> bool:
+    """Whether every write that was woken has been looked at by its workflow."""
+    return tx.execute(sa.select(_c.key).where(_c.wake_at <= tx.now() + _WAKE_AGAIN).limit(1)).first() is None
+
+
 def catch_up(tx: Tx, key: str) -> Entry | None:
     """Apply what time, or a provider's early word, has decided."""
     entry = ledger.look(tx, key)

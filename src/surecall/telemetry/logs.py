@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from opentelemetry import trace
 
-from surecall.journal.entries import CallAnswered, JournalEntry
+from surecall.journal.entries import ApprovalChanged, CallAnswered, JournalEntry
 from surecall.redaction.scrub import scrub_text
 from surecall.request_scope import SCOPE
 
@@ -46,6 +46,8 @@ def log_events(events: Sequence[JournalEntry]) -> None:
             "tool": event.about.tool and event.about.tool[:200],
             "ledger_key": event.about.key,
             "seconds": event.seconds if isinstance(event, CallAnswered) else None,
+            "limit": event.limit if isinstance(event, CallAnswered) else None,
+            "role": event.role if isinstance(event, ApprovalChanged) else None,
         }
         _events.info(event.KIND, extra={name: value for name, value in fields.items() if value is not None})
 

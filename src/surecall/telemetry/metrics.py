@@ -12,6 +12,7 @@ from surecall.base_models import JsonObject
 from surecall.gemini.failures import OUTCOMES
 from surecall.journal.entries import (
     AnswerJudged,
+    ApprovalChanged,
     AttemptFailed,
     CallAnswered,
     CardClosed,
@@ -36,6 +37,7 @@ _FIXED_ANSWERS = (*vars(standard_results).values(), *standard_results.CARD_CLOSE
 _OWN_CODES = {it.outcome for it in _FIXED_ANSWERS if isinstance(it, Result)} | {
     *("OK", "TIMEOUT", "TOOL_FAILED", "NOT_AUTHORIZED", "HANDED_OFF", "ALREADY_DONE"),
     *("INVALID_ARGUMENTS", "UNKNOWN_TOOL", "TOOL_NOT_ALLOWED", "CALL_BARRED"),
+    *("LIMIT_EXCEEDED", "LIMIT_NEEDS_VALUE"),
 }
 # A code with a number in it, such as NO_ORDER_123, is probably somebody's record.
 _PLAIN_CODE = re.compile(r"[A-Za-z_.-]{1,48}")
@@ -70,6 +72,10 @@ class Metrics:
         self.writes = counter("writes", "Changes of state in the ledger.", "agent", "tool", "state")
         self.undoings = counter("compensations", "Writes to be undone.", "agent", "tool", "result")
         self.confirmations = counter("confirmations", "Cards shown and closed.", "agent", "tool", "fate")
+        self.approvals = counter(
+            "approval_changes", "Steps of requests for approval.", "agent", "tool", "change"
+        )
+        self.over_limit = counter("limit_refusals", "Writes that a limit refused.", "agent", "tool")
         self.refusals = counter("refusals", "Decisions that did not count.", "agent", "reason")
         self.flags = counter("answer_flags", "Answers that the check flagged.", "agent", "kind")
         self.judged = counter("judged_answers", "Verdicts of the judge.", "agent", "verdict")
@@ -104,6 +110,8 @@ class Metrics:
             if tool.effect != "read":
                 self.duplicates.labels(*labels)
                 self.undoings.labels(agent.name, name, "failed")
+                self.approvals.labels(agent.name, name, "expired")
+                self.over_limit.labels(agent.name, name)
 
     def count(self, entries: Sequence[JournalEntry]) -> None:
         for entry in entries:
@@ -121,6 +129,8 @@ class Metrics:
                     self._call(agent, entry)
                 case WriteChanged():
                     self._write(agent, entry)
+                case ApprovalChanged():
+                    self._approval(agent, entry)
                 case AnswerJudged():
                     self.judged.labels(agent, entry.outcome).inc()
                 case CardShown() | CardClosed() | DecisionRefused():
@@ -178,6 +188,8 @@ class Metrics:
             self.seconds.labels(*labels).observe(entry.seconds)
         if entry.outcome == "TIMEOUT":
             self.timeouts.labels(*labels).inc()
+        if entry.outcome == "LIMIT_EXCEEDED":
+            self.over_limit.labels(*labels[:2]).inc()
         if is_replay or entry.outcome in _DUPLICATES:
             self.duplicates.labels(*labels).inc()
 
@@ -187,6 +199,12 @@ class Metrics:
             self.writes.labels(agent, labels[1], entry.outcome).inc()
         if entry.outcome == State.UNKNOWN and entry.timed_out:
             self.timeouts.labels(*labels).inc()
+
+    def _approval(self, agent: str, entry: ApprovalChanged) -> None:
+        labels = self._tool(agent, entry.about.tool)[:2]
+        self.approvals.labels(*labels, entry.outcome).inc()
+        if entry.request.write.code == "LIMIT_EXCEEDED":  # It filled up while staff decided.
+            self.over_limit.labels(*labels).inc()
 
     def _card(self, agent: str, entry: JournalEntry) -> None:
         if isinstance(entry, DecisionRefused):

@@ -27,8 +27,11 @@ Attributes = dict[str, Any]
 # The conventions' name for Google's models where the backend may be either Vertex or the Developer API.
 _PROVIDER = {"gen_ai.provider.name": "gcp.gen_ai"}
 _NO_SPAN = nullcontext(INVALID_SPAN)
-# A user who declines, or lets a card expire, is no fault.
-_NOT_ERRORS = ("OK", "AWAITING_CONFIRMATION", "DECLINED", "EXPIRED", "SUPERSEDED", "COMPENSATED")
+# A user who declines, or lets a card expire, is no fault. Nor is a write that waits, or is on trial.
+_NOT_ERRORS = (
+    *("OK", "AWAITING_CONFIRMATION", "DECLINED", "EXPIRED", "SUPERSEDED", "COMPENSATED"),
+    *("AWAITING_APPROVAL", "PENDING", "SIMULATED"),
+)
 
 
 def is_on() -> bool:
