@@ -244,9 +244,9 @@ async def test_a_servers_tool_takes_approvals_and_limits():
         approvals=lambda plan: [Role("manager", may_edit=["amount"])] if plan["amount"] > 50 else [],
         limits=[Limit(100, of="amount")],
     )
-    discover([agent])
+    await asyncio.to_thread(discover, [agent])
     tool = agent.tools["prepare_refund"]
     for amount, roles in ((5, []), (60, ["manager"])):
         arguments = tool.parse({"invoice": "I1", "amount": amount})
-        terms = await tool.terms(ctx, arguments, (await tool.prepare(ctx, arguments)).stored)
+        terms = await tool.terms(ctx, arguments, arguments.canonical | {"account": "a1"})
         assert ([it.role for it in terms.stages], terms.shares[0].amount) == (roles, amount)

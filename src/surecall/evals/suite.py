@@ -210,7 +210,7 @@ def _check_stub(stub: Stub, tool: Tool, steps: Steps) -> None:
         raise _Misfit(steps, f"`pending` is for a write or an action, and {tool.name} is a read.")
     if stub.plan is not None and tool.declared_terms.are_declared:
         try:
-            tool.plan_of(stub.plan)
+            tool.restore_plan(stub.plan)
         except ValidationError as error:
             cause = (
                 f"{tool.name}'s approvals and limits read its plan, so give a whole one: {describe(error)}."
