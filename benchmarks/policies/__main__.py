@@ -32,8 +32,8 @@ def parse_arguments() -> argparse.Namespace:
         "--pending",
         nargs="+",
         type=_count,
-        default=[1_000, 10_000],
-        help="pending: writes at each reading (default: 1,000 and 10,000)",
+        default=[1_000, 2_000, 10_000],
+        help="pending: writes at each reading (default: 1,000, 2,000 and 10,000)",
     )
     return parser.parse_args()
 
