@@ -312,9 +312,9 @@ def listing(
     )
     found = tables.ledger.select().where(_c.key.in_(sa.union_all(*(sa.select(it.c.key) for it in walks))))
     rows = tx.execute(found.order_by(*order).limit(limit + 1)).all()
-    last = rows[limit - 1] if len(rows) > limit else None
+    last, now = rows[limit - 1] if len(rows) > limit else None, tx.now()
     return Page(
-        items=[shown(ledger.entry_of(tx, row), reader) for row in rows[:limit]],
+        items=[shown(ledger.entry_of(tx, row, now), reader) for row in rows[:limit]],
         next=last and keyset.cursor_of(last.claimed_at, last.key),
     )
 

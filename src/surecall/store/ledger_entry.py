@@ -153,7 +153,8 @@ class Finding:
     acceptance: Acceptance | None = None
 
 
-def entry_of(tx: Tx, row: Any) -> Entry:
+def entry_of(tx: Tx, row: Any, now: datetime | None = None) -> Entry:
+    """For many rows give `now`, since PostgreSQL's clock costs a statement."""
     return Entry(
         key=row.key,
         tenant=row.tenant,
@@ -169,7 +170,7 @@ def entry_of(tx: Tx, row: Any) -> Entry:
         conversation=row.conversation,
         request=row.request and tx.open_as(WriteRequest, row.request),
         result=row.result and tx.open_as(WriteResult, row.result),
-        read_at=tx.now(),
+        read_at=now or tx.now(),
         holder=row.holder,
         blocks=row.blocks,
         follow_up_at=row.follow_up_at,

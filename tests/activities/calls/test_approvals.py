@@ -4,10 +4,12 @@ import asyncio
 from datetime import timedelta
 
 import pytest
+import sqlalchemy as sa
 from temporalio.worker import Replayer
 
 from surecall import ApprovalRefused, Principal, Role, User
 from surecall.api.errors import LedgerError
+from surecall.store import approvals
 from surecall.workflows import Write
 from tests.activities.calls.provider import asking
 from tests.activities.calls.treasury import DAY, Bank, Treasury
@@ -254,3 +256,17 @@ async def test_a_plain_signal_that_came_too_early_counts_when_it_is_sent_again(t
 async def is_running(workflow):
     (found,) = await asyncio.gather(workflow.describe(), return_exceptions=True)
     return not isinstance(found, Exception)
+
+
+async def test_a_page_of_requests_takes_as_many_statements_as_one_request(treasury):
+    for amount in (600, 700):
+        await treasury.request(amount)
+
+    def statements_for(limit):
+        seen = []
+        with treasury.surecall.database.connect() as tx:
+            sa.event.listen(tx.connection, "before_cursor_execute", lambda *_: seen.append(None))
+            assert len(approvals.listing(tx, treasury.ann, None, None, limit).items) == limit
+        return len(seen)
+
+    assert statements_for(2) == statements_for(1) > 0
