@@ -10,6 +10,7 @@ NOT_RUN = {
     ("evals.md", "import-bfcl"): "needs third-party data; tests/evals/test_bfcl.py imports a sample",
     ("reliability.md", "SURECALL_CORPUS"): "runs a test of this suite",
     ("operations.md", "ledger acknowledge"): "needs an incident; tests/cli/test_ledger.py runs it",
+    ("reliability.md", "make proof"): "takes minutes; tests/proof runs a part of each check",
     ("reliability.md", "make chaos"): "takes minutes; tests/chaos runs the short form",
 }
 

@@ -29,6 +29,11 @@ class Plan(BaseModel):
     amount: int
 
 
+def accounts_of(tool, account):
+    """A charge changes the next account too, so that charges overlap in a ring."""
+    return {account, f"a{(int(account[1:]) + 1) % 4}"} if tool == "charge" else {account}
+
+
 def agent_on(stage):
     async def pay(ctx, tool, invoice, amount, **kind):
         payment = Payment(ctx.idempotency_key, tool, ctx.principal.user, invoice, amount, **kind)
@@ -90,6 +95,9 @@ def agent_on(stage):
         await may(ctx)
         stage.world.oracle.on_settled(ctx.idempotency_key, outcome.state)
 
+    def both_accounts(account: str):
+        return [f"account:{it}" for it in sorted(accounts_of("charge", account))]
+
     agent = Agent(AGENT, instructions="Move money.", authorize=may)
     usual = {"resource": "account:{account}", "timeout": timedelta(seconds=5), "retry": Retry(attempts=2)}
     keyed = usual | {"intent": "{invoice}"}
@@ -112,7 +120,11 @@ def agent_on(stage):
     agent.write(write("wire", is_slow=True, honours_key=True), name="wire", retry_safe=True, **slow | usual)
     agent.write(write("tip"), name="tip", concurrency=1, **usual)
     agent.write(
-        write("charge", honours_key=True), name="charge", retry_safe=KEY_KEPT_FOR, reconcile=find, **usual
+        write("charge", honours_key=True),
+        name="charge",
+        retry_safe=KEY_KEPT_FOR,
+        reconcile=find,
+        **usual | {"resource": both_accounts},
     )
     agent.write(reserve, parallel=True, compensate=release, reconcile=find, **usual)
     agent.write(cancel, on_settled=hear, **keyed)

@@ -37,8 +37,9 @@ class InlineDatabase(Database):
         tx.audited, tx.unwritten, tx.before_commit = [], [], []
         with self._begun(tx):
             result = work(tx, *arguments, **named)
+            entries = tx.unwritten
             tx.finish()
-        self._world.committed(tx.audited)
+        self._world.committed(entries)
         return result
 
     async def read(self, work, *arguments, **named):

@@ -22,7 +22,8 @@ SCENARIOS = [
         otherwise=_FINANCE,
     ),
 ]
-LARGER = [replace(it, keys=2, attempts=it.attempts + (it.keys == 2)) for it in SCENARIOS]
+LARGER = [replace(it, attempts=it.attempts + (it.keys == 1 or not it.settles_later)) for it in SCENARIOS]
+"""With one more attempt, except where that would take gigabytes."""
 
 _STANDS = ("accepted", "settled")
 _NO_EFFECT = ("failed", "not_applied", "simulated", "awaiting_approval", "reversed")

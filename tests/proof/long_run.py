@@ -83,7 +83,7 @@ def _simulation(pool, arguments):
             if report.violation:
                 print(report, flush=True)
         running.append(pool.apply_async(_run_worlds, [next(seeds)]))
-        if counts["worlds"] % 500 == 0:
+        if counts["worlds"] % 250 == 0:
             print(f"{counts['faulted writes']:,} faulted writes so far", file=sys.stderr)
     faults = {name: counts.pop(name, 0) for name in CHANCES}
     for group in (faults, dict(sorted(counts.items()))):

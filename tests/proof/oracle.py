@@ -24,7 +24,14 @@ _MEANWHILE = _AT_REST | {
     "awaiting_approval": (None,),
 }
 _ROWS = "SELECT key, state, iif(parent IS NULL, tool, NULL), blocks, incidents FROM surecall_ledger"
-_STATE_TOLD = {"OK": "succeeded", "PENDING": "pending", "SIMULATED": "simulated", "COMPENSATED": "undone"}
+# A write that was pending has a reference, and need not block its resource.
+_RIVALS = """
+    SELECT key FROM surecall_ledger WHERE key != ? AND state IN ('in_flight', 'unknown') AND reference IS NULL
+"""
+_MAY_BE_PAID = {
+    *("OK", "PENDING", "AWAITING_APPROVAL", "OUTCOME_UNKNOWN"),
+    *("COMPENSATED", "COMPENSATION_FAILED", "REVERSED"),
+}
 
 
 class Oracle:
@@ -34,7 +41,9 @@ class Oracle:
         """The tool that is paused or shadowed, and since when."""
         self.groups = []
         """The keys of writes that stand or fall together."""
-        self._approvers = defaultdict(dict)
+        self.accounts = {}
+        """Those that each write changes."""
+        self._approvers, self._told, self._answers = defaultdict(dict), {}, defaultdict(set)
         self._stopped, self._escalated, self._late, self._heard = set(), set(), set(), {}
 
     @property
@@ -56,11 +65,18 @@ class Oracle:
         self._compare(key, state, _MEANWHILE, "on_settled was told")
 
     def on_answer(self, key, outcome):
-        if outcome in _STATE_TOLD:
-            self._compare(key, _STATE_TOLD[outcome], _MEANWHILE, "the model was told")
+        self._answers[key].add(outcome)
+
+    def on_told(self, conversation, key, state):
+        self._told[conversation, key] = state
+        self._compare(key, state, _MEANWHILE, f"{conversation} is told")
 
     def on_change(self, key, state):
         self._compare(key, state, _MEANWHILE, "the ledger says")
+        if state == "in_flight" and key in self.accounts:
+            for (other,) in self._world.database.rows(_RIVALS, key):
+                if self.accounts[key] & self.accounts.get(other, set()):
+                    self._world.fail("resource", f"{key} is claimed while {other} is unresolved")
         if state in ("unknown", "pending"):
             self._late.add(key)
 
@@ -149,7 +165,16 @@ class Oracle:
                 and self._heard.get(key) != state.replace("not_applied", "failed")
             ):
                 fail("unheard", f"{key} is {state}, and on_settled last heard {self._heard.get(key)}")
-        for group in self.groups:
+        for (conversation, key), told in self._told.items():
+            if told != ledger[key][0].replace("not_applied", "failed"):
+                fail("unheard", f"{key} is {ledger[key][0]}, and {conversation} last heard {told}")
+        for key, outcomes in self._answers.items():
+            if outcomes.isdisjoint(_MAY_BE_PAID):
+                self._compare(key, "failed", _AT_REST, f"the model got {sorted(outcomes)}, as if")
+        # A payment that comes back later leaves the rest of a group that was whole as it is.
+        for group in (
+            it for it in self.groups if "reversed" not in (ledger.get(key, [None])[0] for key in it)
+        ):
             standing = [key for key in group if key in self._payments and self._payments[key].stands]
             if len(standing) < len(group) and any(
                 "compensation_failed" not in (ledger[it][3] or "") for it in standing

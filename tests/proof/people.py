@@ -15,7 +15,7 @@ from surecall.store.sealed import Proposal
 from surecall.tools.runner import DirectRunner
 from surecall.workflows.calls import Calls
 from surecall.workflows.payloads import Step
-from tests.proof.application import AGENT, STAFF_HAVE, STEPS, WITH_BUSINESS_KEY
+from tests.proof.application import AGENT, STAFF_HAVE, STEPS, WITH_BUSINESS_KEY, accounts_of
 from tests.proof.cluster import Workflow
 from tests.proof.provider import TENANT
 
@@ -32,6 +32,7 @@ STAFF = {
     "finance": [_person("f1", "finance")],
 }
 BYSTANDERS = [*USERS, _person("clerk", "clerk"), _person("x1", *STAFF, tenant="other")]
+_OPEN = ("unknown", "in_flight", "pending")
 _AMOUNTS = {"prepare_refund": (5, 30, 90, 120, 150), "pay_out": (60, 95), "wire": (60, 95)}
 
 
@@ -61,9 +62,10 @@ class Customer:
         await asyncio.sleep(after)
         world = self._world
         message = Message(principal=self._user, message_id=message_id, text="Pay it.")
-        step = world.database.at_once(self._store_step, conversation, message_id)
+        step = world.database.at_once(self._store_step, conversation, message)
         for position, call in enumerate(step.calls):
             world.keys[step.conversation, step.seq, position] = call.key
+            world.oracle.accounts[call.key] = accounts_of(self._tool, self._wanted[position]["account"])
         world.note("ask", self._tool, self._wanted, *(it.key for it in step.calls))
         if world.strikes("reset workflow", step.calls[0].key):
             first_run = Workflow()
@@ -72,7 +74,8 @@ class Customer:
             first_run.is_dead = True
         await self._run(message, step)
 
-    def _store_step(self, tx, conversation_id, message_id):
+    def _store_step(self, tx, conversation_id, message):
+        message_id = message.message_id
         self._seq += 1
         address = Address(agent=AGENT, tenant=TENANT, conversation_id=conversation_id)
         transcript.create(tx, address, self._user.user)
@@ -86,14 +89,14 @@ class Customer:
             DirectRunner(), self._world.stage.agents[AGENT], proposals, Mode(), (), 9
         )
         new, planned, _ = scheduling.plan(tx, conversation, self._seq, candidates)
-        state = StepState(self._user, "", calls=planned)
-        transcript.append(
-            tx, conversation, transcript.StoredStep(self._seq, message_id, self._seq, state), []
-        )
+        earlier = transcript.latest_step(tx, conversation, message_id)
+        number = earlier.round + 1 if earlier else 0
+        state = StepState(self._user, "", message=None if earlier else message, calls=planned)
+        transcript.append(tx, conversation, transcript.StoredStep(self._seq, message_id, number, state), [])
         calls.add(tx, new)
         if self._seq > 1:
             late_outcomes.mark_told(tx, conversation, list(late_outcomes.untold(tx, conversation)))
-        return Step(conversation=conversation, seq=self._seq, round=self._seq, calls=planned)
+        return Step(conversation=conversation, seq=self._seq, round=number, calls=planned)
 
     async def _run(self, message, step):
         earlier = []
@@ -161,13 +164,15 @@ async def resolve(world, key):
     """An honest operator, who says only what the provider's record proves."""
     while True:
         await asyncio.sleep(world.dice.choice((2, 15, 45, 45)))
-        if world.state_of(key) not in ("unknown", "in_flight", "pending"):
+        if world.state_of(key) not in _OPEN:
             return
         entry = world.entry_of(key)
         has_steps = entry.tool == "cancel" and not entry.parent
         if (succeeded := (_verdict_on_steps if has_steps else _verdict)(world, entry)) is None:
             continue
         await asyncio.sleep(0 if has_steps else world.dice.choice((0, 3)))
+        if world.state_of(key) not in _OPEN:
+            return
         world.note("verdict", key, succeeded)
         with suppress(DatabaseUnavailable, LedgerError):
             await world.records.resolve(key, tenant=TENANT, succeeded=succeeded, by="ops", reason="Looked.")

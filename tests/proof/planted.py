@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from surecall.rules import ledger as ledger_rules
 from surecall.rules import limits as limit_rules
 from surecall.rules import quorum
+from surecall.rules import write_steps as step_rules
 from surecall.store import ledger, limits, provider_words, write_transactions
 
 
@@ -20,11 +21,11 @@ class Bug:
     wrong: str
     breaks: tuple[str, ...]
     """The kinds of violation that it can cause."""
-    tool: str
-    faults: tuple[str, ...]
+    tool: str | None = None
+    faults: tuple[str, ...] = ()
     """With these faults and that tool alone, the simulation finds it within a few worlds."""
     scenario: int | None = None
-    """Of the exploration, for a bug in a table."""
+    """In their place, for a bug in a table: where the exploration finds it."""
 
     @contextmanager
     def planted(self):
@@ -47,8 +48,6 @@ BUGS = [
         "event in _FENCED and not facts.holds_fence",
         "False",
         _DOUBLE,
-        "charge",
-        ("no connection", "lost reply"),
         scenario=1,
     ),
     Bug(
@@ -57,8 +56,6 @@ BUGS = [
         "_RETRY if facts.is_retry else _ONLY_ATTEMPT",
         "_ONLY_ATTEMPT",
         _DOUBLE,
-        "prepare_refund",
-        ("no connection", "lost reply"),
         scenario=1,
     ),
     Bug(
@@ -67,8 +64,6 @@ BUGS = [
         "total([used, self.amount])",
         "used",
         ("limit",),
-        "pay_out",
-        (),
         scenario=5,
     ),
     Bug(
@@ -95,8 +90,6 @@ BUGS = [
         ".votes[-1:]",
         ".votes",
         ("approval",),
-        "prepare_refund",
-        ("edit",),
         scenario=4,
     ),
     Bug(
@@ -105,8 +98,6 @@ BUGS = [
         "if is_requester:",
         "if False:",
         ("approval", "limit"),
-        "credit",
-        ("stray decision",),
         scenario=6,
     ),
     Bug(
@@ -115,8 +106,6 @@ BUGS = [
         'control == "shadow" and not is_first_attempt',
         "False",
         ("pause",),
-        "wire",
-        ("shadow", "lost request"),
         scenario=1,
     ),
     Bug(
@@ -134,8 +123,6 @@ BUGS = [
         "last is None or last.succeeded or",
         "True or",
         ("false state",),
-        "pay_out",
-        ("return", "late webhook"),
         scenario=2,
     ),
     Bug(
@@ -146,5 +133,14 @@ BUGS = [
         ("false state",),
         "wire",
         ("return",),
+    ),
+    Bug(
+        "a write fails while its steps still stand",
+        step_rules.weigh,
+        "return Event.UNWINDING",
+        "return event",
+        ("false state",),
+        "cancel",
+        ("early webhook", "return", "late reply"),
     ),
 ]

@@ -14,7 +14,7 @@ from temporalio import activity
 
 from surecall.activities.registry import activities_of
 from surecall.client.records import Records
-from surecall.journal.entries import ApprovalChanged, WriteChanged
+from surecall.journal.entries import ApprovalChanged, CallAnswered, WriteChanged, WriteResolved
 from surecall.rules import idempotency
 from surecall.settings import Settings
 from surecall.store import ledger
@@ -230,6 +230,9 @@ class World:
                 if is_noticed and key not in self._with_operator:
                     self._with_operator.add(key)
                     self.watch(self._operate(key))
+            elif isinstance(entry, CallAnswered | WriteResolved) and (write := entry.write):
+                self.note("told", write.key, str(write.state), "in", entry.about.address.conversation_id)
+                self.oracle.on_told(entry.about.address.conversation_id, write.key, str(write.state))
             elif isinstance(entry, ApprovalChanged):
                 self.note("request", key, entry.outcome)
                 self.oracle.on_request_changed(key, entry.outcome)

@@ -23,7 +23,7 @@ def test_faulted_writes_keep_every_promise(stage):
     assert len(counts.keys() & CHANCES) > 20
 
 
-@pytest.mark.parametrize("bug", BUGS, ids=lambda it: it.name)
+@pytest.mark.parametrize("bug", [it for it in BUGS if it.tool], ids=lambda it: it.name)
 def test_a_planted_bug_is_caught(stage, bug):
     with bug.planted():
         reports = (stage.run(seed, bug.tool, bug.faults) for seed in range(100))
