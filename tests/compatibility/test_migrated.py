@@ -8,6 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from surecall.client.records import Records
+from surecall.rules.ledger import State
 from surecall.store import journal, tables
 from surecall.store.database import Database
 from surecall.testing import call
@@ -51,6 +52,19 @@ async def test_transcripts_events_export_and_report_are_the_same(name, settings)
             events = conversation["events"]
             for after in range(0, len(events), 1 + len(events) // 50):
                 assert without_additions(await events_of(records, workflow_id, after)) == events[after:]
+
+
+@pytest.mark.parametrize("name", ["0.1.0/encrypted.sql.gz", *EVENTFUL])
+async def test_old_writes_and_conversations_can_be_searched_for(name, settings):
+    async with Records(settings) as records:
+        assert await records.index() > 0
+        writes = [it for it in (await records.writes(tenant=None, states=list(State))).items if not it.erased]
+        assert writes
+        for write in writes:
+            for text in (write.user, write.conversation_id, write.resource.partition(":")[2]):
+                found = await records.search(text.swapcase(), tenant=write.tenant, limit=500)
+                assert write.key in [it.key for it in found.writes], text
+                assert write.conversation_id in [it.conversation_id for it in found.matches], text
 
 
 @pytest.mark.parametrize("name", READINGS)

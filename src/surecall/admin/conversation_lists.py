@@ -123,7 +123,7 @@ def _handoff(tx: Tx, row: Any, preview: str | None) -> HandoffRecord:
 
 def _of_tenant(tenant: str, agents: Collection[str] | None) -> sa.Select[*tuple[Any, ...]]:
     query = CONVERSATIONS.where(_c.tenant == tenant)
-    return query if agents is None else query.where(keyset.unindexed(_c.agent).in_(agents))
+    return query if agents is None else query.where(_c.agent.in_(agents))
 
 
 def _with_open_card(tx: Tx, ids: Collection[str]) -> set[str]:

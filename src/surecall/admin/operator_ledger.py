@@ -20,7 +20,6 @@ from surecall.rules.ledger import UNRESOLVED, WAITING, Event, Incident, State, W
 from surecall.store import approvals, audit_pages, journal, keyset, ledger, step_findings, tables
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, Finding
-from surecall.store.lookup import AFTER_TURN
 from surecall.store.sealed import WriteResult
 
 # A worker takes a second to pass an outcome on. After this long, none serves the write's agent.
@@ -34,6 +33,10 @@ _IS_OPEN = _c.key.in_(
 _MAY_NEED_OPERATOR = sa.union(
     sa.select(_other.key).where(_other.incidents.is_not(None)),
     sa.select(_other.key).where(_other.blocks.is_not(None), _other.state.not_in(WAITING)),
+)
+_s = tables.steps.c
+_AFTER_TURN = sa.select(sa.func.max(_s.seq) + 1).where(
+    _s.conversation == sa.bindparam("of"), _s.message_id == sa.bindparam("message")
 )
 # A tool is listed for the agents that made this many of its latest writes.
 _WRITES_ASKED = 200
@@ -115,7 +118,7 @@ def listing(
     since, until = period
     wanted = [_c[name] == it for name, it in filters.items() if it is not None]
     wanted.append(sa.or_(_c.parent.is_(None), _c.incidents.is_not(None)))
-    wanted += [keyset.unindexed(_c.agent).in_(agents)] if agents is not None else []
+    wanted += [_c.agent.in_(agents)] if agents is not None else []
     wanted += [_c.claimed_at >= since] if since else []
     wanted += [_c.claimed_at < until] if until else []
     now, order = tx.now(), (_c.claimed_at, _c.key)
@@ -143,7 +146,7 @@ def listing(
         wanted.append(_c.state.in_(states))
     query = tables.ledger.select().where(*wanted)
     return keyset.newest_first(
-        tx, query, order, cursor, limit, lambda row: record_of(ledger.entry_of(tx, row))
+        tx, query, order, cursor, limit, lambda row: record_of(ledger.entry_of(tx, row, now))
     )
 
 
@@ -184,7 +187,7 @@ def history(tx: Tx, key: str, tenant: str | None) -> WriteHistory:
     if entry.request:
         call = entry.request.proposal
         events = audit_pages.of_write(tx, call.address, key, call.message_id, call.call_id)
-        cursor = tx.execute(AFTER_TURN, {"of": entry.conversation, "message": call.message_id}).scalar()
+        cursor = tx.execute(_AFTER_TURN, {"of": entry.conversation, "message": call.message_id}).scalar()
     steps = [record_of(it) for it in step_findings.steps_of(tx, key)]
     return WriteHistory(
         **dict(record_of(entry)),

@@ -19,8 +19,7 @@ from surecall.rules.step_state import StepState
 from surecall.store import keyset, search_index
 from surecall.store.database import Database, Tx
 from surecall.store.keyset import unindexed
-from surecall.store.ledger import entry_of
-from surecall.store.lookup import AFTER_TURN, OF_TURN
+from surecall.store.ledger_entry import entry_of
 from surecall.store.tables import calls, cards, conversations, journal, ledger, search_terms, steps
 
 MAX_MATCHES = 20
@@ -52,13 +51,18 @@ _OF_CONVERSATIONS = ("workflow ID", "conversation ID", "user ID")
 _TRACE = re.compile(r"(?:\d\d-)?([0-9a-f]{32})(?:-[0-9a-f]{16}-[0-9a-f]{2})?")
 _a, _c, _s, _t = journal.c, conversations.c, steps.c, search_terms.c
 _CONVERSATION = (_c.id, _c.agent, _c.tenant, _c.conversation_id, _c.workflow_id, _c.user_id, _c.active_at)
-_TURN = sa.select(_s.at, _s.state, AFTER_TURN.scalar_subquery().label("after")).where(OF_TURN, _s.round == 0)
-_START = (
-    sa.select(_s.state, sa.null().label("after"))
-    .where(_s.conversation == sa.bindparam("of"))
-    .order_by(_s.seq)
+_other = steps.alias().c
+_LAST_STEP = (
+    sa.select(_other.seq)
+    .where(_other.conversation == _s.conversation, _other.message_id == _s.message_id)
+    .order_by(_other.round.desc())
     .limit(1)
+    .scalar_subquery()
 )
+_OPENINGS = sa.select(_s.conversation, _s.message_id, _s.at, _s.state, _LAST_STEP.label("last")).where(
+    _s.round == 0
+)
+_FIRST_STATE = sa.select(_s.state).where(_s.conversation == _c.id).order_by(_s.seq).limit(1).scalar_subquery()
 
 
 class Match(BaseModel, frozen=True):
@@ -185,7 +189,8 @@ def _writes(tx: Tx, query: Query) -> list[tuple[Kind, WriteRecord]]:
         if query.tenant in (None, row.tenant) and (query.agents is None or row.agent in query.agents)
     ]
     rows.sort(key=lambda row: (row.claimed_at, row.key), reverse=True)
-    return [(kinds[row.key], record_of(entry_of(tx, row))) for row in rows[: query.limit + 1]]
+    now = tx.now()
+    return [(kinds[row.key], record_of(entry_of(tx, row, now))) for row in rows[: query.limit + 1]]
 
 
 def _issued(tx: Tx, query: Query) -> Iterator[_Hit]:
@@ -216,7 +221,7 @@ def _through(table: sa.Table) -> sa.Select[*tuple[Any, ...]]:
 
 def _within(found: sa.Select[*tuple[Any, ...]], query: Query) -> sa.Select[*tuple[Any, ...]]:
     found = found if query.tenant is None else found.where(unindexed(_c.tenant) == query.tenant)
-    return found if query.agents is None else found.where(unindexed(_c.agent).in_(query.agents))
+    return found if query.agents is None else found.where(_c.agent.in_(query.agents))
 
 
 def _indexed(tx: Tx, query: Query, *, of_write: bool) -> list[tuple[Kind, Any]]:
@@ -245,24 +250,30 @@ def _indexed(tx: Tx, query: Query, *, of_write: bool) -> list[tuple[Kind, Any]]:
 
 
 def _matches(tx: Tx, hits: Sequence[_Hit]) -> list[Match]:
-    return sorted((_match(tx, hit) for hit in hits), key=lambda match: match.at, reverse=True)
-
-
-def _match(tx: Tx, hit: _Hit) -> Match:
-    about = hit.conversation
-    step = tx.execute(
-        _TURN if hit.message_id else _START, {"of": about.id, "message": hit.message_id}
-    ).first()
-    message = step and tx.open_as(StepState, step.state).message
-    return Match(
-        kind=hit.kind,
-        agent=about.agent,
-        tenant=about.tenant,
-        conversation_id=about.conversation_id,
-        workflow_id=about.workflow_id,
-        message_id=hit.message_id,
-        cursor=str(step.after) if step and step.after else None,
-        user=about.user_id,
-        at=step.at if step and hit.message_id else about.active_at,
-        preview=excerpt(message) if message else None,
+    of_turns = [it for it in hits if it.message_id]
+    openings = _OPENINGS.where(
+        _s.conversation.in_({it.conversation.id for it in of_turns}),
+        _s.message_id.in_({it.message_id for it in of_turns}),
     )
+    turns = {(it.conversation, it.message_id): it for it in tx.execute(openings)} if of_turns else {}
+    whole = {it.conversation.id for it in hits if not it.message_id}
+    starts = dict(tx.execute(sa.select(_c.id, _FIRST_STATE).where(_c.id.in_(whole))).all()) if whole else {}
+
+    def match_of(hit: _Hit) -> Match:
+        about, turn = hit.conversation, turns.get((hit.conversation.id, hit.message_id))
+        state = turn.state if turn else starts.get(about.id)
+        message = state and tx.open_as(StepState, state).message
+        return Match(
+            kind=hit.kind,
+            agent=about.agent,
+            tenant=about.tenant,
+            conversation_id=about.conversation_id,
+            workflow_id=about.workflow_id,
+            message_id=hit.message_id,
+            cursor=str(turn.last + 1) if turn else None,
+            user=about.user_id,
+            at=turn.at if turn else about.active_at,
+            preview=excerpt(message) if message else None,
+        )
+
+    return sorted(map(match_of, hits), key=lambda match: match.at, reverse=True)

@@ -1,15 +1,11 @@
-"""Whose conversation an address names, the error where it names none, and where a turn ends."""
+"""Whose conversation an address names, and the error where it names none."""
 
 import sqlalchemy as sa
 
 from surecall.api.errors import UnknownConversation
 from surecall.api.messages import Address
 from surecall.store.database import Tx
-from surecall.store.tables import conversations, steps
-
-OF_TURN = sa.and_(steps.c.conversation == sa.bindparam("of"), steps.c.message_id == sa.bindparam("message"))
-AFTER_TURN = sa.select(steps.c.seq + 1).where(OF_TURN).order_by(steps.c.round.desc()).limit(1).correlate(None)
-"""The cursor with which a transcript ends with that turn."""
+from surecall.store.tables import conversations
 
 
 def unknown(address: Address) -> UnknownConversation:

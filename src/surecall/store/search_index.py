@@ -183,7 +183,7 @@ def _add(tx: Tx, batch: Batch, row: Any, write: Any) -> None:
     terms = [*search_terms.of_entry(row.event, detail)]
     key_id, shown = (
         key_id_of(sealed),
-        write and _shown_of(entry_of(tx, write), detail if row.event == WriteChanged.KIND else {}),
+        write and _shown_of(entry_of(tx, write, row.at), detail if row.event == WriteChanged.KIND else {}),
     )
     if shown:
         terms += search_terms.of_value(shown)
@@ -209,9 +209,9 @@ def _add(tx: Tx, batch: Batch, row: Any, write: Any) -> None:
 
 def _shown_of(write: Entry, detail: Json) -> list[Json]:
     """The result of a step or an undo has passed no view, so it can hold what the tool's view hides."""
-    if (request := write.request) is None or request.step or request.undoes:
+    if (request := write.request) is None or request.step:
         return []
-    receipts = [write.answer.data, (detail.get("receipt") or {}).get("data")]
+    receipts = [] if request.undoes else [write.answer.data, (detail.get("receipt") or {}).get("data")]
     return [scrub(request.proposal.arguments), request.plan and request.plan.shown, *receipts]
 
 

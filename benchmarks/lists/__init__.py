@@ -1,0 +1,1 @@
+"""How long search and the console's lists take on a large database: `python -m benchmarks.lists`."""
