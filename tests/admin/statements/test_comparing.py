@@ -15,7 +15,7 @@ from surecall.rules.idempotency import idempotency_key
 from surecall.rules.ledger import State
 from surecall.rules.result import Result
 from surecall.store import ledger, tables
-from surecall.store.sealed import Acceptance, Proposal, StoredPlan, WriteRequest, WriteResult
+from surecall.store.sealed import Acceptance, Proposal, Step, StoredPlan, WriteRequest, WriteResult
 from surecall.tools.stored_json import tagged
 from tests.helpers.commands import CommandLine
 from tests.helpers.database import START, migrated, statements
@@ -87,7 +87,7 @@ async def test_each_kind_of_difference_is_found_and_only_proof_settles(books, tm
         ("earlier", "succeeded", {"days": -3}, [], []),
         ("later", "succeeded", {"days": 2}, [], []),
         ("refused", "failed", {"invoice": "i0"}, [row("refused", status="failed", amount="n/a")], []),
-        ("repeat", "succeeded", {"invoice": "i0"}, [row(None, "i0")], []),
+        ("repeat", "succeeded", {"invoice": "i0"}, [row(None, "i0"), row(None, "i0", status="failed")], []),
         ("note", "succeeded", {"tool": "note"}, [], []),
         ("theirs", "succeeded", {"tenant": "globex"}, [row("theirs")], ["only_provider"]),
         ("forgotten", None, {}, [row("forgotten", "by key")], ["only_provider"]),
@@ -105,6 +105,9 @@ async def test_each_kind_of_difference_is_found_and_only_proof_settles(books, tm
         ("declined", "unknown", {}, [row("declined", status="failed")], ["only_ledger"]),
         ("other sum", "unknown", {}, [row("other sum", amount="-10")], ["amount_differs"]),
         ("bounced", "unknown", {}, [row("bounced"), row("bounced", status="returned")], ["state_differs"]),
+        ("back", "succeeded", {}, [row("back"), row("back", status="returned")], ["state_differs"]),
+        ("only back", "succeeded", {}, [row("only back", status="returned")], ["state_differs"]),
+        ("back late", "succeeded", {"days": -90}, [row("back late", status="returned")], ["state_differs"]),
         ("invoiced", "unknown", {"invoice": "i1"}, [row(None, "i1")], ["state_differs"]),
         ("one", "succeeded", {"invoice": "i2"}, [], []),
         ("another", "succeeded", {"invoice": "i2"}, [row(None, "i2")], []),
@@ -121,7 +124,7 @@ async def test_each_kind_of_difference_is_found_and_only_proof_settles(books, tm
     before, every = await unknown(), []
     found = await records.compare(statement, **PERIOD, each=every.append)
     assert sorted(((it.key, it.kind) for it in every), key=str) == sorted(expected, key=str)
-    assert (found.differences, found.matched, found.rows, found.unpaid_rows) == (every, 6, 25, 3)
+    assert (found.differences, found.matched, found.rows, found.unpaid_rows) == (every, 7, 30, 7)
     assert await unknown() == before
 
     settled = await records.compare(statement, **PERIOD, settle_by="ops1")
@@ -130,9 +133,9 @@ async def test_each_kind_of_difference_is_found_and_only_proof_settles(books, tm
     landed = await records.write(key("landed"), tenant="acme")
     assert (landed.state, landed.resolved_by) == ("succeeded", "ops1")
     assert (
-        landed.history[-1].detail["reason"] == "Line 18 of the statement january.csv, with the reference p9."
+        landed.history[-1].detail["reason"] == "Line 19 of the statement january.csv, with the reference p9."
     )
-    assert (await records.compare(statement, **PERIOD, settle_by="ops1")).matched == 8
+    assert (await records.compare(statement, **PERIOD, settle_by="ops1")).matched == 9
 
 
 async def test_a_pending_write_is_known_by_its_providers_reference(books, tmp_path):
@@ -218,12 +221,24 @@ async def test_a_listing_takes_dates_in_any_zone_and_reads_them_through_the_inde
         assert "surecall_ledger_by_time (claimed_at>? AND claimed_at<?)" in step.detail
 
 
-async def test_a_write_is_matched_through_any_one_of_its_steps(books, tmp_path):
+async def test_a_write_is_matched_through_any_one_of_its_steps_by_its_plan(books, tmp_path):
     tx, records = books
-    for name in ("paid", "unpaid"):
-        add(tx, name)
-        for step in ("refund", "email"):
-            add(tx, f"{name} {step}", parent=key(name))
-    found = []
-    await records.compare(statement_of(tmp_path, row("paid refund")), **PERIOD, each=found.append)
-    assert [(it.kind, it.key) for it in found] == [("only_ledger", key("unpaid"))]
+    states = dict.fromkeys(("paid", "unpaid", "short", "back"), "succeeded")
+    for name, state in (states | {"known": "reversed", "landed": "unknown", "needed": "unknown"}).items():
+        add(tx, name, state)
+        schema = '{"type": "object"}' if name == "needed" else None
+        add(tx, f"{name} pay", state, parent=key(name), receipt_schema=schema)
+        add(tx, f"{name} email", parent=key(name))
+        entry, step = ledger.peek(tx, key(f"{name} pay")), Step(parent=key(name), name="pay", number=1)
+        ledger.change(tx, entry, request=entry.request.model_copy(update={"step": step, "plan": None}))
+    rows = [row("paid pay"), row("short pay", amount="9"), row("needed pay"), row("landed pay")]
+    rows += [row(it, status="returned") for it in ("back pay", "known pay")]
+    found = await records.compare(statement_of(tmp_path, *rows), **PERIOD, settle_by="ops1")
+    assert (found.writes, found.matched) == (7, 1)
+    assert [(it.kind, it.key) for it in found.differences] == [
+        ("amount_differs", key("short pay")),
+        ("proved", key("needed pay")),
+        ("settled", key("landed pay")),
+        ("state_differs", key("back pay")),
+        ("only_ledger", key("unpaid")),
+    ]

@@ -11,7 +11,7 @@ from surecall.admin import operator_ledger
 from surecall.admin.statements import rows, writes
 from surecall.admin.statements.forgotten import Forgotten
 from surecall.admin.statements.matching import Matching
-from surecall.api.errors import ConfigurationError, InvalidMessage
+from surecall.api.errors import ConfigurationError, InvalidMessage, LedgerError
 from surecall.api.statement import Comparison, Difference, Statement
 from surecall.redaction.scrub import scrub_text
 from surecall.rules import standard_results
@@ -108,7 +108,7 @@ class Comparer:
             if each:
                 each(found)
         report.rows, report.unpaid_rows = matching.count("rows"), matching.count("rows", "NOT is_paid")
-        report.writes, report.matched = matching.count("writes", "is_in_period"), matched
+        report.writes, report.matched = matching.count("writes", "is_in_period AND parent IS NULL"), matched
         report.uncounted_limits = sorted(self.forgotten.uncounted) if self.forgotten else []
         return report
 
@@ -133,5 +133,8 @@ class Comparer:
             if entry.state is State.NOT_APPLIED:
                 # The one state that holds no share of a limit, and that an operator's word can end.
                 ledger.change(tx, entry, state=State.AWAITING_APPROVAL)
-            operator_ledger.resolve(tx, str(proved.key), self.tenant, verdict)
+            try:
+                operator_ledger.resolve(tx, str(proved.key), self.tenant, verdict)
+            except LedgerError:  # A step whose result the rest needs, which no statement has.
+                return proved
         return proved.model_copy(update={"kind": "settled"})

@@ -8,10 +8,10 @@ from surecall.admin.statements.rows import Row
 from surecall.admin.statements.writes import BATCH, Write
 from surecall.api.statement import Difference, Kind
 from surecall.redaction.scrub import scrub_text
-from surecall.rules.ledger import MONEY_MOVED, UNRESOLVED, WITHOUT_EFFECT, State
+from surecall.rules.ledger import MONEY_MOVED, UNRESOLVED, State
 
 _OPEN_OR_MOVED = ", ".join(f"'{it}'" for it in (*MONEY_MOVED, *UNRESOLVED, State.PENDING))
-_CAME_BACK = ", ".join(f"'{it}'" for it in MONEY_MOVED if it in WITHOUT_EFFECT)
+_MOVED = ", ".join(f"'{it}'" for it in MONEY_MOVED)
 _TABLES = f"""
     PRAGMA journal_mode = OFF;
     CREATE TABLE rows ({", ".join(Row._fields)});
@@ -21,22 +21,25 @@ _TABLES = f"""
 """
 _ADD_ROW = f"INSERT INTO rows VALUES ({', '.join('?' * len(Row._fields))})"
 _ADD_WRITE = f"INSERT OR IGNORE INTO writes VALUES ({', '.join('?' * len(Write._fields))}, ?)"
-# A failed write and its later repeat can share a reference, and the row is then the repeat's.
+# A failed write and its later repeat can share a reference, and a paid row is then the repeat's.
 _PAIRING = """
     CREATE INDEX by_reference ON writes (reference, is_expected) WHERE reference IS NOT NULL;
     CREATE INDEX by_parent ON writes (parent) WHERE parent IS NOT NULL;
     CREATE INDEX keyless ON rows (reference, is_paid) WHERE key IS NULL;
     CREATE TABLE pairs (row INTEGER PRIMARY KEY, write, is_paid);
     INSERT INTO pairs SELECT rowid, coalesce(key, (
+        SELECT w.key FROM writes w WHERE w.reference = rows.reference AND NOT (rows.is_paid OR w.is_expected)
+    ), (
         SELECT w.key FROM writes w WHERE w.reference = rows.reference
         ORDER BY w.is_expected DESC, w.parent IS NULL DESC LIMIT 1
     )), is_paid FROM rows;
     CREATE INDEX by_write ON pairs (write, is_paid);
 """
-_PAID_ROWS = """
+# A row that is not paid matters only where the ledger says that the money has gone for good.
+_ROWS = f"""
     SELECT r.line, r.user, r.key AS given_key, p.write AS key, r.reference, r.amount AS provider_amount,
         r.currency AS provider_currency, w.amount AS ledger_amount, w.currency AS ledger_currency,
-        w.state, w.tool, w.claimed_at, w.is_accepted,
+        w.state, w.tool, w.claimed_at, w.is_accepted, p.is_paid,
         r.key IS NULL AND EXISTS (
             SELECT 1 FROM writes o
             WHERE o.reference = r.reference AND o.is_expected = w.is_expected
@@ -47,19 +50,17 @@ _PAID_ROWS = """
         ) AS is_repeated,
         EXISTS (SELECT 1 FROM pairs o WHERE o.write = w.key AND o.is_paid = 0) AS is_also_unpaid
     FROM pairs p CROSS JOIN rows r ON r.rowid = p.row LEFT JOIN writes w ON w.key = p.write
-    WHERE p.is_paid ORDER BY p.row
+    WHERE p.is_paid OR w.state = '{State.SUCCEEDED}' ORDER BY p.row
 """
-# A pending write is not due yet, and one that came back may be listed as returned alone.
+# A pending write is not due yet, and one that has moved money may be listed as returned alone.
 # Of a write's steps, any one may be this provider's.
 _MISSING_WRITES = f"""
     SELECT key, reference, amount AS ledger_amount, currency AS ledger_currency, state, tool, claimed_at
     FROM writes w WHERE is_in_period AND is_expected AND state <> '{State.PENDING}'
         AND parent IS NULL
         AND NOT EXISTS (
-            SELECT 1 FROM writes s CROSS JOIN pairs p ON p.write = s.key WHERE s.parent = w.key AND p.is_paid
-        )
-        AND NOT EXISTS (
-            SELECT 1 FROM pairs p WHERE p.write = w.key AND (p.is_paid OR w.state IN ({_CAME_BACK}))
+            SELECT 1 FROM writes s CROSS JOIN pairs p ON p.write = s.key
+            WHERE (s.key = w.key OR s.parent = w.key) AND (p.is_paid OR s.state IN ({_MOVED}))
         )
         AND NOT EXISTS (
             SELECT 1 FROM rows r WHERE r.key IS NULL AND r.reference = w.reference AND r.is_paid = 1
@@ -102,7 +103,7 @@ class Matching:
     def findings(self, *, has_currency: bool, provable: Collection[State]) -> Iterator[Difference | None]:
         """None for each plain match."""
         self._sql.executescript(_PAIRING)
-        for pair in self._sql.execute(_PAID_ROWS):
+        for pair in self._sql.execute(_ROWS):
             kind = _kind_of(pair, has_currency, provable)
             if kind == "ambiguous":  # To show one of its writes would be a guess.
                 own = ("line", "reference", "provider_amount", "provider_currency")
@@ -118,6 +119,8 @@ def _kind_of(pair: sqlite3.Row, has_currency: bool, provable: Collection[State])
         return "only_provider"
     if pair["is_ambiguous"]:
         return "ambiguous"
+    if not pair["is_paid"]:
+        return "state_differs"
     if pair["is_repeated"]:
         return "repeated"
     is_known = (

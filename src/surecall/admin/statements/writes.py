@@ -20,7 +20,11 @@ from surecall.tools.stored_json import untagged
 BATCH = 500
 
 _c = ledger.c
-_READ = sa.select(_c.key, _c.state, _c.tool, _c.claimed_at, _c.lease_until, _c.request, _c.result, _c.parent)
+_whole = ledger.alias("whole").c
+_READ = sa.select(
+    *_c["key", "state", "tool", "claimed_at", "lease_until", "request", "result", "parent"],
+    sa.select(_whole.request).where(_whole.key == _c.parent).scalar_subquery().label("parent_request"),
+)
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?([eE][-+]?[0-9]{1,2})?")
 
 
@@ -78,22 +82,21 @@ def _write(tx: Tx, row: Any, statement: Statement, now: datetime) -> Write:
     sources: dict[str, Sequence[Json]] = {}
     if result:
         sources["result"] = [result.exact and result.exact.value, result.raw]
-    # The arguments of a compensation or a step are those of another write.
-    is_whole = request.undoes is None and request.step is None
-    if is_whole:
+    # A step is held against its write's plan. That of a compensation says nothing of what it took back.
+    if request.undoes is None:
+        plan = (tx.open_as(WriteRequest, row.parent_request) if row.parent_request else request).plan
         sources["arguments"] = [request.proposal.arguments]
         # The stored plan leaves out the fields that have their defaults.
-        sources["plan"] = [request.plan.stored, request.plan.shown] if request.plan else []
+        sources["plan"] = [plan.stored, plan.shown] if plan else []
+    own = {"result": sources.get("result", ())} if row.parent else sources
     amount = _first(statement.amount_fields, sources)
     currency = _first(statement.currency_fields, sources)
     return bare._replace(
-        reference=request.accepted.reference
-        if request.accepted
-        else _first(statement.reference_fields, sources),
+        reference=request.accepted.reference if request.accepted else _first(statement.reference_fields, own),
         is_accepted=request.accepted is not None,
         amount=str(Decimal(amount)) if amount and _NUMBER.fullmatch(amount) else None,
         currency=currency and currency.upper(),
-        is_described=is_whole,
+        is_described=request.undoes is None,
     )
 
 
