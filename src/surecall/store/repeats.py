@@ -12,6 +12,7 @@ from surecall.rules.ledger import COUNTED, UNRESOLVED, WITHOUT_EFFECT, State
 from surecall.store import resources
 from surecall.store.calls import Call
 from surecall.store.database import Tx
+from surecall.store.keyset import unindexed
 from surecall.store.ledger import Entry, entry_of
 from surecall.store.sealed import Proposal, StoredPlan
 from surecall.store.tables import calls, cards, ledger, ledger_resources, steps
@@ -31,13 +32,15 @@ _OF_INTENTS = (
 _ON_ANY = sa.and_(
     _c.resource_lock.is_(None),
     _c.claimed_at > sa.bindparam("since"),
-    _c.tenant == sa.bindparam("of"),
+    unindexed(_c.tenant) == sa.bindparam("of"),
     _c.arguments_digest == sa.bindparam("digest"),
 )
 _JUST_DONE = sa.and_(_c.state == State.SUCCEEDED, _c.updated_at > sa.bindparam("since"))
-_OF_TOOL = _c.tool == sa.bindparam("name")
-_IS_RECENT = _OF_TOOL, sa.or_(_JUST_DONE, _c.state.in_((State.PENDING, State.UNKNOWN))), _c.parent.is_(None)
-_IS_LATER = _c.claimed_at > sa.bindparam("oldest"), _c.state.in_(COUNTED), _c.parent.is_(None)
+# Only the resource may choose the index. The others would lead through every write of a busy tool.
+_OF_TOOL = unindexed(_c.tool) == sa.bindparam("name")
+_STATE = unindexed(_c.state)
+_IS_RECENT = _OF_TOOL, sa.or_(_JUST_DONE, _STATE.in_((State.PENDING, State.UNKNOWN))), _c.parent.is_(None)
+_IS_COUNTED = _c.state.in_(COUNTED), _c.parent.is_(None)
 
 
 def _on_resource(of: Any) -> sa.ColumnElement[bool]:
@@ -45,7 +48,7 @@ def _on_resource(of: Any) -> sa.ColumnElement[bool]:
 
 
 _AWAITING = resources.writes_where(
-    lambda of: of.resource_lock == sa.bindparam("lock"), _OF_TOOL, _c.state == State.AWAITING_APPROVAL
+    lambda of: of.resource_lock == sa.bindparam("lock"), _OF_TOOL, _STATE == State.AWAITING_APPROVAL
 )
 _RECENT = (
     sa.union_all(
@@ -55,8 +58,12 @@ _RECENT = (
     .order_by(_c.claimed_at.desc())
     .limit(100)
 )
-_LATER_ON_RESOURCE = resources.writes_where(_on_resource, *_IS_LATER, _c.key != sa.bindparam("undo")).limit(1)
-_LATER_IN_CONVERSATION = ledger.select().where(_c.conversation == sa.bindparam("of"), *_IS_LATER)
+_LATER_ON_RESOURCE = resources.writes_where(_on_resource, *_IS_COUNTED, _c.key != sa.bindparam("undo")).limit(
+    1
+)
+_LATER_IN_CONVERSATION = ledger.select().where(
+    _c.conversation == sa.bindparam("of"), _c.claimed_at > sa.bindparam("oldest"), *_IS_COUNTED
+)
 _STEP = sa.select(steps.c.seq).where(
     steps.c.conversation == sa.bindparam("of"), steps.c.seq == sa.bindparam("step")
 )

@@ -218,7 +218,7 @@ async def test_a_listing_takes_dates_in_any_zone_and_reads_them_through_the_inde
     if tx.is_sqlite:
         [query] = [it for it in sent if "FROM surecall_ledger" in it]
         [step] = tx.connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {query}", ("",) * query.count("?"))
-        assert "surecall_ledger_by_time (claimed_at>? AND claimed_at<?)" in step.detail
+        assert "surecall_ledger_by_tenant (tenant=? AND claimed_at>? AND claimed_at<?)" in step.detail
 
 
 async def test_a_write_is_matched_through_any_one_of_its_steps_by_its_plan(books, tmp_path):
