@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from surecall import File, Principal
+from surecall import Agent, File, Pending, Principal, anyone
 from surecall.api.errors import InvalidMessage, MessageConflict, WrongUser
 from surecall.client import Chat
 from surecall.rules.sentences import CHINESE, ENGLISH
@@ -131,6 +131,10 @@ async def test_a_yes_counts_only_for_a_card_that_the_user_can_have_read(surecall
         for message_id in ("during", "never shown", "twice"):
             assert (await chat.receive("yes", message_id=message_id)).taken_as == "nothing"
         assert paid(bank) == []
+        refused = [it async for it in surecall.client.records.audit(tenant="acme") if it.event == "refusal"]
+        assert [(it.outcome, it.detail["typed"]["id"]) for it in refused] == [
+            ("too_early", it) for it in ("during", "never shown", "twice")
+        ]
 
         surecall.gemini.script(A)
         chat, before = surecall.chat("support"), datetime.now(UTC)
@@ -140,6 +144,30 @@ async def test_a_yes_counts_only_for_a_card_that_the_user_can_have_read(surecall
         double = await chat.receive("yes", message_id="m2", sent_at=before + 2 * SLOWLY)
         assert (double.reason, len(double.confirmations)) == ("too_early", 1)
     assert paid(bank) == ["B"]
+
+
+async def test_a_reply_says_what_the_ledger_says_now(surecall):
+    agent = Agent("support", instructions="Pay.", authorize=anyone)
+
+    @agent.action(resource="wages", summary="Pay the wages?")
+    class Pay:
+        """Pay the wages."""
+
+        async def prepare(self) -> dict:
+            return {"sum": 1}
+
+        async def commit(self, plan: dict) -> Pending:
+            return Pending("po-1", SLOWLY)
+
+    surecall.gemini.script(call("prepare_pay"), "I see.")
+    async with surecall.worker(agent):
+        chat = surecall.chat("support")
+        await chat.receive("Pay them", message_id="m1")
+        first = await chat.receive("yes", message_id="m2")
+        await surecall.client.records.settle("po-1", tenant="acme", succeeded=False)
+        again = await chat.receive("yes", message_id="m2")
+    assert first.reply == "I see.\nOn its way, and not complete yet: Pay the wages."
+    assert again.reply == "Not done: Pay the wages.\nI see."
 
 
 async def test_several_cards_need_a_number(surecall):

@@ -9,12 +9,23 @@ from surecall.activities.runtime import Runtime
 from surecall.api.approvals import ApprovalDecision, ApprovalRequest
 from surecall.api.errors import MessageConflict
 from surecall.api.messages import CardState, Message, Principal
+from surecall.journal.entries import DecisionRefused, TypedDecision
 from surecall.rules import endings, typed_answers
 from surecall.rules.ledger import State
 from surecall.rules.sentences import STANDARD, Sentences
 from surecall.rules.step_draft import digest_of
 from surecall.rules.typed_answers import Listing, TypedAnswer
-from surecall.store import approvals, calls, confirmations, ledger, text_channel, transcript, waking
+from surecall.store import (
+    approvals,
+    calls,
+    confirmations,
+    journal,
+    late_outcomes,
+    ledger,
+    text_channel,
+    transcript,
+    waking,
+)
 from surecall.store.confirmations import Card
 from surecall.store.database import Tx
 from surecall.workflows.payloads import ModelRequest, Reading, ReadTextRequest, TextReply, WriteTextRequest
@@ -81,6 +92,9 @@ def _read(tx: Tx, loaded: Loaded, request: ReadTextRequest) -> Reading:
     else:
         reading = _first_reading(tx, loaded, message, min(request.sent_at, now), request.is_busy)
     text_channel.add_reading(tx, conversation, message.message_id, reading, now)
+    if reading.miss:
+        answer = TypedDecision(id=message.message_id, approve=bool(reading.approve), sent_at=request.sent_at)
+        journal.append(tx, DecisionRefused(about=loaded.subject(), outcome=reading.miss, typed=answer))
     return reading
 
 
@@ -180,15 +194,18 @@ def _after_decision(
 ) -> list[str]:
     """What became of the card, by the ledger, and then whatever of the turn did not come with the card."""
     call = calls.get(tx, found.conversation, card.seq, card.position)
-    outcome = ""
-    if call and call.answer and call.answer.write:
-        outcome = endings.note(call.answer.write, sentences)
+    outcome, lines = "", request.text.splitlines()
+    if call and call.answer and (first := call.answer.write):
+        news = (it.write for it in late_outcomes.every(tx, found.conversation) if it.write.key == first.key)
+        *earlier, write = first, *news
+        outdated = {sentences.of_write(it.state, it.summary) for it in earlier if it.state != write.state}
+        outcome, lines = endings.note(write, sentences), [it for it in lines if it not in outdated]
     elif card.state not in (CardState.PENDING, CardState.APPROVED):
         outcome = sentences.of_write("failed", card.plan.summary)
     told = (
         transcript.first_step(tx, found.conversation, call.proposal.message_id).state.notices if call else ()
     )
-    text = "" if any(it.seq == card.seq for it in found.cards) else request.text
+    text = "" if any(it.seq == card.seq for it in found.cards) else "\n".join(lines)
     return [
         sentences.no_longer_open if request.was_refused else "",
         *(it for it in request.notices if it not in told and it != outcome),

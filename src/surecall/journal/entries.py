@@ -160,6 +160,14 @@ class CardClosed(JournalEntry):
     decision: Decision | None
 
 
+class TypedDecision(BaseModel):
+    """A yes or a no from a text channel, under the channel's ID for it."""
+
+    id: str
+    approve: bool
+    sent_at: datetime
+
+
 class DecisionRefused(JournalEntry):
     """Where it is about a call, it has also closed that call's card."""
 
@@ -168,6 +176,8 @@ class DecisionRefused(JournalEntry):
     decision: Decision | None = None
     problem: str | None = None
     """Why the signal was no decision at all."""
+    typed: TypedDecision | None = None
+    """In place of `decision`, where it met no card."""
 
 
 class ApprovalChanged(JournalEntry):
