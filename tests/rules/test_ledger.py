@@ -26,7 +26,7 @@ ONLY_ATTEMPT = """
     return       -                 failed      failed    -                 reversed  -         -
     step_pending pending           pending     -         -                 -         -         -
     step_settled -                 -           unknown   -                 -         -         -
-    unwinding    unknown           unknown     unknown   -                 -         -         -
+    unwinding    unknown           unknown     unknown   -                 -         unknown   -
     unwound      failed            failed      -         -                 -         -         -
 """
 RETRY_DIFFERS = """

@@ -112,6 +112,7 @@ _ALWAYS = {
     (State.IN_FLIGHT, Event.UNWINDING): State.UNKNOWN,
     (State.UNKNOWN, Event.UNWINDING): State.UNKNOWN,
     (State.PENDING, Event.UNWINDING): State.UNKNOWN,
+    (State.FAILED, Event.UNWINDING): State.UNKNOWN,  # A step that had failed has landed after all.
     (State.IN_FLIGHT, Event.UNWOUND): State.FAILED,
     (State.UNKNOWN, Event.UNWOUND): State.FAILED,
 }

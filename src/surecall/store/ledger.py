@@ -300,6 +300,9 @@ def _changes(entry: Entry, state: State, finding: Finding) -> dict[str, Any]:
         values |= {"wake_at": entry.read_at, "lease_until": entry.read_at}
     if state is State.UNKNOWN and entry.progress and entry.progress.has_news:
         values |= {"wake_at": entry.read_at, "lease_until": entry.read_at}
+    if entry.state is State.FAILED and state is State.UNKNOWN:  # Another write may have its resource by now.
+        blocks = entry.blocks or idempotency.private_lock(entry.key)
+        values |= {"blocks": blocks, "result": None, "follow_up_at": None}
     if state in UNRESOLVED or finding.event is Event.STEP_PENDING:
         return values
     if state is State.AWAITING_APPROVAL:
@@ -403,6 +406,13 @@ def _tell_parent(tx: Tx, before: Entry, entry: Entry, finding: Finding) -> None:
             raise_incident(tx, parent, Incident.CONFLICTING_WORDS, cause=f"Its step {entry.key} came back.")
         else:
             _move(tx, parent, Finding(Event.RETURN, evidence, finding.result, is_late=True))
+    elif parent.state is State.REVERSED and before.state is State.REVERSED:
+        if all(it.state is not State.REVERSED for it in step_findings.steps_of(tx, parent.key)):
+            _move(tx, parent, Finding(Event.SUCCESS, evidence, finding.result, is_late=True))
+    elif parent.state is State.FAILED and parent.progress and entry.state in COUNTED and not entry.is_undo:
+        failure = parent.progress.failure or parent.result
+        parent = note_progress(tx, parent, failure=failure, has_news=True, is_untold=True)
+        _move(tx, parent, Finding(Event.UNWINDING, evidence))
     elif (parent.state in OPEN and parent.reference is None) or parent.state is State.UNKNOWN:
         if entry.state not in OPEN:
             parent = change(tx, note_progress(tx, parent, has_news=True), wake_at=parent.read_at)

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import threading
 from collections import defaultdict
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from pydantic import BaseModel
@@ -248,6 +248,31 @@ async def test_a_pending_step_keeps_its_write_pending(t, word):
     await t.settle(False)
     await t.reaches(write.key, "reversed")
     assert t.paid == ["hold", "payout", "mail"]
+
+
+@pytest.mark.parametrize("case", ["undone", "stuck", "reversed"])
+async def test_a_step_that_lands_after_all_corrects_its_write(t, case):
+    chat, noon = t.chat(), datetime(2027, 1, 4, 12, tzinfo=UTC)
+
+    async def commit(ctx):
+        undo = t.effect("recall") if case == "undone" else None
+        await ctx.step("hold", t.effect("hold"), undo=t.undo)
+        return await ctx.step("payout", lambda: Pending(t.order, DAY), undo=undo)
+
+    key = (await t.book(commit, chat)).key
+    told = ["succeeded", "reversed"] if case == "reversed" else ["failed"]
+    for count, state in enumerate(told, 1):
+        await t.settle(state == "succeeded", at=noon + count * DAY)
+        await t.news(chat, count)
+    await t.settle(True, at=noon + 3 * DAY)
+    state = {"undone": "failed", "stuck": "unknown", "reversed": "succeeded"}[case]
+    assert [it.state for it in await t.news(chat, len(told) + 1)] == [*told, state]
+    write = await t.write(key)
+    assert (write.state, "steps_stuck" in write.incidents) == (state, case == "stuck")
+    assert t.paid[1:] == {"undone": ["-hold", "recall"], "stuck": ["-hold"], "reversed": []}[case]
+    if case != "undone":
+        await t.ask("prepare_book", order="other")
+        assert t.error()["code"] == "LIMIT_EXCEEDED"
 
 
 async def test_an_error_outside_the_steps_is_not_run_again(t):
