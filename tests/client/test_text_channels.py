@@ -10,7 +10,10 @@ from surecall import Agent, File, Pending, Principal, anyone
 from surecall.api.errors import InvalidMessage, MessageConflict, WrongUser
 from surecall.client import Chat
 from surecall.rules.sentences import CHINESE, ENGLISH
+from surecall.rules.typed_answers import code_of
 from surecall.testing import call, held
+from tests.activities.calls.treasury import Bank as TreasuryBank
+from tests.activities.calls.treasury import Treasury
 from tests.helpers.bank import Bank
 from tests.helpers.database import everything_in, on_each_database
 from tests.helpers.histories import handle_of
@@ -236,3 +239,15 @@ async def test_anything_else_is_a_message(surecall):
         assert (waiting.taken_as, waiting.reply, paid(bank)) == ("message", "", [])
         await surecall.client.records.erase_user(tenant="acme", user="u1")
     assert "overtaking" not in everything_in(surecall.database)
+
+
+async def test_each_answer_to_a_request_that_does_not_count_is_audited_once(surecall):
+    bank = TreasuryBank()
+    t = Treasury(surecall, bank)
+    async with surecall.worker(bank.agent()):
+        chat = t.chat()
+        code = code_of(await t.request(chat=chat))
+        for text in (f"yes {code}", f"no {100_000 + (code + 1) % 900_000}") * 2:
+            assert (await chat.receive(text, message_id=text)).taken_as == "nothing"
+        refused = [it async for it in t.records.audit(tenant=t.tenant, events=["refusal"])]
+    assert ["typed" in it.detail for it in refused] == [False, True]

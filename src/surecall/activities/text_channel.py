@@ -14,7 +14,7 @@ from surecall.rules import endings, typed_answers
 from surecall.rules.ledger import State
 from surecall.rules.sentences import STANDARD, Sentences
 from surecall.rules.step_draft import digest_of
-from surecall.rules.typed_answers import Listing, TypedAnswer
+from surecall.rules.typed_answers import Listing, Miss, TypedAnswer
 from surecall.store import (
     approvals,
     calls,
@@ -92,9 +92,6 @@ def _read(tx: Tx, loaded: Loaded, request: ReadTextRequest) -> Reading:
     else:
         reading = _first_reading(tx, loaded, message, min(request.sent_at, now), request.is_busy)
     text_channel.add_reading(tx, conversation, message.message_id, reading, now)
-    if reading.miss:
-        answer = TypedDecision(id=message.message_id, approve=bool(reading.approve), sent_at=request.sent_at)
-        journal.append(tx, DecisionRefused(about=loaded.subject(), outcome=reading.miss, typed=answer))
     return reading
 
 
@@ -104,7 +101,10 @@ def _first_reading(tx: Tx, loaded: Loaded, message: Message, sent_at: datetime, 
     answer = None if message.files else typed_answers.answer_in(message.text, sentences)
     requests = _requests(tx, loaded, message.principal) if answer else []
     if answer and answer.has_code and requests:
-        return _decide_request(tx, message, answer, requests)
+        named = [it for it in requests if typed_answers.code_of(it) == answer.number]
+        if len(named) == 1:
+            return _decide_request(tx, message, answer, named[0])
+        return _missed(tx, loaded, message, answer, sent_at, "no_longer_open")
     if answer is None or answer.has_code:
         # It is about to withdraw the cards, and a "yes" that overtakes it must not approve them.
         found.save(tx, [Listing(it.confirmation_id, it.number) for it in found.listings])
@@ -117,21 +117,24 @@ def _first_reading(tx: Tx, loaded: Loaded, message: Message, sent_at: datetime, 
     meant = typed_answers.card_meant(answer, sent_at, found.listings, has_rival=has_rival)
     if isinstance(meant, Listing):
         return Reading(digest=digest, approve=answer.approve, confirmation_id=meant.confirmation_id)
-    return Reading(digest=digest, approve=answer.approve, miss=meant)
+    return _missed(tx, loaded, message, answer, sent_at, meant)
 
 
-def _decide_request(
-    tx: Tx, message: Message, answer: TypedAnswer, requests: list[ApprovalRequest]
+def _missed(
+    tx: Tx, loaded: Loaded, message: Message, answer: TypedAnswer, sent_at: datetime, miss: Miss
 ) -> Reading:
+    typed = TypedDecision(id=message.message_id, approve=answer.approve, sent_at=sent_at)
+    journal.append(tx, DecisionRefused(about=loaded.subject(), outcome=miss, typed=typed))
+    return Reading(digest=digest_of(message), approve=answer.approve, miss=miss)
+
+
+def _decide_request(tx: Tx, message: Message, answer: TypedAnswer, request: ApprovalRequest) -> Reading:
     """In the transaction that stores the reading, so it happens once."""
     reading = Reading(digest=digest_of(message), approve=answer.approve, miss="no_longer_open")
-    meant = [it for it in requests if typed_answers.code_of(it) == answer.number]
-    if len(meant) != 1:
-        return reading
-    key, approval_id = meant[0].write.key, meant[0].id
+    key = request.write.key
     decision = ApprovalDecision(
         principal=message.principal,
-        approval_id=approval_id,
+        approval_id=request.id,
         approve=answer.approve,
         decision_id=message.message_id,
     )
