@@ -199,9 +199,11 @@ def resume_claim(tx: Tx, holder: str, key: str, is_retry: bool) -> Attempt | Non
         return None
     if entry.state is State.IN_FLIGHT:
         ledger.renew(tx, entry)
-    elif entry := ledger.claim_again(tx, entry, holder):
-        ledger.journal_claim(tx, entry)
-    return Attempt(entry, is_retry=False, claimed=began) if entry else None
+    elif again := ledger.claim_again(tx, entry, holder):
+        ledger.journal_claim(tx, entry := again)
+    else:
+        return None
+    return Attempt(entry, is_retry=False, claimed=began)
 
 
 def record_timeout(tx: Tx, attempt: Attempt, cause: str) -> Entry:
