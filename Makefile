@@ -8,7 +8,7 @@ INSTALL ?= $(BIN)/pip install --disable-pip-version-check --no-compile
 # Packages are installed without bytecode, and compiling them anew would cost each process seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: dev test corpus pooler live chaos race proof bench lint reference constraints
+.PHONY: dev test firefox corpus pooler live chaos race proof bench lint reference constraints
 
 dev: $(INSTALLED)
 	@$(BIN)/surecall dev $(ARGS)
@@ -16,6 +16,11 @@ dev: $(INSTALLED)
 # Tests also wait on timers, so three processes keep two cores busy.
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+# The console's main story, in the Firefox and with the geckodriver on your PATH.
+firefox: $(INSTALLED)
+	$(INSTALL) --quiet --constraint constraints.txt selenium==4.51.0
+	$(BIN)/pytest tests/server/console/firefox_story.py $(ARGS)
 
 # Sends 16 requests to the real Gemini service, with your key.
 live: $(INSTALLED)

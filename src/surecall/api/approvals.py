@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, StrictBool, StringConstraints, model_validator
+from pydantic import BaseModel, Field, StrictBool, StringConstraints, model_validator
 from pydantic_core import to_json
 
 from surecall.api.messages import Name, Principal, Write
@@ -71,11 +71,17 @@ class ApprovalDecision(Input):
     reason: Annotated[str, StringConstraints(max_length=MAX_REASON_CHARACTERS)] | None = None
     """Staff must give one for a denial. The requester is shown that one."""
     decision_id: Name | None = None
+    preview: StrictBool = Field(False, exclude_if=lambda preview: not preview)
+    """Plan the edit, and change nothing."""
+    edited_id: Name | None = Field(None, exclude_if=lambda id: id is None)
+    """The ID that a preview gave. The edit then counts only if it still leads to that plan."""
 
     @model_validator(mode="after")
     def _sensible(self) -> Self:
         if self.edit and not self.approve:
             raise ValueError("an edit goes with approve=True; a denial ends the request")
+        if (self.preview or self.edited_id) and not self.edit:
+            raise ValueError("`preview` and `edited_id` go with an edit")
         if len(to_json([self.edit, self.reason])) > MAX_EDIT_BYTES:
             raise ValueError(f"the edit and the reason together are over {MAX_EDIT_BYTES:,} bytes")
         return self

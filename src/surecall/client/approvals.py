@@ -64,12 +64,16 @@ class Approvals:
         approve: bool,
         edit: Mapping[str, Any] | None = None,
         reason: str | None = None,
+        preview: bool = False,
+        edited_id: str | None = None,
         decision_id: str | None = None,
         timeout: timedelta = DEFAULT_TIMEOUT,
     ) -> ApprovalRequest:
         """Approve, approve with an `edit`, or deny with a `reason`. Raises `ApprovalRefused`.
 
         After the last approval it waits for the commit, so `write` has the outcome unless that is held up.
+        With `preview`, an edit changes nothing and returns the request as it would be. Pass its `id` as
+        `edited_id`, and the edit counts only if it still leads to the same plan.
         """
         try:
             changes = to_jsonable_python(edit) or None
@@ -82,6 +86,8 @@ class Approvals:
             approval_id=id,
             approve=approve,
             edit=changes,
+            preview=preview,
+            edited_id=edited_id,
             reason=scrub_text(reason) if isinstance(reason, str) else reason,
             decision_id=secrets.token_hex(8) if decision_id is None else decision_id,
         )
@@ -104,7 +110,7 @@ class Approvals:
             raise StillWorking(f"No worker has judged the decision yet. Check that one is running. {REPEAT}")
         if ruling.refusal:
             raise _error(ruling.refusal)
-        return approvals.shown(entry, principal)
+        return ruling.preview or approvals.shown(entry, principal)
 
     async def withdraw(
         self, id: str, *, principal: Principal, timeout: timedelta = DEFAULT_TIMEOUT

@@ -31,6 +31,7 @@ _EXPLANATIONS = {
     "reason_needed": "Give a reason for the denial. The user is shown it.",
     "forbidden_edit": "That field cannot be changed at this stage. The fields that can: {fields}.",
     "bad_edit": "The edit was not made, and the request is as it was. {why}",
+    "edit_changed": "The edit now leads to another plan than its preview did. Preview it again.",
     "request_changed": "This request has changed since you read it. Read it again, and decide on that.",
     "request_denied": "This request has been denied already.",
     "request_withdrawn": "The user has withdrawn this request.",

@@ -127,6 +127,12 @@ class Resolution(Acknowledgement):
 
 class ApprovalVerdict(CardDecision):
     edit: JsonObject | None = Field(None, description="New values for arguments that are `editable`.")
+    preview: StrictBool = Field(
+        False, description="Change nothing, and get the request as the edit would leave it."
+    )
+    edited_id: Name | None = Field(
+        None, description="A preview's `id`. The edit must still lead to that plan."
+    )
     reason: Annotated[str, StringConstraints(max_length=MAX_REASON_CHARACTERS)] | None = Field(
         None, description="Staff must give one for a denial, and the requester is shown it."
     )

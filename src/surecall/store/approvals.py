@@ -5,6 +5,7 @@ The ledger's row holds all of it, so each change is made under that row's lock.
 
 import secrets
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -41,7 +42,7 @@ def put_aside(tx: Tx, entry: Entry, tally: Tally, warnings: list[str], *, is_tri
     request = _request(entry)
     before = request.waiting
     waiting = Waiting(
-        id=_new_id(entry),
+        id=_id_of(entry, secrets.token_hex(4)),
         since=before.since if before else entry.read_at,
         expires_at=_deadline(tally, entry.read_at),
         tally=tally,
@@ -88,6 +89,10 @@ def judge(tx: Tx, key: str, decision: ApprovalDecision, refusal: Refusal | None 
     entry = expire(tx, entry)
     if (refusal := why_not(entry, decision) or refusal) is None:
         return entry
+    return _refuse(tx, entry, decision, refusal)
+
+
+def _refuse(tx: Tx, entry: Entry, decision: ApprovalDecision, refusal: Refusal) -> Ruling:
     if entry.request and entry.conversation:
         said = Decision(
             principal=decision.principal,
@@ -95,7 +100,7 @@ def judge(tx: Tx, key: str, decision: ApprovalDecision, refusal: Refusal | None 
             approve=decision.approve,
             decision_id=decision.decision_id,
         )
-        about = Subject(entry.request.proposal.address, decision.principal.user, key=key)
+        about = Subject(entry.request.proposal.address, decision.principal.user, key=entry.key)
         refused = DecisionRefused(
             about=about, outcome=refusal.reason, confirmation_id=decision.approval_id, decision=said
         )
@@ -135,17 +140,23 @@ def edit(tx: Tx, key: str, decision: ApprovalDecision, edited: WriteRequest, sen
         raise Rejected("ALREADY_REQUESTED", "Another request for just that is waiting. Deny one of the two.")
     so_far = before.tally.after_edit_by(decision.principal.user)
     found = clearance.assess(tx, edited.proposal, edited.plan, edited.terms, so_far, sentences, now)
+    # So a preview has the ID that its edit will have, unless what the editor saw no longer holds.
+    seen = before.id, decision.edit, edited.plan and edited.plan.digest, found.tally.limits
     waiting = Waiting(
-        id=_new_id(entry),
+        id=_id_of(entry, idempotency.fingerprint(*seen)[:16]),
         since=before.since,
         expires_at=_deadline(found.tally, now),
         tally=found.tally,
         warnings=(sentences.edited_warning, *found.warnings),
         is_trial=before.is_trial,
     )
-    entry = ledger.change(
-        tx, entry, request=edited.model_copy(update={"waiting": waiting}), lease_until=now, updated_at=now
-    )
+    edited = edited.model_copy(update={"waiting": waiting})
+    if decision.preview:
+        ruling = Ruling(preview=shown(replace(entry, request=edited), decision.principal))
+        return _keep(tx, entry, decision, ruling)
+    if decision.edited_id not in (None, waiting.id):
+        return _refuse(tx, entry, decision, approval.refusal("edit_changed"))
+    entry = ledger.change(tx, entry, request=edited, lease_until=now, updated_at=now)
     _audit(tx, entry, "edited", decision, before, was=request)
     return _rule(tx, entry, decision)
 
@@ -204,8 +215,8 @@ def _deadline(tally: Tally, now: datetime) -> datetime:
     return now + expires
 
 
-def _new_id(entry: Entry) -> str:
-    return f"{ID_PREFIX}{entry.key.removeprefix('sc_')}_{secrets.token_hex(4)}"
+def _id_of(entry: Entry, version: str) -> str:
+    return f"{ID_PREFIX}{entry.key.removeprefix('sc_')}_{version}"
 
 
 def _work(decision: ApprovalDecision) -> str:
@@ -213,8 +224,11 @@ def _work(decision: ApprovalDecision) -> str:
 
 
 def _rule(tx: Tx, entry: Entry, decision: ApprovalDecision, refusal: Refusal | None = None) -> Ruling:
-    """Kept, so that a decision that is sent again, or that a reset applies again, has no second effect."""
-    ruling = Ruling(refusal=refusal, counted=refusal is None)
+    return _keep(tx, entry, decision, Ruling(refusal=refusal, counted=refusal is None))
+
+
+def _keep(tx: Tx, entry: Entry, decision: ApprovalDecision, ruling: Ruling) -> Ruling:
+    """So that a decision that is sent again, or that a reset applies again, has no second effect."""
     # Without an ID, a decision that came too early must be able to come again.
     if entry.conversation and (ruling.counted or decision.decision_id):
         try_counts.leave_note(tx, entry.conversation, _work(decision), ruling)

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from pydantic import AwareDatetime, Field, StrictBool
 
-from surecall.api.approvals import ApprovalState
+from surecall.api.approvals import ApprovalRequest, ApprovalState
 from surecall.api.messages import Address, Confirmation, Decision, Principal, Refusal, Write
 from surecall.base_models import Json, Record
 from surecall.journal.entries import Subject
@@ -161,6 +161,7 @@ class Ruling(Record):
 
     counted: bool = False
     refusal: Refusal | None = None
+    preview: ApprovalRequest | None = None
 
 
 class Acceptance(Record):

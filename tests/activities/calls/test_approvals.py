@@ -113,6 +113,22 @@ async def test_a_denial_or_a_withdrawal_ends_it_and_frees_the_business_key(treas
     assert (t.paid, (await t.approvals.list(principal=t.ann)).items) == ([], [])
 
 
+async def test_a_preview_changes_nothing_and_binds_the_edit_to_its_plan(treasury):
+    t = treasury
+    request = await t.request()
+    preview = await t.approve(request, t.bob, edit={"amount": 10}, preview=True)
+    assert (preview.plan["amount"], preview.state) == ("10", "approved")
+    assert await t.own_request() == request
+    assert (
+        await refusal(t.approve(request, t.bob, edit={"amount": 11}, edited_id=preview.id)) == "edit_changed"
+    )
+    assert t.paid == []
+    done = await t.approve(request, t.bob, edit={"amount": 10}, edited_id=preview.id)
+    assert (done.id, t.paid) == (preview.id, [10])
+    audit = await events(t.records, t.tenant, events=["approval"])
+    assert [it.outcome for it in audit] == ["requested", "edited"]
+
+
 async def test_an_edit_is_planned_again_and_voids_every_other_approval(treasury):
     t, third = treasury, treasury.person("m3", "manager")
     request = await t.approve(await t.request(), t.ann)

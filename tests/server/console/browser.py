@@ -104,11 +104,15 @@ class Visit:
         return Principal(tenant=self.tenant, user=user, roles=roles)
 
     async def ask_staff(self, conversation_id, order="A", amount=900):
-        """A refund that its user has confirmed, and that now waits for managers."""
+        """A refund that now waits for managers."""
         self.script(call("prepare_refund", order=order, amount=amount), "I have asked.")
         chat = self.chat(conversation_id, "treasury")
-        await chat.confirm((await chat.send(f"Refund {order}")).confirmations[0].id)
+        for card in (await chat.send(f"Refund {order}")).confirmations:
+            await chat.confirm(card.id)
         return (await self.surecall.client.approvals.list(principal=self.person("u1"))).items[-1]
+
+    def request_as(self, user, request):
+        return self.surecall.client.approvals.get(request.id, principal=self.person(user, "manager"))
 
     def decide(self, request, user, approve=True, **more):
         manager = self.person(user, "manager")
@@ -190,6 +194,13 @@ class Tab:
         await expect(self.said).to_have_text(list(texts))
         await expect(self.page.locator(".unsent, .streaming, .thinking")).to_have_count(0)
         await expect(self.said).to_have_text(list(texts))
+
+    async def press(self, target):
+        """By keyboard alone."""
+        await expect(target).to_be_enabled()
+        await tab_to(self, target)
+        await expect(target).to_be_enabled()
+        await self.page.keyboard.press("Enter")
 
     async def poll(self):
         """Ends the pause before each list's next reading."""

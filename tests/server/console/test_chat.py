@@ -122,3 +122,22 @@ async def test_an_answer_shows_its_markdown_and_cannot_pass_for_a_card(visit, ga
     await tab_to(tab, answer.locator(".wide"), "Shift+Tab")
     await tab_to(tab, answer.get_by_role("link").first, "Shift+Tab")
     await expect(answer.get_by_role("link").first).to_have_attribute("href", "https://help.example/a")
+
+
+async def test_a_search_covers_the_conversations_that_the_list_has_not_loaded(visit):
+    for title in ("Café order", "Second", "Third"):
+        visit.script("Noted.")
+        await visit.chat(title.split()[0]).send(title)
+    tab = await visit.open()
+    await tab.page.route(
+        "**/v1/conversations?*",
+        lambda route: route.continue_(url=re.sub(r"limit=\d+", "limit=1", route.request.url)),
+    )
+    await tab.page.reload()
+    rows, search = tab.list.get_by_role("listitem"), tab.page.get_by_label("Search by title")
+    await expect(rows).to_have_text([re.compile("Third")])
+    await search.fill("CAFE")
+    await expect(rows).to_have_text([re.compile("Café order")])
+    await expect(tab.button("Show more")).to_have_count(0)
+    await search.fill("")
+    await expect(rows).to_have_text([re.compile("Third")])

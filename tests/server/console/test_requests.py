@@ -6,7 +6,7 @@ from playwright.async_api import expect
 
 from surecall import Role, User
 from surecall.testing import call
-from tests.server.console.browser import PHONE, tab_to
+from tests.server.console.browser import PHONE
 
 
 async def test_a_user_withdraws_approves_an_edit_and_hears_each_outcome(visit):
@@ -20,9 +20,7 @@ async def test_a_user_withdraws_approves_an_edit_and_hears_each_outcome(visit):
     await expect(tab.thread.locator(".progress span")).to_have_text(["waiting for approval"] * 3)
 
     withdraw = tab.button("Withdraw the request").first
-    await tab_to(tab, withdraw)
-    await expect(withdraw).to_be_enabled()
-    await tab.page.keyboard.press("Enter")
+    await tab.press(withdraw)
     await expect(tab.receipts.last).to_have_text(re.compile("Not done: withdrawn.*Refund 700$"))
     await expect(tab.thread).to_be_focused()
 
@@ -34,7 +32,10 @@ async def test_a_user_withdraws_approves_an_edit_and_hears_each_outcome(visit):
     await expect(tab.cards.last.get_by_role("note")).to_be_visible()
     await tab.fits()
     assert visit.treasury.paid["B"] == []
-    await tab.button("Approve").click()
+    other = await visit.open()
+    await expect(other.page.locator(".banner")).to_contain_text("A request needs your approval: Refund 600.")
+    await other.link("Open it").click()
+    await other.button("Approve").click()
     await expect(tab.receipts).to_contain_text(["withdrawn", "rejected", "Refund 600paymentpay-B"])
     await expect(tab.thread.locator(".progress span")).to_have_text(["not done", "done", "not done"])
     assert {order: paid for order, paid in visit.treasury.paid.items() if paid} == {"B": [600]}

@@ -1,14 +1,16 @@
 // The notes that stand above every page.
 
 import { Draft } from "./conversation/draft.js";
+import { statement, waitsForUser } from "./conversation/wording.js";
 import { h } from "./lib/dom.js";
 import { icon } from "./lib/icons.js";
 import { link } from "./lib/route.js";
 import { addressOf } from "./net/api.js";
+import { MODES, scopeOf } from "./operator/controls.js";
 import { staffLink } from "./operator/links.js";
 
 // Each takes the shell, and gives any number of banners.
-const SOURCES = [undelivered];
+const SOURCES = [controlsInForce, requestsToApprove, undelivered];
 
 export const bannersView = (shell) => SOURCES.map((source) => source(shell));
 
@@ -20,6 +22,31 @@ export function banner(key, tone, text, ...actions) {
     h("p", null, text),
     actions,
   );
+}
+
+function controlsInForce({ controls, section }) {
+  return [...Map.groupBy(controls.value?.items ?? [], (control) => control.mode)].map(([mode, on]) => {
+    const { tone, state, effect } = MODES[mode];
+    const text = [
+      h("b", null, `${state}: ${on.map(scopeOf).join("; ")}. `),
+      h("span.on-desktop", null, effect),
+    ];
+    return banner(
+      mode,
+      tone,
+      text,
+      section !== "controls" && h("a.button.small", { href: link("controls") }, "Review"),
+    );
+  });
+}
+
+/** The user's own requests that have come back to them, as after an edit. The oldest stands for all. */
+function requestsToApprove({ approvals, place }) {
+  const hrefOf = ({ agent, conversation_id }) => link("chat", agent, conversation_id);
+  const request = approvals.items?.find((it) => waitsForUser(it) && hrefOf(it) !== place);
+  if (!request) return null;
+  const text = ["A request needs your approval: ", h("bdi", null, statement(request.summary)), "."];
+  return banner("request", "accent", text, h("a.button.small", { href: hrefOf(request) }, "Open it"));
 }
 
 function undelivered({ outboxes, place }) {

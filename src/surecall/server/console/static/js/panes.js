@@ -48,12 +48,12 @@ export function readingView(resource) {
   return !value && loading();
 }
 
-/** `items` can stand in for the listing's own, and `more` labels the button for the next page. */
-export function listView(listing, rowOf, whenEmpty, { items = listing.items, more = "Show more" } = {}) {
+/** `items` can stand in for the listing's own. */
+export function listView(listing, rowOf, whenEmpty, { items = listing.items } = {}) {
   return [
     readingView(listing),
     items && (items.length ? h("ul.rows", null, items.map(rowOf)) : h("p.none", null, whenEmpty)),
-    listing.hasMore && button("small more", { onclick: () => listing.more() }, more),
+    listing.hasMore && button("small more", { onclick: () => listing.more() }, "Show more"),
   ];
 }
 

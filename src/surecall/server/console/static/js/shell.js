@@ -9,15 +9,16 @@ import { currentRoute, link } from "./lib/route.js";
 import { drawNow, focusOn, redraw } from "./lib/screen.js";
 import { pause, poll } from "./lib/waiting.js";
 import { button, iconButton } from "./lib/widgets.js";
-import { hasToken } from "./net/api.js";
+import { get, hasToken } from "./net/api.js";
 import { Listing } from "./net/listing.js";
+import { Resource } from "./net/resource.js";
 import { Queues } from "./operator/queues.js";
 import { resetPanes } from "./panes.js";
 import { searchBox } from "./search/box.js";
 import { SECTIONS } from "./sections.js";
 import { switchTheme } from "./theme.js";
 
-const POLL_MS = { operator: 10_000, user: 30_000 };
+const POLL_MS = { staff: 10_000, user: 30_000 };
 const LOGO = import.meta.resolve("../icon.svg");
 
 export class Shell {
@@ -27,6 +28,9 @@ export class Shell {
 
   constructor(me, signal, signOut) {
     Object.assign(this, { me, signal, signOut });
+    this.sections = Object.keys(SECTIONS).filter((name) => SECTIONS[name].isFor?.(me) ?? me.operator);
+    this.approvals = new Listing(signal, "approvals");
+    this.controls = new Resource(signal, () => get("operator/controls"));
     this.conversations = new Listing(signal, "conversations");
     this.conversationList = new ConversationList(this);
     this.everybodys = new Listing(signal, "operator/conversations");
@@ -34,8 +38,8 @@ export class Shell {
     this.outboxes = new Outboxes(signal, () => this.#refresh());
     this.#open();
     addEventListener("hashchange", () => this.#navigate(), { signal });
-    if (me.operator && this.section !== "inbox") this.queues.refresh();
-    const every = POLL_MS[me.operator ? "operator" : "user"];
+    for (const [section, source] of this.#sources()) if (section !== this.section) source.refresh();
+    const every = POLL_MS[me.roles.length ? "staff" : "user"];
     pause(every, signal).then(() => poll(every, signal, () => this.#refresh()));
   }
 
@@ -63,15 +67,21 @@ export class Shell {
     this.#open();
   }
 
+  /** What the tabs and the banners show on every page, by the section that reads it when it opens. */
+  #sources() {
+    const { approvals, queues, controls } = this;
+    return Object.entries({ approvals, ...(this.me.operator && { inbox: queues, controls }) });
+  }
+
   #refresh() {
-    return Promise.all([this.me.operator && this.queues.refresh(), this.page.refresh?.()]);
+    return Promise.all([...this.#sources().map(([, source]) => source.refresh()), this.page.refresh?.()]);
   }
 
   #open() {
     const [section, ...rest] = currentRoute();
     this.#leaving.abort();
     this.#leaving = new AbortController();
-    this.section = this.me.operator && Object.hasOwn(SECTIONS, section) ? section : "chat";
+    this.section = this.sections.includes(section) ? section : "chat";
     const { Page, label } = SECTIONS[this.section];
     const signal = AbortSignal.any([this.signal, this.#leaving.signal]);
     resetPanes("main");
@@ -101,11 +111,11 @@ export class Shell {
           "Skip to the content",
         ),
         brand(),
-        me.operator &&
+        this.sections.length > 1 &&
           h(
             "nav.sections",
             { "aria-label": "Sections" },
-            Object.keys(SECTIONS).map((name) => this.#tab(name)),
+            this.sections.map((name) => this.#tab(name)),
           ),
         me.operator && searchBox("in-bar"),
         h("p.who", null, h("bdi", null, me.user), " · ", h("bdi", null, me.tenant)),
@@ -123,7 +133,11 @@ export class Shell {
     const waiting = count?.(this);
     return h(
       "a",
-      { href: this.#lastPlaces[name] ?? link(name), "aria-current": name === this.section ? "page" : null },
+      {
+        href: this.#lastPlaces[name] ?? link(name),
+        "aria-current": name === this.section ? "page" : null,
+        title: label,
+      },
       icon(symbol),
       h("span.label", null, label),
       waiting && waiting !== "0" && h("span.count", null, waiting, h("span.unseen", null, " waiting")),

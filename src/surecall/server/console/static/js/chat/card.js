@@ -1,6 +1,13 @@
 // Confirmation cards, requests for approval, and the ledger's receipts.
 
-import { CARD_STATES, statement, stateOf, withWarnings, WRITE_HINTS } from "../conversation/wording.js";
+import {
+  APPROVED,
+  CARD_STATES,
+  statement,
+  stateOf,
+  withWarnings,
+  WRITE_HINTS,
+} from "../conversation/wording.js";
 import { now } from "../lib/clock.js";
 import { h } from "../lib/dom.js";
 import { countdown, exactly } from "../lib/format.js";
@@ -10,7 +17,6 @@ import { button, fields } from "../lib/widgets.js";
 import { isArmed, isDeliberate } from "./arming.js";
 
 const URGENT_SECONDS = 30;
-const APPROVED = ["accent", "clock", "Approved, and waiting to start"];
 let tick = null;
 
 export function cardView(session, card) {

@@ -7,12 +7,16 @@ import { link } from "../lib/route.js";
 import { redraw } from "../lib/screen.js";
 import { badge } from "../lib/widgets.js";
 import { addressOf, conversationPath } from "../net/api.js";
+import { Listing } from "../net/listing.js";
 import { listView, row } from "../panes.js";
 
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 
 export class ConversationList {
   #sought = "";
+  /** Every conversation, while a search needs more than the list has loaded. Titles are sealed, so SQL cannot. */
+  #whole = null;
+  #searching = null;
 
   constructor(shell) {
     this.shell = shell;
@@ -21,6 +25,7 @@ export class ConversationList {
   view() {
     const { conversations, me } = this.shell;
     const sought = folded(this.#sought.trim());
+    const source = this.#whole ?? conversations;
     const all = this.#entries();
     const found = all.filter(({ title, id }) => folded(title).includes(sought) || folded(id) === sought);
     const rowOf = ({ agent, id, title, at, mark }) =>
@@ -29,10 +34,7 @@ export class ConversationList {
         [h("bdi", null, title), mark],
         [at && when(at), me.agents.length > 1 && agent].filter(Boolean).join(" · "),
       );
-    const oninput = ({ target }) => {
-      this.#sought = target.value;
-      redraw();
-    };
+    const oninput = ({ target }) => this.#seek(target.value);
     const label = "Search by title";
     return [
       all.length > 0 &&
@@ -47,18 +49,34 @@ export class ConversationList {
             oninput,
           }),
         ),
-      listView(conversations, rowOf, sought ? "None found." : "None yet.", {
-        items: found.length || conversations.items ? found : undefined,
-        more: sought ? "Search older ones" : undefined,
+      listView(source, rowOf, sought ? "None found." : "None yet.", {
+        items: found.length || source.items ? found : null,
       }),
     ];
+  }
+
+  #seek(text) {
+    this.#sought = text;
+    if (!text.trim()) {
+      this.#searching?.abort();
+      this.#whole = null;
+    } else if (!this.#whole && this.shell.conversations.hasMore) {
+      this.#searching = new AbortController();
+      const signal = AbortSignal.any([this.shell.signal, this.#searching.signal]);
+      this.#whole = new Listing(signal, "conversations");
+      this.#whole.all();
+    }
+    redraw();
   }
 
   /** The server lists by the last turn that has ended, so those with a turn under way are lifted. */
   #entries() {
     const { conversations, outboxes } = this.shell;
+    // The list's own come first, and are the fresher.
     const stored = new Map(
-      conversations.items?.map((it) => [conversationPath(it.agent, it.conversation_id), it]),
+      [...(conversations.items ?? []), ...(this.#whole?.items ?? []), ...(conversations.items ?? [])].map(
+        (it) => [conversationPath(it.agent, it.conversation_id), it],
+      ),
     );
     const sending = outboxes.all.filter((outbox) => outbox.items.length).map((outbox) => outbox.route);
     const local = [...sending, ...Draft.places()].filter(

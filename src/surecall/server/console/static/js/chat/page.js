@@ -2,6 +2,7 @@
 
 import { Draft } from "../conversation/draft.js";
 import { Session } from "../conversation/session.js";
+import { waitsForUser } from "../conversation/wording.js";
 import { h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { link } from "../lib/route.js";
@@ -37,7 +38,15 @@ export class ChatPage {
       asStaff: false,
       isNew,
       signal: this.signal,
-      onRead: ({ timeline }) => shell.noticeChange(shell.conversations, timeline),
+      onRead: ({ timeline }) => {
+        shell.noticeChange(shell.conversations, timeline);
+        // Or the banner would still ask for an approval that has just been given here.
+        const isOutdated = (it) =>
+          it.agent === agent &&
+          it.conversation_id === id &&
+          !timeline.requests.some((open) => open.id === it.id && waitsForUser(open));
+        if (shell.approvals.items?.filter(waitsForUser).some(isOutdated)) shell.approvals.refresh();
+      },
       onVoid: () => shell.replace(link("chat")),
     });
   }

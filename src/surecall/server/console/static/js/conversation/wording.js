@@ -25,6 +25,8 @@ export const WRITE_STATES = {
   reversed: ["bad", "undo", "Reversed"],
 };
 
+export const APPROVED = ["accent", "clock", "Approved, and waiting to start"];
+
 // Why a write that awaited approval was not made, by its code.
 const NOT_MADE = {
   APPROVAL_DENIED: ["bad", "cross", "Not done: rejected"],
@@ -61,7 +63,10 @@ export const INCIDENTS = {
     "The ledger still says that it is done. Check at the provider.",
   ],
   compensation_failed: ["Could not be undone", "A call made together with it failed. Undo it by hand."],
-  steps_stuck: ["Some of its steps could not be undone", "Undo or finish them by hand, and then resolve the write."],
+  steps_stuck: [
+    "Some of its steps could not be undone",
+    "Undo or finish them by hand, and then resolve the write.",
+  ],
   conflicting_words: [
     "The provider has reported both a failure and a success",
     "The ledger says that it failed. Check at the provider, and whether it was made a second time since.",

@@ -4,9 +4,13 @@ const formatter = (options) => new Intl.DateTimeFormat(undefined, options);
 const TIME = formatter({ hour: "numeric", minute: "2-digit" });
 const DAY = formatter({ month: "short", day: "numeric" });
 const EXACT = formatter({ dateStyle: "medium", timeStyle: "medium" });
+const DECIMAL = new Intl.NumberFormat(undefined, { maximumFractionDigits: 100 });
 
 export const number = (value) => value.toLocaleString();
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+/** From its text, so that no digit is lost. */
+export const decimal = (text) => DECIMAL.format(text);
+
 export const exactly = (at) => EXACT.format(new Date(at));
 
 export function when(at) {

@@ -4,6 +4,8 @@ import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { isRecord } from "./json.js";
 
+const MAX_REASON_CHARACTERS = 2_000;
+
 /** With `off` it does nothing but, unlike a disabled button, keeps the focus. */
 export function button(classes, { off = false, onclick, ...props }, ...children) {
   const click = off ? (event) => event.preventDefault() : onclick;
@@ -59,6 +61,37 @@ export function download(blob, name) {
   const href = URL.createObjectURL(new Blob([blob], { type: "application/octet-stream" }));
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** `value` is from 0 to 1. */
+export function bar({ value }) {
+  return h(
+    "svg.bar",
+    { "aria-hidden": true },
+    h("rect.track", { width: "100%", height: "100%" }),
+    value > 0 && h("rect.filled", { width: `${value * 100}%`, height: "100%" }),
+  );
+}
+
+/** For what goes into the audit trail. */
+export function reasonInput(label, value, onType, { required = true } = {}) {
+  const oninput = ({ target }) => onType(target.value.replaceAll("\0", "").toWellFormed());
+  return h(
+    "label",
+    null,
+    label,
+    h("textarea", { rows: 2, required, maxlength: MAX_REASON_CHARACTERS, value, oninput }),
+  );
+}
+
+/** One of the radio buttons called `name`. */
+export function option(name, [title, consequence], checked, onchange) {
+  return h(
+    "label.option",
+    null,
+    h("input", { type: "radio", name, required: true, checked, onchange }),
+    h("span", null, h("b", null, title), h("small", null, consequence)),
+  );
 }
 
 /** A form's `onsubmit`. */

@@ -4,6 +4,7 @@ import { get } from "./api.js";
 import { Resource } from "./resource.js";
 
 const PAGE = 30;
+const LARGE_PAGE = 200;
 
 export class Listing extends Resource {
   #pages = 1;
@@ -27,6 +28,11 @@ export class Listing extends Resource {
     return this.refresh();
   }
 
+  all() {
+    this.#pages = Infinity;
+    return this.refresh();
+  }
+
   /** Starts again at the first page of another query. */
   filter(query) {
     [this.query, this.#pages, this.value] = [query, 1, null];
@@ -37,10 +43,14 @@ export class Listing extends Resource {
     const items = [];
     let [cursor, left] = [null, this.#pages];
     do {
-      const page = await get(this.route, { ...this.query, cursor, limit: PAGE });
+      const page = await get(this.route, {
+        ...this.query,
+        cursor,
+        limit: left === Infinity ? LARGE_PAGE : PAGE,
+      });
       items.push(...page.items);
       cursor = page.next;
-    } while (cursor && --left);
+    } while (cursor && --left && !this.signal.aborted);
     return { items, hasMore: Boolean(cursor) };
   }
 }

@@ -38,6 +38,7 @@ const REFUSED_DECISIONS = {
 };
 const REFUSED_APPROVALS = {
   request_changed: "The request has just been changed, so your decision did not count. Look at it again.",
+  edit_changed: "Your edit now leads to another plan, so it did not count. Look at the new plan again.",
   request_denied: "The request has been rejected already.",
   request_withdrawn: "The request has been withdrawn.",
   request_expired: "The request has expired, so nothing was done.",

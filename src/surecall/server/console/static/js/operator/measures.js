@@ -4,7 +4,7 @@ import { now } from "../lib/clock.js";
 import { h } from "../lib/dom.js";
 import { counted, duration, number, percent } from "../lib/format.js";
 import { link } from "../lib/route.js";
-import { badge, button, emptyState } from "../lib/widgets.js";
+import { badge, bar, button, emptyState } from "../lib/widgets.js";
 import { get } from "../net/api.js";
 import { Resource } from "../net/resource.js";
 import { readingView } from "../panes.js";
@@ -165,15 +165,6 @@ function ring({ value }) {
     { viewBox: "0 0 40 40", "aria-hidden": true },
     h("circle.track", { ...circle, class: value === null && "unmeasured" }),
     value > 0 && h("circle.filled", { ...circle, "stroke-dasharray": value < 1 ? `${value} 1` : null }),
-  );
-}
-
-function bar({ value }) {
-  return h(
-    "svg.bar",
-    { "aria-hidden": true },
-    h("rect.track", { width: "100%", height: "100%" }),
-    value > 0 && h("rect.filled", { width: `${value * 100}%`, height: "100%" }),
   );
 }
 

@@ -12,11 +12,22 @@ import { staffLink, writeLink } from "./links.js";
 const QUEUES = [
   { title: "Unknown writes and incidents", route: "operator/writes", rowOf: writeRow },
   { title: "Handoffs", route: "operator/handoffs", rowOf: handoffRow, counts: (it) => it.awaits_answer },
+  {
+    title: "Pending at a provider",
+    route: "operator/writes",
+    query: { state: "pending" },
+    rowOf: pendingRow,
+    counts: () => false,
+  },
 ];
 
 export class Queues {
   constructor(signal) {
-    this.all = QUEUES.map((it) => ({ counts: () => true, ...it, listing: new Listing(signal, it.route) }));
+    this.all = QUEUES.map((it) => ({
+      counts: () => true,
+      ...it,
+      listing: new Listing(signal, it.route, it.query),
+    }));
   }
 
   refresh() {
@@ -43,6 +54,14 @@ function writeRow(write) {
     writeLink(write.key),
     [title, write.being_retried && badge("plain", "Retrying")],
     about.join(" · "),
+  );
+}
+
+function pendingRow(write) {
+  return row(
+    writeLink(write.key),
+    [h("bdi", null, statement(write.summary)), badge("plain", since(write.claimed_at))],
+    [h("bdi", null, write.user), write.deadline && ` · due ${when(write.deadline)}`],
   );
 }
 

@@ -2,9 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
-import { parse } from "../lib/json.js";
-
-const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/;
+import { typedInput, valueOf } from "../lib/typed.js";
 
 export class ReceiptForm {
   /** `typed` has what each input holds, by the input's name. */
@@ -17,7 +15,8 @@ export class ReceiptForm {
   }
 
   view(onType) {
-    const input = (name, label, schema) => this.#input(name, label, schema, onType);
+    const input = (name, label, schema) =>
+      typedInput(this.#kindOf(schema), label, this.typed[name] ?? "", (text) => onType(name, text));
     const inputs = this.#isOpen()
       ? [...this.#pairs(), []].map((_, at) =>
           h(
@@ -106,7 +105,6 @@ export class ReceiptForm {
     return options ? options.flatMap((it) => this.#optionsOf(it)) : own.type === "null" ? [] : [own];
   }
 
-  /** The values to choose from, or else "text", "number" or "json". */
   #kindOf(schema) {
     const options = this.#optionsOf(schema);
     const choicesOf = (it) =>
@@ -117,29 +115,6 @@ export class ReceiptForm {
   }
 
   #converted({ name, label, schema }) {
-    const [kind, text] = [this.#kindOf(schema), this.#text(name)];
-    if (kind === "text") return text;
-    if (kind === "number" && !NUMBER.test(text))
-      throw new Error(`Write “${label}” as a number, such as 12 or 12.5.`);
-    try {
-      return parse(text);
-    } catch {
-      throw new Error(
-        `“${label}” has parts of its own, so write it as JSON, such as ["a", "b"] or {"id": 1}.`,
-      );
-    }
-  }
-
-  #input(name, label, schema, onType) {
-    const kind = this.#kindOf(schema);
-    const props = { value: this.typed[name] ?? "", oninput: ({ target }) => onType(name, target.value) };
-    if (Array.isArray(kind)) {
-      const options = kind.map((it) => h("option", { value: JSON.stringify(it) }, String(it)));
-      return h("label", null, label, h("select", props, h("option", { value: "" }), options));
-    }
-    const plain = { ...props, spellcheck: "false", autocapitalize: "off", autocomplete: "off" };
-    return kind === "json"
-      ? h("label", null, `${label}, as JSON`, h("textarea.mono", { ...plain, rows: 2 }))
-      : h("label", null, label, h("input", plain));
+    return valueOf(this.#kindOf(schema), label, this.#text(name));
   }
 }

@@ -9,7 +9,16 @@ import { icon } from "../lib/icons.js";
 import { announce, focusOn, redraw } from "../lib/screen.js";
 import { keep, recall } from "../lib/storage.js";
 import { poll } from "../lib/waiting.js";
-import { badge, button, facts, fields, problemNote, submitting } from "../lib/widgets.js";
+import {
+  badge,
+  button,
+  facts,
+  fields,
+  option,
+  problemNote,
+  reasonInput,
+  submitting,
+} from "../lib/widgets.js";
 import { get, path, post } from "../net/api.js";
 import { Resource } from "../net/resource.js";
 import { mainHeader, readingView } from "../panes.js";
@@ -17,7 +26,6 @@ import { ledgerLink, staffLink } from "./links.js";
 import { ReceiptForm } from "./receipt.js";
 
 const POLL_MS = 5_000;
-const MAX_REASON_CHARACTERS = 2_000;
 const EMPTY_FORM = { succeeded: null, reason: "", typed: {} };
 const OUTCOMES = new Map([
   [true, ["It went through", "It is recorded as done, and never repeated."]],
@@ -26,6 +34,8 @@ const OUTCOMES = new Map([
     ["It did not go through", "It can then be made again. Be sure that this attempt can no longer land."],
   ],
 ]);
+
+const isOpen = (write) => write.needs_operator || write.state === "pending";
 
 export class WriteReview {
   problem = null;
@@ -106,7 +116,7 @@ export class WriteReview {
     await Promise.all([this.reading.refresh(), this.shell.queues.refresh()]);
     if (isSaved) [this.form, this.#verdict] = [{ ...EMPTY_FORM }, null];
     this.isSaving = false;
-    if (document.activeElement.closest(".resolution") && !this.write.needs_operator) focusOn(".pane.main");
+    if (document.activeElement.closest(".resolution") && !isOpen(this.write)) focusOn(".pane.main");
     redraw();
   }
 
@@ -128,16 +138,10 @@ export class WriteReview {
           "div.review",
           null,
           readingView(this.reading),
-          write && !write.needs_operator && problemNote(this.problem),
+          write && !isOpen(write) && problemNote(this.problem),
           write && [
             h("div.stack", null, about(write)),
-            h(
-              "div.stack",
-              null,
-              write.needs_operator && this.#formView(),
-              stepsView(write),
-              historyView(write),
-            ),
+            h("div.stack", null, isOpen(write) && this.#formView(), stepsView(write), historyView(write)),
             requestView(write, this.turn),
           ],
         ),
@@ -151,15 +155,7 @@ export class WriteReview {
   }
 
   #reasonInput(label) {
-    const oninput = ({ target }) => this.#change({ reason: target.value });
-    const props = {
-      rows: 2,
-      required: true,
-      maxlength: MAX_REASON_CHARACTERS,
-      value: this.form.reason,
-      oninput,
-    };
-    return h("label", null, label, h("textarea", props));
+    return reasonInput(label, this.form.reason, (reason) => this.#change({ reason }));
   }
 
   #incidentView() {
@@ -176,29 +172,21 @@ export class WriteReview {
 
   #questionsView() {
     const { form } = this;
-    const option = ([succeeded, [title, consequence]]) =>
-      h(
-        "label.option",
-        null,
-        h("input", {
-          type: "radio",
-          name: "outcome",
-          required: true,
-          checked: form.succeeded === succeeded,
-          onchange: () => this.#change({ succeeded }),
-        }),
-        h("span", null, h("b", null, title), h("small", null, consequence)),
-      );
+    const outcome = ([succeeded, words]) =>
+      option("outcome", words, form.succeeded === succeeded, () => this.#change({ succeeded }));
+    const isPending = this.write.state === "pending";
     return h(
       "form.panel.resolution",
       { key: "questions", onsubmit: submitting(() => this.#review()) },
-      h("h2", { tabindex: -1 }, "Resolve"),
+      h("h2", { tabindex: -1 }, isPending ? "Settle it by hand" : "Resolve"),
       h(
         "p.hint",
         null,
-        "Look the idempotency key up at the provider first. Resolving frees the resource and tells the user the outcome.",
+        isPending
+          ? "The provider's word settles it without you. If that has been lost, look the reference up at the provider first."
+          : "Look the idempotency key up at the provider first. Resolving frees the resource and tells the user the outcome.",
       ),
-      h("fieldset", null, h("legend.unseen", null, "Outcome"), [...OUTCOMES].map(option)),
+      h("fieldset", null, h("legend.unseen", null, "Outcome"), [...OUTCOMES].map(outcome)),
       this.#reasonInput("How do you know?"),
       form.succeeded &&
         this.#receipt().view((name, text) => this.#change({ typed: { ...form.typed, [name]: text } })),
@@ -272,7 +260,8 @@ function about(write) {
       ["attempts", write.attempts],
       ["part of", write.parent && h("a", { href: ledgerLink(write.parent) }, write.parent)],
       ["approved by", write.approved_by.join(", ") || null],
-      ["reference", write.reference],
+      ["reference", write.reference && h("code.key", null, write.reference)],
+      ["due by", write.state === "pending" && write.deadline ? exactly(write.deadline) : null],
       ["resolved by", write.resolved_by],
       ["on the word of", write.resolved_by ? null : wordOf(write.settled_by)],
       ["reason", write.reason],
