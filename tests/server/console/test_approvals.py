@@ -67,7 +67,7 @@ async def test_a_manager_works_through_the_queue_and_loses_no_reason(visit):
     first, _, _ = [await visit.ask_staff("c1", *it) for it in zip("ABC", (600, 610, 620), strict=True)]
     tab = await visit.open("approvals", user="m1", roles=["manager"])
     rows, decision = tab.list.get_by_role("link"), tab.page.locator(".resolution")
-    await expect(rows).to_contain_text(["Refund 600Waiting", "Refund 610", "Refund 620"])
+    await expect(rows).to_contain_text(["Refund 600u1", "Refund 610", "Refund 620"])
     await rows.first.click()
     await expect(tab.button("Edit")).to_have_count(0)
     await tab.button("Reject").click()

@@ -34,6 +34,7 @@ async def test_a_user_withdraws_approves_an_edit_and_hears_each_outcome(visit):
     assert visit.treasury.paid["B"] == []
     other = await visit.open()
     await expect(other.page.locator(".banner")).to_contain_text("A request needs your approval: Refund 600.")
+    await expect(other.list).to_contain_text("To approve")
     await other.link("Open it").click()
     await other.button("Approve").click()
     await expect(tab.receipts).to_contain_text(["withdrawn", "rejected", "Refund 600paymentpay-B"])

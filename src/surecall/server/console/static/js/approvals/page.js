@@ -52,8 +52,9 @@ function requestRow(request, me) {
   const { id, summary, requested_by, expires_at } = request;
   return row(
     approvalLink(id),
-    [h("bdi", null, statement(summary)), markOf(request, me)],
+    h("bdi", { title: summary }, statement(summary)),
     [h("bdi", null, requested_by), ` · expires ${when(expires_at)}`],
+    h("span.marks", null, markOf(request, me)),
   );
 }
 

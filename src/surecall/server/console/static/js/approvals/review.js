@@ -73,7 +73,14 @@ export class RequestReview {
   #open(mode) {
     this.#preview = null;
     this.#change({ mode });
-    focusOn(mode ? ".resolution :is(input, select, textarea)" : ".resolution h2");
+    this.#focus(mode ? ":is(input, select, textarea)" : "h2");
+  }
+
+  /** On a phone, the form stands below the request. */
+  #focus(part = "h2") {
+    if (this.signal.aborted) return;
+    focusOn(`.resolution ${part}`);
+    document.querySelector(".resolution").scrollIntoView({ block: "nearest" });
   }
 
   #see(request) {
@@ -94,7 +101,7 @@ export class RequestReview {
     }
     if (decided || this.action.problem?.isRefusal) this.#preview = null;
     const isFocusHere = document.activeElement.closest(".resolution, body:not(:focus-within)");
-    if (isFocusHere && !this.signal.aborted && (decided || !this.form.mode)) focusOn(".resolution h2");
+    if (isFocusHere && !document.activeElement.matches("textarea")) this.#focus();
   }
 
   /** Only what differs, so that an argument that is shown scrubbed stays as it is. */
@@ -114,7 +121,7 @@ export class RequestReview {
       const edit = this.#edit();
       const request = await this.#send("preview", { approve: true, edit, preview: true });
       this.#preview = request && { edit, request };
-      if (request && !this.signal.aborted) focusOn(".resolution h2");
+      if (request) this.#focus();
     } catch (problem) {
       this.action.problem = problem;
       redraw();

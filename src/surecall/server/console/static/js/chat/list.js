@@ -1,6 +1,7 @@
 // The user's conversations, with those that so far exist only in this tab.
 
 import { Draft } from "../conversation/draft.js";
+import { waitsForUser } from "../conversation/wording.js";
 import { h } from "../lib/dom.js";
 import { when } from "../lib/format.js";
 import { link } from "../lib/route.js";
@@ -71,7 +72,10 @@ export class ConversationList {
 
   /** The server lists by the last turn that has ended, so those with a turn under way are lifted. */
   #entries() {
-    const { conversations, outboxes } = this.shell;
+    const { approvals, conversations, outboxes } = this.shell;
+    const asked = (approvals.items ?? [])
+      .filter(waitsForUser)
+      .map((it) => conversationPath(it.agent, it.conversation_id));
     // The list's own come first, and are the fresher.
     const stored = new Map(
       [...(conversations.items ?? []), ...(this.#whole?.items ?? []), ...(conversations.items ?? [])].map(
@@ -90,7 +94,7 @@ export class ConversationList {
         ...addressOf(route),
         title: (record ? record.title : unsent.slice(0, 120)) || "Conversation",
         at: record?.active_at,
-        mark: markOf(record, outbox, draft),
+        mark: markOf(record, outbox, draft, asked.includes(route)),
         isLifted: !record || record.has_open_card || sending.includes(route),
       };
     });
@@ -98,9 +102,9 @@ export class ConversationList {
   }
 }
 
-function markOf(record, outbox, draft) {
+function markOf(record, outbox, draft, isAsked) {
   if (outbox?.heldUp.length) return badge("warn", "Not sent yet");
-  if (record?.has_open_card) return badge("accent", "To approve");
+  if (record?.has_open_card || isAsked) return badge("accent", "To approve");
   return draftMark(draft) || (record?.handed_off && badge("warn", "With staff"));
 }
 

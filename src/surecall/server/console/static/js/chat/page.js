@@ -40,12 +40,13 @@ export class ChatPage {
       signal: this.signal,
       onRead: ({ timeline }) => {
         shell.noticeChange(shell.conversations, timeline);
-        // Or the banner would still ask for an approval that has just been given here.
-        const isOutdated = (it) =>
-          it.agent === agent &&
-          it.conversation_id === id &&
-          !timeline.requests.some((open) => open.id === it.id && waitsForUser(open));
-        if (shell.approvals.items?.filter(waitsForUser).some(isOutdated)) shell.approvals.refresh();
+        // The banner and the list's mark must not lag behind what this page shows.
+        const asked = (requests = []) =>
+          requests
+            .filter((it) => waitsForUser(it) && it.agent === agent && it.conversation_id === id)
+            .map((it) => it.id)
+            .join();
+        if (asked(shell.approvals.items) !== asked(timeline.requests)) shell.approvals.refresh();
       },
       onVoid: () => shell.replace(link("chat")),
     });

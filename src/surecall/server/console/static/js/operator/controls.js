@@ -49,8 +49,10 @@ export class ControlsPage {
     this.refresh();
   }
 
-  refresh() {
-    return this.limits.refresh();
+  async refresh() {
+    await this.limits.refresh();
+    for (const action of [this.putting, this.resuming])
+      if (action.problem?.isOutage && !this.limits.problem) action.problem = null;
   }
 
   #change(values) {

@@ -244,7 +244,7 @@ function about(write) {
   return h(
     "section.panel.about",
     null,
-    h("h2", null, "What was sent"),
+    h("h2", null, write.attempts ? "What was sent" : "What was asked"),
     write.erased && h("p.hint", null, "Its conversation has been erased, so only the key is left."),
     facts([
       ["summary", write.summary && statement(write.summary)],
@@ -256,7 +256,7 @@ function about(write) {
         write.conversation_id &&
           h("a", { href: staffLink(write) }, `${write.agent} · ${write.conversation_id}`),
       ],
-      ["first sent", exactly(write.claimed_at)],
+      [write.attempts ? "first sent" : "asked", exactly(write.claimed_at)],
       ["attempts", write.attempts],
       ["part of", write.parent && h("a", { href: ledgerLink(write.parent) }, write.parent)],
       ["approved by", write.approved_by.join(", ") || null],
@@ -267,7 +267,7 @@ function about(write) {
       ["reason", write.reason],
     ]),
     part("Arguments", write.arguments),
-    part("Approved plan", write.plan),
+    part(write.attempts ? "Approved plan" : "Plan", write.plan),
     part("Receipt", write.receipt),
   );
 }
