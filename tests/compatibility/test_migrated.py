@@ -21,6 +21,7 @@ from tests.helpers.streams import drained
 READINGS = json.loads(text_of(RECORDINGS / "0.2.0" / "readings.json.gz"))
 EVENTFUL = [name for name in READINGS if "eventful" in name]
 ADDED = ("opened_by", "write_state", "resolution")
+ADDED_EMPTY = [("warnings", []), ("approvals", []), ("reference", None)]
 
 
 @pytest.fixture
@@ -31,11 +32,9 @@ def settings(name, request, tmp_path):
 
 
 def without_additions(value):
-    """Since 0.2.0, a card has had `warnings`, and a transcript the fields in `ADDED`."""
+    """Since 0.2.0, cards and transcripts have gained the fields in `ADDED` and `ADDED_EMPTY`."""
     if isinstance(value, dict):
-        kept = {
-            name: it for name, it in value.items() if name not in ADDED and (name, it) != ("warnings", [])
-        }
+        kept = {name: it for name, it in value.items() if name not in ADDED and (name, it) not in ADDED_EMPTY}
         return {name: without_additions(it) for name, it in kept.items()}
     return list(map(without_additions, value)) if isinstance(value, list) else value
 

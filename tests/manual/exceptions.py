@@ -11,6 +11,11 @@ NOT_RUN = {
     ("reliability.md", "SURECALL_CORPUS"): "runs a test of this suite",
     ("operations.md", "ledger acknowledge"): "needs an incident; tests/cli/test_ledger.py runs it",
     ("reliability.md", "make proof"): "takes minutes; tests/proof runs a part of each check",
+    (
+        "reliability.md",
+        "make race",
+    ): "takes minutes, and kills processes; tests/chaos runs the short fault run",
+    ("performance.md", "benchmarks.policies"): "a benchmark, which takes minutes",
     ("reliability.md", "make chaos"): "takes minutes; tests/chaos runs the short form",
 }
 

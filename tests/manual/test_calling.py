@@ -17,7 +17,14 @@ def payments(orders):
     return [(payment.order_id, payment.amount) for payment in orders.paid]
 
 
-@runs(python=["README.md", ("writes.md", "chat.confirm"), ("backend.md", "stream_decision"), "monitoring.md"])
+@runs(
+    python=[
+        ("README.md", "# app.py", "await connect()"),
+        ("writes.md", "chat.confirm"),
+        ("backend.md", "stream_decision"),
+        "monitoring.md",
+    ]
+)
 async def test_each_example_pays_one_refund(manual, deployed, agent, orders, capsys):
     deployed.gemini.script(*[REFUND, "Refunded."] * 3)
     async with deployed.worker(agent):

@@ -26,6 +26,8 @@ async def test_curl_pays_one_refund_and_streams_an_answer(manual, shop, monkeypa
         [write] = json.loads(await manual.sh("http.md", "STAFF="))
         assert write["key"] == payment.key
 
+        assert json.loads(await manual.sh("http.md", "MANAGER=")) == []
+
         lines = (await manual.sh("http.md", "text/event-stream")).splitlines()
     events = [line.removeprefix("event: ") for line in lines if line.startswith("event: ")]
     assert list(dict.fromkeys(events)) == ["message", "call", "result", "text", "turn"]
