@@ -31,14 +31,6 @@ class Call:
         return {"of": self.conversation, "step": self.seq, "at": self.position}
 
 
-_NOT_FINAL = (
-    "OUTCOME_UNKNOWN",
-    "WRITE_FAILED",
-    "COMPENSATION_FAILED",
-    "AWAITING_APPROVAL",
-    "PENDING",
-    "REVERSED",
-)
 _c = calls.c
 _IN_STEP = sa.and_(_c.conversation == sa.bindparam("of"), _c.seq == sa.bindparam("step"))
 _THIS = sa.and_(_IN_STEP, _c.position == sa.bindparam("at"))
@@ -81,8 +73,8 @@ def of_step(tx: Tx, conversation: str, seq: int) -> list[Call]:
 
 def awaiting_news(tx: Tx, key: str, *, even_ok: bool = False) -> list[Call]:
     """The calls whose answer a later finding about this write overtakes."""
-    outcomes = [*_NOT_FINAL, *(["OK"] if even_ok else [])]
-    found = calls.select().where(_c.ledger_key == key, _c.outcome.in_(outcomes))
+    is_overtaken = _c.outcome.is_not(None) if even_ok else _c.outcome != "OK"
+    found = calls.select().where(_c.ledger_key == key, is_overtaken)
     return [_call(tx, row) for row in tx.execute(found)]
 
 

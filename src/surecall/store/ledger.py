@@ -384,7 +384,9 @@ def _tell_others(tx: Tx, before: Entry, entry: Entry, finding: Finding) -> None:
     ):
         raise_incident(tx, look_again(tx, request.undoes), Incident.COMPENSATION_FAILED, undo=entry.key)
     is_over_waiting = entry.has_waited and entry.state is not State.AWAITING_APPROVAL
-    if entry.doubted or entry.state is State.UNDONE or is_over_waiting:
+    # An earlier call, whose attempts never left, has reported this key as failed.
+    is_made_after_all = entry.fence > 1 and entry.state in COUNTED
+    if entry.doubted or entry.state is State.UNDONE or is_over_waiting or is_made_after_all:
         _tell_conversations(tx, entry, finding)
 
 

@@ -253,3 +253,12 @@ async def test_a_reconciler_that_looked_while_the_call_ran_has_proved_nothing(pa
     provider.cue(order, finds_nothing_just_before_it_lands, on="reconcile")
     turn, _ = await payments.ask(call("pay_and_check_soon", order=order))
     assert (states(turn), provider.paid[order]) == (["succeeded"], [5])
+
+
+async def test_a_conversation_hears_when_another_makes_the_write_that_never_left(payments, provider, order):
+    provider.cue(order, *[raises(NotApplied("No connection."))] * 3)
+    chat = payments.chat()
+    (failed,) = (await payments.ask(call("pay_invoice", order=order), chat=chat))[0].writes
+    (made,) = (await payments.ask(call("pay_invoice", order=order)))[0].writes
+    assert (failed.state, made.state, made.key) == ("failed", "succeeded", failed.key)
+    assert (await chat.send("Well?")).notices == ["Done: Pay invoice."]
