@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 
+from surecall.api.approvals import ApprovalDecision
 from surecall.devserver.binaries import temporal_binary
 from tests.helpers.commands import Dev, payments
 
@@ -23,6 +24,9 @@ def fits(shown, actual):
 
 def test_the_documented_commands_pay_one_refund(tmp_path, pytestconfig):
     page = (pytestconfig.rootpath / "docs/how-to/plain-temporal.md").read_text(encoding="utf-8")
+    page, _, on_approvals = page.partition("## Decide on a write that awaits approval")
+    (signal,) = re.findall(r"^```json\n(.*?)^```", on_approvals, re.M | re.S)
+    assert ApprovalDecision.model_validate_json(signal).edit == {"amount": 600}
     variables, output = {}, ""
     with Dev("--no-chat", cwd=tmp_path) as dev:
         dev.expect("Serving")
