@@ -159,6 +159,8 @@ def _take_call(tx: Tx, call: Call, request: WriteRequest, entry: Entry) -> None:
         _refuse_if_unaware(tx, call)
     if open_write := repeats.unresolved_before(tx, call):
         raise Refused(standard_results.RESOURCE_BLOCKED, grounds=Grounds(blocked_by=open_write.key))
+    if request.waiting and entry.claimed_at >= request.waiting.expires_at:
+        raise Refused(standard_results.HELD_TOO_LONG)
     if approval := request.approval:
         # A late signal beats an expired timer, so the workflow's word on time is not enough.
         if entry.claimed_at > approval.expires_at:
