@@ -32,6 +32,8 @@ _MAY_BE_PAID = {
     *("OK", "PENDING", "AWAITING_APPROVAL", "OUTCOME_UNKNOWN"),
     *("COMPENSATED", "COMPENSATION_FAILED", "REVERSED"),
 }
+# `Outcome` has one word for every ending without an effect.
+_AS_OUTCOME = {"not_applied": "failed", "simulated": "failed"}
 
 
 class Oracle:
@@ -162,7 +164,7 @@ class Oracle:
             if (
                 tool in app.WITH_ON_SETTLED
                 and must_hear
-                and self._heard.get(key) != state.replace("not_applied", "failed")
+                and self._heard.get(key) != _AS_OUTCOME.get(state, state)
             ):
                 fail("unheard", f"{key} is {state}, and on_settled last heard {self._heard.get(key)}")
         for (conversation, key), told in self._told.items():
