@@ -168,7 +168,7 @@ class Oracle:
             ):
                 fail("unheard", f"{key} is {state}, and on_settled last heard {self._heard.get(key)}")
         for (conversation, key), told in self._told.items():
-            if told != ledger[key][0].replace("not_applied", "failed"):
+            if told not in (state := ledger[key][0], _AS_OUTCOME.get(state)):
                 fail("unheard", f"{key} is {ledger[key][0]}, and {conversation} last heard {told}")
         for key, outcomes in self._answers.items():
             if outcomes.isdisjoint(_MAY_BE_PAID):

@@ -267,7 +267,8 @@ def _move(tx: Tx, entry: Entry, finding: Finding) -> Entry:
         holds_fence=finding.fence in (None, entry.fence),
         was_approved=entry.has_waited,
         was_accepted=entry.reference is not None,
-        was_returned=entry.last_word is not None and not entry.last_word.succeeded,
+        was_returned=(entry.last_word is not None and not entry.last_word.succeeded)
+        or step_findings.was_taken_back(tx, entry),
     )
     if entry.progress and entry.state in OPEN and not is_outdated(finding.event, facts):
         weighed, progress = step_findings.weighed(tx, entry, entry.progress, finding)

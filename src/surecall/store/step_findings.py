@@ -26,6 +26,13 @@ def open_step(tx: Tx, entry: Entry) -> Entry | None:
     return next((it for it in steps_of(tx, entry.key) if it.state in OPEN), None) if entry.progress else None
 
 
+def was_taken_back(tx: Tx, entry: Entry) -> bool:
+    """Whether the write has ended with a step that no longer stands, which a slow attempt cannot know."""
+    if entry.progress is None or entry.state not in (State.FAILED, State.REVERSED):
+        return False
+    return any(it.state in (State.REVERSED, State.UNDONE) for it in steps_of(tx, entry.key))
+
+
 def refuse_if_halted(tx: Tx, entry: Entry) -> None:
     if step := open_step(tx, entry):
         raise LedgerError(

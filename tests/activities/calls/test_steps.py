@@ -11,7 +11,8 @@ from pydantic import BaseModel
 
 from surecall import Agent, Context, Limit, NotApplied, Pending, Rejected, Retry, anyone
 from surecall.api.errors import LedgerError
-from surecall.store import erasure
+from surecall.rules.ledger import Event
+from surecall.store import erasure, ledger
 from surecall.testing import call
 from surecall.testing.fixture import SurecallFixture
 from tests.activities.calls.provider import asking, obey
@@ -248,6 +249,8 @@ async def test_a_pending_step_keeps_its_write_pending(t, word):
     await t.settle(False)
     await t.reaches(write.key, "reversed")
     assert t.paid == ["hold", "payout", "mail"]
+    slow_attempt = ledger.Finding(Event.SUCCESS, fence=1)
+    assert (await t.surecall.database.write(ledger.report, write.key, slow_attempt)).state == "reversed"
 
 
 @pytest.mark.parametrize("case", ["undone", "stuck", "reversed"])
