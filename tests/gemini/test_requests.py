@@ -22,6 +22,13 @@ async def test_google_is_asked_not_to_store_requests(stand_in, connect, ask, str
     assert [request.body.get("store") for request in stand_in.requests] == [False, False, None]
 
 
+async def test_a_response_schema_is_sent_beside_the_tools(stand_in, ask, stream):
+    stand_in.responder, schema = lambda _: '{"city": "Lima"}', {"type": "object", "required": ["city"]}
+    assert (await ask(declarations=TOOLS, response_schema=schema, stream=stream)).text == '{"city": "Lima"}'
+    (request,) = stand_in.requests
+    assert request.response_schema == schema and list(request.declarations) == ["order_status"]
+
+
 async def test_contents_that_are_encoded_already_make_the_same_request(stand_in, ask, stream):
     stand_in.responder = lambda _: "Hello."
     contents = [user_text('100%b of "中文"'), {"role": "model", "parts": [{"text": "]}"}]}, user_text("Hi")]

@@ -23,6 +23,8 @@ class Request:
     """Leave the level to the model. SURECALL_THINKING was chosen for another, and this one may refuse it."""
     encoded: Sequence[bytes] | None = field(default=None, compare=False, repr=False)
     """Each content's JSON, where it is at hand. Whoever replaces `contents` replaces this too."""
+    response_schema: JsonObject | None = None
+    """A JSON Schema for the answer's text. The model may still call its tools first."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -139,6 +139,11 @@ class Gemini:
         generation: JsonObject = {"maxOutputTokens": self._settings.max_output_tokens}
         if self._settings.thinking and not request.own_thinking:
             generation["thinkingConfig"] = {"thinkingLevel": self._settings.thinking.upper()}
+        if request.response_schema is not None:
+            generation |= {
+                "responseMimeType": "application/json",
+                "responseJsonSchema": request.response_schema,
+            }
         body: JsonObject = {"contents": request.contents, "generationConfig": generation}
         if not self.is_vertex:  # Or Google keeps a copy that `erase` cannot reach. Vertex has no such field.
             body["store"] = False

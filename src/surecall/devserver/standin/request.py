@@ -88,6 +88,14 @@ class StandInRequest:
             digests.append(running.digest())
         return digests
 
+    @cached_property
+    def generation_config(self) -> JsonObject:
+        return camel(self.body.get("generationConfig", {}))
+
+    @property
+    def response_schema(self) -> JsonObject | None:
+        return self.generation_config.get("responseJsonSchema")
+
     @property
     def is_vertex(self) -> bool:
         return "/publishers/" in self.path

@@ -54,6 +54,8 @@ def parse(body: bytes) -> JsonObject:
 def check(request: StandInRequest, signatures: Signatures, *, has_ref: bool) -> None:
     _check_fields(request.body, _REQUEST_FIELDS if request.is_vertex else _REQUEST_FIELDS | {"store"})
     _check_thinking(request)
+    if request.response_schema and request.generation_config.get("responseMimeType") != "application/json":
+        raise Refusal("A response schema needs the response MIME type application/json.")
     deadline = request.headers.get("x-server-timeout")
     if deadline and float(deadline) < 10:
         raise Refusal(f"Manually set deadline {deadline}s is too short. Minimum allowed deadline is 10s.")
@@ -73,7 +75,7 @@ def _check_fields(fields: JsonObject, known: set[str]) -> None:
 
 
 def _check_thinking(request: StandInRequest) -> None:
-    config = camel(camel(request.body.get("generationConfig", {})).get("thinkingConfig", {}))
+    config = camel(request.generation_config.get("thinkingConfig", {}))
     level, levels = config.get("thinkingLevel"), thinking.levels_of(request.model)
     if level and levels and level.lower() not in levels:
         raise Refusal(f"Thinking level {level} is not supported for this model.")
