@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,18 +15,29 @@ from benchmarks.stage import Venue, use_default_settings
 from benchmarks.workloads import WORKLOADS, Workload, measure
 
 _PROFILE_SUFFIXES = {"py-spy": "folded", "cprofile": "prof"}
+_MODES = {"surecall": False, "surecall-local": True}
+_PAGE, _CHART = ROOT / "docs" / "evidence" / "performance.md", ROOT / "docs" / "images" / "benchmark.svg"
+_TABLE = re.compile(r"^\| Measure \|.*(?:\n\|.*)+", re.MULTILINE)
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    for option, choices in (
-        ("--contenders", ["surecall", *PEERS]),
-        ("--workloads", list(WORKLOADS)),
-        ("--databases", list(DATABASES)),
-    ):
+    for option, choices in (("--contenders", [*_MODES, *PEERS]), ("--workloads", list(WORKLOADS))):
         parser.add_argument(option, nargs="+", choices=choices, default=choices, help="default: all")
     parser.add_argument(
-        "--runs", type=int, choices=range(1, 26), metavar="1..25", default=3, help="default: 3"
+        "--databases", nargs="+", choices=DATABASES, default=["postgresql"], help="default: postgresql"
+    )
+    for option, default, meaning in (("--runs", 3, "runs"), ("--processes", 1, "worker processes")):
+        parser.add_argument(
+            option,
+            type=int,
+            choices=range(1, 26),
+            metavar="1..25",
+            default=default,
+            help=f"each contender's {meaning} where turns a second are measured (default: {default})",
+        )
+    parser.add_argument(
+        "--publish", action="store_true", help=f"put the table and the chart into {_PAGE.name}"
     )
     parser.add_argument("--profile", choices=_PROFILE_SUFFIXES, help="profile each worker after its warm-up")
     parser.add_argument(
@@ -44,26 +56,37 @@ async def run_all(
         for number in range(options.runs):
             # Each run starts with another contender, so that none always follows the same one.
             first = number % len(contenders)
-            for workload in workloads:
+            found = report.medians(results["runs"])
+            for workload in (it for it in workloads if it.is_saturating or not number):
                 for contender in contenders[first:] + contenders[:first]:
+                    if number and report.is_clearly_behind(found, workload.name, contender.name):
+                        continue
                     name = f"{workload.name}-{contender.name}-{number + 1}"
                     suffix = _PROFILE_SUFFIXES.get(options.profile)
                     profile = options.output.resolve() / f"{name}.{suffix}" if suffix else None
-                    run = await measure(venue, contender, workload, profile)
+                    run = await measure(venue, contender, workload, options.processes, profile)
                     results["runs"].append(run)
                     (options.output / "runs.json").write_text(json.dumps(results, indent=1))
                     print(
                         f"{name}: median {run['median_ms']:.0f} ms, {run['turns_per_second']:.1f} turns/s, "
-                        f"worker CPU {run['cpu_ms_worker']:.1f} ms a turn",
+                        f"CPU a turn {run['cpu_ms_worker']:.1f} ms in workers, "
+                        f"{run['cpu_ms_temporal']:.1f} in Temporal and "
+                        f"{run['cpu_ms_database']:.1f} in the database",
                         file=sys.stderr,
                     )
 
 
 def main() -> None:
     options = parse_arguments()
+    if options.profile and options.processes > 1:
+        raise SystemExit("--profile follows one process. Add --processes 1.")
     use_default_settings()
-    contenders = [surecall_on(each) for each in DATABASES if each in options.databases]
-    contenders = contenders if "surecall" in options.contenders else []
+    contenders = [
+        surecall_on(database, local_model_calls=is_local)
+        for database in options.databases
+        for mode, is_local in _MODES.items()
+        if mode in options.contenders
+    ]
     contenders += [peer for name, peer in PEERS.items() if name in options.contenders]
     workloads = [workload for name, workload in WORKLOADS.items() if name in options.workloads]
     notes = [f"The workers ran under {options.profile}, which slows them."] if options.profile else []
@@ -84,10 +107,15 @@ def main() -> None:
     options.output.mkdir(parents=True, exist_ok=True)
     results: dict[str, Any] = {"notes": notes, "setup": machine.describe(contenders), "runs": []}
     asyncio.run(run_all(options, contenders, workloads, results))
-    tables = report.markdown(results)
-    (options.output / "report.md").write_text(tables, encoding="utf-8")
-    (options.output / "chart.svg").write_text(chart.svg(report.medians(results["runs"])), encoding="utf-8")
-    print(tables)
+    found = report.medians(results["runs"])
+    targets, bars = report.target_table(found), chart.svg(found)
+    (options.output / "report.md").write_text(report.markdown(results), encoding="utf-8")
+    (options.output / "chart.svg").write_text(bars, encoding="utf-8")
+    if options.publish:
+        page = _PAGE.read_text(encoding="utf-8")
+        _PAGE.write_text(_TABLE.sub(lambda _: targets, page, count=1), encoding="utf-8")
+        _CHART.write_text(bars, encoding="utf-8")
+    print(targets)
     print(f"Wrote runs.json, report.md and chart.svg in {options.output}", file=sys.stderr)
 
 

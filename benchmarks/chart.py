@@ -4,25 +4,15 @@ from collections.abc import Iterator
 from xml.sax.saxutils import escape
 
 from benchmarks.contenders import PEERS
-from benchmarks.report import TARGETS, Medians, figure
+from benchmarks.report import TARGETS, Medians, Target, figure
 
-_PANELS = (
-    *((target.label, target.workload, target.measure) for target in TARGETS),
-    ("Median turn with a confirmed write, ms", "confirm", "median_ms"),
-    ("p95 overhead a model call, 50 busy, ms", "delay", "overhead_p95_ms"),
-    ("Worker CPU a turn, 4 × 30, ms", "4x30", "cpu_ms_worker"),
-)
-_WIDTH, _NAMES, _LONGEST_BAR, _ROW, _MARGIN = 440, 135, 230, 22, 20
+_WIDTH, _NAMES, _LONGEST_BAR, _ROW, _MARGIN = 480, 170, 230, 22, 20
 _OWN_COLOUR, _PEER_COLOUR = "#1a66c2", "#a3abb5"
 
 
 def svg(found: Medians) -> str:
-    panels = [
-        (label, measure, {who: its[measure] for who, its in found[workload].items()})
-        for label, workload, measure in _PANELS
-        if workload in found
-    ]
-    panel_height = _ROW * (max(len(bars) for _, _, bars in panels) + 2)
+    panels = [(target, bars) for target in TARGETS if not target.peer and (bars := target.figures(found))]
+    panel_height = _ROW * (max(len(bars) for _, bars in panels) + 2)
     width, height = 2 * _WIDTH + _MARGIN, (len(panels) + 1) // 2 * panel_height + _MARGIN
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
@@ -37,9 +27,9 @@ def svg(found: Medians) -> str:
     return "\n".join([*lines, "</svg>\n"])
 
 
-def _panel(label: str, measure: str, bars: dict[str, float]) -> Iterator[str]:
-    better = "more" if measure == "turns_per_second" else "less"
-    yield f'<text y="12"><tspan font-weight="bold">{escape(label)}</tspan> ({better} is better)</text>'
+def _panel(target: Target, bars: dict[str, float]) -> Iterator[str]:
+    better = "more" if target.is_more_better else "less"
+    yield f'<text y="12"><tspan font-weight="bold">{escape(target.label)}</tspan> ({better} is better)</text>'
     for row, (who, value) in enumerate(bars.items(), start=1):
         top, length = row * _ROW, _LONGEST_BAR * value / max(bars.values())
         colour = _PEER_COLOUR if who in PEERS else _OWN_COLOUR

@@ -21,6 +21,8 @@ from surecall import Client, Principal, Turn
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "surecall" / "benchmarks"
 CUSTOMER = Principal(tenant="shop", user=shop.USER, roles=("customer",))
+LOCAL = "-local"
+"""Ends the name of a Surecall with `local_model_calls`."""
 _SHARED_PACKAGES = ("temporalio", "google-genai", "pydantic")
 
 
@@ -89,6 +91,8 @@ class Contender:
     package: str
     database: str | None = None
     """Surecall has one, and the peers have none."""
+    local_model_calls: bool = False
+    can_search: bool = True
 
     @property
     def _pins(self) -> Path:
@@ -116,15 +120,16 @@ class Contender:
         return {package: pinned[package] for package in packages}
 
 
-def surecall_on(database: str) -> Contender:
-    return Contender(f"surecall-{database}", "with_surecall", "surecall", database)
+def surecall_on(database: str, *, local_model_calls: bool = False) -> Contender:
+    name = f"surecall-{database}{LOCAL if local_model_calls else ''}"
+    return Contender(name, "with_surecall", "surecall", database, local_model_calls)
 
 
 DATABASES = ("sqlite", "postgresql")
 PEERS = {
     peer.name: peer
     for peer in (
-        Contender("temporal-plugin", "with_temporal_plugin", "temporalio-google-genai"),
+        Contender("temporal-plugin", "with_temporal_plugin", "temporalio-google-genai", can_search=False),
         Contender("pydantic-ai", "with_pydantic_ai", "pydantic-ai-slim[temporal,google]"),
     )
 }

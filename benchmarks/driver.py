@@ -36,7 +36,7 @@ class Played(NamedTuple):
 def check_answer(turn: Turn, answer: str | None) -> None:
     # Some recorded writes are refused, and Surecall adds its own lines about those.
     said = answer and (_OWN_LINES.sub("", answer) if turn.kind == "recorded" else answer)
-    if said is None or said.strip() != str(turn.rounds[-1].text).strip():
+    if said is None or said.strip() != turn.answer.strip():
         raise WrongWork(f"{turn.tag} was answered with {answer!r}")
 
 
@@ -48,7 +48,7 @@ async def open_card(chat: Chat, turn: Turn) -> None:
 async def play_turn(chat: Chat, turn: Turn) -> Played:
     sent = time.monotonic()
     async with asyncio.timeout(TURN_TIMEOUT_SECONDS):
-        if turn.kind == "refund":
+        if turn.has_card:
             await open_card(chat, turn)
             answer = await chat.confirm()
         else:
@@ -87,31 +87,38 @@ async def play(stage: Stage, conversations: Sequence[Sequence[Turn]], at_once: i
     return [turn for turns in await each_of(range(len(conversations)), converse, at_once) for turn in turns]
 
 
-def check_work(
-    stage: Stage, conversations: Sequence[Sequence[Turn]], *, may_compact: bool = False
-) -> dict[str, list[float]]:
-    """Compare the call logs with the script. Gives the times at which the model was asked, by turn."""
+class Asked(NamedTuple):
+    arrivals: dict[str, list[float]]
+    """The times at which the model was asked, by turn."""
+    size: int
+
+
+def check_work(stage: Stage, conversations: Sequence[Sequence[Turn]], *, may_compact: bool = False) -> Asked:
+    """Compare the call logs with the script."""
+    # How many contents carry preloaded results is the contender's own affair.
+    may_differ = may_compact or any(turns[0].preloaded for turns in conversations)
     requests = stage.venue.model_requests.take()
     arrivals = defaultdict(list)
-    for tag, _, _, arrived in requests:
+    for tag, _, _, arrived, _ in requests:
         arrivals[tag].append(arrived)
     tools: Counter[object] = Counter()
     model: Counter[object] = Counter()
     for turns in conversations:
         contents = 1
         for turn in turns:
+            tools.update(call.log_entry for call in turn.preloaded)
             for number, (_, calls) in enumerate(turn.rounds):
-                model[turn.tag, number, None if may_compact else contents] += 1
+                model[turn.tag, number, None if may_differ else contents] += 1
                 tools.update(call.log_entry for call in calls if call.log_entry)
                 contents += 2
     asked: Counter[object] = Counter(
-        (tag, number, None if may_compact else contents)
-        for tag, number, contents, _ in requests
+        (tag, number, None if may_differ else contents)
+        for tag, number, contents, *_ in requests
         if not (may_compact and tag == SUMMARY_TAG)
     )
     _require_same("model calls (turn, round, messages sent)", model, asked)
     _require_same("tool calls", tools, Counter(map(tuple, stage.tool_calls.take())))
-    return arrivals
+    return Asked(arrivals, sum(size for *_, size in requests))
 
 
 def _require_same(what: str, expected: Counter[object], made: Counter[object]) -> None:

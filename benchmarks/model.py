@@ -1,20 +1,25 @@
 """The stand-in for Gemini, as a process. It refuses to go on unless the right results reach it."""
 
 import json
+import re
 import signal
 import time
 from collections.abc import Iterator
 
+from pydantic_core import to_json
+
 from benchmarks import retail, shop
 from benchmarks.call_log import CallLog
-from benchmarks.scripts import Round, Turn, texts_of
+from benchmarks.scripts import SEARCH, Round, Turn, texts_of
 from surecall.activities.model import compaction
+from surecall.base_models import JsonObject
 from surecall.devserver.standin.replies import Pause
 from surecall.testing import Call, GeminiStandIn, Scripted, StandInRequest, delayed
 
 SIGNATURE_BYTES = 900
 PIECE_CHARACTERS, PIECE_SECONDS = 400, 0.05
 SUMMARY_TAG = "summary"
+_SIGNATURE = re.compile(rb',?"thought_?[sS]ignature":"[^"]*"')
 
 requests = CallLog.of_this_process("model")
 
@@ -22,18 +27,19 @@ requests = CallLog.of_this_process("model")
 def respond(request: StandInRequest) -> Scripted:
     arrived = time.monotonic()
     if request.instructions == compaction.INSTRUCTIONS:
-        requests.add(SUMMARY_TAG, 0, len(request.contents), arrived)
+        requests.add(SUMMARY_TAG, 0, len(request.contents), arrived, _size(request))
         return "The customer asked after many orders, and each was looked up and settled. " * 40
     turn = Turn.of(request.user_text)
-    requests.add(turn.tag, request.round, len(request.contents), arrived)
-    rounds = turn.rounds
-    if fault := _fault(request, turn, rounds[request.round - 1] if request.round else Round(None)):
+    # Preloaded results may come as a round of the model's own.
+    rounds, number = turn.rounds, 0 if turn.preloaded else request.round
+    requests.add(turn.tag, number, len(request.contents), arrived, _size(request))
+    if fault := _fault(request, turn, rounds[number - 1] if number else Round(None)):
         return fault
-    text, calls = rounds[request.round]
+    text, calls = rounds[number]
     if turn.kind == "spoken" and text:
         return delayed(turn.delay, list(_paced(text)))
     said: list[str | Call] = [text] if text else []
-    said += [Call(_declared(request, call.name), call.args, signature=call.signature) for call in calls]
+    said += [_as_declared(request, call.name, call.args, call.signature) for call in calls]
     return delayed(turn.delay, said) if turn.delay else said
 
 
@@ -47,17 +53,27 @@ def _fault(request: StandInRequest, turn: Turn, previous: Round) -> str | None:
     is_recorded = turn.kind == "recorded"
     if (retail.policy() if is_recorded else shop.INSTRUCTIONS).strip() not in request.instructions:
         return "The instructions are missing."
-    if len(request.declared) < (len(retail.tools()) if is_recorded else shop.USUAL_TOOLS):
+    expected = len(retail.tools()) if is_recorded else shop.USUAL_TOOLS
+    if len(request.declared) < expected and SEARCH not in request.declarations:
         return "Some tools are not declared."
-    for call, (_, result) in zip(previous.calls, request.results, strict=True):
+    if any(call.evidence not in json.dumps(request.contents) for call in turn.preloaded):
+        return "The preloaded results are missing."
+    for call, (_, result) in zip(previous.calls, request.results if previous.calls else (), strict=True):
         if not any(call.evidence in text for text in texts_of(result)):
             return f"The result of {call.name} is wrong: {json.dumps(result)[:300]}"
     return None
 
 
-def _declared(request: StandInRequest, name: str) -> str:
-    """Surecall declares an action under the name of its first half."""
-    return name if name in request.declarations else f"prepare_{name}"
+def _as_declared(request: StandInRequest, name: str, args: JsonObject, signature: str | None) -> Call:
+    """Surecall declares an action under the name of its first half, and Pydantic AI's search takes a list."""
+    if name == SEARCH and "queries" in json.dumps(request.declarations[SEARCH]):
+        args = {"queries": [args["query"]]}
+    return Call(name if name in request.declarations else f"prepare_{name}", args, signature=signature)
+
+
+def _size(request: StandInRequest) -> int:
+    """As compact JSON, since spacing costs no tokens, and without the signatures that Gemini made."""
+    return len(_SIGNATURE.sub(b"", to_json(request.body)))
 
 
 if __name__ == "__main__":

@@ -1,48 +1,73 @@
 """Medians of the runs, the targets that they meet or miss, and both as Markdown."""
 
 import statistics
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from benchmarks.contenders import PEERS
+from benchmarks.contenders import LOCAL, PEERS
 from benchmarks.workloads import WORKLOADS
 
 Medians = dict[str, dict[str, dict[str, float]]]
 """By workload, contender and measure."""
 
 _COLUMNS = {
+    "model_calls": "Model calls",
     "median_ms": "Median turn, ms",
     "p95_ms": "p95 turn, ms",
     "overhead_p95_ms": "p95 overhead a model call, ms",
     "turns_per_second": "Turns/s",
-    "memory_mb": "Worker peak, MB",
+    "memory_mb": "Workers' peak, MB",
     "history_kb": "History a conversation, kB",
     "actions_per_turn": "Actions a turn",
+    "sent_kb": "Sent a turn, kB",
 }
 _PROCESSES = ("worker", "temporal", "database", "stand-in", "driver")
 
 
 class Target(NamedTuple):
-    """`rule` is how Surecall's figure is held against `bound`, given the better peer's."""
+    """The goals are ratios to the better peer: upper bounds, or lower ones where more is better."""
 
     label: str
     workload: str
     measure: str
-    rule: Literal["at most times", "at least times", "at most more"]
-    bound: float
+    default: float | None = None
+    local: float | None = None
+    """With `local_model_calls`."""
+    peer: str | None = None
+    """The one to compare with, whether or not it is the better."""
+
+    @property
+    def is_more_better(self) -> bool:
+        return self.measure == "turns_per_second"
+
+    def better_peer(self, figures: dict[str, float]) -> str | None:
+        peers = [who for who in figures if who in PEERS and self.peer in (None, who)]
+        return (max if self.is_more_better else min)(peers, key=figures.__getitem__, default=None)
+
+    def figures(self, found: Medians) -> dict[str, float]:
+        return {who: its[self.measure] for who, its in found.get(self.workload, {}).items()}
 
 
 TARGETS = (
-    Target("Median turn, 1 × 10, ms", "1x10", "median_ms", "at most times", 0.5),
-    Target("Turns/s, 24 × 5", "24x5", "turns_per_second", "at least times", 2),
-    Target("Turns/s, recorded conversations", "recorded", "turns_per_second", "at least times", 2),
-    Target("Turns/s, 4 × 30", "4x30", "turns_per_second", "at least times", 3),
-    Target("History after 10 turns, kB", "1x10", "history_kb", "at most times", 0.1),
-    Target("Billable actions a read-only turn", "1x10", "actions_per_turn", "at most more", 1),
-    Target("Worker memory, 4 × 30, MB", "4x30", "memory_mb", "at most times", 1),
+    Target("Question to receipt, stock server, ms", "receipt", "median_ms", 0.5),
+    Target("Question to receipt, kB sent", "receipt", "sent_kb", 0.5),
+    Target("Median turn, stock server, ms", "1x10-stock", "median_ms", 0.65, 0.15),
+    Target("Confirmed write, stock server, ms", "confirm-stock", "median_ms", 0.85, 0.3),
+    Target("Turns/s, 24 × 5", "24x5", "turns_per_second", 1.5, 2),
+    Target("Turns/s, recorded", "recorded", "turns_per_second", 1.5, 2),
+    Target("Turns/s, 4 × 30", "4x30", "turns_per_second", 3.5, 5),
+    Target("Billable actions a turn, 3 s model calls", "billing", "actions_per_turn", 1, 0.5),
+    Target("kB sent a turn, recorded", "recorded", "sent_kb", 1.03),
+    Target("kB sent a turn, 300 tools", "catalogue", "sent_kb", 0.2),
+    Target("The same, against declaring all 300", "catalogue", "sent_kb", 0.2, peer="temporal-plugin"),
+    Target("Median turn, tuned server, ms", "1x10", "median_ms"),
+    Target("Confirmed write, tuned server, ms", "confirm", "median_ms"),
+    Target("History after 10 turns, kB", "1x10", "history_kb", 0.1, 0.1),
+    Target("Workers' memory, 4 × 30, MB", "4x30", "memory_mb", 1),
+    Target("p95 overhead a model call, 50 busy, ms", "delay", "overhead_p95_ms"),
 )
-OVERHEAD_LIMIT_MS = 250
+_CLEARLY_BEHIND = 1.25
 
 
 def medians(runs: Iterable[dict[str, Any]]) -> Medians:
@@ -70,41 +95,47 @@ def verdict(is_met: bool) -> str:
     return "met" if is_met else "**missed**"
 
 
-def target_rows(found: Medians) -> Iterator[list[str]]:
-    """One for each target and database, where Surecall and a peer both ran the workload."""
-    for label, workload, measure, rule, bound in TARGETS:
-        figures = {who: its[measure] for who, its in found.get(workload, {}).items()}
-        peers = [(value, who) for who, value in figures.items() if who in PEERS]
-        if not peers:
-            continue
-        best, peer = max(peers) if rule == "at least times" else min(peers)
-        for who, own in figures.items():
-            if who in PEERS:
-                continue
-            if rule == "at most more":
-                more = round(own - best, 6)
-                judged = [f"{more:+.1f}", f"at most +{bound:g}", verdict(more <= bound)]
-            else:
-                ratio = own / best
-                is_met = ratio >= bound if rule == "at least times" else ratio <= bound
-                judged = [f"{ratio:.3g}×", f"{rule.removesuffix(' times')} {bound:g}×", verdict(is_met)]
-            yield [label, who, figure(own), f"{figure(best)} ({peer})", *judged]
-    for who, its in found.get("delay", {}).items():
-        if who not in PEERS:
-            own = its["overhead_p95_ms"]
-            judged = [f"under {OVERHEAD_LIMIT_MS}", verdict(own < OVERHEAD_LIMIT_MS)]
-            yield ["p95 overhead a model call, 50 busy, ms", who, figure(own), "", "", *judged]
+def target_table(found: Medians) -> str:
+    """A row for each target whose workload ran, with each Surecall's ratio beside its goal."""
+    everyone = list(dict.fromkeys(who for contenders in found.values() for who in contenders))
+    own = [who for who in everyone if who not in PEERS]
+    rows = [
+        [
+            target.label,
+            *(figure(figures[who]) if who in figures else "" for who in everyone),
+            *(_judged(target, figures, who) for who in own),
+        ]
+        for target in TARGETS
+        if (figures := target.figures(found))
+    ]
+    return table(["Measure", *everyone, *(f"{who} against the better peer" for who in own)], rows)
 
 
-def _workload(name: str, contenders: dict[str, dict[str, float]]) -> str:
+def _judged(target: Target, figures: dict[str, float], who: str) -> str:
+    if (peer := target.better_peer(figures)) is None or who not in figures:
+        return ""
+    ratio, goal = figures[who] / figures[peer], target.local if who.endswith(LOCAL) else target.default
+    if goal is None:
+        return f"{ratio:.3g}×"
+    bound, is_met = ("least", ratio >= goal) if target.is_more_better else ("most", ratio <= goal)
+    return f"{ratio:.3g}× (at {bound} {goal:g}×: {verdict(is_met)})"
+
+
+def is_clearly_behind(found: Medians, workload: str, who: str) -> bool:
+    """Whether the other peer is so much faster that more runs of this one would change no ratio."""
+    speeds = {it: its["turns_per_second"] for it, its in found[workload].items() if it in PEERS}
+    return who in speeds and speeds[who] * _CLEARLY_BEHIND < max(speeds.values())
+
+
+def _workload(name: str, contenders: dict[str, dict[str, float]], runs: int) -> str:
     main = [[who, *(figure(its[measure]) for measure in _COLUMNS)] for who, its in contenders.items()]
     cpu = [[who, *(figure(its[f"cpu_ms_{each}"]) for each in _PROCESSES)] for who, its in contenders.items()]
-    work = next(iter(contenders.values()))
+    work, workload = list(contenders.values())[-1], WORKLOADS[name]
     return "\n\n".join(
         [
             f"## {name}",
-            f"{WORKLOADS[name].description}: {work['turns']:,.0f} turns, {work['model_calls']:,.0f} model "
-            f"calls and {work['tool_calls']:,.0f} tool calls in a run.",
+            f"{workload.description}. The server is {'tuned' if workload.tuned else 'stock'}. "
+            f"Worker processes: {work['processes']:g}. Runs: {runs}.",
             table(["Contender", *_COLUMNS.values()], main),
             table(["CPU a turn, ms", *_PROCESSES], cpu),
         ]
@@ -113,18 +144,16 @@ def _workload(name: str, contenders: dict[str, dict[str, float]]) -> str:
 
 def markdown(results: dict[str, Any]) -> str:
     found = medians(results["runs"])
-    count = len(results["runs"]) // sum(map(len, found.values()))
+    counts = Counter((run["workload"], run["contender"]) for run in results["runs"])
     sections = [
         "# Benchmark",
-        f"Runs behind each median: {count}. Gemini's server is a stand-in, so only overhead shows.",
+        "Gemini's server is a stand-in, so only overhead shows.",
         *results["notes"],
     ]
     if failing := [run for run in results["runs"] if run["failed_workflow_tasks"]]:
         named = sorted({f"{run['contender']} on {run['workload']}" for run in failing})
         sections += [f"Workflow tasks failed and were retried, which distorts timings: {', '.join(named)}."]
-    if rows := list(target_rows(found)):
-        header = ["Measure", "Contender", "Figure", "Better peer", "Against it", "Target", "Result"]
-        sections += ["## Targets", table(header, rows)]
-    sections += [_workload(name, contenders) for name, contenders in found.items()]
+    sections += ["## Targets", target_table(found)]
+    sections += [_workload(name, its, max(counts[name, who] for who in its)) for name, its in found.items()]
     sections += ["## Hardware and versions", table(["Part", "Version"], results["setup"].items())]
     return "\n\n".join(sections) + "\n"

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections import defaultdict, deque
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from benchmarks.call_log import CallLog
 
 CORPUS = "SURECALL_CORPUS"
 
-calls = CallLog.of_this_process("tools")
+calls, _repeats = CallLog.of_this_process("tools"), CallLog.of_this_process("repeats")
 
 
 class RecordedError(Exception):
@@ -46,17 +46,20 @@ def result_of(call: dict[str, Any]) -> Any:
 
 
 class Backend:
-    """A call that is made twice in a conversation gets its recorded results in order."""
+    """A call that is made twice in a conversation gets its recorded results in order, in any process."""
 
     def __init__(self) -> None:
-        self._results: dict[tuple[str, str, str], deque[dict[str, Any]]] = defaultdict(deque)
+        self._results: dict[tuple[str, str, str], list[dict[str, Any]]] = defaultdict(list)
         for conversation, turns in conversations().items():
             for call in (call for turn in turns for each in turn["rounds"] for call in each["calls"]):
                 self._results[conversation, call["name"], _canonical(call["args"])].append(call)
 
     def run(self, conversation: str, name: str, args: dict[str, Any]) -> Any:
         calls.add(name, conversation)
-        recorded = self._results[conversation, name, _canonical(args)].popleft()
+        results = self._results[key := (conversation, name, _canonical(args))]
+        if len(results) > 1:
+            _repeats.add(*key)
+        recorded = results[_repeats.read().count(list(key)) - 1 if len(results) > 1 else 0]
         if "error" in recorded:
             raise RecordedError(recorded["error"])
         return result_of(recorded)

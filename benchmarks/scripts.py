@@ -9,8 +9,10 @@ from benchmarks import retail, shop
 from surecall.base_models import Json
 from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
 
-MODEL_DELAY_SECONDS = 2.0
 FIRST_TOKEN_SECONDS = 0.2
+SEARCH = "search_tools"
+_DELAYS = {"slow": 2.0, "slower": 3.0, "asked": 1.0, "known": 1.0, "spoken": FIRST_TOKEN_SECONDS}
+_USED = ("order", "shipment", "invoice", "payment")
 _PROSE = "Your parcel is with the carrier, and the shipping page has its tracking code. "
 
 
@@ -24,6 +26,11 @@ class Call(NamedTuple):
     signature: str | None = None
 
 
+_LATEST_ORDER = Call(
+    "latest_order", {}, shop.reference("latest_order", shop.LATEST_ORDER), ("latest_order", shop.LATEST_ORDER)
+)
+
+
 class Round(NamedTuple):
     text: str | None
     calls: tuple[Call, ...] = ()
@@ -31,7 +38,16 @@ class Round(NamedTuple):
 
 @dataclass(frozen=True)
 class Turn:
-    """`kind` is lookup, slow, refund or recorded, or one with a `size`: calls, export, long, deep, spoken."""
+    """The kinds:
+
+    - lookup, slow, slower: four reads in two rounds, with more and more model delay
+    - search: the same, after a search for the four tools
+    - refund: a read and a confirmed write
+    - asked: the refund of an order that the model must look up first
+    - known: that refund, where the order is preloaded and a receipt ends the turn
+    - recorded
+    - with a `size`: calls, export, long, deep, spoken
+    """
 
     kind: str
     conversation: str
@@ -54,7 +70,23 @@ class Turn:
 
     @property
     def delay(self) -> float:
-        return {"slow": MODEL_DELAY_SECONDS, "spoken": FIRST_TOKEN_SECONDS}.get(self.kind, 0)
+        return _DELAYS.get(self.kind, 0)
+
+    @property
+    def has_card(self) -> bool:
+        return self.kind in ("refund", "asked", "known")
+
+    @property
+    def preloaded(self) -> tuple[Call, ...]:
+        return (_LATEST_ORDER,) if self.kind == "known" else ()
+
+    @property
+    def answer(self) -> str:
+        if self.kind in ("asked", "known"):
+            return shop.RECEIPT.format(**self._refund.args)
+        if self.kind in ("recorded", "spoken"):
+            return str(self.rounds[-1].text)
+        return f"That is all settled for {self.conversation}, in turn {self.number}."
 
     @property
     def rounds(self) -> list[Round]:
@@ -65,13 +97,21 @@ class Turn:
             ]
         if self.kind == "spoken":
             return [Round(_PROSE * (self.size // len(_PROSE) + 1))]
-        answer = Round(f"That is all settled for {self.conversation}, in turn {self.number}.")
-        return [*(Round(None, tuple(calls)) for calls in self._calls()), answer]
+        rounds = [Round(None, tuple(calls)) for calls in self._calls()]
+        return rounds if self.kind == "known" else [*rounds, Round(self.answer)]
+
+    @property
+    def _refund(self) -> Call:
+        return self._call("refund", cents=1_500)
 
     def _calls(self) -> list[list[Call]]:
         match self.kind:
             case "refund":
-                return [[self._call("get_order")], [self._call("refund", cents=1_500)]]
+                return [[self._call("get_order")], [self._refund]]
+            case "asked":
+                return [[_LATEST_ORDER], [self._refund]]
+            case "known":
+                return [[self._refund]]
             case "calls":
                 calls = [self._call("get_order", place) for place in range(self.size)]
                 extra = [_refused(call, "TOO_MANY_CALLS") for call in calls[MAX_CALLS_IN_RESPONSE:]]
@@ -83,8 +123,9 @@ class Turn:
                 return [[_refused(self._call("get_order", language=nested), "too deep")]]
             case "export":
                 return [[self._call("export_orders", count=self.size)]]
-        together = [self._call(name) for name in ("get_order", "get_shipment", "get_invoice")]
-        return [together, [self._call("get_payment")]]
+        *together, last = (self._call(f"get_{subject}") for subject in _USED)
+        search = Call(SEARCH, {"query": " ".join(_USED)}, last.name, None)
+        return [*([[search]] if self.kind == "search" else []), together, [last]]
 
     def _call(self, name: str, place: int = 0, **args: Any) -> Call:
         record_id = f"{shop.USER}/{self.conversation}/{self.number}/{place}"

@@ -18,6 +18,9 @@ SUBJECTS = (
     *("product", "warranty", "coupon", "ticket", "subscription"),
 )
 USUAL_TOOLS = len(SUBJECTS) + 2
+CATALOGUE_TOOLS = 300
+LATEST_ORDER = f"{USER}/latest"
+RECEIPT = "Refunded {cents} cents for {record_id}."
 
 calls = CallLog.of_this_process("tools")
 
@@ -91,6 +94,12 @@ async def export_orders(record_id: str, count: int) -> list[Record]:
     """
     calls.add("export_orders", record_id)
     return [_record("export_orders", record_id, "en")] * count  # Repeated, so the tool itself costs nothing.
+
+
+async def latest_order() -> Record:
+    """Look up the customer's latest order."""
+    calls.add("latest_order", LATEST_ORDER)
+    return _record("latest_order", LATEST_ORDER, "en")
 
 
 async def refund(record_id: str, cents: int) -> Receipt:

@@ -1,4 +1,4 @@
-"""The processes of a run: the stand-in, Temporal, the database and one contender's worker."""
+"""The processes of a run: the stand-in, Temporal, the database and one contender's workers."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ from temporalio.client import Client as TemporalClient
 from benchmarks.call_log import FOLDER, CallLog
 from benchmarks.contenders import CACHE, ROOT, Chat, Contender, PeerChat, SurecallChat
 from benchmarks.retail import CORPUS
-from benchmarks.workers.common import CLIENT_OPTIONS, PROFILE, TOOLS
+from benchmarks.workers.common import CLIENT_OPTIONS, LOCAL_MODEL_CALLS, PROFILE, TOOLS
 from surecall import Client, Settings, connect
 from surecall.devserver.processes import Child, free_port
 from surecall.store import schema_version
@@ -67,13 +67,15 @@ class Stage:
 
     temporal: TemporalClient
     surecall: Client
-    worker: Child
 
-    def __init__(self, venue: Venue, contender: Contender, tools: int | str, cprofile: Path | None) -> None:
+    def __init__(
+        self, venue: Venue, contender: Contender, tools: int | str, cprofile: Path | None, *, tuned: bool
+    ) -> None:
         self.venue = venue
         self.contender = contender
+        self.workers: list[Child] = []
         self.folder = Path(mkdtemp(dir=venue.folder))
-        self.server = TemporalServer()
+        self.server = TemporalServer(tuned=tuned, metrics_port=free_port())
         self.tool_calls = CallLog(self.folder / "tools")
         self.log = self.folder / "worker.log"
         self.database_url = f"sqlite:///{self.folder / 'surecall.db'}"
@@ -86,17 +88,22 @@ class Stage:
             **self.server.environment,
             FOLDER: str(self.folder),
             TOOLS: str(tools),
+            LOCAL_MODEL_CALLS: "1" if contender.local_model_calls else "",
             PROFILE: str(cprofile or ""),
             "SURECALL_DATABASE_URL": self.database_url,
         }
 
-    def start_worker(self) -> None:
-        ready = self.folder / "ready"
-        ready.unlink(missing_ok=True)
+    def start_workers(self, count: int = 1) -> None:
         command: list[str | Path] = [self.contender.python(), "-m"]
         command += [f"benchmarks.workers.{self.contender.worker}"]
-        self.worker = Child(command, log=self.log, cwd=ROOT, env=self._environment)
-        self.worker.wait_until(ready.exists, f"The worker of {self.contender.name}")
+        self.workers = [Child(command, log=self.log, cwd=ROOT, env=self._environment) for _ in range(count)]
+        for worker in self.workers:
+            ready = self.folder / f"ready-{worker.pid}"
+            worker.wait_until(ready.exists, f"The worker of {self.contender.name}")
+
+    def end_workers(self, number: signal.Signals = signal.SIGKILL) -> None:
+        while self.workers:
+            self.workers.pop().stop(number)
 
     @contextmanager
     def serving_http(self, secret: str) -> Iterator[str]:
@@ -118,7 +125,7 @@ class Stage:
     def cpu_seconds(self) -> dict[str, float]:
         """What each process has used so far."""
         used = {
-            "worker": _cpu(self.worker.pid),
+            "worker": sum(_cpu(worker.pid) for worker in self.workers),
             "temporal": _cpu(self.server.pid),
             "database": _cpu(self.venue.postgres.pid) if self.contender.database == "postgresql" else 0,
             "stand-in": _cpu(self.venue.model.pid),
@@ -127,19 +134,23 @@ class Stage:
 
     @contextmanager
     def watching_memory(self) -> Iterator[list[int]]:
-        """The worker's resident bytes, sampled 20 times a second and at both ends."""
-        process = psutil.Process(self.worker.pid)
-        samples = [process.memory_info().rss]
+        """The workers' resident bytes, sampled 20 times a second and at both ends."""
+        processes = [psutil.Process(worker.pid) for worker in self.workers]
+
+        def resident() -> int:
+            return sum(process.memory_info().rss for process in processes)
+
+        samples = [resident()]
 
         async def sample() -> None:
             while True:
                 await asyncio.sleep(0.05)
-                samples.append(process.memory_info().rss)
+                samples.append(resident())
 
         sampling = asyncio.create_task(sample())
         try:
             yield samples
-            samples.append(process.memory_info().rss)
+            samples.append(resident())
         finally:
             sampling.cancel()
 
@@ -153,7 +164,8 @@ class Stage:
             raise SystemExit("py-spy is not installed. Run `pip install py-spy`, or use --profile cprofile.")
         options = ["--format=raw", "--gil", "--nonblocking", "--rate=250", "--function"]
         spy = Child(
-            [program, "record", *options, f"--pid={self.worker.pid}", f"--output={output}"], stdout=sys.stderr
+            [program, "record", *options, f"--pid={self.workers[0].pid}", f"--output={output}"],
+            stdout=sys.stderr,
         )
         try:
             yield
@@ -172,17 +184,23 @@ def _cpu(pid: int | None) -> float:
 
 @asynccontextmanager
 async def staged(
-    venue: Venue, contender: Contender, tools: int | str, cprofile: Path | None = None
+    venue: Venue,
+    contender: Contender,
+    tools: int | str,
+    cprofile: Path | None = None,
+    *,
+    tuned: bool = True,
+    processes: int = 1,
 ) -> AsyncIterator[Stage]:
-    stage = Stage(venue, contender, tools, cprofile)
+    stage = Stage(venue, contender, tools, cprofile, tuned=tuned)
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, stage.folder)
         stack.enter_context(stage.server)
         if contender.database:
             with closing(Database(stage.database_url)) as database:
                 schema_version.upgrade(database)
-        stage.start_worker()
-        stack.callback(lambda: stage.worker.stop() if cprofile else stage.worker.kill())
+        stack.callback(stage.end_workers, signal.SIGTERM if cprofile else signal.SIGKILL)
+        stage.start_workers(processes)
         stage.temporal = await TemporalClient.connect(stage.server.address, **CLIENT_OPTIONS)
         stage.surecall = await connect(
             Settings(database_url=stage.database_url), target_host=stage.server.address

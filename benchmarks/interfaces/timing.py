@@ -84,7 +84,7 @@ async def first_token_seconds(
             seen[turn] = chat.text_arrivals[0]
 
     await driver.each_of(range(at_once), converse, at_once)
-    asked = driver.check_work(stage, scripted)
+    asked = driver.check_work(stage, scripted).arrivals
     return [at - asked[turn.tag][0] - turn.delay for turn, at in seen.items()]
 
 

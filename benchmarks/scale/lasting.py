@@ -25,7 +25,7 @@ async def long_conversation(venue: Venue, surecall: Contender, count: int) -> st
         await warm_up(stage, WORKLOADS["1x10"])
         with stage.watching_memory() as memory:
             played = await driver.play(stage, [turns], at_once=1)
-        summaries = len(driver.check_work(stage, [turns], may_compact=True)[SUMMARY_TAG])
+        summaries = len(driver.check_work(stage, [turns], may_compact=True).arrivals[SUMMARY_TAG])
         runs = await history.runs_of(stage.temporal, stage.chat("long").workflow_id)
     half = count // 2
     first, second = (sum(each.seconds for each in part) for part in (played[:half], played[-half:]))
@@ -70,8 +70,8 @@ async def many_waiting(venue: Venue, surecall: Contender, count: int, at_once: i
         with stage.watching_memory() as waiting:
             await driver.each_of(turns, lambda turn: driver.open_card(chats[turn], turn), _OPENING_AT_ONCE)
         print(f"{count:,} cards are open, and the worker holds {waiting[-1] / 1e6:.0f} MB.", file=sys.stderr)
-        stage.worker.kill()
-        stage.start_worker()
+        stage.end_workers()
+        stage.start_workers()
         started = time.monotonic()
         with stage.watching_memory() as waking:
             latencies = await driver.each_of(turns, approve, at_once)

@@ -16,6 +16,7 @@ from temporalio.plugin import SimplePlugin
 from temporalio.service import GrpcCompression
 from temporalio.worker import Worker
 
+from benchmarks import shop
 from benchmarks.call_log import FOLDER
 
 AGENT = "support"
@@ -23,7 +24,9 @@ MODEL = "gemini-4-hydrogen"
 TASK_QUEUE = "surecall"
 PEER_WORKFLOW = "conversation"
 TOOLS = "BENCHMARK_TOOLS"
-"""`retail`, or how many tools the shop has."""
+"""How many tools the shop has, or one of the next three."""
+RETAIL, CATALOGUE, RECEIPTS = "retail", "catalogue", "receipts"
+LOCAL_MODEL_CALLS = "BENCHMARK_LOCAL_MODEL_CALLS"
 PROFILE = "BENCHMARK_PROFILE"
 ACTIVITY_TIMEOUT = timedelta(seconds=60)
 
@@ -36,8 +39,14 @@ WORKER_OPTIONS: dict[str, Any] = {
 }
 
 
-def serves_retail() -> bool:
-    return os.environ[TOOLS] == "retail"
+def serves(tools: str) -> bool:
+    return os.environ[TOOLS] == tools
+
+
+def shop_reads() -> list[Callable[..., Any]]:
+    if serves(RECEIPTS):
+        return [*shop.reads(), shop.latest_order]
+    return shop.reads(shop.CATALOGUE_TOOLS if serves(CATALOGUE) else int(os.environ[TOOLS]))
 
 
 async def until_stopped() -> None:
@@ -46,7 +55,7 @@ async def until_stopped() -> None:
     loop.add_signal_handler(signal.SIGUSR1, profile.enable)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     gc.freeze()  # As `surecall worker` does.
-    (Path(os.environ[FOLDER]) / "ready").touch()
+    (Path(os.environ[FOLDER]) / f"ready-{os.getpid()}").touch()
     await stop.wait()
     if path := os.environ.get(PROFILE):
         profile.dump_stats(path)

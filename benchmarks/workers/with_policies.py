@@ -43,10 +43,10 @@ async def main() -> None:
         statements.add()
 
     agents = [
-        shop_agent(shop.USUAL_TOOLS, PLAIN),
-        shop_agent(shop.USUAL_TOOLS, LIMITED, limits=_LIMITS),
-        shop_agent(shop.USUAL_TOOLS, STAFFED, approvals=[User(), Role(MANAGER)]),
-        shop_agent(shop.USUAL_TOOLS, SLOW, SlowRefund),
+        shop_agent(PLAIN),
+        shop_agent(LIMITED, limits=_LIMITS),
+        shop_agent(STAFFED, approvals=[User(), Role(MANAGER)]),
+        shop_agent(SLOW, SlowRefund),
     ]
     async with serving(agents):
         await until_stopped()

@@ -1,4 +1,4 @@
-"""Pydantic AI with its `TemporalDurability` capability, and its deferred tools for approval."""
+"""Pydantic AI with its `TemporalDurability` capability, its deferred tools for approval, and its search."""
 
 # The peer is installed in its own environment only.
 # mypy: disable-error-code="import-not-found"
@@ -16,16 +16,20 @@ from temporalio import activity, workflow
 from benchmarks import retail, shop
 from benchmarks.workers.common import (
     AGENT,
+    CATALOGUE,
     MODEL,
     PEER_WORKFLOW,
+    RETAIL,
     serve_peer,
-    serves_retail,
+    serves,
+    shop_reads,
     until_history_is_long,
 )
 
 
 def shop_tools() -> list[Any]:
-    return [*map(Tool, shop.reads()), Tool(shop.refund, requires_approval=True)]
+    reads = [Tool(read, defer_loading=serves(CATALOGUE)) for read in shop_reads()]
+    return [*reads, Tool(shop.refund, requires_approval=True)]
 
 
 def retail_tools() -> list[Any]:
@@ -47,8 +51,8 @@ PROVIDER = GoogleProvider(api_key=os.environ["GEMINI_API_KEY"], base_url=os.envi
 agent = Agent(
     GoogleModel(MODEL, provider=PROVIDER),
     name=AGENT,
-    instructions=retail.policy() if serves_retail() else shop.INSTRUCTIONS,
-    tools=retail_tools() if serves_retail() else shop_tools(),
+    instructions=retail.policy() if serves(RETAIL) else shop.INSTRUCTIONS,
+    tools=retail_tools() if serves(RETAIL) else shop_tools(),
     output_type=[str, DeferredToolRequests],
     capabilities=[TemporalDurability()],
 )

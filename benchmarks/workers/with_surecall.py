@@ -9,7 +9,16 @@ from typing import Any
 from pydantic import BaseModel
 
 from benchmarks import retail, shop
-from benchmarks.workers.common import AGENT, TOOLS, serves_retail, until_stopped
+from benchmarks.workers.common import (
+    AGENT,
+    CATALOGUE,
+    LOCAL_MODEL_CALLS,
+    RECEIPTS,
+    RETAIL,
+    serves,
+    shop_reads,
+    until_stopped,
+)
 from surecall import Agent, Context, Rejected
 from surecall.worker import serving
 
@@ -40,10 +49,20 @@ async def is_customer(ctx: Context) -> bool:
     return "customer" in ctx.principal.roles
 
 
-def shop_agent(tools: int, name: str = AGENT, refund: type = Refund, **policy: Any) -> Agent:
-    agent = Agent(name, instructions=shop.INSTRUCTIONS, authorize=owns)
-    for read in shop.reads(tools):
-        agent.read(read)
+def _agent(name: str, **options: Any) -> Agent:
+    if os.environ.get(LOCAL_MODEL_CALLS):
+        options["local_model_calls"] = True
+    return Agent(name, **options)
+
+
+def shop_agent(name: str = AGENT, refund: type = Refund, **policy: Any) -> Agent:
+    options: dict[str, Any] = {"on_demand": True} if serves(CATALOGUE) else {}
+    preload: dict[str, Any] = {}
+    if serves(RECEIPTS):
+        preload["preload"], policy["receipt"] = [shop.latest_order.__name__], shop.RECEIPT
+    agent = _agent(name, instructions=shop.INSTRUCTIONS, authorize=owns, **preload)
+    for read in shop_reads():
+        agent.read(read, authorize=is_customer if read is shop.latest_order else owns, **options)
     agent.action(
         refund,
         name="refund",
@@ -56,7 +75,7 @@ def shop_agent(tools: int, name: str = AGENT, refund: type = Refund, **policy: A
 
 
 def retail_agent() -> Agent:
-    agent, backend = Agent(AGENT, instructions=retail.policy(), authorize=is_customer), retail.Backend()
+    agent, backend = _agent(AGENT, instructions=retail.policy(), authorize=is_customer), retail.Backend()
 
     def handler(name: str) -> Callable[[Context, dict[str, Any]], Awaitable[Any]]:
         async def handle(ctx: Context, args: dict[str, Any]) -> Any:
@@ -79,7 +98,7 @@ def retail_agent() -> Agent:
 
 
 async def main() -> None:
-    async with serving(retail_agent() if serves_retail() else shop_agent(int(os.environ[TOOLS]))):
+    async with serving(retail_agent() if serves(RETAIL) else shop_agent()):
         await until_stopped()
 
 

@@ -22,8 +22,10 @@ from benchmarks.workers.common import (
     ACTIVITY_TIMEOUT,
     MODEL,
     PEER_WORKFLOW,
+    RETAIL,
     serve_peer,
-    serves_retail,
+    serves,
+    shop_reads,
     until_history_is_long,
 )
 
@@ -41,7 +43,7 @@ def shop_tools() -> list[tuple[types.FunctionDeclaration, Activity]]:
             name=function.__name__, description=function.__doc__, parameters_json_schema=schema
         ), run
 
-    return [tool(function) for function in (*shop.reads(), shop.refund)]
+    return [tool(function) for function in (*shop_reads(), shop.refund)]
 
 
 def retail_tools() -> list[tuple[types.FunctionDeclaration, Activity]]:
@@ -62,9 +64,9 @@ def retail_tools() -> list[tuple[types.FunctionDeclaration, Activity]]:
     return [tool(each["name"], each["description"], each["parameters"]) for each in retail.tools()]
 
 
-TOOLS = retail_tools() if serves_retail() else shop_tools()
+TOOLS = retail_tools() if serves(RETAIL) else shop_tools()
 CONFIG = types.GenerateContentConfig(
-    system_instruction=retail.policy() if serves_retail() else shop.INSTRUCTIONS,
+    system_instruction=retail.policy() if serves(RETAIL) else shop.INSTRUCTIONS,
     tools=[types.Tool(function_declarations=[declaration for declaration, _ in TOOLS])],
     automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
 )

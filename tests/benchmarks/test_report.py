@@ -17,30 +17,30 @@ def runs(workload, contender, **series):
 
 def test_each_target_is_judged_on_medians_against_whichever_peer_is_better_at_it():
     found = report.medians(
-        runs(
-            "1x10",
-            "surecall-sqlite",
-            median_ms=[50, 900, 40],
-            history_kb=[61] * 3,
-            actions_per_turn=[8.3] * 3,
-        )
-        + runs("1x10", "temporal-plugin", median_ms=[120], history_kb=[600], actions_per_turn=[7.3])
-        + runs("1x10", "pydantic-ai", median_ms=[100], history_kb=[5_000], actions_per_turn=[9])
-        + runs("24x5", "surecall-sqlite", turns_per_second=[30])
-        + runs("24x5", "surecall-postgresql", turns_per_second=[29])
+        runs("1x10-stock", "surecall-sqlite", median_ms=[65, 900, 40])
+        + runs("1x10-stock", "surecall-sqlite-local", median_ms=[16])
+        + runs("1x10-stock", "temporal-plugin", median_ms=[120])
+        + runs("1x10-stock", "pydantic-ai", median_ms=[100])
+        + runs("24x5", "surecall-sqlite", turns_per_second=[22])
+        + runs("24x5", "surecall-sqlite-local", turns_per_second=[30])
         + runs("24x5", "temporal-plugin", turns_per_second=[15])
         + runs("24x5", "pydantic-ai", turns_per_second=[10])
-        + runs("recorded", "surecall-sqlite", turns_per_second=[70])
+        + runs("catalogue", "surecall-sqlite", sent_kb=[20])
+        + runs("catalogue", "temporal-plugin", sent_kb=[200])
+        + runs("catalogue", "pydantic-ai", sent_kb=[25])
         + runs("delay", "surecall-sqlite", overhead_p95_ms=[250])
     )
-    assert [row[1:] for row in report.target_rows(found)] == [
-        ["surecall-sqlite", "50.0", "100 (pydantic-ai)", "0.5×", "at most 0.5×", "met"],
-        ["surecall-sqlite", "30.0", "15.0 (temporal-plugin)", "2×", "at least 2×", "met"],
-        ["surecall-postgresql", "29.0", "15.0 (temporal-plugin)", "1.93×", "at least 2×", "**missed**"],
-        ["surecall-sqlite", "61.0", "600 (temporal-plugin)", "0.102×", "at most 0.1×", "**missed**"],
-        ["surecall-sqlite", "8.3", "7.3 (temporal-plugin)", "+1.0", "at most +1", "met"],
-        ["surecall-sqlite", "250", "", "", "under 250", "**missed**"],
+    rows = [line[2:-2].split(" | ") for line in report.target_table(found).splitlines()[2:]]
+    assert rows[0][1:5] == ["65.0", "16.0", "120", "100"]
+    assert [row[5:] for row in rows] == [
+        ["0.65× (at most 0.65×: met)", "0.16× (at most 0.15×: **missed**)"],
+        ["1.47× (at least 1.5×: **missed**)", "2× (at least 2×: met)"],
+        ["0.8× (at most 0.2×: **missed**)", ""],
+        ["0.1× (at most 0.2×: met)", ""],
+        ["", ""],
     ]
+    behind = [who for who in found["24x5"] if report.is_clearly_behind(found, "24x5", who)]
+    assert behind == ["pydantic-ai"]
 
 
 def test_bars_are_in_proportion():

@@ -34,7 +34,10 @@ _STAY_OFFLINE = {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
 
 
 class TemporalServer:
-    """Listens on loopback. State is kept in `directory`, or else in memory. Ports default to free ones."""
+    """Listens on loopback. State is kept in `directory`, or else in memory. Ports default to free ones.
+
+    A server that is not `tuned` has Temporal's stock settings.
+    """
 
     def __init__(
         self,
@@ -45,12 +48,15 @@ class TemporalServer:
         ui: bool = False,
         codec_endpoint: str | None = None,
         exact_timers: bool = False,
+        tuned: bool = True,
+        metrics_port: int | None = None,
     ) -> None:
         self.directory = directory
         self.port = port or free_port()
         self.ui_port = ui_port or (free_port() if ui else None)
         self._codec_endpoint = codec_endpoint
-        self._settings = (*_SETTINGS, *_FOR_TESTS) if exact_timers else _SETTINGS
+        self.metrics_port = metrics_port
+        self._settings = (*(_SETTINGS if tuned else ()), *(_FOR_TESTS if exact_timers else ()))
         self._child: Child | None = None
 
     @property
@@ -114,6 +120,8 @@ class TemporalServer:
             command += [_NO_NEWS]
         command += [f"--dynamic-config-value={setting}" for setting in self._settings]
         command += [f"--ui-port={self.ui_port}" if self.ui_port else "--headless"]
+        if self.metrics_port:
+            command += [f"--metrics-port={self.metrics_port}"]
         if self._codec_endpoint:
             command += [f"--ui-codec-endpoint={self._codec_endpoint}"]
         if self.directory:
