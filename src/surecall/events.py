@@ -11,6 +11,7 @@ from surecall.api.events import (
     ResolvedEvent,
     ResultEvent,
     TextEvent,
+    TransferEvent,
     TurnEvent,
 )
 
@@ -25,5 +26,6 @@ __all__ = [
     "ResolvedEvent",
     "ResultEvent",
     "TextEvent",
+    "TransferEvent",
     "TurnEvent",
 ]

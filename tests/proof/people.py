@@ -9,6 +9,7 @@ from surecall.api.errors import DatabaseUnavailable, LedgerError
 from surecall.api.messages import Address, Decision, Message
 from surecall.api.mode import Mode
 from surecall.client.controls import Controls
+from surecall.rules.progress import Progress
 from surecall.rules.step_state import StepState
 from surecall.store import calls, late_outcomes, step_findings, transcript, waking
 from surecall.store.sealed import Proposal
@@ -86,7 +87,7 @@ class Customer:
             for at, it in enumerate(self._wanted)
         ]
         candidates = scheduling.screen(
-            DirectRunner(), self._world.stage.agents[AGENT], proposals, Mode(), (), 9
+            DirectRunner(), self._world.stage.agents[AGENT], proposals, Mode(), Progress(), 9
         )
         new, planned, _ = scheduling.plan(tx, conversation, self._seq, candidates)
         earlier = transcript.latest_step(tx, conversation, message_id)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import traceback
-from collections.abc import Coroutine, Mapping
+from collections.abc import Collection, Coroutine, Mapping
 from datetime import timedelta
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from surecall.activities.caches import FreshCalls, Transcripts
 from surecall.api.errors import DefinitionError
+from surecall.api.messages import Address
 from surecall.base_models import Json
 from surecall.gemini.model import Model
 from surecall.redaction.scrub import scrub_text
@@ -24,6 +25,7 @@ from surecall.store.sealed import Proposal
 from surecall.tools import READ_MORE, Agent, Tool
 from surecall.tools.runner import ToolRunner
 from surecall.tools.same_name_tools import Likeness, likeness
+from surecall.tools.team import effects_in, team_of
 
 T = TypeVar("T")
 
@@ -43,8 +45,14 @@ class Runtime:
         database: Database,
         gemini: Model,
         runner: ToolRunner,
+        addressable: Collection[str] | None = None,
     ) -> None:
         self.agents = agents
+        self.addressable = list(agents if addressable is None else addressable)
+        """The agents with which a conversation can begin."""
+        self.teams = {name: team_of(agent, agents) for name, agent in agents.items()}
+        self.effects = {name: effects_in(team) for name, team in self.teams.items()}
+        """By the agent in a conversation's address: what each tool does that its transcript can name."""
         self.settings = settings
         self.database = database
         self.gemini = gemini
@@ -59,14 +67,21 @@ class Runtime:
         self._background: dict[asyncio.Task[Any], bool] = {}
         _note_namesakes(agents)
 
+    def agent_of(self, address: Address, active: str | None) -> Agent | None:
+        """A conversation returns to the agent in its address if a deploy has removed the active one."""
+        return self.agents.get(active or address.agent) or self.agents.get(address.agent)
+
+    def reads_in(self, address: Address) -> list[str]:
+        return [name for name, effect in self.effects.get(address.agent, {}).items() if effect == "read"]
+
     def tool_of(self, proposal: Proposal) -> Tool | None:
         """None once a deploy has removed the tool or its agent, or changed what kind of tool it is."""
-        agent = self.agents.get(proposal.address.agent)
+        agent = self.agents.get(proposal.tool_agent)
         tool = agent and (agent.read_more if proposal.tool == READ_MORE else agent.tools.get(proposal.tool))
         return tool if tool and tool.effect == proposal.effect else None
 
     def sentences_for(self, proposal: Proposal) -> Sentences:
-        agent = self.agents.get(proposal.address.agent)
+        agent = self.agents.get(proposal.tool_agent)
         return (agent.sentences if agent else STANDARD).of(proposal.principal)
 
     async def count_try(self, conversation: str, work: str) -> tuple[int, Json]:
@@ -103,10 +118,6 @@ def _note_namesakes(agents: Mapping[str, Agent]) -> None:
                 found = likeness(agent.origin_of(name), other.origin_of(name))
                 is_described_apart = found is Likeness.UNCLEAR and tool.version != other.tools[name].version
                 tool.namesakes[other.name] = Likeness.DIFFERENT if is_described_apart else found
-
-
-def reads_of(agent: Agent) -> set[str]:
-    return {READ_MORE, *(name for name, tool in agent.tools.items() if tool.effect == "read")}
 
 
 def try_again(code: str, seconds: float) -> ApplicationError:

@@ -63,7 +63,9 @@ def _sentences(loaded: Loaded, principal: Principal) -> Sentences:
 
 def _requests(tx: Tx, loaded: Loaded, principal: Principal) -> list[ApprovalRequest]:
     """Those that await approval. An agent without approvals or limits has none to look for."""
-    if not (loaded.agent and any(it.declared_terms.are_declared for it in loaded.agent.tools.values())):
+    last, tools = loaded.transcript.last, loaded.agent.tools.values() if loaded.agent else ()
+    was_transferred = last and last.state.standing.agent
+    if not (was_transferred or any(it.declared_terms.are_declared for it in tools)):
         return []
     return approvals.open_in(tx, loaded.conversation.id, principal, for_staff=False)
 

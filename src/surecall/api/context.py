@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Protocol
 
@@ -27,13 +27,15 @@ class Context:
     principal: Principal
     """The authenticated user for whom the call is made."""
     agent: str = ""
-    """The agent's name."""
+    """The agent in the conversation's address. A transfer does not change it."""
     conversation_id: str = ""
     message_id: str = ""
     call_id: str = ""
     """The model's function call, as the transcript and the events name it."""
     idempotency_key: str = ""
     """In a write, commit, reconciler or compensation: the same on every attempt. Pass it downstream."""
+    active_agent: str = field(default="", kw_only=True)
+    """The agent whose tool is called."""
 
     def step(
         self,

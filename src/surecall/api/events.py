@@ -62,6 +62,15 @@ class ResultEvent(BaseEvent, frozen=True):
     write: Write | None = None
 
 
+class TransferEvent(BaseEvent, frozen=True):
+    """The conversation passes from `previous` to `agent`, once the calls of this response are over."""
+
+    type: Literal["transfer"] = "transfer"
+    call_id: str
+    previous: str
+    agent: str
+
+
 class ConfirmationEvent(BaseEvent, frozen=True):
     """A card waits for the user's decision."""
 
@@ -109,6 +118,7 @@ Event = Annotated[
     | DiscardEvent
     | CallEvent
     | ResultEvent
+    | TransferEvent
     | ConfirmationEvent
     | ClosedEvent
     | ResolvedEvent

@@ -102,6 +102,8 @@ class Message(Input):
     mode: Mode | None = None
     stream: StrictBool = Field(False, exclude_if=lambda stream: not stream)
     """Whether readers get the model's text while it is generated."""
+    is_run: StrictBool = Field(False, exclude_if=lambda is_run: not is_run)
+    """Whether this is a job with no user present. It is the conversation's only message."""
     traceparent: Traceparent | None = None
 
     @model_validator(mode="after")
@@ -117,6 +119,8 @@ class Message(Input):
                 f"the message is too long: {len(self.text):,} characters, and the limit is "
                 f"{MAX_MESSAGE_CHARACTERS:,}; shorten or split it"
             )
+        if self.is_run and self.kind != "user":
+            raise ValueError(f"a {self.kind} message cannot be a run")
         if self.from_staff and self.author is None:
             raise ValueError(f"a {self.kind} message needs an author")
         return self
@@ -201,6 +205,10 @@ class Turn(BaseModel, frozen=True):
     flags: list[Flag] = []
     reason: str | None = None
     detail: str | None = None
+    agent: str | None = Field(None, exclude_if=lambda agent: agent is None)
+    """The agent that has the conversation, once there has been a transfer."""
+    output: Json = Field(None, exclude_if=lambda output: output is None)
+    """The answer as JSON, where the agent has an `output` type and the model's answer fits it."""
 
     def for_user(self) -> Self:
         """Without `flags` and `detail`, which can tell of your systems and your staff's notes."""

@@ -13,6 +13,7 @@ EventName = Literal[
     "message",
     "model",
     "call",
+    "transfer",
     "card_shown",
     "card_closed",
     "approval",

@@ -96,6 +96,10 @@ class ModelResponded(JournalEntry):
     """The outcome is `calls` or `answer`, or else a failure's code, with its `cause` and no `model`."""
 
     KIND = "model"
+    agent: str | None = None
+    """The one that was asked. Like `version`, it is None where an older release wrote the entry."""
+    version: str | None = None
+    """Of that agent's instructions."""
     model: str | None = None
     stand_in: bool = False
     mode: Mode | None = None
@@ -145,6 +149,12 @@ class CallAnswered(JournalEntry):
     view: JsonObject
     """What the model is told."""
     write: Write | None = None
+
+
+class Transferred(JournalEntry):
+    KIND = "transfer"
+    previous: str
+    agent: str
 
 
 class CardShown(JournalEntry):

@@ -15,6 +15,7 @@ from surecall.journal.entries import (
     Subject,
     TextShown,
     TextWithdrawn,
+    Transferred,
     TurnEnded,
     WriteResolved,
     searchable,
@@ -55,6 +56,11 @@ def events_of(entry: JournalEntry) -> list[ev.Event]:
             ]
         case CallAnswered():
             return [result_of(about, str(entry.outcome), entry.write)]
+        case Transferred():
+            call_id = str(about.call_id)
+            return [
+                ev.TransferEvent(message_id=id, call_id=call_id, previous=entry.previous, agent=entry.agent)
+            ]
         case CardShown():
             return [ev.ConfirmationEvent(message_id=id, call_id=str(about.call_id), confirmation=entry.card)]
         case CardClosed() | DecisionRefused() if about.call_id and entry.confirmation_id:

@@ -1,5 +1,6 @@
 """Limits on what a turn or a conversation may use."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 from decimal import Decimal
 
@@ -37,6 +38,15 @@ class Budget(BaseModel, frozen=True, extra="forbid"):
     def over(self, defaults: "Budget") -> "Budget":
         """Setting one limit leaves the other defaults in force."""
         return defaults.model_copy(update={name: getattr(self, name) for name in self.model_fields_set})
+
+    @classmethod
+    def tightest(cls, budgets: Iterable["Budget | None"]) -> "Budget":
+        """The lowest of each limit."""
+        given = set(filter(None, budgets))
+        if len(given) < 2:
+            return given.pop() if given else cls()
+        limits = {name: [getattr(it, name) for it in given] for name in cls.model_fields}
+        return cls(**{name: min(filter(None, limits[name]), default=None) for name in limits})
 
     def reached(self, spent: Spend) -> str | None:
         """The first limit that `spent` has reached."""

@@ -80,6 +80,10 @@ class Tally(Record):
         return (open_stage := self.open_stage) is not None and open_stage.stage.role is None
 
     @property
+    def involves_requester(self) -> bool:
+        return any(stage.role is None for chain in self.chains for stage in chain.stages)
+
+    @property
     def involves_staff(self) -> bool:
         return any(stage.role for chain in self.chains for stage in chain.stages)
 

@@ -32,6 +32,8 @@ class Result(Record):
     hand_off: bool | None = None
     invalid: str | None = None
     paged: bool | None = None
+    transfer: str | None = None
+    """The agent that has the conversation from the next step on."""
 
     @classmethod
     def error(

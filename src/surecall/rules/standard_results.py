@@ -139,6 +139,11 @@ BLOCKED_BY_REQUEST = Result.error(
 PAUSED = Result.error(
     "PAUSED", "Not run: this is switched off for now. Nothing was changed. Tell the user to try again later."
 )
+NEEDS_USER = Result.error(
+    "NEEDS_USER",
+    "Not run: this needs the user's confirmation, and no user is present. Nothing was changed. "
+    "Do not try again.",
+)
 SIMULATED = Result.error(
     "SIMULATED", "This is on trial, so it was not carried out. Nothing was changed. Tell the user so."
 )

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from surecall.api.messages import Flag, Message, Status, Turn, Write
 from surecall.base_models import Json, JsonObject
 from surecall.redaction.scrub import scrub_text
-from surecall.rules import endings, idempotency, setbacks, standard_results, visible_files, wire
+from surecall.rules import endings, idempotency, setbacks, standard_results, transfers, visible_files, wire
 from surecall.rules.budget import Spend
 from surecall.rules.progress import PastCall, Progress
 from surecall.rules.result import Effect, Result
@@ -77,6 +77,7 @@ class Draft:
             flags=[*self.state.flags, *(self.answer_flags or ())],
             reason=reason,
             detail=detail and scrub_text(detail),
+            agent=self.state.standing.agent,
         )
         return replace(self, state=replace(self.state, turn=turn))
 
@@ -97,7 +98,7 @@ def of_message(
     message: Message, before: StepState | None, news: Collection[Write], sentences: Sentences
 ) -> Draft:
     """`message` has been scrubbed. `news` has the outcomes that became known since the last turn."""
-    standing = before.standing if before else Standing()
+    standing = before.standing if before else Standing(is_run=message.is_run)
     state = StepState(
         principal=message.principal,
         message_digest=digest_of(message),
@@ -137,6 +138,8 @@ def of_answers(message_id: str, round: int, before: StepState, calls: Sequence[A
         cards=(*before.cards, *(card[:_CARD_CHARACTERS] for card in cards)),
         progress=before.progress.after_round(before.mode, past),
     )
+    if to := next((it.result.transfer for it in calls if it.result.transfer), None):
+        state = transfers.after(state, to)
     spent = Spend(
         calls=sum(it.outcome not in _TURNED_AWAY for it in before.calls),
         seconds=critical_path([it.waits_for for it in before.calls], [it.seconds for it in calls]),

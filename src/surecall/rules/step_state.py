@@ -31,6 +31,10 @@ class Standing:
     """How often Gemini took the transcript only without its thought signatures."""
     handoff: Annotated[Handoff | None, Field(exclude_if=lambda handoff: handoff is None)] = None
     """While `handed_off`, unless an older release stored the step."""
+    agent: Annotated[str | None, Field(exclude_if=lambda agent: agent is None)] = None
+    """The active agent, once there has been a transfer."""
+    is_run: Annotated[bool, Field(exclude_if=lambda is_run: not is_run)] = False
+    """The conversation is one job, and no user is there to ask."""
 
 
 @dataclass(frozen=True)

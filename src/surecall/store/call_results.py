@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from surecall.api.files import File
 from surecall.api.messages import CardState, Decision
 from surecall.base_models import Json
-from surecall.journal.entries import CallAnswered, CallNotes
+from surecall.journal.entries import CallAnswered, CallNotes, Transferred
 from surecall.rules import standard_results
 from surecall.rules.ledger import State
 from surecall.rules.result import Result
@@ -82,6 +82,9 @@ class Answering:
         if card_state and call.proposal.effect == "action":
             confirmations.close(tx, call, card_state, self.decision, key)
         journal.append(tx, answered(call, answer, self.notes))
+        if to := answer.result.transfer:
+            proposal = call.proposal
+            journal.append(tx, Transferred(about=proposal.subject(), previous=proposal.tool_agent, agent=to))
         return answer
 
 

@@ -113,6 +113,7 @@ def claim(
         "key": proposal.key,
         "tenant": proposal.principal.tenant,
         "agent": proposal.address.agent,
+        "tool_agent": proposal.tool_agent,
         "tool": proposal.tool,
         "arguments_digest": proposal.digest,
         "doubted": False,

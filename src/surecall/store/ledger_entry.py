@@ -36,6 +36,8 @@ class Entry:
     key: str
     tenant: str
     agent: str
+    """Of the conversation's address. After a transfer, `tool_agent` differs."""
+    tool_agent: str
     tool: str
     arguments_digest: str
     state: State
@@ -153,12 +155,18 @@ class Finding:
     acceptance: Acceptance | None = None
 
 
+def tool_agent_of(row: Any) -> str:
+    """Rows from before there were transfers have none."""
+    return str(row.tool_agent or row.agent)
+
+
 def entry_of(tx: Tx, row: Any, now: datetime | None = None) -> Entry:
     """For many rows give `now`, since PostgreSQL's clock costs a statement."""
     return Entry(
         key=row.key,
         tenant=row.tenant,
         agent=row.agent,
+        tool_agent=tool_agent_of(row),
         tool=row.tool,
         arguments_digest=row.arguments_digest,
         state=State(row.state),

@@ -14,6 +14,7 @@ from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.keyset import unindexed
 from surecall.store.ledger import Entry, entry_of
+from surecall.store.ledger_entry import tool_agent_of
 from surecall.store.sealed import Proposal, StoredPlan
 from surecall.store.tables import calls, cards, ledger, ledger_resources, steps
 
@@ -108,9 +109,11 @@ def place_of(
     returned = [later[row.intent] for row in rows if row.intent in later]
     rows = [row for row in rows if row.intent not in later]
     taken = {
-        row.intent for row in rows if row.agent in rivals and not _was_shared(entry_of(tx, row), version)
+        row.intent
+        for row in rows
+        if tool_agent_of(row) in rivals and not _was_shared(entry_of(tx, row), version)
     }
-    used = [row.intent for row in sorted(rows, key=lambda row: row.agent not in own)]
+    used = [row.intent for row in sorted(rows, key=lambda row: tool_agent_of(row) not in own)]
     intent = next((it for it in (*used, *intents) if it not in taken), intents[0])
     generation = 0
     for row in (row for row in rows if row.intent == intent):

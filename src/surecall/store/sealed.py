@@ -44,6 +44,14 @@ class Proposal(Record):
     """The business key's intent for any tool of this name, where `intent` may be one tool's own."""
     is_step: bool | None = None
     """Its parent holds the resource."""
+    agent: str | None = None
+    """Whose tool it is, once the conversation has been transferred."""
+    is_run: bool | None = None
+    """No user is there to ask."""
+
+    @property
+    def tool_agent(self) -> str:
+        return self.agent or self.address.agent
 
     def subject(self, key: str | None = None) -> Subject:
         return Subject(self.address, self.principal.user, self.message_id, self.call_id, self.tool, key)

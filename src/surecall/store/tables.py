@@ -265,6 +265,8 @@ class LedgerRow(Row, table=True):
     generation: int
     tenant: str
     agent: str
+    # Whose tool it is. After a transfer, that is not the agent in the conversation's address.
+    tool_agent: str | None
     tool: str
     arguments_digest: str
     state: str

@@ -85,6 +85,8 @@ def show_card(
     # After a no, a smaller amount must not get through for needing no card.
     if not (must_ask or earlier or found.tally.waits_for_requester):
         return None
+    if proposal.is_run:
+        raise Refused(standard_results.NEEDS_USER)
     if not calls.hold_open(tx, call):
         raise Refused(standard_results.NOT_RUN)
     warnings = [sentences.twin_warning] if repeats.is_on_another_card(tx, call, plan) else []
@@ -125,6 +127,8 @@ def claim(
     found = terms and clearance.assess(
         tx, proposal, request.plan, terms, request.tally, sentences, entry.read_at
     )
+    if proposal.is_run and found and found.tally.involves_requester and not request.waiting:
+        raise Refused(standard_results.NEEDS_USER)
     if (
         found
         and found.tally.waits_for_requester

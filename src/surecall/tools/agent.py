@@ -1,8 +1,9 @@
 """An agent: instructions, limits and tools."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
@@ -19,8 +20,9 @@ from surecall.rules.progress import Progress
 from surecall.rules.result import Effect
 from surecall.rules.sentences import ENGLISH, Catalogue, Wordings
 from surecall.tools import definitions
-from surecall.tools.binding import anyone, named_parameters_of, require_positional
+from surecall.tools.binding import anyone, bind_check, named_parameters_of, require_positional
 from surecall.tools.callables import name_of
+from surecall.tools.instruction_versions import version_of
 from surecall.tools.invocation import Function, invoke, label
 from surecall.tools.options import (
     ActionOptions,
@@ -52,6 +54,10 @@ def _read_more(cursor: str) -> Any:
     raise TypeError("read_more is answered from the stored result, not by calling it")
 
 
+async def _transfer() -> None:
+    """All that a transfer does follows from its guards having passed."""
+
+
 _READ_MORE_TOOL = Tool(READ_MORE, None, "read", definitions.of_function(_read_more), {"authorize": anyone})
 
 
@@ -61,6 +67,13 @@ def _about(tool: object) -> Iterator[None]:
         yield
     except DefinitionError as error:
         raise DefinitionError(f"tool {tool}: {error}") from None
+
+
+def _is_name(name: object) -> bool:
+    try:
+        return TypeAdapter(Name).validate_python(name, strict=True) is not None
+    except ValidationError:
+        return False
 
 
 class Agent:
@@ -84,6 +97,9 @@ class Agent:
             `{"de": {"failed": "Nicht erledigt: {summary}."}}`. The principal's `locale` attribute chooses.
         reading_time: On a text channel, how long a card that follows a typed yes or no takes no answer, so
             that a yes sent twice cannot approve it.
+        transfers: The agents, or their names, to which this one may pass the conversation. See `transfer`.
+        version: What the audit trail and the report call these instructions. The default is a digest of
+            their text, or of their function's source.
     """
 
     def __init__(
@@ -103,6 +119,8 @@ class Agent:
         write_notes: Mapping[str, str] | None = None,
         sentences: Mapping[str, Wordings] | None = None,
         reading_time: timedelta = timedelta(seconds=3),
+        transfers: "Sequence[Agent | str]" = (),
+        version: str | None = None,
     ) -> None:
         self.name = name
         self.instructions = instructions
@@ -116,6 +134,7 @@ class Agent:
         self.handoff_message = ENGLISH.handoff if handoff_message is None else handoff_message
         self.hand_off_when = hand_off_when
         self.reading_time = reading_time
+        self._version = version
         self._check_settings()
         messages = {"fallback": fallback_message, "handoff": handoff_message}
         everywhere = {key: text for key, text in messages.items() if text}
@@ -133,12 +152,16 @@ class Agent:
         self._declarations: list[JsonObject] | None = None
         self.mcp_servers: list[ToolServer] = []
         self._awaited: list[RemoteTool] = []
+        self.reached: list[Agent] = []
+        """The agents that this one was given. An app serves them without listing them."""
+        if not isinstance(transfers, list | tuple):
+            raise DefinitionError(f"agent {name}: transfers is {transfers!r}; pass a list of agents or names")
+        for target in transfers:
+            self.transfer(target)
 
     def _check_settings(self) -> None:
-        try:
-            TypeAdapter(Name).validate_python(self.name, strict=True)
-        except ValidationError:
-            raise DefinitionError("an agent's name must be 1 to 200 printable characters") from None
+        if not _is_name(self.name):
+            raise DefinitionError("an agent's name must be 1 to 200 printable characters")
         for setting, kind, example in (
             ("mode", Mode, "Mode.auto()"),
             ("budget", Budget, "Budget(rounds=20)"),
@@ -151,6 +174,8 @@ class Agent:
             value = getattr(self, setting)
             if not isinstance(value, kind) or (isinstance(value, str) and not value.strip()):
                 raise DefinitionError(f"agent {self.name}: {setting} is {value!r}; pass {example}")
+        if self._version is not None and not _is_name(self._version):
+            raise DefinitionError(f"agent {self.name}: version must be 1 to 200 printable characters")
         if not timedelta() <= self.reading_time <= timedelta(days=1):
             raise DefinitionError(f"agent {self.name}: reading_time must be between zero and one day")
         if not isinstance(self.instructions, str):
@@ -225,6 +250,52 @@ class Agent:
             self._awaited.append(exposed)
         self.mcp_servers += [] if server in self.mcp_servers else [server]
 
+    def transfer(
+        self,
+        to: "Agent | str",
+        /,
+        *,
+        description: str | None = None,
+        authorize: Function | None = None,
+        check: Function | Sequence[Function] | None = None,
+    ) -> None:
+        """Declare `transfer_to_NAME`, which gives the conversation to that agent, for later turns too.
+
+        `description` tells the model when to use it. Without `authorize`, the agent's own applies,
+        unless there is none or it needs a tool's argument. Then anybody may be transferred.
+        """
+        target = to.name if isinstance(to, Agent) else to
+        if not (isinstance(target, str) and _is_name(target)):
+            raise DefinitionError(f"agent {self.name}: cannot transfer to {to!r}; pass an agent or its name")
+        if target == self.name:
+            raise DefinitionError(f"agent {self.name} cannot transfer to itself; name another agent")
+        tool = self._add(
+            f"transfer_to_{re.sub(r'[^A-Za-z0-9_.:-]', '_', target)}",
+            description or f"Pass the conversation to the {target} agent, for what it can handle better.",
+            "read",
+            (_transfer, target),
+            lambda: definitions.of_function(_transfer),
+            {"authorize": authorize or self._authorize_without_arguments(), "check": check},
+        )
+        tool.transfers_to = target
+        self.reached += [to] if isinstance(to, Agent) else []
+
+    def _authorize_without_arguments(self) -> Function:
+        with suppress(DefinitionError):
+            if self.authorize:
+                return bind_check(self.authorize, "authorize", (), ("ctx", "args"), shared=True).fn
+        return anyone
+
+    @property
+    def transfers(self) -> list[str]:
+        """The names of the agents to which this one may pass a conversation."""
+        return [tool.transfers_to for tool in self._tools.values() if tool.transfers_to]
+
+    @property
+    def version(self) -> str:
+        """Of the instructions."""
+        return self._version or version_of(self.instructions)
+
     def add_mcp_tools(self) -> None:
         """Complete what `mcp` began, once the servers' declarations are known."""
         while self._awaited:
@@ -280,7 +351,7 @@ class Agent:
             self._after[tool.name] = after
         # A tool may come after one that is declared later.
         for waiting, prerequisites in self._after.items():
-            found = (name for prerequisite in prerequisites for name in self._find(prerequisite))
+            found = (name for prerequisite in prerequisites for name in self.find(prerequisite))
             self._tools[waiting].after = tuple(dict.fromkeys(found))
         return tool
 
@@ -288,7 +359,8 @@ class Agent:
         """What a tool was declared from. It is equal for agents that were given the same thing."""
         return next(origin for origin, declared in self._origins if declared == name)
 
-    def _find(self, reference: object) -> list[str]:
+    def find(self, reference: object) -> list[str]:
+        """The declared names of the tools that a name, a function or a class stands for."""
         if isinstance(reference, str):
             return [self._names[reference]] if reference in self._names else []
         return [
@@ -333,12 +405,15 @@ class Agent:
         named = [("the mode's allowlist", name) for name in self.mode.allow or ()]
         named += [(f"`after` of {tool}", each) for tool, after in self._after.items() for each in after]
         for place, reference in named:
-            if not self._find(reference):
+            if not self.find(reference):
                 name = reference if isinstance(reference, str) else label(reference)
                 raise DefinitionError(
                     f"agent {self.name}: {place} names {name}, which is not one of its tools; "
                     f"declare it, or use one of: {', '.join(self._tools)}"
                 )
+        if self.authorize and self._tools and len(self.transfers) == len(self._tools):
+            with _about(next(iter(self._tools))):  # With no other tool, a mistake in it would go unnoticed.
+                bind_check(self.authorize, "authorize", (), ("ctx", "args"), shared=True)
         if self.mode.name == "ANY" and not (self._tools or self._awaited):
             raise DefinitionError(
                 f"agent {self.name}: mode ANY needs a tool to call; declare one or use AUTO"

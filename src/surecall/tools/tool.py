@@ -161,6 +161,7 @@ class Tool:
         window = options.get("retry_safe")
         self.retry_window: timedelta | None = RETRY_WINDOW if window is True else window or None
         self.after: tuple[str, ...] = ()  # The agent fills this in: it alone knows the other tools.
+        self.transfers_to: str | None = None
         self.namesakes: dict[str, Likeness] = {}
         """By each agent that has a tool of this name, its own included. The worker fills this in."""
 

@@ -12,6 +12,7 @@ from surecall.api.errors import DefinitionError
 from surecall.api.messages import Principal
 from surecall.api.outbound_event import OutboundEvent
 from surecall.tools import Agent
+from surecall.tools.team import served_with
 from surecall.tools.terms import require_shared_alike
 
 
@@ -64,10 +65,15 @@ class App:
         for name, count in Counter(agent.name for agent in agents).items():
             if count > 1:
                 raise DefinitionError(f"Two agents are named {name!r}. Rename one.")
-        tools = (tool for agent in agents for tool in agent.tools.values())
+        tools = (tool for agent in self.every_agent for tool in agent.tools.values())
         require_shared_alike(it for tool in tools for it in tool.declared_terms.limits)
         if self.on_event is not None:
             _check_on_event(self.on_event)
+
+    @property
+    def every_agent(self) -> list[Agent]:
+        """`agents`, and those that they were given. Only the former can be addressed."""
+        return list(served_with(self.agents).values())
 
     @classmethod
     def of(cls, served: "Self | Agent | Sequence[Agent]") -> "App":

@@ -32,6 +32,7 @@ from surecall.telemetry.log_scrubbing import scrub_logs
 from surecall.telemetry.observing import observe
 from surecall.tools import Agent
 from surecall.tools.runner import DirectRunner, ToolRunner
+from surecall.tools.team import require_targets, served_with, team_of
 from surecall.worker.app import App
 from surecall.worker.event_delivery import delivering_events
 from surecall.worker.heartbeats import ThreadSafeHeartbeats
@@ -72,9 +73,11 @@ class SurecallPlugin(SimplePlugin):
         self._workers = 0
         self._shared = AsyncExitStack()
         self._changing = asyncio.Lock()
-        for agent in self.app.agents:
+        self._agents = served_with(self.app.agents)
+        require_targets(self._agents)
+        for agent in self._agents.values():
             agent.verify()
-            _require_prices(agent, self.settings)
+            _require_prices(agent, team_of(agent, self._agents), self.settings)
         keyring = self.settings.keyring()
         is_replaced = any(issubclass(own, Conversation) for own in self.app.workflows)
         super().__init__(
@@ -125,14 +128,14 @@ class SurecallPlugin(SimplePlugin):
         stack.callback(database.close)
         await asyncio.to_thread(schema_version.verify, database)
         await stack.enter_async_context(self.app.lifespan())
-        await stack.enter_async_context(discovery.connected(self.app.agents))
+        await stack.enter_async_context(discovery.connected(self.app.every_agent))
         changing = [
-            name for it in self.app.agents for name, tool in it.tools.items() if tool.effect != "read"
+            name for it in self._agents.values() for name, tool in it.tools.items() if tool.effect != "read"
         ]
         await database.write(controls.note_served, changing)
-        await observe(stack, database, self.app.agents, self.settings)
+        await observe(stack, database, self.app.every_agent, self.settings)
         self._runtime = Runtime(
-            {agent.name: agent for agent in self.app.agents}, self.settings, database, model, self._runner
+            self._agents, self.settings, database, model, self._runner, [it.name for it in self.app.agents]
         )
         stack.callback(setattr, self, "_runtime", None)
         stack.push_async_callback(self._runtime.drain)
@@ -166,9 +169,9 @@ class _Mark(Interceptor):
         input.unsafe_extern_functions[payloads.SEND] = lambda: None
 
 
-def _require_prices(agent: Agent, settings: Settings) -> None:
+def _require_prices(agent: Agent, team: Sequence[Agent], settings: Settings) -> None:
     if any(budget and budget.dollars for budget in (agent.budget, agent.conversation_budget)):
-        for model in filter(None, (agent.model or settings.model, settings.fallback_model)):
+        for model in filter(None, (*(it.model or settings.model for it in team), settings.fallback_model)):
             if not pricing.is_priced(model):
                 raise ConfigurationError(
                     f"Agent {agent.name} has a dollar budget, and {model} has no known price. "

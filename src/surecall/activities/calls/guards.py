@@ -23,7 +23,7 @@ def context_of(proposal: Proposal, key: str = "", principal: Principal | None = 
     """`principal` is the requester as of a later moment, such as their approval."""
     address = proposal.address
     where = (address.agent, address.conversation_id, proposal.message_id, proposal.call_id)
-    return Context(principal or proposal.principal, *where, key)
+    return Context(principal or proposal.principal, *where, key, active_agent=proposal.tool_agent)
 
 
 async def authorize(

@@ -36,7 +36,7 @@ async def _prepare(run: Execution) -> Answer | CallOutcome:
 
 async def plan_and_ask(run: Execution, tool: Tool, *, must_ask: bool = False) -> CallOutcome:
     runtime, proposal = run.runtime, run.proposal
-    async with leases.slot(runtime, proposal.address.agent, tool) as slot:
+    async with leases.slot(runtime, proposal.tool_agent, tool) as slot:
         plan, terms = await limited(runtime, tool.timeout, _plan(run, tool), slot)
     assert plan
     card = await runtime.database.write(

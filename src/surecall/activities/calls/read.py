@@ -6,7 +6,7 @@ from surecall.activities.calls.shape import shape
 from surecall.activities.calls.tool_activity import Execution, execute, find_new_call
 from surecall.activities.runtime import Runtime
 from surecall.api.pending import Pending
-from surecall.rules import standard_results
+from surecall.rules import standard_results, transfers
 from surecall.rules.call_errors import Grounds, Refused
 from surecall.rules.result import Result
 from surecall.store import calls
@@ -33,8 +33,10 @@ async def _read(run: Execution) -> Answer:
         arguments = await admit(run.runtime, tool, run.proposal, run.verdicts)
         return await run.runtime.runner.run(tool, context_of(run.proposal), arguments)
 
-    async with leases.slot(run.runtime, run.proposal.address.agent, tool) as slot:
+    async with leases.slot(run.runtime, run.proposal.tool_agent, tool) as slot:
         value = await limited(run.runtime, tool.timeout, guarded(), slot)
+    if tool.transfers_to:
+        return await run.answer(transfers.made(tool.transfers_to))
     if isinstance(value, Pending):
         cause = "A read returned Pending. Declare it as a write or an action."
         raise Refused(standard_results.failed(timed_out=False), grounds=Grounds(cause=cause))

@@ -73,7 +73,7 @@ async def retry(runtime: Runtime, tool: Tool | None, entry: Entry, asker: Princi
         return entry
     request, verdicts = write_outcome.request_of(entry), Verdicts()
     with suppress(Refused):  # With no slot free, the write stays as unknown as it was.
-        async with leases.slot(runtime, entry.agent, tool) as slot:
+        async with leases.slot(runtime, entry.tool_agent, tool) as slot:
             try:
                 await limited(runtime, tool.timeout, _readmit(runtime, tool, request, asker, verdicts), slot)
             except (Refused, Rejected, ToolFault) as refusal:

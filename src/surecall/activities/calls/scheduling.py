@@ -11,7 +11,8 @@ from surecall.api.mode import Mode
 from surecall.base_models import JsonObject
 from surecall.journal.entries import CallAnswered, CallNotes
 from surecall.redaction.scrub import scrub, scrub_text
-from surecall.rules import idempotency, standard_results
+from surecall.rules import idempotency, standard_results, transfers
+from surecall.rules.progress import Progress
 from surecall.rules.result import Result
 from surecall.rules.schedule import PlannedCall, Proposed, clipped_arguments, schedule
 from surecall.store import repeats
@@ -40,13 +41,14 @@ def screen(
     agent: Agent,
     proposals: Sequence[Proposal],
     mode: Mode,
-    barred: Sequence[str],
+    progress: Progress,
     calls_left: float,
 ) -> list[Candidate]:
     """Refuse what can be refused without running anything. Gemini's own obedience is not relied on."""
     room = int(min(calls_left, MAX_CALLS_IN_RESPONSE))
     turned_away = {proposal.tool for proposal in proposals[room:]}
     candidates = []
+    transferring: list[str] = []
     for position, proposal in enumerate(proposals):
         tool = (
             agent.read_more if proposal.tool == READ_MORE and agent.tools else agent.tools.get(proposal.tool)
@@ -66,9 +68,12 @@ def screen(
             candidate.refusal = standard_results.not_allowed(filter(mode.permits, agent.tools))
         elif turned_away.intersection(tool.after):
             candidate.refusal = standard_results.PREREQUISITE_FAILED
+        elif tool.transfers_to and (refusal := transfers.refusal(tool.name, progress, transferring)):
+            candidate.refusal = refusal
         else:
+            transferring += [tool.name] if tool.transfers_to else []
             _identify(runner, candidate, tool)
-            if not candidate.refusal and candidate.proposal.fingerprint in barred:
+            if not candidate.refusal and candidate.proposal.fingerprint in progress.barred:
                 candidate.refusal = standard_results.barred(tool.name)
         candidates.append(candidate)
     return candidates
@@ -109,7 +114,7 @@ def _intents(tool: Tool, proposal: Proposal, digest: str, business_key: str | No
     if business_key is None:
         message = (tenant, tool.name, proposal.address.workflow_id, proposal.message_id, digest)
         return [idempotency.message_intent(*message, user) for user in (proposal.principal.user, None)]
-    alike = {proposal.address.agent, *tool.namesakes} - set(rivals := tool.agents_where(Likeness.DIFFERENT))
+    alike = {proposal.tool_agent, *tool.namesakes} - set(rivals := tool.agents_where(Likeness.DIFFERENT))
     own, shared = (
         idempotency.business_intent(tenant, tool.name, business_key, it) for it in (min(alike), None)
     )

@@ -51,7 +51,7 @@ async def write_once(run: Execution, request: WriteRequest, undone: object = Non
         resources = [Lease(name, holder) for name in proposal.locks_to_take]
         # Lock: from here on, nobody else checks or changes the resource.
         async with (
-            leases.slot(runtime, proposal.address.agent, tool) as slot,
+            leases.slot(runtime, proposal.tool_agent, tool) as slot,
             leases.all_held(runtime, resources[:-1]),
             leases.held(runtime, resources[-1], 1, write_transactions.lock, holder, proposal) as survey,
         ):
@@ -149,12 +149,12 @@ def _may_be_another_write(entry: Entry, proposal: Proposal, tool: Tool | None) -
     )
     if entry.request is None and proposal.intent == of_anybody:
         return True
-    if entry.agent == address.agent:
+    if entry.tool_agent == proposal.tool_agent:
         return False
-    if tool and entry.agent in tool.namesakes and entry.holder:
-        return tool.namesakes[entry.agent] is not Likeness.SAME
+    if tool and entry.tool_agent in tool.namesakes and entry.holder:
+        return tool.namesakes[entry.tool_agent] is not Likeness.SAME
     # Of an agent that is served elsewhere, or a write of 0.2.0, the version is all that can tell.
-    is_shared = tool and tool.namesakes.get(entry.agent) is Likeness.SAME
+    is_shared = tool and tool.namesakes.get(entry.tool_agent) is Likeness.SAME
     return not (is_shared or (entry.request and entry.request.proposal.version == proposal.version))
 
 

@@ -45,7 +45,8 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
         return Response(turn.HOOK_FAILED, hook_fault=fault)
 
     contents = [*known.contents, asked.prompt]
-    check = Check(runtime.database, loaded.conversation.id, agent, draft, instructions)
+    effects = runtime.effects.get(loaded.conversation.address.agent, {})
+    check = Check(runtime.database, loaded.conversation.id, agent, draft, instructions, effects)
     call = ModelCall(
         loaded.conversation.id,
         f"model {loaded.next_seq}{' again' if draft.was_compacted else ''}",
@@ -80,8 +81,8 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
         signed=result.signed,
         without_signatures=result.without_signatures,
     )
-    proposals, barred = _proposals(loaded, draft, reply), state.progress.barred
-    candidates = scheduling.screen(runtime.runner, agent, proposals, mode, barred, asked.calls_left)
+    proposals = _proposals(loaded, draft, reply)
+    candidates = scheduling.screen(runtime.runner, agent, proposals, mode, state.progress, asked.calls_left)
     return Response(replied, result, call.streamed, candidates)
 
 
@@ -95,6 +96,8 @@ def _proposals(loaded: Loaded, draft: Draft, reply: Reply) -> list[Proposal]:
             wire_id=call.id,
             tool=call.name,
             arguments=call.args,
+            agent=draft.state.standing.agent,
+            is_run=draft.state.standing.is_run or None,
         )
         for position, call in enumerate(reply.calls)
     ]

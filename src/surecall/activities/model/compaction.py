@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from surecall.activities.model.load import Loaded, every_write, load
 from surecall.activities.model.retries import ModelCall, call_model
-from surecall.activities.runtime import Runtime, reads_of
+from surecall.activities.runtime import Runtime
 from surecall.api.messages import Write
 from surecall.api.mode import Mode
 from surecall.base_models import Json, JsonObject
@@ -39,7 +39,7 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
     room = _room(known, before, runtime.settings.compact_after_tokens)
     contents = compaction.drop_old_files(known.contents)
     recent = compaction.recent_from(contents, room // 5)
-    contents = compaction.drop_old_results(contents, recent, reads_of(agent))
+    contents = compaction.drop_old_results(contents, recent, runtime.reads_in(conversation.address))
     pages: dict[str, Json] = {}
     summary, spent = None, Spend()
     cut = compaction.turn_boundary(contents, recent)

@@ -43,6 +43,8 @@ class Check:
     agent: Agent
     draft: Draft
     instructions: str
+    team_effects: Mapping[str, Effect]
+    """Other agents' calls can be in the transcript too."""
     _checked: tuple[Reply, list[Flag] | None] | None = None
 
     async def dispute(self, reply: Reply, contents: Sequence[JsonObject]) -> str | None:
@@ -78,7 +80,11 @@ class Check:
     @property
     def _effects(self) -> dict[str, Effect]:
         called = {call.tool: call.effect for call in self.draft.state.progress.calls}
-        return called | {name: tool.effect for name, tool in self.agent.tools.items()}
+        return {
+            **called,
+            **{name: tool.effect for name, tool in self.agent.tools.items()},
+            **self.team_effects,
+        }
 
     def _is_shown(self, reply: Reply) -> bool:
         """What the model says beside its calls reaches the user only with a card."""

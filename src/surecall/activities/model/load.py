@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 from temporalio import activity
 
 from surecall.activities.calls import leases
-from surecall.activities.runtime import Runtime, reads_of
+from surecall.activities.runtime import Runtime
 from surecall.api.errors import InvalidMessage, MessageConflict, UnknownAgent, UnknownConversation, WrongUser
 from surecall.api.messages import Message, Principal, Write
+from surecall.api.mode import Mode
 from surecall.journal.entries import Subject
 from surecall.redaction.scrub import scrub_text
 from surecall.rules import step_draft as drafts
 from surecall.rules.budget import Budget
-from surecall.rules.sentences import LOCALE, STANDARD
+from surecall.rules.sentences import LOCALE, STANDARD, Sentences
 from surecall.rules.step_draft import AnsweredCall, Draft, ShownCard
 from surecall.rules.turn import Policy
-from surecall.settings import Settings
 from surecall.store import calls, confirmations, files, late_outcomes, transcript
 from surecall.store.call_results import close_unanswered
 from surecall.store.calls import Call
@@ -31,7 +31,7 @@ from surecall.workflows.payloads import ModelRequest
 class Loaded:
     conversation: Conversation
     agent: Agent | None
-    """None once a deploy has removed it."""
+    """The active one. None once a deploy has removed it, and the one in the address too."""
     transcript: Transcript
     stored: StoredStep | None
     """The newest step of the message in question."""
@@ -62,7 +62,7 @@ def remembered(runtime: Runtime, request: ModelRequest) -> Loaded | None:
     is_next = (known.last.message_id, known.last.round + 1) == (request.message_id, request.round)
     if not (is_next and all(call.answer for call in fresh.calls)):
         return None
-    agent = runtime.agents.get(fresh.conversation.address.agent)
+    agent = runtime.agent_of(fresh.conversation.address, known.last.state.standing.agent)
     return Loaded(fresh.conversation, agent, known, known.last, fresh.calls)
 
 
@@ -71,7 +71,8 @@ async def load(runtime: Runtime, request: ModelRequest) -> Loaded:
     workflow_id, start, message = str(activity.info().workflow_id), request.start, request.message
     loaded = await runtime.database.read(_read, runtime, workflow_id, request)
     if loaded is None and start and message and start.user in (None, message.principal.user):
-        _agent_named(runtime, start.agent)
+        if start.agent not in runtime.addressable:
+            raise _unknown(runtime, start.agent)
         await runtime.database.write(transcript.create, start, message.principal.user)
         loaded = await runtime.database.read(_read, runtime, workflow_id, request)
     asker = message.principal.user if message else request.user
@@ -106,7 +107,7 @@ def _read(tx: Tx, runtime: Runtime, workflow_id: str, request: ModelRequest) -> 
         stored = transcript.latest_step(tx, conversation.id, request.message_id)
     return Loaded(
         conversation,
-        runtime.agents.get(conversation.address.agent),
+        runtime.agent_of(conversation.address, last.state.standing.agent if last else None),
         known,
         stored,
         open_calls=calls.of_step(tx, conversation.id, last.seq) if last and not last.state.turn else (),
@@ -122,17 +123,32 @@ def every_write(tx: Tx, conversation: str) -> list[Write]:
     return list((writes | {it.write.key: it.write for it in late_outcomes.every(tx, conversation)}).values())
 
 
-def policy_of(loaded: Loaded, request: ModelRequest, settings: Settings) -> Policy:
-    agent = loaded.agent
+def with_active_agent(runtime: Runtime, loaded: Loaded, draft: Draft) -> tuple[Loaded, Draft]:
+    """The answers that begin a step may have transferred the conversation."""
+    standing = draft.state.standing
+    agent = runtime.agent_of(loaded.conversation.address, standing.agent)
+    if agent and standing.agent not in (None, agent.name):
+        draft = draft.with_standing(replace(standing, agent=agent.name))
+    return (loaded if agent is loaded.agent else replace(loaded, agent=agent)), draft
+
+
+def policy_of(runtime: Runtime, loaded: Loaded, request: ModelRequest) -> Policy:
+    """A transfer can tighten the budgets of the agent in the address, and never lifts them."""
+    agent, settings, address = loaded.agent, runtime.settings, loaded.conversation.address
+    bound_by = [it for it in (agent, runtime.agents.get(address.agent)) if it]
     return Policy(
         agent_exists=agent is not None,
-        turn_budget=agent.budget if agent else Budget(),
-        conversation_budget=(agent.conversation_budget if agent else None) or Budget(),
-        sentences=(agent.sentences if agent else STANDARD).of(_reader(loaded, request.message)),
-        reads=reads_of(agent) if agent else (),
+        turn_budget=Budget.tightest(it.budget for it in bound_by),
+        conversation_budget=Budget.tightest(it.conversation_budget for it in bound_by),
+        sentences=_sentences(loaded, request),
+        reads=runtime.reads_in(address),
         compact_after_tokens=settings.compact_after_tokens,
         always_streams=settings.stream,
     )
+
+
+def _sentences(loaded: Loaded, request: ModelRequest) -> Sentences:
+    return (loaded.agent.sentences if loaded.agent else STANDARD).of(_reader(loaded, request.message))
 
 
 def _reader(loaded: Loaded, message: Message | None) -> Principal | None:
@@ -148,18 +164,16 @@ def _reader(loaded: Loaded, message: Message | None) -> Principal | None:
     return handoff.question.principal if handoff and handoff.question else last.state.principal
 
 
-async def next_draft(runtime: Runtime, loaded: Loaded, request: ModelRequest, policy: Policy) -> Draft:
+async def next_draft(runtime: Runtime, loaded: Loaded, request: ModelRequest) -> Draft:
     """Open calls come before a new message, also those of a turn that an earlier run left open."""
-    last = loaded.transcript.last
+    last, sentences = loaded.transcript.last, _sentences(loaded, request)
     if last and loaded.open_calls:
         answered = await _answered(runtime, last, loaded.open_calls)
         draft = drafts.of_answers(last.message_id, last.round + 1, last.state, answered)
-        draft = drafts.with_news(draft, loaded.news.values(), policy.sentences) if loaded.news else draft
+        draft = drafts.with_news(draft, loaded.news.values(), sentences) if loaded.news else draft
     elif request.message:
         message = accepted(runtime, loaded, request.message)
-        draft = drafts.of_message(
-            message, last.state if last else None, loaded.news.values(), policy.sentences
-        )
+        draft = drafts.of_message(message, last.state if last else None, loaded.news.values(), sentences)
     else:
         raise UnknownConversation("This turn is no longer in the database. Send the message again.")
     if request.compacted and draft.message_id == request.message_id:
@@ -169,7 +183,13 @@ async def next_draft(runtime: Runtime, loaded: Loaded, request: ModelRequest, po
 
 def accepted(runtime: Runtime, loaded: Loaded, message: Message) -> Message:
     """The message as it is stored. Raises for one that the conversation cannot take."""
-    agent, last = _agent_named(runtime, loaded.conversation.address.agent), loaded.transcript.last
+    address, last = loaded.conversation.address, loaded.transcript.last
+    if loaded.agent is None:
+        raise _unknown(runtime, address.agent)
+    if last and message.is_run and not last.state.standing.is_run:
+        raise MessageConflict("A conversation has this ID already. Give the run another.")
+    if last and last.state.standing.is_run and not message.from_staff:
+        raise MessageConflict("This ID belongs to a run, which takes no further message. Use another.")
     is_handed_off = last and last.state.standing.handed_off
     if message.kind in ("reply", "hand_back") and not is_handed_off:
         raise InvalidMessage("The conversation is not handed off. Hand it off first.")
@@ -178,20 +198,27 @@ def accepted(runtime: Runtime, loaded: Loaded, message: Message) -> Message:
             "A file of this message is not in the worker's database. Send the message again with its files, "
             "through Surecall's client or HTTP API, and with the workers' SURECALL_DATABASE_URL."
         )
-    try:
-        mode = message.mode and agent.resolve(message.mode)
-    except KeyError as error:
-        raise InvalidMessage(
-            f"The mode names {error}, which is not one of: {', '.join(agent.tools)}."
-        ) from None
+    mode = message.mode and _resolved(message.mode, [loaded.agent, *runtime.teams.get(address.agent, ())])
     # The client has scrubbed the text already, but a raw Temporal caller may not have.
     return message.model_copy(update={"mode": mode, "text": scrub_text(message.text)})
 
 
-def _agent_named(runtime: Runtime, name: str) -> Agent:
-    if name not in runtime.agents:
-        raise UnknownAgent(f"The worker has no agent named {name!r}. It serves: {', '.join(runtime.agents)}.")
-    return runtime.agents[name]
+def _resolved(mode: Mode, team: Sequence[Agent]) -> Mode:
+    """A sender need not know which agent is active, so the allowlist may name the tools of any."""
+    if mode.allow is None:
+        return mode
+    names: list[str] = []
+    for name in mode.allow:
+        if not (found := [declared for agent in team for declared in agent.find(name)]):
+            known = ", ".join(dict.fromkeys(tool for agent in team for tool in agent.tools))
+            raise InvalidMessage(f"The mode names {name!r}, which is not one of: {known}.")
+        names += found
+    return Mode(name=mode.name, allow=tuple(dict.fromkeys(names)))
+
+
+def _unknown(runtime: Runtime, name: str) -> UnknownAgent:
+    served = ", ".join(runtime.addressable)
+    return UnknownAgent(f"The worker has no agent named {name!r}. It serves: {served}.")
 
 
 async def _answered(runtime: Runtime, step: StoredStep, open_calls: Sequence[Call]) -> list[AnsweredCall]:

@@ -92,10 +92,14 @@ def _entries(
 
 def _model_entry(loaded: Loaded, draft: Draft, response: Response, result: ModelResult) -> ModelResponded:
     about, step, reply = loaded.subject(draft.message_id), loaded.next_seq, result.outcome
+    agent = loaded.agent
+    assert agent
     if isinstance(reply, ModelFailure):
         return ModelResponded(
             about=about,
             outcome=reply.code,
+            agent=agent.name,
+            version=agent.version,
             step=step,
             spent=result.spent,
             unpriced=result.is_unpriced,
@@ -105,6 +109,8 @@ def _model_entry(loaded: Loaded, draft: Draft, response: Response, result: Model
     return ModelResponded(
         about=about,
         outcome="calls" if reply.calls else "answer",
+        agent=agent.name,
+        version=agent.version,
         step=step,
         spent=result.spent,
         unpriced=result.is_unpriced,

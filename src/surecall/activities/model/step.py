@@ -2,7 +2,15 @@
 
 from surecall.activities.model.ask import Response, ask
 from surecall.activities.model.hooks import apply_hand_off_hook
-from surecall.activities.model.load import accepted, load, next_draft, policy_of, remembered, with_late_news
+from surecall.activities.model.load import (
+    accepted,
+    load,
+    next_draft,
+    policy_of,
+    remembered,
+    with_active_agent,
+    with_late_news,
+)
 from surecall.activities.model.save import save
 from surecall.activities.runtime import Runtime, try_again
 from surecall.rules import turn
@@ -25,8 +33,9 @@ async def advance(runtime: Runtime, request: ModelRequest) -> Step:
             # This attempt's run may be over, and the other turn alive. Temporal retries only for a live run.
             raise try_again("OVERTAKEN", 0)
         loaded = await with_late_news(runtime, loaded, request)
-        policy = policy_of(loaded, request, runtime.settings)
-        draft = await next_draft(runtime, loaded, request, policy)
+        draft = await next_draft(runtime, loaded, request)
+        loaded, draft = with_active_agent(runtime, loaded, draft)
+        policy = policy_of(runtime, loaded, request)
         is_own_turn = draft.message_id == request.message_id
 
         decision = turn.decide(draft, policy, request.halt if is_own_turn else "interrupted")

@@ -18,6 +18,7 @@ from surecall.api.events import (
     ResolvedEvent,
     ResultEvent,
     TextEvent,
+    TransferEvent,
     TurnEvent,
 )
 from surecall.api.messages import Confirmation, Turn, Write
@@ -88,6 +89,9 @@ class Thread:
                 return self._call(event)
             case ResultEvent():
                 return self._result(event)
+            case TransferEvent():
+                value = {"previous": event.previous, "agent": event.agent}
+                return [ag.CustomEvent(name="surecall.transfer", value=value)]
             case ConfirmationEvent():
                 return self._card(event)
             case ClosedEvent():

@@ -1,0 +1,45 @@
+"""Agents that work together: which ones an app serves, and which ones a conversation can reach."""
+
+from collections.abc import Mapping, Sequence
+
+from surecall.api.errors import DefinitionError
+from surecall.rules.result import Effect
+from surecall.tools.agent import READ_MORE, Agent
+
+
+def served_with(listed: Sequence[Agent]) -> dict[str, Agent]:
+    """`listed`, and every agent that one of them was given, by name."""
+    served: dict[str, Agent] = {}
+    waiting = list(listed)
+    for agent in waiting:
+        if agent.name not in served:
+            served[agent.name] = agent
+            waiting += agent.reached
+        elif served[agent.name] is not agent:
+            raise DefinitionError(f"Two agents are named {agent.name!r}. Rename one.")
+    return served
+
+
+def require_targets(served: Mapping[str, Agent]) -> None:
+    for agent in served.values():
+        for name in agent.transfers:
+            if name not in served:
+                raise DefinitionError(
+                    f"agent {agent.name} transfers to {name!r}, which this app does not serve; "
+                    f"add it to App(agents=[...]), or use one of: {', '.join(served)}"
+                )
+
+
+def team_of(agent: Agent, served: Mapping[str, Agent]) -> list[Agent]:
+    """`agent`, and then all that can come to have one of its conversations, the nearest first."""
+    team = [agent]
+    for member in team:
+        team += [served[name] for name in member.transfers if name in served and served[name] not in team]
+    return team
+
+
+def effects_in(team: Sequence[Agent]) -> dict[str, Effect]:
+    """A name counts as a read only if it is one for every agent that has it."""
+    tools = [tool for agent in team for tool in agent.tools.values()]
+    effects: dict[str, Effect] = {READ_MORE: "read"}
+    return effects | {it.name: it.effect for it in sorted(tools, key=lambda it: it.effect != "read")}
