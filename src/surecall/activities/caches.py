@@ -1,6 +1,7 @@
 """What a worker remembers in order to read less from the database. Forgetting any of it is harmless."""
 
 import threading
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 from cachetools import FIFOCache, LRUCache
@@ -13,6 +14,13 @@ from surecall.store.transcript import Conversation, Transcript
 _CACHED_TRANSCRIPT_BYTES = 24_000_000
 _CACHED_TRANSCRIPTS = 1_000
 _CACHED_STEPS = 256
+
+FOLLOWS_A_LOCAL_ATTEMPT = ContextVar("surecall_follows_a_local_attempt", default=False)
+
+
+def attempt() -> int:
+    """Temporal's count for the running activity, and the local attempt before it."""
+    return activity.info().attempt + FOLLOWS_A_LOCAL_ATTEMPT.get()
 
 
 def _weight(transcript: Transcript) -> int:
@@ -59,14 +67,12 @@ class FreshCalls:
         self._by_run[activity.info().workflow_run_id] = fresh
 
     def take(self) -> Fresh | None:
-        info = activity.info()
-        fresh = self._by_run.pop(info.workflow_run_id, None)
-        return fresh if info.attempt == 1 else None
+        fresh = self._by_run.pop(activity.info().workflow_run_id, None)
+        return fresh if attempt() == 1 else None
 
     def call(self, seq: int, position: int) -> Call | None:
-        info = activity.info()
-        fresh = self._by_run.get(info.workflow_run_id)
-        return fresh.calls[position] if fresh and fresh.seq == seq and info.attempt == 1 else None
+        fresh = self._by_run.get(activity.info().workflow_run_id)
+        return fresh.calls[position] if fresh and fresh.seq == seq and attempt() == 1 else None
 
     def note(self, call: Call, answer: Answer) -> None:
         fresh = self._by_run.get(activity.info().workflow_run_id)

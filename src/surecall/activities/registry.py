@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,7 +11,7 @@ from typing import Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from surecall.activities import text_channel
+from surecall.activities import caches, handovers, text_channel
 from surecall.activities.calls import (
     approve,
     compensate,
@@ -31,7 +32,7 @@ from surecall.store import ledger, transcript
 from surecall.store.database import Tx
 from surecall.telemetry import spans
 from surecall.workflows import payloads
-from surecall.workflows.payloads import CallOutcome, CallRequest, ModelRequest, ReviewRequest
+from surecall.workflows.payloads import Attemptable, CallOutcome, CallRequest, ModelRequest, ReviewRequest
 
 logger = logging.getLogger("surecall")
 
@@ -67,20 +68,34 @@ def _scope_of_write(tx: Tx, key: str) -> Scope | None:
     return Scope(call.address.workflow_id, call.message_id, sender, call_id=call.call_id, tool=call.tool)
 
 
+async def _catch_up(runtime: Runtime, _: None) -> None:
+    """The trip through Temporal is all that the workflow wants of this."""
+
+
+async def _timed(work: "Work", runtime: Runtime, request: CallRequest) -> Any:
+    began = time.monotonic()
+    try:
+        return await work(runtime, request)
+    finally:
+        if not caches.FOLLOWS_A_LOCAL_ATTEMPT.get():  # That may only have found the answer.
+            runtime.last_seconds[request.tool] = time.monotonic() - began
+
+
 Work = Callable[[Runtime, Any], Awaitable[Any]]
 _ACTIVITIES: dict[str, tuple[Work, Any]] = {
     payloads.CALL_MODEL: (step.advance, ModelRequest),
     payloads.FIND_TURN: (step.find_turn, ModelRequest),
     payloads.COMPACT: (compaction.compact, ModelRequest),
-    payloads.READ: (read.read, CallRequest),
+    payloads.READ: (partial(_timed, read.read), CallRequest),
     payloads.WRITE: (unasked.write, CallRequest),
     payloads.COMPENSATE: (compensate.compensate, CallRequest),
-    payloads.PREPARE: (prepare.prepare, CallRequest),
+    payloads.PREPARE: (partial(_timed, prepare.prepare), CallRequest),
     payloads.COMMIT: (decide.decide, CallRequest),
     payloads.CLOSE_CARD: (decide.decide, CallRequest),
     payloads.REVIEW_DECISION: (decide.review, ReviewRequest),
     payloads.READ_TEXT: (text_channel.read, payloads.ReadTextRequest),
     payloads.WRITE_TEXT: (text_channel.write, payloads.WriteTextRequest),
+    payloads.CATCH_UP: (_catch_up, None),
     payloads.RECONCILE: (_sweep, None),
     payloads.ADVANCE: (later.advance, str),
     payloads.JUDGE: (approve.judge, payloads.JudgeRequest),
@@ -95,18 +110,25 @@ def activities_of(runtime: Callable[[], Runtime]) -> list[Callable[..., Any]]:
 
 
 def _define(name: str, work: Work, request_type: Any, runtime: Callable[[], Runtime]) -> Callable[..., Any]:
-    async def run(request: Any) -> Any:
-        info = activity.info()
-        scope = _scope_of(str(info.workflow_id), request)
+    async def attempt(request: Any) -> Any:
+        scope = _scope_of(str(activity.info().workflow_id), request)
         SCOPE.set(scope)  # Each activity is a task with a context of its own.
-        with supervised():
+        with _tidy_failures():
             if not (scope and scope.message_id and spans.is_on()):
                 return await work(runtime(), request)
-            with spans.activity(scope, name.removeprefix("surecall."), info.attempt) as span:
+            with spans.activity(scope, name.removeprefix("surecall."), caches.attempt()) as span:
                 result = await work(runtime(), request)
                 if isinstance(result, CallOutcome):
                     spans.note_outcome(span, result)
                 return result
+
+    async def run(request: Any) -> Any:
+        if activity.info().is_local:
+            return await handovers.try_locally(runtime(), partial(attempt, request), request.local_seconds)
+        with supervised():
+            if isinstance(request, Attemptable) and request.handover:
+                return await handovers.take_over(runtime(), partial(attempt, request), request.handover)
+            return await attempt(request)
 
     run.__annotations__["request"] = request_type
     return activity.defn(name=name)(run)
@@ -126,7 +148,7 @@ def _scope_of(workflow_id: str, request: object) -> Scope | None:
 
 @contextmanager
 def supervised() -> Iterator[None]:
-    """Heartbeat, but only once an activity has lasted; and let only Surecall's own words into history."""
+    """Heartbeat, but only once an activity has lasted; and tidy its failures."""
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
 
@@ -136,6 +158,16 @@ def supervised() -> Iterator[None]:
         timer = loop.call_later(payloads.heartbeat_seconds(), beat)
 
     timer = loop.call_later(payloads.heartbeat_seconds(), beat)
+    try:
+        with _tidy_failures():
+            yield
+    finally:
+        timer.cancel()
+
+
+@contextmanager
+def _tidy_failures() -> Iterator[None]:
+    """Let only Surecall's own words into history."""
     try:
         yield
     except ApplicationError as error:
@@ -149,5 +181,3 @@ def supervised() -> Iterator[None]:
         logger.exception("An activity failed unexpectedly")
         message = f"{type(error).__name__} in the worker. Its log has the details."
         raise ApplicationError(message, type="internal_error") from None
-    finally:
-        timer.cancel()

@@ -8,10 +8,9 @@ from datetime import timedelta
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from surecall.activities.caches import FreshCalls, Transcripts
+from surecall.activities.caches import FreshCalls, Transcripts, attempt
 from surecall.api.errors import DefinitionError
 from surecall.api.messages import Address
 from surecall.base_models import Json
@@ -61,6 +60,10 @@ class Runtime:
         self.unstorable: dict[str, object] = {}
         """The latest results that JSON cannot hold, by their keys, for a compensation on this worker."""
         self.fresh = FreshCalls()
+        self.handed_over: dict[str, asyncio.Task[Any]] = {}
+        """Work that has outlasted its local attempt, by the name of its lease."""
+        self.last_seconds: dict[str, float] = {}
+        """How long each tool's latest read or `prepare` took on this worker."""
         self.has_due_writes = asyncio.Event()
         """Set to have a write's own workflow started now, and not at the next look."""
         self.queues: WeakValueDictionary[tuple[str, int], asyncio.Semaphore] = WeakValueDictionary()
@@ -85,7 +88,7 @@ class Runtime:
         return (agent.sentences if agent else STANDARD).of(proposal.principal)
 
     async def count_try(self, conversation: str, work: str) -> tuple[int, Json]:
-        if activity.info().attempt == 1:
+        if attempt() == 1:
             return 1, None
         return await self.database.write(try_counts.count_try, conversation, work)
 

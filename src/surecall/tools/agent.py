@@ -100,6 +100,8 @@ class Agent:
         transfers: The agents, or their names, to which this one may pass the conversation. See `transfer`.
         version: What the audit trail and the report call these instructions. The default is a digest of
             their text, or of their function's source.
+        local_model_calls: Run model calls as local activities too. Turns are faster and cost fewer Temporal
+            actions, and Stop and `state()` can take 8 seconds.
     """
 
     def __init__(
@@ -121,8 +123,10 @@ class Agent:
         reading_time: timedelta = timedelta(seconds=3),
         transfers: "Sequence[Agent | str]" = (),
         version: str | None = None,
+        local_model_calls: bool = False,
     ) -> None:
         self.name = name
+        self.local_model_calls = local_model_calls
         self.instructions = instructions
         self.authorize = authorize
         self.mode = mode

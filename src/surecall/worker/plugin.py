@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from google import genai
 
 _SDK_ACTIVITY_SLOTS = 100
+_LOCAL_SLOTS = 1_000
 
 
 class SurecallPlugin(SimplePlugin):
@@ -97,6 +98,13 @@ class SurecallPlugin(SimplePlugin):
         config["sticky_queue_schedule_to_start_timeout"] = timedelta(seconds=2)
         if not config.get("graceful_shutdown_timeout"):
             config["graceful_shutdown_timeout"] = timedelta(seconds=self.settings.drain_seconds)
+        # A local activity takes a slot of each of these kinds, for seconds if it calls the model.
+        if not config.get("tuner"):
+            cached = config.get("max_cached_workflows") or _LOCAL_SLOTS
+            if not config.get("max_concurrent_workflow_tasks"):
+                config["max_concurrent_workflow_tasks"] = max(min(cached, _LOCAL_SLOTS), 2)
+            if not config.get("max_concurrent_local_activities"):
+                config["max_concurrent_local_activities"] = _LOCAL_SLOTS
         # A notice holds a slot while its turn needs others, so notices must never take them all.
         slots = config.get("max_concurrent_activities") or _SDK_ACTIVITY_SLOTS
         self._senders = asyncio.Semaphore(max(slots // 2, 1))

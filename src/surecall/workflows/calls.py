@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from temporalio import workflow
 
 from surecall.api.messages import Confirmation, Decision, Message, Write
 from surecall.rules.schedule import PlannedCall
 from surecall.workflows import activity_stubs, payloads, ui_summaries
+from surecall.workflows.local_attempts import LocalAttempts
 from surecall.workflows.payloads import CallOutcome, CallRequest, Step
 
 _ACTIVITY = {"read": payloads.READ, "write": payloads.WRITE, "action": payloads.PREPARE}
@@ -17,11 +19,13 @@ _NO_FAILURES = ("OK", "OUTCOME_UNKNOWN", "PENDING")
 class Calls:
     def __init__(
         self,
+        attempts: LocalAttempts,
         message: Message,
         step: Step,
         halted: Callable[[], object],
         on_approval: Callable[[Decision], None],
     ) -> None:
+        self._attempts = attempts
         self._message = message
         self._step = step
         self._halted = halted
@@ -72,22 +76,16 @@ class Calls:
         """Approve or decline a card or, without a decision, let it expire."""
         position = next(position for position, card in self._cards.items() if card.id == card_id)
         del self._cards[position]
-        call = self._step.calls[position]
+        about = {"decision": decision, "decision_traceparent": traceparent}
+        by = decision and ui_summaries.quoted(decision.principal.user)
+        outcome: CallOutcome | None
         if decision and decision.approve:
-            name, key, note = (
-                payloads.COMMIT,
-                call.key,
-                f"approved by {ui_summaries.quoted(decision.principal.user)}",
-            )
-        elif decision:
-            name, key, note = (
-                payloads.CLOSE_CARD,
-                None,
-                f"declined by {ui_summaries.quoted(decision.principal.user)}",
-            )
+            key = self._step.calls[position].key
+            outcome = await self._write(payloads.COMMIT, position, f"approved by {by}", key=key, **about)
         else:
-            name, key, note = payloads.CLOSE_CARD, None, "expired"
-        outcome = await self._start(name, position, note, key=key, decision=decision, traceparent=traceparent)
+            note = f"declined by {by}" if decision else "expired"
+            outcome = await self._attempt(payloads.CLOSE_CARD, position, note, stop=None, **about)
+        assert outcome
         self._take(position, outcome)
         return outcome
 
@@ -102,6 +100,10 @@ class Calls:
         return any(self._outcomes[other] != "OK" for other in call.needs)
 
     async def _run_together(self, unit: Sequence[int]) -> None:
+        if self._step.calls[unit[0]].effect == "write" and self._attempts.may_have_missed_news:
+            await self._attempts.catch_up()
+            if self._halted():
+                return
         if len(unit) == 1:
             outcomes = [await self._run_one(unit[0])]
         else:
@@ -110,7 +112,7 @@ class Calls:
             if any(it and it.outcome not in _NO_FAILURES for it in outcomes):
                 for index, it in reversed(list(enumerate(outcomes))):
                     if it and it.outcome == "OK" and not it.replayed:
-                        outcomes[index] = await self._start(payloads.COMPENSATE, unit[index], "is undone")
+                        outcomes[index] = await self._write(payloads.COMPENSATE, unit[index], "is undone")
         for position, outcome in zip(unit, outcomes, strict=True):
             if outcome:
                 self._take(position, outcome)
@@ -119,14 +121,14 @@ class Calls:
         call = self._step.calls[position]
         name = _ACTIVITY[call.effect]
         if self._is_skipped(call):
-            return await self._start(name, position, "is skipped: a prerequisite failed", skip=True)
+            return await self._attempt(name, position, "is skipped: a prerequisite failed", skip=True)
         if call.effect == "write":
-            return await self._start(name, position, key=call.key)
+            return await self._write(name, position, key=call.key)
         if call.effect == "read":
-            return await activity_stubs.unless(self._halted, self._start(name, position))
+            return await self._attempt(name, position, stop=self._halted)
         self._running_actions.add(position)
         try:
-            outcome = await activity_stubs.unless(self._halted, self._start(name, position))
+            outcome = await self._attempt(name, position, stop=self._halted)
             return await self._commit_unasked(position) if outcome and outcome.needs_no_card else outcome
         finally:
             self._running_actions.remove(position)
@@ -136,42 +138,59 @@ class Calls:
         await workflow.wait_condition(
             lambda: position == min(self._running_actions) and not self._is_committing
         )
-        if self._halted() or self._is_final:
-            return None
         self._is_committing = True
         try:
-            return await self._start(
+            await self._attempts.catch_up()
+            if self._halted() or self._is_final:
+                return None
+            return await self._write(
                 payloads.WRITE, position, "needs no card", key=self._step.calls[position].key
             )
         finally:
             self._is_committing = False
 
-    def _start(
+    async def _write(
+        self, name: str, position: int, note: str | None = None, *, key: str | None = None, **about: Any
+    ) -> CallOutcome:
+        """Always a regular activity, which nothing cancels."""
+        call, request = self._step.calls[position], self._request(position, **about)
+        summary = ui_summaries.of_call(call, note)
+        with self._attempts.writing():
+            return await activity_stubs.start(
+                name, request, CallOutcome, summary, seconds=call.timeout, key=key
+            )
+
+    async def _attempt(
         self,
         name: str,
         position: int,
         note: str | None = None,
         *,
-        key: str | None = None,
-        skip: bool | None = None,
-        decision: Decision | None = None,
-        traceparent: str | None = None,
-    ) -> workflow.ActivityHandle[CallOutcome]:
+        stop: Callable[[], object] | None = None,
+        **about: Any,
+    ) -> CallOutcome | None:
+        call = self._step.calls[position]
+        return await self._attempts.run(
+            name,
+            self._request(position, **about),
+            CallOutcome,
+            ui_summaries.of_call(call, note),
+            local=position not in self._step.regular,
+            seconds=call.timeout,
+            stop=stop,
+        )
+
+    def _request(self, position: int, **about: Any) -> CallRequest:
         step, call = self._step, self._step.calls[position]
-        request = CallRequest(
+        return CallRequest(
             conversation=step.conversation,
             seq=step.seq,
             position=position,
             tool=call.tool,
             call_id=call.call_id,
-            skip=skip,
-            decision=decision,
             message_id=self._message.message_id,
             traceparent=self._message.traceparent,
-            decision_traceparent=traceparent,
-        )
-        return activity_stubs.start(
-            name, request, CallOutcome, ui_summaries.of_call(call, note), seconds=call.timeout, key=key
+            **about,
         )
 
     def _take(self, position: int, outcome: CallOutcome) -> None:

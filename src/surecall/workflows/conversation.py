@@ -74,6 +74,7 @@ class Conversation(TextHandlers):
         self._idle_seconds = start.carried.idle_seconds if start.carried else _FIRST_IDLE_SECONDS
         self._idle_alarm = Alarm("Close if idle")
         self._is_cancelled = False
+        self._calls_model_locally = False
         self._inbox.tenant = start.tenant
         if start.carried:
             self._inbox.restore(start.carried)
@@ -95,7 +96,7 @@ class Conversation(TextHandlers):
         try:
             while not (step := await self._next_step(pending, summary)).turn:
                 pending.round = step.round
-                calls = Calls(pending.message, step, lambda: pending.halt, self._see_through)
+                calls = Calls(self._attempts, pending.message, step, lambda: pending.halt, self._see_through)
                 if not await self._answer(calls, pending, step):
                     return
                 pending.round += 1
@@ -108,6 +109,7 @@ class Conversation(TextHandlers):
             return
         self._idle_seconds = step.idle_seconds or self._idle_seconds
         self._inbox.finish(pending, step.turn)
+        self._attempts.note_answer()
         self._inbox.shown.clear()
         try:
             await self.after_turn(step.turn)
@@ -119,16 +121,25 @@ class Conversation(TextHandlers):
         while True:
             if pending.halt:
                 request = request.model_copy(update={"halt": pending.halt})
-                step = await activity_stubs.start(
+                step = await self._attempts.finish(
                     payloads.CALL_MODEL, request, Step, f"End the turn: {pending.halt}"
                 )
             else:
-                asked = activity_stubs.start(payloads.CALL_MODEL, request, Step, summary)
-                if (answered := await activity_stubs.unless(lambda: pending.halt, asked)) is None:
+                answered = await self._attempts.run(
+                    payloads.CALL_MODEL,
+                    request,
+                    Step,
+                    summary,
+                    local=self._calls_model_locally,
+                    stop=lambda: pending.halt,
+                )
+                if answered is None:
                     continue
                 step = answered
             self._inbox.owner = pending.message.principal.user
             if not step.compact_first:
+                self._attempts.limit = step.local_seconds or 0
+                self._calls_model_locally = bool(step.local_model_calls)
                 return step
             compacting = activity_stubs.start(
                 payloads.COMPACT, request, Compacted, "Shorten the model's context"
@@ -200,6 +211,9 @@ class Conversation(TextHandlers):
             if await self._is_new(event):
                 pending.halt, pending.turn = "superseded", None
         elif (decision := event.decision) and inbox.is_for_open_card(decision):
+            if decision.approve and self._attempts.may_have_missed_news:
+                await self._attempts.catch_up()
+                return  # The decision is still first in its queue.
             pending.turn = None
             outcome = await calls.close(decision.confirmation_id, decision, event.traceparent)
             inbox.rule(event, Ruling(outcome.refusal, pending))
@@ -214,7 +228,7 @@ class Conversation(TextHandlers):
         """A late repeat of an old message, or a message that will be refused, must not withdraw a card."""
         summary = f"Check message {ui_summaries.quoted(typed.message.message_id)}"
         try:
-            found = await activity_stubs.start(payloads.FIND_TURN, self._request(typed), Found, summary)
+            found = await self._attempts.finish(payloads.FIND_TURN, self._request(typed), Found, summary)
         except ActivityError as error:
             self._inbox.fail(typed, activity_stubs.cause_of(error))
             return False
@@ -225,7 +239,7 @@ class Conversation(TextHandlers):
     async def _review(self, received: Received) -> None:
         """Audit a decision that meets no open card, or resume the turn that an earlier run showed it in."""
         inbox, request = self._inbox, ReviewRequest(address=self.address, received=received)
-        review = await activity_stubs.start(
+        review = await self._attempts.finish(
             payloads.REVIEW_DECISION, request, Review, "Review a decision with no open card"
         )
         pending = inbox.resume(review.resume) if review.resume else None

@@ -14,6 +14,7 @@ from surecall.api.errors import StillWorking, WrongUser
 from surecall.api.messages import Cancel, Decision, Message, Snapshot, Turn, Verdict, Working
 from surecall.workflows import activity_stubs, payloads, ui_summaries
 from surecall.workflows.inbox import Inbox, Pending, parse, refuse
+from surecall.workflows.local_attempts import LocalAttempts, current_task
 from surecall.workflows.payloads import Found, ModelRequest
 
 # Temporal allows ten updates in flight. Callers past these counts are told to ask again, so that a crowd
@@ -27,6 +28,7 @@ class Handlers:
 
     def __init__(self) -> None:
         self._inbox = Inbox()
+        self._attempts = LocalAttempts()
         self._is_open = False
         self._is_leaving = False
         self._callers = 0
@@ -35,7 +37,7 @@ class Handlers:
     @workflow.update
     async def send(self, *arguments: Any) -> Turn | Working:
         await self._opened()
-        pending = self._inbox.accept(parse(Message, arguments), _task())
+        pending = self._inbox.accept(parse(Message, arguments), current_task())
         return await self._turn_of(pending, _WAITING_SENDERS) or Working()
 
     @send.validator
@@ -57,11 +59,11 @@ class Handlers:
         try:
             decision = parse(Decision, arguments)
         except ApplicationError as error:
-            self._inbox.receive(None, _task(), error.message)
+            self._inbox.receive(None, current_task(), error.message)
             return
         if decision.decision_id is None:
             decision = decision.model_copy(update={"decision_id": f"signal-{workflow.uuid4().hex}"})
-        if not self._inbox.receive(decision, _task()):
+        if not self._inbox.receive(decision, current_task()):
             workflow.logger.warning("Too many decisions are waiting, and one was dropped.")
 
     @workflow.update
@@ -156,8 +158,3 @@ class Handlers:
             await workflow.wait_condition(lambda: is_over() or self._is_leaving)
         finally:
             self._callers -= 1
-
-
-def _task() -> int:
-    """Tells the current workflow task from all others of its run."""
-    return workflow.info().get_current_history_length()

@@ -45,8 +45,13 @@ ADVANCE = "surecall.advance_write"
 JUDGE = "surecall.judge_decision"
 COMMIT_APPROVED = "surecall.commit_approved"
 PASS_ON = "surecall.pass_on_outcome"
+CATCH_UP = "surecall.catch_up"
 
 HEARTBEAT_TIMEOUT_SECONDS = 8
+# How long local activities may keep one workflow task open. The first leaves Stop most of a second.
+# The second ends before the 8 s at which the worker would have to renew the task.
+LOCAL_SECONDS = 0.3
+LOCAL_SECONDS_WITH_MODEL = 7.0
 MAX_CALLS_IN_RESPONSE = 64
 
 Halt = Literal["cancelled", "superseded", "interrupted"]
@@ -57,7 +62,32 @@ def write_workflow_id(key: str) -> str:
 
 
 def heartbeat_seconds() -> float:
-    return HEARTBEAT_TIMEOUT_SECONDS / 4
+    """Temporal Cloud bills each heartbeat, and most model calls end before the first."""
+    return HEARTBEAT_TIMEOUT_SECONDS / 2
+
+
+class Handover(Record):
+    """How a local attempt left its work to a regular activity."""
+
+    state: Literal["not_begun", "running", "failed"]
+    lease: str | None = None
+    """Held for as long as the work runs."""
+    error: str | None = None
+    delay: float = Field(0, exclude_if=lambda delay: not delay)
+    """Seconds to wait before the next try."""
+
+
+class HandedOver(Record):
+    """What a local attempt returns in place of its result."""
+
+    handover: Handover
+
+
+class Attemptable(Record):
+    """A request that may be tried in a local activity first."""
+
+    local_seconds: float | None = None
+    handover: Handover | None = None
 
 
 class Queued(Record):
@@ -103,7 +133,7 @@ class Compacted(Record):
     spent: Spend = Spend()
 
 
-class ModelRequest(Record):
+class ModelRequest(Attemptable):
     message_id: str
     round: int
     start: Start | None = None
@@ -128,9 +158,13 @@ class Step(Record):
     turn: Turn | None = None
     compact_first: bool | None = None
     idle_seconds: float | None = None
+    local_seconds: float | None = None
+    local_model_calls: bool | None = None
+    regular: tuple[int, ...] = Field((), exclude_if=lambda positions: not positions)
+    """The calls whose tools have lately been too slow for a local attempt."""
 
 
-class CallRequest(Record):
+class CallRequest(Attemptable):
     conversation: str
     seq: int
     position: int
@@ -157,7 +191,7 @@ class CallOutcome(Record):
     needs_no_card: bool | None = None
 
 
-class ReviewRequest(Record):
+class ReviewRequest(Attemptable):
     address: Address
     received: Received
 
@@ -171,7 +205,7 @@ class Review(Record):
     card_is_open: bool | None = None
 
 
-class ReadTextRequest(Record):
+class ReadTextRequest(Attemptable):
     message: Message
     sent_at: AwareDatetime
     start: Start | None = None
@@ -191,7 +225,7 @@ class Reading(Record):
     """The key of the write whose request for approval it has confirmed or withdrawn."""
 
 
-class WriteTextRequest(Record):
+class WriteTextRequest(Attemptable):
     """As much of a turn as its reply needs."""
 
     principal: Principal

@@ -7,12 +7,20 @@ from temporalio.exceptions import ActivityError
 
 from surecall.api.errors import StillWorking
 from surecall.api.messages import Principal
+from surecall.base_models import Record
 from surecall.workflows import activity_stubs, payloads, ui_summaries
 from surecall.workflows.handlers import WAITING_CALLERS, Handlers
 from surecall.workflows.inbox import parse, refuse
-from surecall.workflows.payloads import Reading, ReadTextRequest, Start, TextReply, WriteTextRequest
+from surecall.workflows.payloads import (
+    Attemptable,
+    Reading,
+    ReadTextRequest,
+    Start,
+    TextReply,
+    WriteTextRequest,
+)
 
-T = TypeVar("T")
+T = TypeVar("T", bound=Record)
 
 
 class TextHandlers(Handlers):
@@ -49,12 +57,12 @@ class TextHandlers(Handlers):
             raise refuse(StillWorking, "The conversation is busy. Ask again.")
 
     async def _run_for(
-        self, principal: Principal, name: str, request: object, result: type[T], summary: str
+        self, principal: Principal, name: str, request: Attemptable, result: type[T], summary: str
     ) -> T:
         self._inbox.check_sender(principal)
         self._callers += 1
         try:
-            return await activity_stubs.start(name, request, result, summary)
+            return await self._attempts.finish(name, request, result, summary, local=self._attempts.is_idle)
         except ActivityError as error:
             raise activity_stubs.cause_of(error) from None
         finally:

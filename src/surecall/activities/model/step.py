@@ -16,7 +16,7 @@ from surecall.activities.runtime import Runtime, try_again
 from surecall.rules import turn
 from surecall.store import transcript
 from surecall.store.transcript import Conversation, StoredStep
-from surecall.workflows.payloads import Found, ModelRequest, Step
+from surecall.workflows.payloads import LOCAL_SECONDS, LOCAL_SECONDS_WITH_MODEL, Found, ModelRequest, Step
 
 
 async def advance(runtime: Runtime, request: ModelRequest) -> Step:
@@ -73,6 +73,9 @@ async def find_turn(runtime: Runtime, request: ModelRequest) -> Found:
 def _for_workflow(runtime: Runtime, conversation: Conversation, stored: StoredStep) -> Step:
     state = stored.state
     shows_cards = any(call.effect == "action" for call in state.calls)
+    agent = runtime.agent_of(conversation.address, state.standing.agent)
+    calls_locally = bool(agent and agent.local_model_calls)
+    limit = LOCAL_SECONDS_WITH_MODEL if calls_locally else LOCAL_SECONDS
     return Step(
         conversation=conversation.id,
         seq=stored.seq,
@@ -83,4 +86,11 @@ def _for_workflow(runtime: Runtime, conversation: Conversation, stored: StoredSt
         notices=state.notices if shows_cards else (),
         turn=state.turn,
         idle_seconds=runtime.settings.idle_seconds if state.turn else None,
+        local_seconds=limit,
+        local_model_calls=calls_locally or None,
+        regular=tuple(
+            position
+            for position, call in enumerate(state.calls)
+            if runtime.last_seconds.get(call.tool, 0) > limit
+        ),
     )
