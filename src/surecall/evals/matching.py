@@ -6,7 +6,7 @@ import unicodedata
 from decimal import Decimal
 
 from surecall.base_models import Json, JsonObject
-from surecall.quality.answer_check import numerals
+from surecall.rules import numerals
 
 ABSENT = object()
 OPERATORS = ("$one_of", "$contains", "$matches", "$optional", "$absent", "$loose")

@@ -10,8 +10,9 @@ from functools import cached_property
 from itertools import accumulate, combinations, islice
 from operator import sub
 
-from surecall.quality.answer_check import money, numerals
+from surecall.quality.answer_check import money
 from surecall.quality.answer_check.evidence import Evidence, Source, plain
+from surecall.rules import numerals
 
 MAX_AMOUNTS = 40
 _RECENT_SOURCES = 24

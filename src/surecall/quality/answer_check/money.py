@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from surecall.base_models import Json
-from surecall.quality.answer_check import numerals
+from surecall.rules import numerals
 
 _MACHINE_NUMBER = re.compile(r"-?([0-9]{1,40}(?:\.[0-9]{1,40})?)")
 _TWO_DECIMALS = re.compile(r"[.,]\d\d\Z")

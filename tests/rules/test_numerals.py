@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surecall.evals.matching import mentions
-from surecall.quality.answer_check import numerals
 from surecall.quality.answer_check.evidence import plain
+from surecall.rules import numerals
 from tests.quality.answer_check.transcripts import calls, kinds, model, user
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from surecall.quality.answer_check import currencies
+from surecall.rules import currencies
 
 _SCALE_WORDS = {
     1: "十 拾 십",
