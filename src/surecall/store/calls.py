@@ -82,11 +82,6 @@ def one_for_each_conversation(found: Sequence[Call]) -> list[Call]:
     return list({call.conversation: call for call in found}.values())
 
 
-def of_writes(tx: Tx, conversation: str) -> list[Call]:
-    found = calls.select().where(_c.conversation == conversation, _c.ledger_key.is_not(None))
-    return [_call(tx, row) for row in tx.execute(found.order_by(_c.seq, _c.position))]
-
-
 def hold_open(tx: Tx, call: Call, key: str | None = None) -> bool:
     """Lock a call that has no answer yet, noting the write it starts. False once it has an answer."""
     change, values = (_CHANGE_OPEN, {"ledger_key": key}) if key else (_HOLD, {})

@@ -24,6 +24,7 @@ _ALL = (
     .order_by(_j.id)
 )
 _UNTOLD = _ALL.where(_j.id > _TOLD_THROUGH)
+_ABOUT = _ALL.where(_j.ledger_key.in_(sa.bindparam("keys", expanding=True)))
 
 
 @dataclass(frozen=True)
@@ -36,17 +37,17 @@ class News:
 
 def add(tx: Tx, waiting: Call, write: Write, *, awaits_receipt: bool) -> None:
     journal.append(
-        tx, WriteResolved(about=_about(waiting, write), write=write, awaits_receipt=awaits_receipt)
+        tx, WriteResolved(about=_subject(waiting, write), write=write, awaits_receipt=awaits_receipt)
     )
 
 
 def complete(tx: Tx, waiting: Call, write: Write) -> None:
     """Give the latest news of a write its receipt, and announce it."""
-    for news in [it for it in every(tx, waiting.conversation) if it.write.key == write.key][-1:]:
-        journal.append(tx, WriteResolved(about=_about(waiting, write), write=write, completes=news.id))
+    for news in about(tx, waiting.conversation, [write.key])[-1:]:
+        journal.append(tx, WriteResolved(about=_subject(waiting, write), write=write, completes=news.id))
 
 
-def _about(waiting: Call, write: Write) -> Subject:
+def _subject(waiting: Call, write: Write) -> Subject:
     return Subject(waiting.proposal.address, waiting.proposal.principal.user, key=write.key)
 
 
@@ -58,9 +59,13 @@ def every(tx: Tx, conversation: str) -> list[News]:
     return _read(tx, _ALL, conversation)
 
 
-def _read(tx: Tx, query: Any, conversation: str) -> list[News]:
+def about(tx: Tx, conversation: str, keys: Collection[str]) -> list[News]:
+    return _read(tx, _ABOUT, conversation, keys=list(keys))
+
+
+def _read(tx: Tx, query: Any, conversation: str, **values: Any) -> list[News]:
     found: dict[int, News] = {}
-    for row in tx.execute(query, {"of": conversation}).all():
+    for row in tx.execute(query, {"of": conversation, **values}).all():
         entry = journal.entry_of(tx, row)
         assert isinstance(entry, WriteResolved)
         if entry.completes is None:

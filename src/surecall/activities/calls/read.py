@@ -9,7 +9,7 @@ from surecall.api.pending import Pending
 from surecall.rules import standard_results, transfers
 from surecall.rules.call_errors import Grounds, Refused
 from surecall.rules.result import Result
-from surecall.store import calls
+from surecall.store import calls, receipts
 from surecall.store.sealed import Answer
 from surecall.tools import READ_MORE
 from surecall.workflows.payloads import CallOutcome, CallRequest
@@ -51,7 +51,8 @@ async def _read(run: Execution) -> Answer:
 
 async def _turn_page(run: Execution) -> Answer:
     arguments = await admit(run.runtime, run.runnable_tool(), run.proposal, run.verdicts)
-    page = await run.runtime.database.read(calls.page, run.call.conversation, arguments.values["cursor"])
+    database, place = run.runtime.database, (run.call.conversation, arguments.values["cursor"])
+    page = await database.read(calls.page, *place) or await database.read(receipts.page, *place)
     if page is None:
         raise Refused(standard_results.UNKNOWN_CURSOR)
     return await run.answer(Result(ok=True, data=page, paged=True))

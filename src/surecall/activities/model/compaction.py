@@ -3,17 +3,16 @@
 import json
 from collections.abc import Sequence
 
-from surecall.activities.model.load import Loaded, every_write, load
+from surecall.activities.model.load import Loaded, load
 from surecall.activities.model.retries import ModelCall, call_model
 from surecall.activities.runtime import Runtime
-from surecall.api.messages import Write
 from surecall.api.mode import Mode
-from surecall.base_models import Json, JsonObject
+from surecall.base_models import JsonObject
 from surecall.gemini import Reply, Request
 from surecall.journal.entries import ContextCompacted
-from surecall.rules import compaction, endings, idempotency, visible_files, wire
+from surecall.rules import compaction, endings, visible_files, wire
 from surecall.rules.budget import Spend
-from surecall.store import calls, journal, transcript
+from surecall.store import journal, receipts, transcript
 from surecall.store.database import Tx
 from surecall.store.transcript import Transcript
 from surecall.tools import READ_MORE
@@ -27,7 +26,6 @@ INSTRUCTIONS = (
 )
 _RECEIPTS_HEADING = "[From the application: the writes of this conversation, as the ledger recorded them]"
 _OUTAGES = ("rate_limited", "daily_quota", "no_credit", "bad_api_key", "model_unavailable")
-_RECEIPTS_IN_A_PAGE = 12
 
 
 async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
@@ -40,7 +38,6 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
     contents = compaction.drop_old_files(known.contents)
     recent = compaction.recent_from(contents, room // 5)
     contents = compaction.drop_old_results(contents, recent, runtime.reads_in(conversation.address))
-    pages: dict[str, Json] = {}
     summary, spent = None, Spend()
     cut = compaction.turn_boundary(contents, recent)
     if known.last and known.last.state.turn and compaction.size(contents[cut:]) > room // 2:
@@ -49,10 +46,8 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
         model = agent.model or runtime.settings.model
         summary, spent = await _summarise(runtime, loaded, model, contents[:cut], room // 10)
     if summary is not None:
-        receipts, pages = _receipts(
-            conversation.id, await runtime.database.read(every_write, conversation.id), room // 8
-        )
-        opening = wire.user_text(endings.as_summary(summary), *receipts)
+        listed = await runtime.database.read(_receipts, conversation.id, room // 8)
+        opening = wire.user_text(endings.as_summary(summary), *listed)
         contents = [opening, wire.model_text(endings.FILLER), *contents[cut:]]
     compacted = Compacted(bytes_before=before, bytes_after=compaction.size(contents), spent=spent)
     entry = ContextCompacted(
@@ -61,7 +56,6 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
 
     def save(tx: Tx) -> None:
         if transcript.save_checkpoint(tx, conversation.id, known.seq, contents):
-            calls.add_pages(tx, conversation.id, pages)
             journal.append(tx, entry)
 
     await runtime.database.write(save)
@@ -96,17 +90,12 @@ async def _summarise(
     return prose if len(prose) <= characters else f"{prose[:half]}\n[...]\n{prose[-half:]}", result.spent
 
 
-def _receipts(conversation: str, writes: Sequence[Write], room: int) -> tuple[list[str], dict[str, Json]]:
-    """The newest receipts as text, and those that do not fit as pages that `read_more` serves."""
-    receipts = [write.model_dump(mode="json", exclude={"key"}, exclude_none=True) for write in writes]
-    paged = compaction.recent_from(receipts, room)
-    pages: dict[str, Json] = {}
-    cursor = None
-    for start in range(0, paged, _RECEIPTS_IN_A_PAGE):
-        page = {"items": receipts[start : min(start + _RECEIPTS_IN_A_PAGE, paged)], "next_cursor": cursor}
-        cursor = f"r{idempotency.fingerprint(conversation, page)[:15]}"
-        pages[cursor] = page
-    lines = [json.dumps(receipt, ensure_ascii=False) for receipt in receipts[paged:]]
-    if cursor:
-        lines.insert(0, f"For the {paged} before these, call {READ_MORE} with the cursor {cursor}.")
-    return ["\n".join([_RECEIPTS_HEADING, *lines])] if lines else [], pages
+def _receipts(tx: Tx, conversation: str, room: int) -> list[str]:
+    """The newest as text. `read_more` serves those that do not fit, so they are not read now."""
+    lines: list[str] = []
+    for receipt in receipts.newest(tx, conversation):
+        if (room := room - compaction.size([receipt.shown])) < 0:
+            lines.append(f"For those before these, call {READ_MORE} with the cursor {receipt.cursor}.")
+            break
+        lines.append(json.dumps(receipt.shown, ensure_ascii=False))
+    return ["\n".join([_RECEIPTS_HEADING, *reversed(lines)])] if lines else []

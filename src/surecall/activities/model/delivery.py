@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from surecall.activities.model.load import every_write
 from surecall.api.messages import Flag, Write
 from surecall.base_models import JsonObject
 from surecall.gemini import Reply
@@ -19,6 +18,7 @@ from surecall.rules.sentences import ENGLISH, Sentences
 from surecall.rules.signatures import with_placeholder
 from surecall.rules.step_draft import Draft
 from surecall.store.database import Database
+from surecall.store.receipts import every_write
 from surecall.tools import Agent
 
 logger = logging.getLogger("surecall")

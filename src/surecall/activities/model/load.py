@@ -39,6 +39,8 @@ class Loaded:
     """Those of the last step, where that did not end its turn."""
     news: Mapping[int, Write] = field(default_factory=dict)
     lacks_files: bool = False
+    cards: Mapping[int, ShownCard] | None = None
+    """Those of `open_calls` by position, where they have been read since the last of those was answered."""
 
     @property
     def next_seq(self) -> int:
@@ -94,7 +96,13 @@ async def with_late_news(runtime: Runtime, loaded: Loaded, request: ModelRequest
     goes_on = loaded.stored is not None and not request.halt
     if not (goes_on and any(call.proposal.effect == "action" for call in loaded.open_calls)):
         return loaded
-    return replace(loaded, news=await runtime.database.read(late_outcomes.untold, loaded.conversation.id))
+
+    def read(tx: Tx) -> Loaded:
+        is_answered = all(call.answer for call in loaded.open_calls)
+        cards = _cards_shown(tx, loaded.open_calls) if is_answered else None
+        return replace(loaded, news=late_outcomes.untold(tx, loaded.conversation.id), cards=cards)
+
+    return await runtime.database.read(read)
 
 
 def _read(tx: Tx, runtime: Runtime, workflow_id: str, request: ModelRequest) -> Loaded | None:
@@ -114,13 +122,6 @@ def _read(tx: Tx, runtime: Runtime, workflow_id: str, request: ModelRequest) -> 
         news=late_outcomes.untold(tx, conversation.id) if last and last.state.turn else {},
         lacks_files=bool(message and message.files and not files.are_uploaded(tx, workflow_id, message)),
     )
-
-
-def every_write(tx: Tx, conversation: str) -> list[Write]:
-    """Each write of the conversation, in the state that was last recorded for it."""
-    answers = (call.answer for call in calls.of_writes(tx, conversation))
-    writes = {answer.write.key: answer.write for answer in answers if answer and answer.write}
-    return list((writes | {it.write.key: it.write for it in late_outcomes.every(tx, conversation)}).values())
 
 
 def with_active_agent(runtime: Runtime, loaded: Loaded, draft: Draft) -> tuple[Loaded, Draft]:
@@ -168,7 +169,7 @@ async def next_draft(runtime: Runtime, loaded: Loaded, request: ModelRequest) ->
     """Open calls come before a new message, also those of a turn that an earlier run left open."""
     last, sentences = loaded.transcript.last, _sentences(loaded, request)
     if last and loaded.open_calls:
-        answered = await _answered(runtime, last, loaded.open_calls)
+        answered = await _answered(runtime, last, loaded)
         draft = drafts.of_answers(last.message_id, last.round + 1, last.state, answered)
         draft = drafts.with_news(draft, loaded.news.values(), sentences) if loaded.news else draft
     elif request.message:
@@ -221,16 +222,17 @@ def _unknown(runtime: Runtime, name: str) -> UnknownAgent:
     return UnknownAgent(f"The worker has no agent named {name!r}. It serves: {served}.")
 
 
-async def _answered(runtime: Runtime, step: StoredStep, open_calls: Sequence[Call]) -> list[AnsweredCall]:
+async def _answered(runtime: Runtime, step: StoredStep, loaded: Loaded) -> list[AnsweredCall]:
     """Calls are left without an answer by a turn that ended early, and by twins, for which one call ran."""
     closed: list[Call] = []
-    for call in open_calls:
+    for call in loaded.open_calls:
         if call.answer is None:
             twin_of = step.state.calls[call.position].twin_of
             call = await _close(runtime, call, None if twin_of is None else closed[twin_of])
         closed.append(call)
-    actions = [call for call in closed if call.proposal.effect == "action"]
-    cards = await runtime.database.read(_cards_shown, actions) if actions else {}
+    cards = loaded.cards or {}
+    if loaded.cards is None and any(call.proposal.effect == "action" for call in closed):
+        cards = await runtime.database.read(_cards_shown, closed)
     return [_as_answered(call, cards.get(call.position)) for call in closed]
 
 
@@ -242,7 +244,8 @@ async def _close(runtime: Runtime, call: Call, twin: Call | None) -> Call:
     return closed
 
 
-def _cards_shown(tx: Tx, actions: Sequence[Call]) -> dict[int, ShownCard]:
+def _cards_shown(tx: Tx, made: Sequence[Call]) -> dict[int, ShownCard]:
+    actions = (call for call in made if call.proposal.effect == "action")
     found = ((call.position, confirmations.of_call(tx, call)) for call in actions)
     return {position: ShownCard(card.plan.summary, card.plan.shown) for position, card in found if card}
 
