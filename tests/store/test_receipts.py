@@ -29,7 +29,7 @@ def database(database_url):
 
 
 def write(number, state="succeeded"):
-    return Write(key=f"k{number}", tool="refund", state=state, receipt=number)
+    return Write(key=f"k{number}", tool="refund", summary="Refund.", state=state, receipt=number)
 
 
 def conversation_with(tx, writes):
