@@ -53,6 +53,10 @@ class Said(BaseModel, frozen=True):
     text: str
     author: str | None = None
     files: list[FileRef] = []
+    agent: str | None = None
+    """Which agent said it, once there has been a transfer."""
+    output: Json = None
+    """The answer of an agent that has an `output` type."""
 
 
 class Resolution(BaseModel, frozen=True):
@@ -93,6 +97,10 @@ class CallRecord(BaseModel, frozen=True):
     """What the ledger said when the call was answered."""
     write_state: str | None = None
     """The state that the ledger has for the call's write now."""
+    agent: str | None = None
+    """Whose tool it is, once there has been a transfer."""
+    transferred_to: str | None = None
+    """The agent to which this call has given the conversation."""
     # The rest is for staff.
     resolution: Resolution | None = None
     approvals: list[ApprovalStep] = []
@@ -118,6 +126,9 @@ class ResponseRecord(BaseModel, frozen=True):
     stand_in: bool
     seconds: float
     tokens: int
+    agent: str | None = None
+    version: str | None = None
+    """Of that agent's instructions."""
 
 
 class CardRecord(Confirmation, frozen=True):
@@ -296,14 +307,15 @@ class _Reader:
             )
         # What the model says beside its calls reaches the user only with a card.
         if state.text and any((row.seq, call.position) in self.cards for call in called):
-            yield Said(kind="assistant", at=row.at, text=state.text)
+            yield Said(kind="assistant", at=row.at, text=state.text, agent=state.standing.agent)
         for call in called:
             record = self._call(call, row.at)
             if card := self.cards.get((row.seq, call.position)):
                 yield self._card(card, record)
             yield record
-        if state.turn and state.turn.text and not (message and message.kind == "reply"):
-            yield Said(kind="assistant", at=row.at, text=state.turn.text)
+        turn = state.turn
+        if turn and (turn.text or turn.output is not None) and not (message and message.kind == "reply"):
+            yield Said(kind="assistant", at=row.at, text=turn.text, agent=turn.agent, output=turn.output)
 
     def _call(self, row: Any, at: datetime) -> CallRecord:
         proposal = self.tx.open_as(Proposal, row.proposal)
@@ -322,6 +334,8 @@ class _Reader:
             files=list(answer.result.files) if answer else [],
             write=answer.write if answer else None,
             write_state=row.state,
+            agent=proposal.agent,
+            transferred_to=answer.result.transfer if answer else None,
             **self._for_staff(row, proposal),
         )
 

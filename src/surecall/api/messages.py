@@ -21,6 +21,7 @@ from surecall.base_models import Input, Json, Record
 
 MAX_MESSAGE_CHARACTERS = 32_000
 MAX_WORKFLOW_ID_BYTES = 1_000
+RUN_MESSAGE_ID = "run"
 
 
 def _printable(name: str) -> str:

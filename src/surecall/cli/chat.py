@@ -1,4 +1,4 @@
-"""A conversation from a script: `send`, `receive`, `confirm`, `decline` and `cancel`."""
+"""A conversation from a script: `send`, `receive`, `run`, `confirm`, `decline` and `cancel`."""
 
 import asyncio
 import secrets
@@ -35,6 +35,9 @@ CardId = Annotated[str, typer.Argument(metavar="CONFIRMATION_ID", help="As `send
 Tenant = Annotated[str, typer.Option(help="The user's tenant.")]
 User = Annotated[str, typer.Option(help="Who is speaking.")]
 Roles = Annotated[list[str] | None, typer.Option("--role", help="A role of the user. Can be repeated.")]
+Paths = Annotated[
+    list[Path] | None, typer.Option("--file", help="An image or a PDF to attach. Can be repeated.")
+]
 Locale = Annotated[str | None, typer.Option(help="The user's language, such as zh-CN.")]
 DecisionId = Annotated[str | None, typer.Option(help="Deciding twice under one ID is one decision.")]
 Timeout = Annotated[int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="How long to wait.")]
@@ -48,9 +51,7 @@ def send(
     *,
     tenant: Tenant,
     user: User,
-    paths: Annotated[
-        list[Path] | None, typer.Option("--file", help="An image or a PDF to attach. Can be repeated.")
-    ] = None,
+    paths: Paths = None,
     message_id: Annotated[str | None, typer.Option(help="Sending one ID twice gives one turn.")] = None,
     roles: Roles = None,
     locale: Locale = None,
@@ -65,9 +66,7 @@ def send(
     """Send a message, and print the answer or the confirmations that it waits for."""
     said = _standard_input() if text == "-" else text
     chosen = checked(Mode, name=mode or "AUTO", allow=allow or None) if mode or allow else None
-    message_id, files = _or_new(message_id), [File.from_path(path) for path in paths or ()]
-    if files and not any(file.problem for file in files):
-        require_database()
+    message_id, files = _or_new(message_id), _files(paths)
     turn = _request(
         agent,
         conversation,
@@ -113,6 +112,42 @@ def receive(
         ),
     )
     _print(turn, json)
+
+
+@commands.command()
+def run(
+    agent: AgentName,
+    run_id: Annotated[str, typer.Argument(metavar="RUN_ID", help="Your ID for the job. One ID runs once.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The job, or - for standard input.")] = "",
+    *,
+    tenant: Tenant,
+    user: Annotated[str, typer.Option(help="On whose behalf it runs.")],
+    paths: Paths = None,
+    roles: Roles = None,
+    locale: Locale = None,
+    timeout: Timeout = TIMEOUT_SECONDS,
+    json: JsonOption = False,
+) -> None:
+    """Do one job with no user present, and print its answer or its output."""
+    from surecall.client.chat import compose_run
+
+    said, files = _standard_input() if text == "-" else text, _files(paths)
+    turn = _request(
+        agent,
+        run_id,
+        _principal(tenant, user, roles, locale),
+        lambda chat: chat.deliver(
+            compose_run(chat.principal, said, files), timedelta(seconds=timeout), files
+        ),
+    )
+    _print(turn, json)
+
+
+def _files(paths: list[Path] | None) -> list[File]:
+    files = [File.from_path(path) for path in paths or ()]
+    if files and not any(file.problem for file in files):
+        require_database()
+    return files
 
 
 def _principal(tenant: str, user: str, roles: list[str] | None, locale: str | None) -> Principal:
@@ -228,7 +263,8 @@ def _print(turn: Turn | None, json: bool) -> None:
 def _lines(turn: Turn) -> list[str]:
     if isinstance(turn, TextTurn):
         return [turn.reply]
-    lines = [*turn.notices, *filter(None, [turn.text])]
+    output = [] if turn.output is None else [as_json(turn.output)]
+    lines = [*turn.notices, *output, *filter(None, [turn.text])]
     for write in turn.writes:
         # What finishes later is followed up by its key.
         detail = write.key if write.state in WAITING else as_json(write.receipt)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _CLIP = 200
+_OUTPUT_CLIP = 2_000
 
 
 @commands.command()
@@ -164,7 +165,9 @@ def _round(response: "ResponseRecord") -> str:
         for kind, it in (("response", response.response_id), ("trace", response.trace_id))
         if it
     ]
-    return ", ".join([f"{who} took {duration(response.seconds)}", counted(response.tokens, "token"), *ids])
+    agent = [f"as {response.agent} version {response.version}"] if response.agent else []
+    took = f"{who} took {duration(response.seconds)}"
+    return ", ".join([took, counted(response.tokens, "token"), *ids, *agent])
 
 
 def _model(name: str, stand_in: bool) -> str:
@@ -199,15 +202,18 @@ def _lines(entry: "Entry") -> list[tuple[str, str]]:
     if entry.kind == "resolved":
         return [("resolved", f"{entry.text} [{entry.write.key}, {moment(entry.at)}]")]
     if entry.kind != "call":
-        text = f"({entry.author}) {entry.text}" if entry.author else entry.text
-        return [(entry.kind.replace("_", " "), text), *map(_file, entry.files)]
+        text = f"({speaker}) {entry.text}" if (speaker := entry.author or entry.agent) else entry.text
+        output = [] if entry.output is None else [("  output", compact(entry.output, _OUTPUT_CLIP))]
+        return [(entry.kind.replace("_", " "), text), *output, *map(_file, entry.files)]
     marks = ", ".join(filter(None, (entry.outcome or "no answer yet", entry.call_id, entry.ledger_key)))
     lines = [
         ("call", f"{entry.tool} {compact(entry.arguments, _CLIP)} [{marks}]"),
         ("  record", _record(entry)),
     ]
     seen = entry.view and entry.view.get("error", entry.view.get("data"))
-    if entry.view:
+    if entry.transferred_to:
+        lines.append(("transfer", f"to {entry.transferred_to}"))
+    elif entry.view:
         lines.append(("  model", compact(seen, _CLIP)))
     if entry.raw not in (None, seen):
         lines.append(("  raw", compact(entry.raw, _CLIP)))

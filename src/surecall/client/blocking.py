@@ -46,10 +46,11 @@ class BlockingChat(Twin[Chat]):
     events = iterating(Chat.events)
 
 
-class BlockingClient:
+class BlockingClient(Twin[Client]):
     """`Client`, for any number of threads. Each process connects when it first makes a request."""
 
     def __init__(self, settings: Settings | None = None, **options: Any) -> None:
+        super().__init__(self._connected)
         self.settings = settings or Settings()
         self._options = options
         # A parent's entry stays, for the reason that its bridge does.
@@ -64,6 +65,8 @@ class BlockingClient:
     def conversation(self, agent: str, conversation_id: str, *, principal: Principal) -> BlockingChat:
         """A handle. Nothing is started or read until it is used."""
         return BlockingChat(self, address_for(principal, agent, conversation_id), principal)
+
+    run = blocking(Client.run)
 
     @cached_property
     def records(self) -> "BlockingRecords":

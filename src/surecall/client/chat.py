@@ -38,6 +38,7 @@ from surecall.api.errors import (
 from surecall.api.events import Event
 from surecall.api.files import File, references
 from surecall.api.messages import (
+    RUN_MESSAGE_ID,
     Address,
     Cancel,
     Decision,
@@ -417,6 +418,10 @@ def compose(
     more["files"] = references(files or ())
     message = checked(Message, principal=principal, message_id=message_id, text=text, **more)
     return message.model_copy(update={"text": scrub_text(text)})
+
+
+def compose_run(principal: Principal, text: str, files: Sequence[File] = ()) -> Message:
+    return compose(principal, text, RUN_MESSAGE_ID, files, is_run=True)
 
 
 def _is_jammed(error: RPCError) -> bool:

@@ -1,13 +1,16 @@
 """The async client."""
 
+from collections.abc import Sequence
+from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from temporalio.client import Client as TemporalClient
 
-from surecall.api.messages import Principal
+from surecall.api.files import File
+from surecall.api.messages import Principal, Turn
 from surecall.client.addresses import address_for
-from surecall.client.chat import Chat
+from surecall.client.chat import DEFAULT_TIMEOUT, Chat, compose_run
 from surecall.client.codec import data_converter
 from surecall.client.connection import connect_temporal
 from surecall.settings import Settings
@@ -31,6 +34,23 @@ class Client:
         """A handle. Nothing is started or read until it is used."""
         address = address_for(principal, agent, conversation_id)
         return Chat(self.temporal, self.settings, address, principal, lambda: self.records)
+
+    async def run(
+        self,
+        agent: str,
+        text: str = "",
+        *,
+        principal: Principal,
+        run_id: str,
+        files: Sequence[File] = (),
+        timeout: timedelta = DEFAULT_TIMEOUT,
+    ) -> Turn:
+        """Do one job with no user present. A repeat of `run_id` returns the first answer, however late.
+
+        The run's records are those of the conversation `run_id`. Its workflow closes when it is done.
+        """
+        chat = self.conversation(agent, run_id, principal=principal)
+        return await chat.deliver(compose_run(principal, text, files), timeout, files)
 
     @cached_property
     def records(self) -> "Records":

@@ -95,6 +95,8 @@ class ResponseFacts:
     seconds: float
     tokens: int
     calls: list[CallFacts]
+    agent: str | None
+    version: str | None
 
 
 @dataclass(slots=True)
@@ -138,4 +140,6 @@ def _response(entry: ModelResponded) -> ResponseFacts:
         seconds=entry.spent.seconds,
         tokens=entry.spent.tokens,
         calls=[CallFacts(call.id, call.tool, entry.trace_id) for call in entry.calls],
+        agent=entry.agent,
+        version=entry.version,
     )

@@ -14,6 +14,7 @@ from surecall.api.errors import InvalidMessage, WrongUser
 from surecall.api.messages import Address, Name
 from surecall.base_models import Input, JsonObject
 from surecall.journal.entries import AnswerJudged, FeedbackGiven, Subject, address_of
+from surecall.rules.step_state import StepState
 from surecall.store import journal, lookup, tables, transcript
 from surecall.store.database import Tx
 from surecall.store.tables import LABEL, conversations, samples, steps
@@ -62,6 +63,7 @@ class Sample:
     conversation: str
     seq: int
     agent: str
+    """The one that answered."""
 
 
 _a, _c, _s = tables.journal.c, conversations.c, samples.c
@@ -129,7 +131,10 @@ def take_sample(tx: Tx, agents: Collection[str]) -> Sample | None:
     if (row := tx.execute(newest).first()) is None:
         return None
     tx.execute(samples.delete().where(_s.conversation == row.conversation, _s.seq == row.seq))
-    return Sample(*row)
+    own = sa.select(steps.c.state).where(steps.c.conversation == row.conversation, steps.c.seq == row.seq)
+    state = tx.execute(own).scalar()
+    active = state and tx.open_as(StepState, state).standing.agent
+    return Sample(row.conversation, row.seq, active or row.agent)
 
 
 def contents_of(tx: Tx, sample: Sample) -> list[JsonObject]:

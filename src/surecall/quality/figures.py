@@ -57,12 +57,26 @@ class ToolFigures(Figures, frozen=True):
     version: str | None
 
 
+class VersionFigures(Figures, frozen=True):
+    """The turns that one agent ended under one version of its instructions."""
+
+    agent: str
+    version: str | None
+    """None for turns that an older release recorded."""
+    first_at: datetime
+    last_at: datetime
+    answered: Ratio
+    """The rest stopped, needed clarification or were handed off."""
+
+
 class AgentFigures(Figures, frozen=True):
     agent: str
     source: Source
     models: list[str]
     judges: list[str]
     tools: list[ToolFigures]
+    versions: list[VersionFigures] = []
+    """By the agent that answered, which a transfer changes, and then the oldest first."""
 
 
 class Report(BaseModel, frozen=True):

@@ -65,7 +65,8 @@ async def judge_some(
             sample = await database.write(feedback.take_sample, list(agents))
             if sample is None:
                 return
-            await _judge(database, settings, agents[sample.agent], generate, sample)
+            if agent := agents.get(sample.agent):  # A deploy may have removed a specialist.
+                await _judge(database, settings, agent, generate, sample)
             if time.monotonic() > deadline:
                 return
     except Exception:

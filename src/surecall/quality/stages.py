@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import sqlalchemy as sa
 
@@ -11,7 +12,7 @@ from surecall.journal.entries import Subject, TurnEnded
 from surecall.journal.fold import CallFacts, TurnFacts, fold
 from surecall.quality import feedback
 from surecall.quality.feedback import Labels
-from surecall.quality.figures import AgentFigures, Source, Tally, ToolFigures
+from surecall.quality.figures import AgentFigures, Ratio, Source, Tally, ToolFigures, VersionFigures
 from surecall.store import audit_pages, journal, tables
 from surecall.store.database import Tx
 
@@ -84,7 +85,7 @@ class Group:
                 tally.count("timed_out", call.timed_out)
                 tally.time(call.seconds or 0)
 
-    def figures(self, agent: str, source: Source) -> AgentFigures:
+    def figures(self, agent: str, source: Source, instructions: list[VersionFigures]) -> AgentFigures:
         # A tool that was not called has no version in that turn. Where only one was in use, it is that one.
         for tool, _ in [key for key in self.tools if key[1] is None]:
             if len(versions := [key for key in self.tools if key[0] == tool and key[1]]) == 1:
@@ -99,6 +100,7 @@ class Group:
             models=sorted(self.models),
             judges=sorted(self.judges),
             tools=tools,
+            versions=instructions,
             **dict(self.total.figures()),
         )
 
@@ -120,9 +122,25 @@ def _answer(turn: TurnFacts, ending: TurnEnded, said: Labels, source: Source) ->
         yield "wrong_by_feedback", not said.right
 
 
+@dataclass
+class Version:
+    first_at: datetime
+    last_at: datetime
+    answered: int = 0
+    group: Group = field(default_factory=Group)
+
+    def figures(self, agent: str, version: str | None) -> VersionFigures:
+        total = self.group.total.figures()
+        answered, span = Ratio(count=self.answered, of=total.turns), (self.first_at, self.last_at)
+        return VersionFigures(
+            agent=agent, version=version, first_at=span[0], last_at=span[1], answered=answered, **dict(total)
+        )
+
+
 class Measures:
     def __init__(self) -> None:
         self.groups: dict[tuple[str, Source], Group] = defaultdict(Group)
+        self.versions: dict[tuple[str, Source], dict[tuple[str, str | None], Version]] = defaultdict(dict)
 
     def add_page(self, tx: Tx, selection: Selection, after: AuditRecord | None) -> AuditRecord | None:
         """Take in the next `turn` events of `selection`, and give the last, or None at the end."""
@@ -134,6 +152,13 @@ class Measures:
                 source, said = _source(turn), feedback.of_turn(tx, workflow_id, message_id)
                 ended = TurnEnded(about=Subject(ending.address, ending.user, message_id), **ending.detail)
                 self.groups[ending.agent, source].add(turn, ended, said, source)
+                last, at = turn.responses[-1], ending.at
+                version = self.versions[ending.agent, source].setdefault(
+                    (last.agent or ending.agent, last.version), Version(at, at)
+                )
+                version.first_at, version.last_at = min(version.first_at, at), max(version.last_at, at)
+                version.answered += ending.outcome == "answered"
+                version.group.add(turn, ended, said, source)
         return endings[-1] if endings else None
 
     def add_evaluated(
@@ -143,7 +168,11 @@ class Measures:
             tally.count("selection_in_evals", right, labelled)
 
     def figures(self) -> list[AgentFigures]:
-        return [self.groups[key].figures(*key) for key in sorted(self.groups)]
+        return [self.groups[key].figures(*key, self._versions_in(key)) for key in sorted(self.groups)]
+
+    def _versions_in(self, key: tuple[str, Source]) -> list[VersionFigures]:
+        found = (version.figures(*whose) for whose, version in self.versions[key].items())
+        return sorted(found, key=lambda it: (it.agent, it.first_at))
 
 
 def _source(turn: TurnFacts) -> Source:

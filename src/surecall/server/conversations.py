@@ -67,6 +67,18 @@ async def list_conversations(
     )
 
 
+@own.post("/agents/{agent}/runs/{run_id}", response_model=Turn, responses=WORKING | problems(404, 409, 422))
+async def run_job(caller: TheCaller, agent: Id, run_id: Id, body: inputs.TheMessage) -> Turn | Response:
+    """Do one job with no user present. A repeat of `run_id` gets the first answer.
+
+    The run's transcript and events are those of the conversation `run_id`.
+    """
+    caller.check_agent(agent)
+    client, files = await caller.service.client(), [File(it.data, it.name) for it in body.files]
+    running = client.run(agent, body.text, principal=caller.principal, run_id=run_id, files=files)
+    return _for_user(await in_time(caller, running))
+
+
 @router.post("/messages", response_model=Turn, responses=EVENTS | WORKING)
 async def send_message(
     request: Request,

@@ -28,6 +28,7 @@ from surecall.rules import standard_results
 from surecall.rules.ledger import State
 from surecall.rules.result import Result
 from surecall.tools import READ_MORE, Agent
+from surecall.tools.team import team_of, tools_in
 
 UNKNOWN = "(unknown)"
 OTHER = "OTHER"
@@ -80,8 +81,10 @@ class Metrics:
         self.flags = counter("answer_flags", "Answers that the check flagged.", "agent", "kind")
         self.judged = counter("judged_answers", "Verdicts of the judge.", "agent", "verdict")
 
+        served = {agent.name: agent for agent in agents}
+        self._tools = {agent.name: tools_in(team_of(agent, served)) for agent in agents}
         self._versions = {
-            agent.name: {name: tool.version for name, tool in agent.tools.items()}
+            agent.name: {name: tool.version for name, tool in self._tools[agent.name].items()}
             | {READ_MORE: agent.read_more.version}
             for agent in agents
         }
@@ -100,7 +103,7 @@ class Metrics:
         self.refusals.labels(agent.name, "wrong_user")
         self.tokens.labels(agent.name)
         self.cost.labels(agent.name)
-        for name, tool in agent.tools.items():
+        for name, tool in self._tools[agent.name].items():
             labels = (agent.name, name, tool.version)
             for outcome in ("OK", "TOOL_FAILED", "TIMEOUT"):
                 self.calls.labels(*labels, outcome)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from surecall.api.errors import DefinitionError
 from surecall.rules.result import Effect
 from surecall.tools.agent import READ_MORE, Agent
+from surecall.tools.tool import Tool
 
 
 def served_with(listed: Sequence[Agent]) -> dict[str, Agent]:
@@ -36,6 +37,14 @@ def team_of(agent: Agent, served: Mapping[str, Agent]) -> list[Agent]:
     for member in team:
         team += [served[name] for name in member.transfers if name in served and served[name] not in team]
     return team
+
+
+def tools_in(team: Sequence[Agent]) -> dict[str, Tool]:
+    """Of several with one name, that of the agent which comes first."""
+    tools: dict[str, Tool] = {}
+    for agent in team:
+        tools |= {name: tool for name, tool in agent.tools.items() if name not in tools}
+    return tools
 
 
 def effects_in(team: Sequence[Agent]) -> dict[str, Effect]:

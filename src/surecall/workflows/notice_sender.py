@@ -1,4 +1,4 @@
-"""Sending a notice to a conversation from one of the application's own workflows."""
+"""Sending a notice to a conversation, or running an agent, from one of the application's own workflows."""
 
 import os
 from datetime import timedelta
@@ -6,10 +6,11 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from surecall.api.messages import Address, Message, Principal, Turn
+from surecall.api.messages import RUN_MESSAGE_ID, Address, Message, Principal, Turn
 from surecall.api.mode import Mode
 from surecall.redaction.scrub import scrub_text
 from surecall.workflows import payloads, ui_summaries
+from surecall.workflows.inbox import parse
 from surecall.workflows.payloads import SendRequest
 
 _UNTIL_ANSWERED = RetryPolicy(
@@ -31,18 +32,36 @@ async def send_notice(
 
     `task_queue` is that of the agent's app, where it is not this process's `SURECALL_TASK_QUEUE`.
     """
-    request = SendRequest(
-        address=Address(agent=agent, tenant=principal.tenant, conversation_id=conversation_id),
-        message=Message(
-            principal=principal, message_id=message_id, text=scrub_text(text), kind="notice", mode=mode
-        ),
+    message = Message(
+        principal=principal, message_id=message_id, text=scrub_text(text), kind="notice", mode=mode
     )
+    return await _send(agent, conversation_id, message, task_queue, "Notify conversation")
+
+
+async def run_agent(
+    agent: str, text: str, *, principal: Principal, run_id: str, task_queue: str | None = None
+) -> Turn:
+    """As `Client.run`: one job with no user present, once for each `run_id`.
+
+    `task_queue` is that of the agent's app, where it is not this process's `SURECALL_TASK_QUEUE`.
+    """
+    message = {"principal": principal, "message_id": RUN_MESSAGE_ID, "text": scrub_text(text), "is_run": True}
+    # A ticket's text can be empty or too long, and any other exception would jam the caller's workflow.
+    address = parse(Address, [{"agent": agent, "tenant": principal.tenant, "conversation_id": run_id}])
+    return await _send(agent, address.conversation_id, parse(Message, [message]), task_queue, "Run")
+
+
+async def _send(
+    agent: str, conversation_id: str, message: Message, task_queue: str | None, verb: str
+) -> Turn:
+    address = Address(agent=agent, tenant=message.principal.tenant, conversation_id=conversation_id)
+    request = SendRequest(address=address, message=message)
     turn: Turn = await workflow.execute_activity(
         payloads.SEND,
         request,
         result_type=Turn,
         task_queue=task_queue or _queue_with_surecall(),
-        summary=f"Notify conversation {ui_summaries.quoted(conversation_id)}",
+        summary=f"{verb} {ui_summaries.quoted(conversation_id)}",
         start_to_close_timeout=timedelta(minutes=30),
         heartbeat_timeout=timedelta(seconds=payloads.HEARTBEAT_TIMEOUT_SECONDS),
         retry_policy=_UNTIL_ANSWERED,

@@ -18,6 +18,7 @@ from surecall.journal.entries import (
     JournalEntry,
     MessageReceived,
     ModelResponded,
+    Transferred,
     TurnEnded,
     WriteResolved,
 )
@@ -50,7 +51,7 @@ class Screen:
                 speaker = "you" if entry.outcome == "user" else "app"
                 self._line(f"{speaker}> ", "dim", entry.message.text, "dim")
             case ModelResponded(outcome="calls"):
-                self._speech(agent, entry.text)
+                self._speech(entry.agent or agent, entry.text)
                 for call in entry.calls:
                     self._step("→", "cyan", f"{call.tool} {as_json(call.arguments)}")
             case CallAnswered(outcome="OK") if entry.about.key:
@@ -61,6 +62,8 @@ class Screen:
                 self._step("✓", "green", f"{tool} OK {as_json(entry.view['data'])}")
             case CallAnswered() if entry.outcome in _NO_FAILURES:
                 self._step("…", "yellow", f"{tool} {entry.outcome}")
+            case Transferred():
+                self._step("⇢", "magenta", f"{entry.agent} takes over from {entry.previous}")
             case ApprovalChanged() if entry.outcome != "requested":
                 by, edit = f" by {entry.by}" if entry.by else "", as_json(entry.edit) if entry.edit else ""
                 self._step("•", "cyan", f"{tool} {entry.outcome}{by} {edit}".strip())
@@ -73,7 +76,7 @@ class Screen:
                 self._step("↻", "yellow", f"{tool} {entry.outcome}")
                 self._cause(entry.cause)
             case TurnEnded():
-                self._turn(agent, entry.turn)
+                self._turn(entry.turn.agent or agent, entry.turn)
 
     def card(self, card: Confirmation, others: int) -> None:
         minutes, seconds = divmod(max(round((card.expires_at - datetime.now(UTC)).total_seconds()), 0), 60)
@@ -114,7 +117,8 @@ class Screen:
             self._line(edge, colour, f"  {one_line(name)}: {as_json(value)}")
 
     def _turn(self, agent: str, turn: Turn) -> None:
-        self._speech(agent, "\n".join([*turn.notices, turn.text]).strip())
+        output = [] if turn.output is None else [as_json(turn.output)]
+        self._speech(agent, "\n".join([*turn.notices, *output, turn.text]).strip())
         if is_fault(turn):
             self._line("  ! ", "bold red", f"The turn stopped ({turn.reason}). {turn.detail or ''}", "red")
         elif turn.status == "handed_off":
