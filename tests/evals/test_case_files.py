@@ -80,7 +80,7 @@ BOMB = "- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n"
         ("- id: a\n  say: Note: this\n", 2, "quote text"),
         ("- id: a\n  say: !urgent help\n", 2, "as a tag"),
         ("- id: a\n\tsay: Hi\n", 2, "Indent with spaces"),
-        ("- id: a\n  calls: []\n", 1, "one of say and notify"),
+        ("- id: a\n  calls: []\n", 1, "one of say, notify and run"),
         ("case:\n- id: a\n", 1, "Did you mean `cases`?"),
         ("- id: a\n  say: 退款\n".encode("gbk"), 2, "not UTF-8"),
         ("- &loop [*loop]\n", 1, "contains itself"),

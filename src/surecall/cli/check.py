@@ -43,7 +43,7 @@ def check(
 
     waivers = [Waiver.parse(text) for text in ignore or ()]
     with redirect_stdout(sys.stderr):  # What the app prints on import is no part of the report.
-        agents = load_app(app).agents
+        agents = load_app(app).every_agent
     discover(agents, record=record)
     found = [finding for agent in agents for finding in review(agent)]
     path, notes = versions_file or VERSIONS_FILE, []

@@ -93,7 +93,7 @@ def compare(
     )
     first, last = time_of("--since", since), time_of("--until", until)
     assert first and last
-    agents = load_app(restored).agents if restored else None
+    agents = load_app(restored).every_agent if restored else None
     with ExitStack() as stack:
         each = _as_csv(stack.enter_context(destination(output))) if output else None
         found = with_records(

@@ -7,6 +7,7 @@ from surecall.admin.timeline import CardRecord, TurnRecord
 from surecall.api.errors import ConfirmationRefused, SurecallError
 from surecall.api.messages import Turn
 from surecall.client import Chat, Client
+from surecall.client.chat import compose_run
 from surecall.evals.case_files import EvalError
 from surecall.evals.cases import Case, CaseTurn
 from surecall.evals.eval_model import LASTING, Exchange
@@ -19,9 +20,9 @@ from surecall.evals.suite import Entry
 from surecall.gemini import ModelFailure, Reply
 from surecall.quality.answer_check import check_answer
 from surecall.redaction.scrub import scrub
-from surecall.tools.canonical_json import digest
+from surecall.tools.canonical_json import digest, dumps
 
-_INPUTS = {"say", "notify", "decide", "then", "model_faults"}
+_INPUTS = {"say", "notify", "run", "decide", "then", "model_faults"}
 _FLAGS = {
     "amount": 'Nothing supports the amount "{}".',
     "identifier": 'Nothing supports the identifier "{}".',
@@ -55,9 +56,7 @@ class CaseRun:
                     self._take.turns.append([])
                 responses = self._take.turns[number]
                 self.exchange = Exchange([*expected.model_faults], [*responses] if replaying else responses)
-                turns.append(
-                    score(expected, await self._turn(expected, f"m{number + 1}"), self._entry.agent.tools)
-                )
+                turns.append(score(expected, await self._turn(expected, f"m{number + 1}"), self._entry.tools))
                 if turns[-1].blamed not in (None, "answer"):
                     break  # The later messages were written for a conversation that went otherwise.
         except (SurecallError, Stale) as failed:
@@ -76,6 +75,8 @@ class CaseRun:
         )
 
     async def _send(self, expected: CaseTurn, message_id: str) -> Turn:
+        if expected.run:
+            return await self._chat.deliver(compose_run(self._chat.principal, expected.run))
         send = self._chat.send if expected.say else self._chat.notify
         return await send(expected.text, message_id=message_id)
 
@@ -111,7 +112,9 @@ class CaseRun:
             calls=self._calls(transcript.turns[-1]),
             status=turn.status,
             reason=turn.reason,
-            text=turn.text,
+            text=turn.text if turn.output is None else f"{dumps(turn.output)}\n{turn.text}".strip(),
+            agent=turn.agent or address.agent,
+            output=turn.output,
             writes=states.count("succeeded"),
             states=states,
             later_faults=later_faults,
@@ -159,12 +162,13 @@ class CaseRun:
 
     def _flags(self, turn: Turn) -> list[str]:
         request = self.exchange.last_request
-        if request is None or not turn.text:
+        if request is None or not (turn.text or turn.flags):
             return []
         flags = turn.flags
         if turn.confirmations:  # The worker checks these words before there are cards to hold them against.
             support = "\n".join([request.instructions, *self._summaries])
-            effects = {name: tool.effect for name, tool in self._entry.agent.tools.items()}
-            sentences = self._entry.agent.sentences.of(self._chat.principal)
+            effects = {name: tool.effect for name, tool in self._entry.tools.items()}
+            agent = next((it for it in self._entry.team if it.name == turn.agent), self._entry.agent)
+            sentences = agent.sentences.of(self._chat.principal)
             flags = check_answer(turn.text, request.contents, turn.writes, support, effects, (), sentences)
         return [_FLAGS[flag.kind].format(flag.text) for flag in flags]

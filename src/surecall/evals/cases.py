@@ -156,6 +156,7 @@ class Later(Part):
 class CaseTurn(Part):
     say: Text | None = None
     notify: Text | None = None
+    run: Text | None = None
     decide: Decide | list[Decide] | None = None
     then: Several[Later] = []
     resend: int = Field(0, ge=0, le=100)
@@ -167,16 +168,18 @@ class CaseTurn(Part):
     states: Several[State] | None = None
     status: Several[Status] = []
     answer: ExpectedAnswer = ExpectedAnswer()
+    answered_by: Label | None = None
+    output: Expected = {}
 
     @model_validator(mode="after")
     def _has_a_message(self) -> Self:
-        if (self.say is None) == (self.notify is None):
-            raise ValueError("give each turn one of say and notify")
+        if [self.say, self.notify, self.run].count(None) != 2:
+            raise ValueError("give each turn one of say, notify and run")
         return self
 
     @property
     def text(self) -> str:
-        return self.say or self.notify or ""
+        return self.say or self.notify or self.run or ""
 
     def decision(self, number: int) -> Decide | None:
         """For the turn's card of that number, from 0. None leaves it open."""
@@ -215,4 +218,6 @@ class Case(Part):
     def _has_one_agent(self) -> Self:
         if self.agent and self.declare:
             raise ValueError("give agent or declare, not both")
+        if len(self.turns) > 1 and any(turn.run for turn in self.turns):
+            raise ValueError("a run is a case's only turn")
         return self

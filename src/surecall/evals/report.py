@@ -94,7 +94,7 @@ def _selections(entries: Sequence[Entry], cases: Sequence[CaseResult]) -> list[T
     for entry, case in zip(entries, cases, strict=True):
         for run in () if entry.case.declare else _scored(case.runs):
             for selection in (it for turn in run.turns for it in turn.selections):
-                version = entry.agent.tools[selection.tool].version if selection.tool else ""
+                version = entry.tools[selection.tool].version if selection.tool else ""
                 marks[entry.agent.name, selection.tool or "", version].append(selection.right)
     return [
         ToolSelections(

@@ -33,6 +33,9 @@ class SeenTurn(BaseModel, frozen=True):
     status: str = "answered"
     reason: str | None = None
     text: str = ""
+    """With any output before it, as JSON."""
+    agent: str | None = None
+    output: Json = None
     writes: int = 0
     states: list[str] = []
     """Of the turn's writes, after its `then`."""

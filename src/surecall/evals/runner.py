@@ -93,8 +93,7 @@ class _Session:
         """By conversation ID. A write's own workflow can outlast its run."""
         self._later_writes: list[str] = []
         self._halted: str | None = None
-        used = {entry.agent.name: entry.agent for entry in entries}
-        agents = list(used.values())
+        agents = list(dict.fromkeys(agent for entry in entries for agent in (entry.agent, *entry.team)))
         self._app = replace(app, agents=agents, on_event=None) if app else App(agents)
         if not options.allow_writes:
             # The application's own workflows and activities may write, as an `after_turn` does.

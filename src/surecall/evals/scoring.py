@@ -42,7 +42,7 @@ def score(expected: CaseTurn, seen: SeenTurn, tools: Mapping[str, Tool]) -> Scor
         "execute": bool(seen.calls or expected.resend or expected.then)
         or any(it is not None for it in (expected.writes, expected.cards, expected.states)),
         "answer": bool(wanted.has or wanted.has_any or wanted.lacks or wanted.matches or expected.status)
-        or bool(wanted.check and seen.text),
+        or bool((wanted.check and seen.text) or expected.output or expected.answered_by),
     }
     stages: dict[Stage, bool | None] = dict.fromkeys(STAGES)
     for stage in STAGES:
@@ -215,6 +215,12 @@ def _answer_problems(expected: CaseTurn, seen: SeenTurn) -> Iterator[str]:
     if seen.status not in expected.status if expected.status else seen.status == "stopped":
         instead = f", not as {' or '.join(expected.status)}" if expected.status else ""
         yield f"The turn ended as {seen.status}{f' ({seen.reason})' if seen.reason else ''}{instead}."
+    if expected.answered_by not in (None, seen.agent):
+        yield f"The answer came from {seen.agent}, not {expected.answered_by}."
+    output = seen.output if isinstance(seen.output, dict) else {}
+    for name in differences(expected.output, output, {}):
+        actual = _quoted(output[name]) if name in output else "left out"
+        yield f"In the output, {name} was {actual}, not {_quoted(expected.output[name])}."
     yield from (f"The answer lacks {_quoted(it)}." for it in wanted.has if not mentions(text, it))
     if wanted.has_any and not any(mentions(text, it) for it in wanted.has_any):
         yield f"The answer has none of {_quoted(wanted.has_any)}."

@@ -15,6 +15,7 @@ from surecall.mcp.discovery import discover
 from surecall.tools import Agent, Tool
 from surecall.tools.binding import anyone
 from surecall.tools.canonical_json import digest
+from surecall.tools.team import served_with, team_of, tools_in
 
 _READERS = {".yaml": yaml_documents, ".yml": yaml_documents, ".jsonl": json_lines, ".ndjson": json_lines}
 _DEFAULTS = ["agent", "declare", "principal", "labelled_by", "tags", "stubs", "may_call"]
@@ -31,6 +32,12 @@ class Entry:
     case: Case
     agent: Agent
     source: str
+    team: Sequence[Agent] = ()
+    """Those to which the conversation can be transferred."""
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        return tools_in([self.agent, *self.team])
 
 
 class _Misfit(Exception):
@@ -39,7 +46,7 @@ class _Misfit(Exception):
 
 
 def load(paths: Sequence[Path], agents: Sequence[Agent] = ()) -> list[Entry]:
-    discover(agents)
+    discover(list(served_with(agents).values()))
     entries: dict[str, Entry] = {}
     for path in _files(paths):
         for line, document in _READERS[path.suffix.lower()](path):
@@ -71,7 +78,7 @@ def _files(paths: Sequence[Path]) -> list[Path]:
 def _cases_in(path: Path, line: int, document: Json) -> Iterator[Fields]:
     """A document is a case, a list of them, or `cases` beside defaults for them all."""
     defaults: JsonObject = {}
-    if isinstance(document, dict) and "id" not in document and not document.keys() & {"say", "turns"}:
+    if isinstance(document, dict) and "id" not in document and not document.keys() & {"say", "run", "turns"}:
         for name in document:
             if name not in (known := ["cases", *_DEFAULTS]):
                 cause = f"a file has no field `{name}`. {suggestion(name, known)}"
@@ -108,7 +115,8 @@ def _entry(path: Path, data: Fields, agents: Sequence[Agent]) -> Entry:
     try:
         case = _parsed(data)
         agent = _agent_of(case, agents)
-        return Entry(_fitted(case, agent), agent, f"{path}:{data.line}")
+        team = team_of(agent, served_with(agents))
+        return Entry(_fitted(case, team), agent, f"{path}:{data.line}", team)
     except _Misfit as misfit:
         raise error_at(path, line_of(data, misfit.steps, data.line), misfit.cause) from None
 
@@ -138,7 +146,7 @@ def _agent_of(case: Case, agents: Sequence[Agent]) -> Agent:
             raise _Misfit(("declare",), f"{error}.") from None
     if not agents:
         raise _Misfit((), "this case is for one of your agents. Add --app module:attribute.")
-    by_name = {agent.name: agent for agent in agents}
+    by_name = served_with(agents)
     if case.agent is None and len(agents) > 1:
         raise _Misfit((), f"the app has several agents. Set `agent` to one of: {', '.join(by_name)}.")
     if (name := case.agent or agents[0].name) not in by_name:
@@ -164,8 +172,8 @@ def declared_agent(case_id: str, declared: InlineAgent) -> Agent:
     return agent
 
 
-def _fitted(case: Case, agent: Agent) -> Case:
-    tools = {name: tool for tool in agent.tools.values() for name in (tool.short_name, tool.name)}
+def _fitted(case: Case, team: Sequence[Agent]) -> Case:
+    tools = {name: tool for tool in tools_in(team).values() for name in (tool.short_name, tool.name)}
 
     def find(name: str, *steps: str | int) -> Tool:
         if name not in tools:
@@ -182,6 +190,9 @@ def _fitted(case: Case, agent: Agent) -> Case:
         stubs.append(stub.model_copy(update={"tool": tool.name}))
     turns, always_allowed = [], declared(case.may_call, "may_call")
     for number, turn in enumerate(case.turns):
+        if turn.answered_by not in (None, *(names := [agent.name for agent in team])):
+            cause = f"no transfer leads to `{turn.answered_by}`. {suggestion(str(turn.answered_by), names)}"
+            raise _Misfit(("turns", number, "answered_by"), cause)
         calls = []
         for at, call in enumerate(turn.calls or ()):
             tool = find(call.tool, "turns", number, "calls", at, "tool")

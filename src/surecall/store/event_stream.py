@@ -8,7 +8,6 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from surecall.api.events import ApprovalEvent, Event, ResolvedEvent
-from surecall.api.messages import Principal
 from surecall.api.outbound_event import OutboundEvent
 from surecall.journal import projection
 from surecall.journal.entries import ApprovalChanged, CallAnswered
@@ -104,8 +103,9 @@ def outbound(
             continue
         fields = dict(owner)
         if isinstance(event, ApprovalEvent | ResolvedEvent):
-            sentences = catalogues[owner["agent"]].of(_latest_principal(tx, conversation))
-            fields["text"] = text_of(event, sentences)
+            state = _latest_state(tx, conversation)
+            catalogue = catalogues.get((state and state.standing.agent) or "") or catalogues[owner["agent"]]
+            fields["text"] = text_of(event, catalogue.of(state.principal if state else None))
         if isinstance(event, ApprovalEvent) and isinstance(it := entries.entry_of(tx, row), ApprovalChanged):
             fields["approval"] = it.request
         id = _outbound_id(row, event)
@@ -113,10 +113,10 @@ def outbound(
     return events, through
 
 
-def _latest_principal(tx: Tx, conversation: str) -> Principal | None:
+def _latest_state(tx: Tx, conversation: str) -> StepState | None:
     found = sa.select(steps.c.state).where(steps.c.conversation == conversation).order_by(steps.c.seq.desc())
     sealed = tx.execute(found.limit(1)).scalar()
-    return tx.open_as(StepState, sealed).principal if sealed else None
+    return tx.open_as(StepState, sealed) if sealed else None
 
 
 def _outbound_id(row: Any, event: Event) -> str:

@@ -56,17 +56,17 @@ function entryView(session, turn, entries, place) {
 }
 
 /** Only what is stored has `at`. */
-export function saidView(session, { kind, text, at, author, files, isStreaming }) {
+export function saidView(session, { kind, text, at, author, files, isStreaming, agent, output }) {
   const isOwn = kind === (session.asStaff ? "reply" : "user");
   const user = session.timeline.record?.user;
   const speaker = {
     user: session.asStaff ? user : "You",
     reply: author ? `${author} · staff` : "Staff",
-    assistant: session.agent,
+    assistant: agent ?? session.agent,
   }[kind];
   const { markdown } = session.feed;
   const treeOf = (it) => (isStreaming ? markdown.treeSoFar(it) : markdown.treeOf(it));
-  const isLabelled = kind === "reply" || session.asStaff;
+  const isLabelled = kind === "reply" || session.asStaff || Boolean(agent);
   return h(
     "div.said",
     { class: `${kind} ${isOwn ? "own" : ""} ${isStreaming ? "streaming" : ""}`, title: at && exactly(at) },
@@ -79,8 +79,13 @@ export function saidView(session, { kind, text, at, author, files, isStreaming }
             null,
             files.map((file) => fileChip(file)),
           ),
+    outputView(output),
     text && (kind === "assistant" ? answerView(treeOf(text)) : h("p.text", { dir: "auto" }, text)),
   );
+}
+
+export function outputView(output) {
+  return output != null && h("p.text", null, h("code", null, JSON.stringify(output, null, 2)));
 }
 
 function staffNote(session, { kind, author, text }) {
@@ -135,6 +140,7 @@ export function standingOf(call, card, turn) {
   if (STATE_OUTCOMES.includes(call.outcome)) return labelled(now ?? WRITE_STATES[call.outcome.toLowerCase()]);
   const isSettled = now && !["unknown", "in_flight"].includes(call.write_state);
   if (then && isSettled && now[2] !== then[2]) return labelled(now);
+  if (call.transferred_to) return ["good", "check", `${call.transferred_to} takes over`];
   if (call.outcome === "OK") return ["good", "check", "done"];
   if (call.outcome === "HANDED_OFF") return ["warn", "person", "handed off"];
   if (BENIGN.includes(call.outcome)) return ["plain", "cross", words(call.outcome)];

@@ -1,6 +1,6 @@
 // One turn, to be read: what was said, and what the model saw of each call.
 
-import { standingOf } from "../chat/turn.js";
+import { outputView, standingOf } from "../chat/turn.js";
 import { h } from "../lib/dom.js";
 import { exactly, words } from "../lib/format.js";
 import { badge } from "../lib/widgets.js";
@@ -26,7 +26,7 @@ export function turnView(turn, key) {
   return h("ol.exchange", null, turn.entries.map(entryView));
 }
 
-function saidView({ kind, author, text, files = [], at }, user) {
+function saidView({ kind, author, text, files = [], at, agent, output }, user) {
   const speakers = { user, assistant: "The assistant", notice: "The application", resolved: "Surecall" };
   return h(
     "li",
@@ -34,9 +34,10 @@ function saidView({ kind, author, text, files = [], at }, user) {
     h(
       "p.said-by",
       null,
-      h("b", null, h("bdi", null, speakers[kind] ?? `${author} (${words(kind)})`)),
+      h("b", null, h("bdi", null, agent ?? speakers[kind] ?? `${author} (${words(kind)})`)),
       h("time", { datetime: at }, exactly(at)),
     ),
+    outputView(output),
     h("p.words", { dir: "auto" }, text),
     files.map((file) => h("p.hint", null, "File: ", h("bdi", null, file.name))),
   );
