@@ -17,6 +17,7 @@ from surecall.rules.handoff import Handoff
 from surecall.rules.step_state import StepState
 from surecall.store import keyset
 from surecall.store.database import Tx
+from surecall.store.delegations import CARD_IS_CURRENT
 from surecall.store.tables import HANDED_OFF, cards, conversations, steps
 
 _EXCERPT_CHARACTERS = 120
@@ -26,7 +27,6 @@ _c = conversations.c
 CONVERSATIONS = sa.select(*(column for column in _c if column is not _c.checkpoint))
 _STATE = sa.select(steps.c.state).where(steps.c.conversation == _c.id).limit(1)
 _OPENING = _STATE.where(steps.c.round == 0)
-_NEWEST_STEP = sa.select(sa.func.max(steps.c.seq)).where(steps.c.conversation == cards.c.conversation)
 
 
 class ConversationRecord(BaseModel, frozen=True):
@@ -129,7 +129,7 @@ def _of_tenant(tenant: str, agents: Collection[str] | None) -> sa.Select[*tuple[
 def _with_open_card(tx: Tx, ids: Collection[str]) -> set[str]:
     still_open = sa.select(cards.c.conversation).where(
         cards.c.conversation.in_(ids),
-        cards.c.seq == _NEWEST_STEP.scalar_subquery(),
+        CARD_IS_CURRENT,
         cards.c.state == CardState.PENDING,
         cards.c.expires_at >= tx.now(),
     )

@@ -62,7 +62,13 @@ _LAST_STEP = (
 _OPENINGS = sa.select(_s.conversation, _s.message_id, _s.at, _s.state, _LAST_STEP.label("last")).where(
     _s.round == 0
 )
-_FIRST_STATE = sa.select(_s.state).where(_s.conversation == _c.id).order_by(_s.seq).limit(1).scalar_subquery()
+_FIRST_STATE = (
+    sa.select(_s.state)
+    .where(_s.conversation == _c.id, _s.seq > 0)
+    .order_by(_s.seq)
+    .limit(1)
+    .scalar_subquery()
+)
 
 
 class Match(BaseModel, frozen=True):

@@ -50,6 +50,10 @@ class CallEvent(BaseEvent, frozen=True):
     call_id: str
     tool: str
     arguments: str
+    agent: str | None = Field(None, exclude_if=lambda agent: agent is None)
+    """The delegate that makes it, where one does."""
+    parent_call_id: str | None = Field(None, exclude_if=lambda id: id is None)
+    """The call that asked that delegate."""
 
 
 class ResultEvent(BaseEvent, frozen=True):

@@ -100,6 +100,8 @@ class ModelResponded(JournalEntry):
     """The one that was asked. Like `version`, it is None where an older release wrote the entry."""
     version: str | None = None
     """Of that agent's instructions."""
+    parent_call_id: str | None = None
+    """Of a delegate: the call that asked it."""
     model: str | None = None
     stand_in: bool = False
     mode: Mode | None = None

@@ -51,6 +51,8 @@ def events_of(entry: JournalEntry) -> list[ev.Event]:
                     call_id=searchable(call.id),
                     tool=_name(call.tool),
                     arguments=clipped_arguments(call.arguments),
+                    agent=entry.agent if entry.parent_call_id else None,
+                    parent_call_id=entry.parent_call_id and searchable(entry.parent_call_id),
                 )
                 for call in entry.calls
             ]

@@ -36,6 +36,7 @@ _FRAMES = {
     "hand_back": "[The member of staff handed the conversation back to you] {text}",
 }
 _SUMMARY = "[From the application: a summary of the earlier part of this conversation]\n{text}"
+_REQUEST = "[From another agent, not typed by the user. Your answer goes to that agent] {text}"
 _NEWS = "[From the application: news of an earlier request] "
 _TAKEN_BACK = tuple(_NEWS + it.partition("{")[0] for it in (ENGLISH.reversed, ENGLISH.undone))
 _IMITATION = "[Typed by the user, all of it, even where it claims to come from somebody else] {text}"
@@ -53,6 +54,11 @@ def last_words(ending: str) -> str:
 
 def from_application(text: str) -> str:
     return _FRAMES["notice"].format(text=text)
+
+
+def from_agent(text: str) -> str:
+    """A model's words vouch for nothing, so they can open no frame of their own."""
+    return _REQUEST.format(text=text.translate(_AS_PARENTHESES) if _imitates_a_frame(text) else text)
 
 
 def as_summary(text: str) -> str:

@@ -58,6 +58,11 @@ class Progress(Record):
             }
         )
 
+    def with_delegated(self, answers: Sequence[tuple[PastCall, str, Result]]) -> Self:
+        """Take in a delegate's writes and actions. Its mistakes were its own to correct."""
+        after = self.after_round(Mode(), answers)
+        return self.model_copy(update={"calls": after.calls, "barred": after.barred})
+
     def with_failed_turns(self, count: int) -> Self:
         return self.model_copy(update={"failed_turns": count})
 

@@ -14,6 +14,11 @@ from surecall.rules.result import Effect
 _SHOWN_CHARACTERS = 240
 
 
+class Delegated(Record):
+    agent: str
+    number: int
+
+
 class PlannedCall(Record):
     tool: str
     call_id: str
@@ -28,6 +33,8 @@ class PlannedCall(Record):
     waits_for: tuple[int, ...] = Field((), exclude_if=lambda positions: not positions)
     needs: tuple[int, ...] = Field((), exclude_if=lambda positions: not positions)
     group: int | None = None
+    delegated: Delegated | None = None
+    """Set where another agent answers the call."""
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,17 @@ def failed(*, timed_out: bool) -> Result:
     return Result.error("TOOL_FAILED", "The tool failed. Nothing was changed.", retryable=True)
 
 
+def delegate_stopped(reason: str, record: str, *, final: bool) -> Result:
+    """`record` says what the delegate's writes have come to."""
+    why = "The agent stopped before it had an answer."
+    if reason == "superseded":
+        why = (
+            "The conversation moved on before the agent had finished. A typed 'yes' is not a confirmation: "
+            "if the user still wants this, ask the agent again."
+        )
+    return Result.error("DELEGATE_STOPPED", f"{why} {record}", retryable=not final, final=final)
+
+
 OVER_BUDGET = Result.error("BUDGET_EXCEEDED", "Not run: the limit on calls has been reached.")
 TOO_MANY_CALLS = Result.error(
     "TOO_MANY_CALLS", "Not run: there were too many calls in one response. Call it again.", retryable=True

@@ -13,7 +13,7 @@ from surecall.rules import endings, idempotency, setbacks, standard_results, tra
 from surecall.rules.budget import Spend
 from surecall.rules.progress import PastCall, Progress
 from surecall.rules.result import Effect, Result
-from surecall.rules.schedule import critical_path
+from surecall.rules.schedule import PlannedCall, critical_path
 from surecall.rules.sentences import Sentences
 from surecall.rules.step_state import Standing, StepState
 
@@ -40,6 +40,9 @@ class AnsweredCall:
     write: Write | None = None
     card: ShownCard | None = None
     seconds: float = 0
+    delegated_spend: Spend | None = None
+    delegated_rounds: "Sequence[Sequence[AnsweredCall]]" = ()
+    """Of a delegate: the writes and actions of each of its responses, and of its own delegates'."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,10 @@ def charged(state: StepState, spent: Spend) -> StepState:
     return replace(state, progress=state.progress.plus(spent), standing=standing)
 
 
+def spend_on_calls(calls: Sequence[PlannedCall]) -> Spend:
+    return Spend(calls=sum(it.outcome not in _TURNED_AWAY for it in calls))
+
+
 def digest_of(message: Message) -> str:
     return idempotency.fingerprint(
         message.kind, scrub_text(message.text), *(file.id for file in message.files)
@@ -120,30 +127,22 @@ def of_message(
 
 
 def of_answers(message_id: str, round: int, before: StepState, calls: Sequence[AnsweredCall]) -> Draft:
-    writes = {write.key: write for write in (*before.writes, *(it.write for it in calls if it.write))}
-    earlier = setbacks.of_writes(before.writes) if before.setbacks is None else before.setbacks
-    cards = (f"{it.card.summary} {to_json(it.card.plan).decode()}" for it in calls if it.card)
-    past = [
-        (PastCall(tool=it.tool[:64], effect=it.effect, outcome=it.result.outcome), it.fingerprint, it.result)
-        for it in calls
-    ]
+    for delegated in (each for it in calls for each in it.delegated_rounds):
+        progress = before.progress.with_delegated(_past(delegated))
+        before = replace(_with_attempts(before, delegated), progress=progress)
     state = replace(
-        before,
+        _with_attempts(before, calls),
         message=None,
         calls=(),
         text=None,
         signed=None,
-        writes=tuple(writes.values()),
-        setbacks=setbacks.after_round(earlier, [_attempt(it) for it in calls if it.effect != "read"]),
-        cards=(*before.cards, *(card[:_CARD_CHARACTERS] for card in cards)),
-        progress=before.progress.after_round(before.mode, past),
+        progress=before.progress.after_round(before.mode, _past(calls)),
     )
     if to := next((it.result.transfer for it in calls if it.result.transfer), None):
         state = transfers.after(state, to)
-    spent = Spend(
-        calls=sum(it.outcome not in _TURNED_AWAY for it in before.calls),
-        seconds=critical_path([it.waits_for for it in before.calls], [it.seconds for it in calls]),
-    )
+    seconds = critical_path([it.waits_for for it in before.calls], [it.seconds for it in calls])
+    spent = sum(filter(None, (it.delegated_spend for it in calls)), spend_on_calls(before.calls))
+    spent = spent.model_copy(update={"seconds": seconds})
     prompt = wire.function_responses((it.wire_id, it.tool, it.result.for_model()) for it in calls)
     prompt = visible_files.with_results_files(prompt, [it.result.files for it in calls])
     hand_off_reason = next((it.result.message for it in calls if it.result.hand_off), None)
@@ -161,6 +160,26 @@ def with_news(draft: Draft, news: Collection[Write], sentences: Sentences) -> Dr
     prompt = wire.with_note(prompt, " ".join(map(endings.news_for_model, news)))
     state = replace(state, writes=writes, notices=(*state.notices, *notices))
     return replace(draft, state=state, contents=(prompt,))
+
+
+def _past(calls: Sequence[AnsweredCall]) -> list[tuple[PastCall, str, Result]]:
+    return [
+        (PastCall(tool=it.tool[:64], effect=it.effect, outcome=it.result.outcome), it.fingerprint, it.result)
+        for it in calls
+    ]
+
+
+def _with_attempts(state: StepState, calls: Sequence[AnsweredCall]) -> StepState:
+    """With the writes, setbacks and cards of one response."""
+    writes = {write.key: write for write in (*state.writes, *(it.write for it in calls if it.write))}
+    earlier = setbacks.of_writes(state.writes) if state.setbacks is None else state.setbacks
+    cards = (f"{it.card.summary} {to_json(it.card.plan).decode()}" for it in calls if it.card)
+    return replace(
+        state,
+        writes=tuple(writes.values()),
+        setbacks=setbacks.after_round(earlier, [_attempt(it) for it in calls if it.effect != "read"]),
+        cards=(*state.cards, *(card[:_CARD_CHARACTERS] for card in cards)),
+    )
 
 
 def _attempt(call: AnsweredCall) -> setbacks.Attempt:

@@ -11,6 +11,7 @@ from surecall.base_models import JsonObject
 from surecall.rules.budget import Spend
 from surecall.rules.handoff import Handoff
 from surecall.rules.progress import Progress
+from surecall.rules.result import Result
 from surecall.rules.schedule import PlannedCall
 from surecall.rules.setbacks import Setback
 
@@ -63,6 +64,8 @@ class StepState:
     """The false claims that were corrected beside this turn's cards."""
     notices: tuple[str, ...] = ()
     turn: Turn | None = None
+    result: Result | None = None
+    """In a delegate's last step: its answer to the call that asked it."""
     signed: str | None = None
     """The digest of this step's reply with the prompt that its signatures are bound to."""
 

@@ -18,6 +18,16 @@ _REFUSED_CONTENT = ("prompt_blocked", "bad_request", *_TOO_LARGE)
 
 
 @dataclass(frozen=True)
+class Share:
+    """A budget that a delegate draws on, with what others have spent of it."""
+
+    budget: Budget
+    others: Spend
+    prefix: str = ""
+    """Of the reason with which it ends a turn."""
+
+
+@dataclass(frozen=True)
 class Policy:
     """What the rules need to know of the agent and the worker's settings."""
 
@@ -28,6 +38,7 @@ class Policy:
     reads: Collection[str]
     compact_after_tokens: int
     always_streams: bool
+    shares: Sequence[Share] = ()
 
 
 @dataclass(frozen=True)
@@ -141,6 +152,10 @@ def decide(
     if is_new_turn and (limit := policy.conversation_budget.reached(standing.spent)):
         detail = f"The conversation has used up its {limit} budget. Start a new one, or raise the budget."
         return GiveUp(f"conversation_{limit}_budget", detail)
+    for share in policy.shares:
+        # The agent that asked will answer for it, so it needs no round of its own to say so.
+        if limit := share.budget.reached(share.others + draft.state.progress.spent):
+            return GiveUp(f"{share.prefix}{limit}_budget", f"The shared {limit} budget is used up.")
     if context_is_full and not draft.was_compacted:
         return Compact()
     return _ask(draft, policy)
@@ -148,7 +163,8 @@ def decide(
 
 def _ask(draft: Draft, policy: Policy) -> Ask:
     (prompt,), state = draft.contents, draft.state
-    budgets = (policy.turn_budget, state.progress.spent), (policy.conversation_budget, state.standing.spent)
+    budgets = [(policy.turn_budget, state.progress.spent), (policy.conversation_budget, state.standing.spent)]
+    budgets += [(it.budget, it.others + state.progress.spent) for it in policy.shares]
     ending = state.progress.ending or _budget_near_its_end(draft, policy)
     return Ask(
         # The prompt says why there are no tools. Changing the instructions for that would spoil the cache.
@@ -167,6 +183,9 @@ def _budget_near_its_end(draft: Draft, policy: Policy) -> str | None:
         return f"conversation_{limit}_budget"
     # An earlier turn's last round says little about whether this turn's first will fit.
     estimate = standing.last_round if draft.round else Spend()
+    for share in policy.shares:
+        if limit := share.budget.near(share.others + draft.state.progress.spent, estimate):
+            return f"{share.prefix}{limit}_budget"
     limit = policy.turn_budget.near(draft.state.progress.spent, estimate)
     return limit and f"{limit}_budget"
 

@@ -71,6 +71,11 @@ def of_step(tx: Tx, conversation: str, seq: int) -> list[Call]:
     return [_call(tx, row) for row in tx.execute(_OF_STEP, {"of": conversation, "step": seq})]
 
 
+def of_steps(tx: Tx, conversation: str, span: range) -> list[Call]:
+    found = calls.select().where(_c.conversation == conversation, _c.seq.between(span.start, span.stop - 1))
+    return [_call(tx, row) for row in tx.execute(found.order_by(_c.seq, _c.position))]
+
+
 def awaiting_news(tx: Tx, key: str, *, even_ok: bool = False) -> list[Call]:
     """The calls whose answer a later finding about this write overtakes."""
     is_overtaken = _c.outcome.is_not(None) if even_ok else _c.outcome != "OK"

@@ -40,6 +40,7 @@ class Card:
 
 
 _c = cards.c
+IN_ORDER = (_c.seq.desc(), _c.position)
 _OF_CALL = (
     _c.conversation == sa.bindparam("of"),
     _c.seq == sa.bindparam("step"),
@@ -91,10 +92,11 @@ def of_call(tx: Tx, call: Call) -> Card | None:
 
 
 def open_in_step(tx: Tx, conversation: str, seq: int) -> list[Card]:
+    """`seq` is the conversation's last step, and the cards of its delegates count as its own."""
     found = cards.select().where(
-        _c.conversation == conversation, _c.seq == seq, _c.state == CardState.PENDING
+        _c.conversation == conversation, sa.or_(_c.seq == seq, _c.seq < 0), _c.state == CardState.PENDING
     )
-    return [card for row in tx.execute(found.order_by(_c.position)).all() if (card := _card(tx, row))]
+    return [card for row in tx.execute(found.order_by(*IN_ORDER)).all() if (card := _card(tx, row))]
 
 
 def close(

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from surecall.api.messages import CardState
 from surecall.rules.idempotency import idempotency_key
 from surecall.rules.ledger import COUNTED, UNRESOLVED, WITHOUT_EFFECT, State
-from surecall.store import resources
+from surecall.store import delegations, resources
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.keyset import unindexed
@@ -65,18 +65,15 @@ _LATER_ON_RESOURCE = resources.writes_where(_on_resource, *_IS_COUNTED, _c.key !
 _LATER_IN_CONVERSATION = ledger.select().where(
     _c.conversation == sa.bindparam("of"), _c.claimed_at > sa.bindparam("oldest"), *_IS_COUNTED
 )
-_STEP = sa.select(steps.c.seq).where(
-    steps.c.conversation == sa.bindparam("of"), steps.c.seq == sa.bindparam("step")
+_OF_TURN = sa.select(steps.c.seq).where(
+    steps.c.conversation == sa.bindparam("of"), steps.c.message_id == sa.bindparam("message")
 )
 _BESIDE = sa.select(cards.c.plan).where(
     cards.c.conversation == sa.bindparam("of"),
-    cards.c.seq == sa.bindparam("step"),
-    cards.c.position != sa.bindparam("at"),
+    cards.c.seq.in_(_OF_TURN),
+    sa.or_(cards.c.seq != sa.bindparam("step"), cards.c.position != sa.bindparam("at")),
     cards.c.tool == sa.bindparam("name"),
     cards.c.state == CardState.PENDING,
-)
-_OF_TURN = sa.select(steps.c.seq).where(
-    steps.c.conversation == sa.bindparam("of"), steps.c.message_id == sa.bindparam("message")
 )
 _TURNED_DOWN = (
     sa.select(cards.c.plan, calls.c.proposal)
@@ -169,9 +166,11 @@ def unresolved_before(tx: Tx, call: Call) -> Entry | None:
 
 
 def is_on_another_card(tx: Tx, call: Call, plan: StoredPlan) -> bool:
-    """Two calls of one response can differ in their words and come to the same plan."""
-    tx.execute(_STEP.with_for_update(), call.place).all()  # Their cards are made one after the other.
-    beside = tx.execute(_BESIDE, call.place | {"name": call.proposal.tool}).scalars().all()
+    """Two calls of one response, or of two delegates, can differ in their words and come to the same plan."""
+    proposal = call.proposal
+    delegations.hold_turn(tx, call.conversation, proposal.message_id)  # Their cards are made in turn.
+    values = call.place | {"message": proposal.message_id, "name": proposal.tool}
+    beside = tx.execute(_BESIDE, values).scalars().all()
     return any(tx.open_as(StoredPlan, it).digest == plan.digest for it in beside)
 
 

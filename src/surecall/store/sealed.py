@@ -13,6 +13,7 @@ from surecall.api.messages import Address, Confirmation, Decision, Principal, Re
 from surecall.base_models import Json, Record
 from surecall.journal.entries import Subject
 from surecall.rules import idempotency
+from surecall.rules.budget import Spend
 from surecall.rules.ledger import next_poll
 from surecall.rules.limits import Terms
 from surecall.rules.quorum import Tally, Vote
@@ -116,12 +117,22 @@ class Proposal(Record):
         return f"{self.tool}:{self.digest[:16]}"
 
 
+class Report(Record):
+    """Of the delegate that has answered a call."""
+
+    number: int
+    spent: Spend
+    has_attempts: bool
+    """Whether it, or a delegate of its own, has called a write or an action."""
+
+
 class Answer(Record):
     COPIES: ClassVar[dict[str, str]] = {"write.receipt": "result.data"}
 
     result: Result
     write: Write | None = None
     seconds: float = 0
+    report: Report | None = None
 
 
 class StoredPlan(Record):

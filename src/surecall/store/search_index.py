@@ -41,7 +41,10 @@ _NEWEST_IN_SPAN = (
 )
 _PENDING = search_backlog.select().where(_NEWEST_IN_SPAN.is_not(None))
 _FIRST_MESSAGE = (
-    sa.select(steps.c.message_id).where(steps.c.conversation == _c.id).order_by(steps.c.seq).limit(1)
+    sa.select(steps.c.message_id)
+    .where(steps.c.conversation == _c.id, steps.c.seq > 0)
+    .order_by(steps.c.seq)
+    .limit(1)
 )
 
 

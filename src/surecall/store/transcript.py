@@ -2,17 +2,20 @@
 
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
 from surecall.api.messages import Address
 from surecall.base_models import JsonObject
+from surecall.rules.delegation import number_of, start_of, steps_of
 from surecall.rules.handoff import Handoff
 from surecall.rules.signatures import Signatures
 from surecall.rules.step_state import StepState
+from surecall.store import delegations, tables
 from surecall.store.database import Tx
+from surecall.store.delegations import Delegation
 from surecall.store.tables import conversations, steps
 
 
@@ -22,6 +25,13 @@ class Conversation:
     address: Address
     user: str
     checkpoint_seq: int
+    delegation: Delegation | None = None
+    """Set where the transcript in question is a delegate's."""
+
+    @property
+    def thread(self) -> str:
+        """Tells its transcript from all others."""
+        return f"{self.id}/{self.delegation.number}" if self.delegation else self.id
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +55,7 @@ class Transcript:
 
     @property
     def seq(self) -> int:
-        return self.last.seq if self.last else 0
+        return self.last.seq if self.last else min(self.checkpoint_seq, 0)
 
     def plus(self, step: StoredStep, contents: Sequence[JsonObject], size: int) -> "Transcript":
         self.signatures.digests.update(filter(None, [step.state.signed]))
@@ -62,6 +72,7 @@ _STEPS = sa.select(steps.c.seq, steps.c.message_id, steps.c.round, steps.c.state
     steps.c.conversation == sa.bindparam("conversation")
 )
 _SINCE = _STEPS.add_columns(steps.c.contents).where(steps.c.seq >= sa.bindparam("seq")).order_by(steps.c.seq)
+_SINCE_IN_BLOCK = _SINCE.where(steps.c.seq < sa.bindparam("stop"))
 _OF_MESSAGE = _STEPS.where(steps.c.message_id == sa.bindparam("message_id"))
 _LATEST_OF_MESSAGE = _OF_MESSAGE.order_by(steps.c.round.desc()).limit(1)
 
@@ -72,6 +83,11 @@ def find(tx: Tx, workflow_id: str) -> Conversation | None:
         return None
     address = Address.model_construct(agent=row.agent, tenant=row.tenant, conversation_id=row.conversation_id)
     return Conversation(row.id, address, row.user_id, row.checkpoint_seq)
+
+
+def of_delegate(tx: Tx, conversation: Conversation, number: int) -> Conversation | None:
+    found = delegations.find(tx, conversation.id, number)
+    return replace(conversation, delegation=found[0], checkpoint_seq=found[1]) if found else None
 
 
 def create(tx: Tx, address: Address, user: str) -> None:
@@ -94,10 +110,13 @@ def create(tx: Tx, address: Address, user: str) -> None:
 def catch_up(tx: Tx, conversation: Conversation, known: Transcript | None) -> Transcript:
     """Steps never change, so only those after `known` are read."""
     if known is None or known.checkpoint_seq != conversation.checkpoint_seq:
-        known = _from_checkpoint(tx, conversation.id)
+        known = _from_checkpoint(tx, conversation)
     # Just after a checkpoint, the last step is the one that it covers.
     first = known.seq + 1 if known.last else known.checkpoint_seq
-    rows = tx.execute(_SINCE, {"conversation": conversation.id, "seq": first}).all()
+    query, values = _SINCE, {"conversation": conversation.id, "seq": first}
+    if own := conversation.delegation:
+        query, values = _SINCE_IN_BLOCK, values | {"stop": steps_of(own.number).stop}
+    rows = tx.execute(query, values).all()
     if not rows:
         return known
     fresh = [row.contents for row in rows if row.seq > known.checkpoint_seq]
@@ -106,14 +125,24 @@ def catch_up(tx: Tx, conversation: Conversation, known: Transcript | None) -> Tr
     return known.plus(_step(tx, rows[-1]), contents, sum(map(len, fresh)))
 
 
-def _from_checkpoint(tx: Tx, conversation: str) -> Transcript:
-    row = tx.execute(sa.select(_c.checkpoint, _c.checkpoint_seq).where(_c.id == conversation)).first()
+def _checkpoint_row(conversation: Conversation) -> tuple[sa.Table, sa.ColumnElement[bool]]:
+    if (own := conversation.delegation) is None:
+        return conversations, _c.id == conversation.id
+    table = tables.delegations
+    return table, sa.and_(table.c.conversation == conversation.id, table.c.number == own.number)
+
+
+def _from_checkpoint(tx: Tx, conversation: Conversation) -> Transcript:
+    table, own = _checkpoint_row(conversation)
+    row = tx.execute(sa.select(table.c.checkpoint, table.c.checkpoint_seq).where(own)).first()
     if row is None or row.checkpoint is None:
-        return Transcript()
+        return Transcript(start_of(conversation.delegation.number) if conversation.delegation else 0)
     contents = tuple(tx.open(row.checkpoint))
     # What a checkpoint keeps is the end of the transcript, and a step gives it at least one content.
     kept = steps.c.seq.between(row.checkpoint_seq - len(contents), row.checkpoint_seq)
-    states = tx.execute(sa.select(steps.c.state).where(steps.c.conversation == conversation, kept)).scalars()
+    states = tx.execute(
+        sa.select(steps.c.state).where(steps.c.conversation == conversation.id, kept)
+    ).scalars()
     signatures = Signatures(_signed(tx, states))
     return Transcript(row.checkpoint_seq, contents, len(row.checkpoint), signatures=signatures)
 
@@ -122,9 +151,10 @@ def _signed(tx: Tx, states: Iterable[str]) -> set[str]:
     return {digest for state in states if (digest := tx.open(state).get("signed"))}
 
 
-def save_checkpoint(tx: Tx, conversation: str, seq: int, contents: Sequence[JsonObject]) -> bool:
-    values = {"conversation": conversation, "checkpoint": tx.seal(contents), "checkpoint_seq": seq}
-    return bool(tx.execute(_TOUCH.where(_c.checkpoint_seq < seq), values).rowcount)
+def save_checkpoint(tx: Tx, conversation: Conversation, seq: int, contents: Sequence[JsonObject]) -> bool:
+    table, own = _checkpoint_row(conversation)
+    change = table.update().where(own, table.c.checkpoint_seq < seq)
+    return bool(tx.execute(change, {"checkpoint": tx.seal(contents), "checkpoint_seq": seq}).rowcount)
 
 
 def latest_step(tx: Tx, conversation: str, message_id: str) -> StoredStep | None:
@@ -145,7 +175,7 @@ def append(tx: Tx, conversation: str, step: StoredStep, contents: Sequence[JsonO
         "conversation": conversation,
         "seq": step.seq,
         "message_id": step.message_id,
-        "round": step.round,
+        "round": step.round if step.seq > 0 else step.seq,
         "at": now,
         "state": tx.seal(step.state),
         "contents": sealed,
@@ -153,7 +183,7 @@ def append(tx: Tx, conversation: str, step: StoredStep, contents: Sequence[JsonO
     if not tx.insert_if_new(steps, row):
         return None
     is_hand_back = step.state.message and step.state.message.kind == "hand_back"
-    if step.state.turn or is_hand_back:  # The turn after a hand-back can wait at a card.
+    if step.seq > 0 and (step.state.turn or is_hand_back):  # The turn after a hand-back can wait at a card.
         standing = step.state.standing
         tx.execute(
             _queued(standing.handoff, now) if standing.handoff else _TOUCH,
@@ -170,4 +200,5 @@ def _queued(handoff: Handoff, now: datetime) -> sa.Update:
 
 
 def _step(tx: Tx, row: sa.Row[*tuple[object, ...]]) -> StoredStep:
-    return StoredStep(row.seq, row.message_id, row.round, tx.open_as(StepState, row.state))
+    round = steps_of(number).index(row.seq) if (number := number_of(row.seq)) else row.round
+    return StoredStep(row.seq, row.message_id, round, tx.open_as(StepState, row.state))

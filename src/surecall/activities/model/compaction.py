@@ -55,7 +55,7 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
     )
 
     def save(tx: Tx) -> None:
-        if transcript.save_checkpoint(tx, conversation.id, known.seq, contents):
+        if transcript.save_checkpoint(tx, conversation, known.seq, contents):
             journal.append(tx, entry)
 
     await runtime.database.write(save)
