@@ -27,6 +27,7 @@ from surecall.activities.model import attachments, compaction, step
 from surecall.activities.runtime import Runtime
 from surecall.api.errors import ConfigurationError, SurecallError, Unavailable
 from surecall.quality import judge
+from surecall.redaction import known_secrets
 from surecall.request_scope import SCOPE, Scope, parent_of
 from surecall.store import ledger, transcript
 from surecall.store.database import Tx
@@ -113,6 +114,7 @@ def _define(name: str, work: Work, request_type: Any, runtime: Callable[[], Runt
     async def attempt(request: Any) -> Any:
         scope = _scope_of(str(activity.info().workflow_id), request)
         SCOPE.set(scope)  # Each activity is a task with a context of its own.
+        known_secrets.begin()
         with _tidy_failures():
             if not (scope and scope.message_id and spans.is_on()):
                 return await work(runtime(), request)

@@ -22,6 +22,7 @@ from surecall.store import try_counts
 from surecall.store.database import Database
 from surecall.store.sealed import Proposal
 from surecall.tools import READ_MORE, Agent, Tool
+from surecall.tools.deps import Builder
 from surecall.tools.runner import ToolRunner
 from surecall.tools.same_name_tools import Likeness, likeness
 from surecall.tools.team import effects_in, team_of
@@ -45,6 +46,7 @@ class Runtime:
         gemini: Model,
         runner: ToolRunner,
         addressable: Collection[str] | None = None,
+        deps: Builder | None = None,
     ) -> None:
         self.agents = agents
         self.addressable = list(agents if addressable is None else addressable)
@@ -56,6 +58,7 @@ class Runtime:
         self.database = database
         self.gemini = gemini
         self.runner = runner
+        self.deps = deps
         self.transcripts = Transcripts()
         self.unstorable: dict[str, object] = {}
         """The latest results that JSON cannot hold, by their keys, for a compensation on this worker."""

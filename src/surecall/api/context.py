@@ -34,6 +34,8 @@ class Context:
     """The model's function call, as the transcript and the events name it."""
     idempotency_key: str = ""
     """In a write, commit, reconciler or compensation: the same on every attempt. Pass it downstream."""
+    deps: Any = field(default=None, repr=False, compare=False, kw_only=True)
+    """What `App(deps=...)` has built for `principal`. It is None in `resource` and `intent`."""
     active_agent: str = field(default="", kw_only=True)
     """The agent whose tool is called."""
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 from operator import is_
 
 from surecall.base_models import Json, JsonObject
+from surecall.redaction import known_secrets
 from surecall.redaction.card_numbers import is_card_number, last_four
 from surecall.redaction.credentials import REDACTED, Finder, finders_for, looks_like_token
 from surecall.redaction.field_names import (
@@ -63,6 +64,7 @@ def keeping_amounts() -> Iterator[None]:
 
 
 def scrub_text(text: str) -> str:
+    text = known_secrets.without(text)
     return _scrub_text(text, finders_for(text))
 
 
@@ -71,6 +73,7 @@ def scrub(value: Json) -> Json:
     texts: list[str] = []
     keys: set[object] = set()
     try:
+        value = known_secrets.without(value)
         has_long_number = _survey([value], texts, keys)
         odd_keys = [key for key in keys if isinstance(key, str) and not _is_ordinary(key)]
         finders = finders_for("\n".join(texts + odd_keys))

@@ -10,7 +10,7 @@ from typing import Any
 
 from surecall.api.context import Context
 from surecall.api.errors import DefinitionError
-from surecall.tools import callables, hints
+from surecall.tools import callables, deps, hints
 from surecall.tools.defaults import complete
 from surecall.tools.invocation import Function, invoke
 
@@ -92,6 +92,10 @@ class Call:
         self.fn = fn
         self._parameters = parameters
         self._supplied = supplied
+        self._needs_deps = any(
+            supplied.get(it.name) == "ctx" and deps.may_be_reached(fn, place, it)
+            for place, it in enumerate(parameters)
+        )
 
     def bound(self, values: Mapping[str, Any], **supplies: Any) -> "functools.partial[Any]":
         positional, keywords = [], {}
@@ -109,6 +113,8 @@ class Call:
         return functools.partial(self.fn, *positional, **keywords)
 
     async def __call__(self, values: Mapping[str, Any], **supplies: Any) -> Any:
+        if self._needs_deps:
+            supplies["ctx"] = await deps.with_deps(supplies["ctx"])
         return await invoke(self.bound(values, **supplies))
 
 

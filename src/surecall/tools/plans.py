@@ -16,6 +16,7 @@ from pydantic import BaseModel, ValidationError
 from surecall.api.errors import DefinitionError, Rejected
 from surecall.api.messages import Principal
 from surecall.base_models import Json
+from surecall.redaction import known_secrets
 from surecall.redaction.scrub import REDACTED, keeping_amounts, scrub, scrub_text
 from surecall.rules.sentences import for_locale, language_tag
 from surecall.tools import hints, stored_json
@@ -107,6 +108,11 @@ class Planner:
 
     async def keep(self, prepared: Any, principal: Principal | None = None) -> Plan:
         stored, plan = self._round_trip(prepared)
+        if known_secrets.are_in(stored):
+            raise DefinitionError(
+                f"{self._title}: the plan holds a credential, and plans are stored. "
+                "Read it from ctx.deps in commit"
+            )
         with keeping_amounts():
             shown = self._shaper.display(plan)
             if len(dumps(shown).encode()) > MAX_SHOWN_BYTES:

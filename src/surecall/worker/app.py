@@ -55,6 +55,11 @@ class App:
 
     It may be async. If it raises, it is given the same event again later.
     """
+    deps: Callable[[Principal], Any] | None = None
+    """Builds `ctx.deps` on the worker, for each call that uses it. It is never stored.
+
+    It may be async. If it yields its value, the code after the `yield` cleans up.
+    """
 
     def __post_init__(self) -> None:
         agents = self.agents if isinstance(self.agents, list | tuple) else ()
@@ -69,6 +74,10 @@ class App:
         require_shared_alike(it for tool in tools for it in tool.declared_terms.limits)
         if self.on_event is not None:
             _check_on_event(self.on_event)
+        if self.deps is not None and not _takes_one_argument(self.deps):
+            raise DefinitionError(
+                "deps must be a function of the principal, as in deps=lambda principal: pool."
+            )
 
     @property
     def every_agent(self) -> list[Agent]:
@@ -83,11 +92,15 @@ class App:
 def _check_on_event(on_event: Callable[..., object]) -> None:
     """A class or a generator would return at once, and every event would count as delivered."""
     is_lazy = (inspect.isclass, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    if not _takes_one_argument(on_event) or any(test(on_event) for test in is_lazy):
+        raise DefinitionError(
+            "on_event must be a function that takes one event and does not yield, or Webhook(url, secret)."
+        )
+
+
+def _takes_one_argument(fn: Callable[..., object]) -> bool:
     with suppress(TypeError):
         with suppress(ValueError):  # Some builtins have no signature.
-            inspect.signature(on_event).bind(None)
-        if not any(test(on_event) for test in is_lazy):
-            return
-    raise DefinitionError(
-        "on_event must be a function that takes one event and does not yield, or Webhook(url, secret)."
-    )
+            inspect.signature(fn).bind(None)
+        return True
+    return False

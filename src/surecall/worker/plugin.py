@@ -143,7 +143,13 @@ class SurecallPlugin(SimplePlugin):
         await database.write(controls.note_served, changing)
         await observe(stack, database, self.app.every_agent, self.settings)
         self._runtime = Runtime(
-            self._agents, self.settings, database, model, self._runner, [it.name for it in self.app.agents]
+            self._agents,
+            self.settings,
+            database,
+            model,
+            self._runner,
+            [it.name for it in self.app.agents],
+            self.app.deps,
         )
         stack.callback(setattr, self, "_runtime", None)
         stack.push_async_callback(self._runtime.drain)

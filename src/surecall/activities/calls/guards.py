@@ -14,7 +14,7 @@ from surecall.journal.entries import Verdicts
 from surecall.rules import standard_results
 from surecall.rules.call_errors import Grounds, Refused, ToolFault, is_timeout
 from surecall.store.sealed import Proposal
-from surecall.tools import Arguments, Tool
+from surecall.tools import Arguments, Tool, deps
 
 T = TypeVar("T")
 
@@ -64,7 +64,12 @@ async def limited(
     runtime: Runtime, timeout: timedelta, work: Coroutine[Any, Any, T], slot: Lease | None = None
 ) -> T:
     """Run code that changes nothing, and give up on it at the timeout."""
-    task = runtime.in_background(work)
+
+    async def with_deps() -> T:
+        async with deps.available(runtime.deps):
+            return await work
+
+    task = runtime.in_background(with_deps() if runtime.deps else work)
     if slot:
         slot.outlived_by = task
     try:

@@ -21,7 +21,7 @@ from surecall.rules.write_steps import MAX_STEPS
 from surecall.store import locks, step_findings, write_steps, write_transactions
 from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import Progress, Step, WriteRequest, WriteResult
-from surecall.tools import Tool
+from surecall.tools import Tool, deps
 from surecall.tools.declared_step import DeclaredStep, StepHook
 from surecall.tools.invocation import GATE, Function, StartingGate
 
@@ -173,6 +173,8 @@ class Steps(Replay):
             await self._load()
         self._is_unwinding, self._is_in_doubt = progress.failure is not None, progress.is_in_doubt
         ended = await self._run_body()
+        if self._rows and deps.could_not_be_built():  # The commit has not run, so all stands as it stood.
+            raise self._halted("The app's `deps` could not be built.")
         if progress.failure:
             await self._unwind(progress.failure)
         if self._halt:

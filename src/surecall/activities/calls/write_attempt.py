@@ -11,6 +11,7 @@ from surecall.activities.calls.guards import context_of
 from surecall.activities.calls.leases import Lease, renewing
 from surecall.activities.calls.steps import Steps
 from surecall.activities.runtime import Runtime
+from surecall.api.errors import NotApplied
 from surecall.journal.entries import Evidence
 from surecall.rules.ledger import Event
 from surecall.store import ledger, locks, write_transactions
@@ -18,7 +19,7 @@ from surecall.store.call_results import Answering
 from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import Answer
 from surecall.store.write_transactions import Attempt, Extras
-from surecall.tools import Tool
+from surecall.tools import Tool, deps
 from surecall.tools.invocation import GATE, LANE, TOO_LATE, StartingGate
 
 T = TypeVar("T")
@@ -63,10 +64,14 @@ async def _call(runtime: Runtime, tool: Tool, claimed: Entry, gate: StartingGate
     GATE.set(gate)
     LANE.set("write")
     request = write_outcome.request_of(claimed)
-    if not request.undoes:
-        return await Steps(runtime, tool, claimed).carry_out()
-    context = context_of(request.proposal, claimed.key, request.principal)
-    return await runtime.runner.compensate(tool, context, tool.restore(request.proposal.arguments), undone)
+    # The clean-up is part of the write: it may be what commits a transaction.
+    async with deps.available(runtime.deps, NotApplied):
+        if not request.undoes:
+            return await Steps(runtime, tool, claimed).carry_out()
+        context = context_of(request.proposal, claimed.key, request.principal)
+        return await runtime.runner.compensate(
+            tool, context, tool.restore(request.proposal.arguments), undone
+        )
 
 
 async def _listen_on(runtime: Runtime, tool: Tool, attempt: Attempt, body: "asyncio.Task[object]") -> None:

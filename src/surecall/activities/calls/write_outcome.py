@@ -1,6 +1,7 @@
 """From what a write's code returned or raised to what the ledger is told."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 
 from surecall.activities.calls.shape import shape
@@ -8,6 +9,7 @@ from surecall.activities.runtime import Runtime, logged
 from surecall.api.errors import NotApplied, Rejected
 from surecall.api.pending import Pending
 from surecall.journal.entries import Evidence
+from surecall.redaction import known_secrets
 from surecall.rules.call_errors import is_timeout
 from surecall.rules.ledger import Event
 from surecall.rules.result import Result
@@ -91,11 +93,13 @@ async def of_success(
 
 
 def _exact(runtime: Runtime, maker: Tool | DeclaredStep, key: str, value: object) -> Exact | None:
-    try:
-        return Exact(value=maker.result_type.keep(value))
-    except Exception:  # Reading a result can run the application's code, and must not lose the success.
-        _hold(runtime, key, value)
-        return None
+    with suppress(
+        Exception
+    ):  # Reading a result can run the application's code, and must not lose the success.
+        if not known_secrets.are_in(kept := maker.result_type.keep(value)):
+            return Exact(value=kept)
+    _hold(runtime, key, value)
+    return None
 
 
 def _hold(runtime: Runtime, key: str, value: object) -> None:
