@@ -33,6 +33,9 @@ async def test_totals_roll_with_their_window_and_lose_their_subject_with_erasure
     assert await usage() == [(credit, "u1", 7, 100, None), (tips, t.tenant, Decimal("6.6"), 10, 10)]
     assert (await t.controls.limits(tenant="other")).items == []
     assert (await t.controls.limits(tenant=None, agents=["other"])).items == []
+    assert await t.controls.limit_names(tenant=t.tenant, agents=["treasury"]) == [credit, tips]
+    assert await t.controls.limit_names(tenant=t.tenant, agents=["other"]) == []
+    assert await t.controls.limit_names(tenant="other") == []
 
     skipped.append(DAY)
     before = everything_in(surecall.database)

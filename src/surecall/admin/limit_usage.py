@@ -1,7 +1,7 @@
 """Where each limit stands. It locks nothing and changes nothing."""
 
 import base64
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any
@@ -19,6 +19,7 @@ from surecall.store.sealed import WriteRequest
 from surecall.store.tables import ledger, limit_shares, limit_totals
 
 _t, _s = limit_totals.c, limit_shares.c
+_OF_LATEST = ledger.c.key == _t.last_key
 _Part = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 _PLACE = TypeAdapter(tuple[_Part, _Part, _Part])
 
@@ -34,13 +35,9 @@ def listing(
     """By tenant and name. A total is the agent's whose write last added to it."""
     keyset.check_limit(limit)
     order = _t.tenant, _t.name, _t.bucket
-    of_latest = ledger.c.key == _t.last_key
-    request = sa.select(ledger.c.request).where(of_latest).scalar_subquery().label("request")
-    found = sa.select(limit_totals, request).where(_t.last_key.is_not(None))
-    found = found if tenant is None else found.where(_t.tenant == tenant)
+    request = sa.select(ledger.c.request).where(_OF_LATEST).scalar_subquery().label("request")
+    found = sa.select(limit_totals, request).where(*_within(tenant, agents))
     found = found if name is None else found.where(_t.name == name)
-    if agents is not None:
-        found = found.where(sa.select(ledger.c.agent).where(of_latest).scalar_subquery().in_(agents))
     if cursor is not None:
         # A column that is fixed must stay out of the comparison, or the index is walked from its start.
         fixed = 0 if tenant is None else 1 if name is None else 2
@@ -48,6 +45,23 @@ def listing(
     rows, now = tx.execute(found.order_by(*order).limit(limit + 1)).all(), tx.now()
     last = rows[limit - 1] if len(rows) > limit else None
     return Page(items=[_usage(tx, row, now) for row in rows[:limit]], next=last and _cursor_of(last))
+
+
+def names(tx: Tx, tenant: str, agents: Collection[str] | None) -> list[str]:
+    """It steps through the index from one name to the next, where DISTINCT would read every total."""
+    found, name = [], ""
+    following = sa.select(_t.name).where(*_within(tenant, agents), _t.name > sa.bindparam("after"))
+    while name := tx.execute(following.order_by(_t.name).limit(1), {"after": name}).scalar():
+        found.append(name)
+    return found
+
+
+def _within(tenant: str | None, agents: Collection[str] | None) -> Iterator[sa.ColumnElement[bool]]:
+    yield _t.last_key.is_not(None)
+    if tenant is not None:
+        yield _t.tenant == tenant
+    if agents is not None:
+        yield sa.select(ledger.c.agent).where(_OF_LATEST).scalar_subquery().in_(agents)
 
 
 def _usage(tx: Tx, row: Any, now: datetime) -> LimitUsage:

@@ -286,7 +286,8 @@ def incidents(tx: Tx) -> Counter[tuple[str, Incident]]:
     unsealed = sa.select(*(sa.null().label(it.name) if it.info.get("sealed") else it for it in _c))
     # Thousands of writes can be open only because they wait.
     may_have = _c.state.not_in(UNRESOLVED), sa.or_(_c.incidents.is_not(None), _c.follow_up_at.is_not(None))
-    entries = (ledger.entry_of(tx, row) for row in tx.execute(unsealed.where(_IS_OPEN, *may_have)).all())
+    rows, now = tx.execute(unsealed.where(_IS_OPEN, *may_have)).all(), tx.now()
+    entries = (ledger.entry_of(tx, row, now) for row in rows)
     return Counter((entry.agent, incident) for entry in entries for incident in _incidents_of(entry))
 
 

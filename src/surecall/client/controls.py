@@ -74,6 +74,11 @@ class Controls:
         check_names({}, tenant=tenant, name=name)
         return await (await self._database()).read(limit_usage.listing, tenant, name, agents, cursor, limit)
 
+    async def limit_names(self, *, tenant: str, agents: Collection[str] | None = None) -> list[str]:
+        """The limits that the tenant has totals of, in order."""
+        check_names({"tenant": tenant})
+        return await (await self._database()).read(limit_usage.names, tenant, agents)
+
     async def _put_on(
         self, mode: ControlMode, tool: str | None, tenant: str | None, by: str, reason: str, undeployed: bool
     ) -> list[Control]:

@@ -66,3 +66,10 @@ async def list_limits(
     return await (await caller.service.client()).controls.limits(
         tenant=caller.principal.tenant, name=name, agents=caller.service.agents, cursor=cursor, limit=limit
     )
+
+
+@router.get("/limits/names")
+async def list_limit_names(caller: TheCaller) -> list[str]:
+    """The limits that the tenant has totals of, in order."""
+    controls = (await caller.service.client()).controls
+    return await controls.limit_names(tenant=caller.principal.tenant, agents=caller.service.agents)

@@ -92,3 +92,24 @@ async def test_a_manager_works_through_the_queue_and_loses_no_reason(visit):
     await expect(tab.main).to_contain_text("Receiptpaymentpay-C")
     await expect(tab.list).to_contain_text("Nothing waits for you.")
     assert {order: paid for order, paid in visit.treasury.paid.items() if paid} == {"C": [620]}
+
+
+async def test_a_trial_says_so_and_a_slow_decision_can_be_left(visit):
+    visit.treasury.policies["A"] = lambda: [User(), Role("manager")]
+    await visit.surecall.client.controls.shadow(tenant=visit.tenant, by="ops1", reason="A trial")
+    request = await visit.ask_staff("c1")
+    tab = await visit.open("approvals", request.id, user="m1", roles=["manager"])
+    await expect(tab.list).to_contain_text("Only a trial")
+    await expect(tab.main).to_contain_text("Approving it only simulates the write.")
+    await expect(tab.main).not_to_contain_text("carried out")
+
+    await tab.button("Reject").click()
+    await tab.page.keyboard.insert_text("It was delivered.")
+    await tab.page.route("**/decision", lambda route: route.fulfill(status=202, json={"status": "working"}))
+    async with tab.page.expect_response("**/decision"):
+        await tab.button("Reject the request").click()
+    await tab.link("Chat").click()
+    await expect(tab.composer).to_be_visible()
+    await tab.link("Approvals").click()
+    await tab.link("Refund 900").click()
+    await expect(tab.page.get_by_label("Why?")).to_have_value("It was delivered.")

@@ -76,6 +76,9 @@ async def test_a_plans_value_cannot_be_shown_backwards(visit):
     visit.script(refund())
     await tab.say("Refund 10")
     await expect(tab.cards.get_by_role("definition").last).to_have_text("\ufffd1234")
+    visit.script("It goes to \u202e1234.")
+    await tab.say("Where to?")
+    await expect(tab.said.last).to_have_text("It goes to \ufffd1234.")
 
 
 async def test_a_second_card_for_what_was_just_paid_says_so(visit):

@@ -4,6 +4,7 @@ import re
 
 from playwright.async_api import expect
 
+from surecall.store import tables
 from surecall.testing import call
 from tests.server.console.browser import PHONE, tab_to
 
@@ -66,3 +67,45 @@ async def test_an_operator_settles_a_pending_write_and_acknowledges_the_provider
     await tab.page.get_by_label("What was done about it?").fill("Checked the statement.")
     await tab.button("Acknowledge the incident").click()
     await expect(tab.page.get_by_role("region", name="Unknown writes and incidents")).to_contain_text("None.")
+
+
+async def test_a_verdict_outlasts_the_providers_word_and_can_overrule_it(visit):
+    records = visit.surecall.client.records
+    visit.script(call("pay_out", order="A"), "Here you are.")
+    [write] = (await visit.chat("c1", "treasury").send("Pay out")).writes
+    tab = await visit.open("inbox", "write", write.key, user="ops1", operator=True)
+    form = tab.page.locator(".resolution")
+    await tab.page.get_by_label("It went through").check()
+    await tab.page.get_by_label("How do you know?").fill("The bank rang.")
+    await tab.page.get_by_label("payment").fill("p-1")
+    await records.settle("po-A", tenant=visit.tenant, succeeded=False)
+    await tab.poll()
+    await expect(form).to_have_text(re.compile("dealt with meanwhile.*reasonThe bank rang.paymentp-1"))
+    await tab.button("Discard").click()
+    await expect(form).to_have_count(0)
+
+    await records.settle("po-A", tenant=visit.tenant, succeeded=True)
+    await tab.poll()
+    await expect(tab.main.locator(".pane-header .badge")).to_have_text(["Not done", "Incident"])
+    await tab.button("It went through").click()
+    await tab.page.get_by_label("How do you know?").fill("It is on the statement.")
+    await tab.button("Review").click()
+    await tab.button("Resolve the write").click()
+    await expect(form).to_contain_text("Check whether it was made a second time")
+    settled = await records.write(write.key, tenant=visit.tenant)
+    assert (settled.state, settled.resolved_by) == ("succeeded", "ops1")
+
+
+async def test_a_limit_with_many_users_does_not_hide_the_next(visit):
+    visit.script(call("tip", order="A", amount=1), "Thanks.")
+    await visit.chat("c1", "treasury").send("Tip")
+    totals = tables.limit_totals
+    with visit.surecall.database.transaction() as tx:
+        tips = tx.execute(totals.select().where(totals.c.tenant == visit.tenant)).one()._asdict()
+        tx.insert(totals, [tips | {"name": "a day", "bucket": f"{visit.tenant}{n}"} for n in range(31)])
+    tab = await visit.open("controls", user="ops1", operator=True)
+    crowded, following = (tab.page.get_by_role("region", name=it) for it in ("a day", tips["name"]))
+    await expect(following).to_contain_text("1 of 10")
+    await expect(crowded.get_by_role("listitem")).to_have_count(30)
+    await crowded.get_by_role("button", name="Show more").click()
+    await expect(crowded.get_by_role("listitem")).to_have_count(31)

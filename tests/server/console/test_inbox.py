@@ -78,7 +78,7 @@ async def test_a_payment_that_timed_out_is_counted_resolved_and_labelled(visit):
     await expect(watching.calls.locator(".badge")).to_have_text("outcome unknown")
 
     await tab.link("Inbox").click()
-    await tab.link("Pay out").click()
+    await tab.link("Pay out order:A · u1").click()
     await tab.page.get_by_label("It went through").check()
     await tab.page.get_by_label("How do you know?").fill("In the dashboard")
     await tab.page.get_by_label("payment id").fill(" pay_123 ")
@@ -97,6 +97,7 @@ async def test_a_payment_that_timed_out_is_counted_resolved_and_labelled(visit):
     await tab.fits()
     await keyboard.press("Enter")
     await expect(tab.page.get_by_role("region", name="Review")).to_contain_text("payment idpay_123cents1050")
+    await expect(tab.page.get_by_role("heading", name="It went through")).to_be_in_viewport(ratio=1)
     await expect(tab.button("Resolve the write")).to_be_disabled()
     set_state("unknown")
     await tab.poll()

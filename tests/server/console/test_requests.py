@@ -18,6 +18,7 @@ async def test_a_user_withdraws_approves_an_edit_and_hears_each_outcome(visit):
     await tab.page.set_viewport_size(PHONE)
     await expect(tab.receipts).to_have_text([re.compile("Waiting for approval.*Nothing is done yet")] * 3)
     await expect(tab.thread.locator(".progress span")).to_have_text(["waiting for approval"] * 3)
+    await expect(tab.cards.get_by_text("After you confirm").first).to_be_hidden()
 
     withdraw = tab.button("Withdraw the request").first
     await tab.press(withdraw)

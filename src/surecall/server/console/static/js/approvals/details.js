@@ -19,9 +19,10 @@ export function whoIsNext({ state, role, needed }) {
   return role === null ? "the user's approval" : `${counted(needed, "approval")} by the role ${role}`;
 }
 
-export function planView({ summary, warnings, over_limits, plan }) {
+export function planView({ summary, warnings, over_limits, is_trial, plan }) {
   return [
     h("p.summary", { dir: "auto" }, summary),
+    is_trial && warningView("This was requested under a shadow. Approving it only simulates the write."),
     warnings.map(warningView),
     over_limits.length > 0 && warningView(`Approving lets it pass: ${over_limits.join("; ")}.`),
     fields(plan),

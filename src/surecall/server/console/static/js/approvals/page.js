@@ -54,7 +54,7 @@ function requestRow(request, me) {
     approvalLink(id),
     h("bdi", { title: summary }, statement(summary)),
     [h("bdi", null, requested_by), ` · expires ${when(expires_at)}`],
-    h("span.marks", null, markOf(request, me)),
+    h("span.marks", null, markOf(request, me), request.is_trial && badge("plain", "Only a trial")),
   );
 }
 

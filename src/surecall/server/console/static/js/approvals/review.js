@@ -9,11 +9,11 @@ import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { link } from "../lib/route.js";
-import { announce, focusOn, redraw } from "../lib/screen.js";
+import { announce, focusOnForm, redraw } from "../lib/screen.js";
 import { keep, recall } from "../lib/storage.js";
 import { kindOf, textOf, typedInput, valueOf } from "../lib/typed.js";
 import { poll } from "../lib/waiting.js";
-import { badge, button, facts, fields, problemNote, reasonInput, submitting } from "../lib/widgets.js";
+import { badge, button, fields, problemNote, reasonInput, submitting, unsentView } from "../lib/widgets.js";
 import { Action } from "../net/action.js";
 import { get, path } from "../net/api.js";
 import { Resource } from "../net/resource.js";
@@ -30,8 +30,10 @@ const OUTCOME_HINTS = {
   failed: "Nothing was done, and the user is told.",
   unknown: "It has started, and its outcome is not known yet.",
   pending: "The provider has taken it on, and will say how it ended.",
-  simulated: "A shadow is on, so nothing was done.",
+  simulated: "It was only a trial, so nothing was done.",
 };
+
+const effectOf = ({ is_trial }) => (is_trial ? "the trial ends" : "it is carried out at once");
 
 export class RequestReview {
   form = null;
@@ -76,11 +78,8 @@ export class RequestReview {
     this.#focus(mode ? ":is(input, select, textarea)" : "h2");
   }
 
-  /** On a phone, the form stands below the request. */
-  #focus(part = "h2") {
-    if (this.signal.aborted) return;
-    focusOn(`.resolution ${part}`);
-    document.querySelector(".resolution").scrollIntoView({ block: "nearest" });
+  #focus(part) {
+    if (!this.signal.aborted) focusOnForm(part);
   }
 
   #see(request) {
@@ -209,7 +208,7 @@ export class RequestReview {
     const hint =
       needed > 1
         ? `It needs ${whoIsNext(this.request)}, and yours is one.`
-        : "If yours is the last approval that it needs, it is carried out at once.";
+        : `If yours is the last approval that it needs, ${effectOf(this.request)}.`;
     return this.#panel("Your decision", hint, null, buttons);
   }
 
@@ -261,7 +260,7 @@ export class RequestReview {
       "The new plan",
       next
         ? `Only your approval carries over. It then needs ${next}.`
-        : "It needs no other approval, so it is carried out at once.",
+        : `It needs no other approval, so ${effectOf(request)}.`,
       planView(request),
       h(
         "div.buttons",
@@ -306,9 +305,6 @@ export class RequestReview {
     const { request, form, me } = this;
     const isOwn = request.requested_by === me.user;
     const next = whoIsNext(request);
-    const unsent = [["reason", form.reason], ["note", form.note], ...Object.entries(form.typed)].filter(
-      ([, text]) => text,
-    );
     const own = h(
       "a.button",
       { href: link("chat", request.agent, request.conversation_id) },
@@ -320,7 +316,7 @@ export class RequestReview {
         isOwn && "This is your own request, so you decide on it in its conversation. ",
         next ? `Nothing is done yet. It needs ${next}.` : OUTCOME_HINTS[request.write.state],
       ],
-      unsent.length > 0 && [h("h3", null, "What you had typed"), facts(unsent)],
+      unsentView([["reason", form.reason], ["note", form.note], ...Object.entries(form.typed)]),
       h("div.buttons", null, isOwn ? own : this.#nextLink()),
     );
   }

@@ -44,6 +44,7 @@ function planView(session, card, stored, chosen, decide) {
   const [tone, symbol, title] = CARD_STATES[state];
   const isOpen = state === "pending";
   const choice = chooser(card.id, chosen, decide);
+  const plan = [card.warnings?.map(warningView), fields(card.plan)];
   return h(
     "section.card",
     {
@@ -61,8 +62,8 @@ function planView(session, card, stored, chosen, decide) {
       isOpen && timer(card, msLeft),
     ),
     h("p.summary", { dir: "auto" }, card.summary),
-    card.warnings?.map(warningView),
-    isOpen ? fields(card.plan) : h("details", null, h("summary", null, "Plan"), fields(card.plan)),
+    // Warnings are about the decision, so they are put away with the plan.
+    isOpen ? plan : h("details", null, h("summary", null, "Plan"), plan),
     isOpen &&
       session.isOwn &&
       h(

@@ -65,11 +65,11 @@ export const INCIDENTS = {
   compensation_failed: ["Could not be undone", "A call made together with it failed. Undo it by hand."],
   steps_stuck: [
     "Some of its steps could not be undone",
-    "Undo or finish them by hand, and then resolve the write.",
+    "Undo or finish them by hand. Once you have acknowledged this, resolve the write.",
   ],
   conflicting_words: [
     "The provider has reported both a failure and a success",
-    "The ledger says that it failed. Check at the provider, and whether it was made a second time since.",
+    "The ledger says that it failed. Check at the provider, and whether it was made a second time since. Acknowledging leaves it failed for good.",
   ],
   on_settled_failed: [
     "The application has not heard the outcome",

@@ -9,6 +9,12 @@ export function titleOf({ summary, tool, parent }) {
   return h("bdi", null, parent && "Step: ", summary ? statement(summary) : tool);
 }
 
+/** A summary need not say what the write is about, so its resource tells two such writes apart. */
+export function whoseView({ resource, user }, time) {
+  const parts = [resource, user ?? "erased", time].filter(Boolean);
+  return parts.map((it, at) => [at > 0 && " · ", h("bdi", null, it)]);
+}
+
 export function marksOf({ state, incidents }) {
   const [tone, symbol, title] = WRITE_STATES[state];
   return [badge(tone, icon(symbol), title), incidents.length > 0 && badge("bad", icon("alert"), "Incident")];

@@ -3,6 +3,8 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 const LIVE_PROPERTIES = new Set(["value", "defaultValue", "checked"]);
+// A direction override would show the account 1234 as 4321, and no language needs one.
+const OVERRIDES = /[\u202d\u202e]/g;
 const drawn = new WeakMap();
 
 /** `selector` is a tag with classes, as in "button.primary". A `key` identifies one of a list. */
@@ -48,7 +50,8 @@ function update(parent, old, child) {
     if (old?.inputs?.every((input, index) => input === child.inputs[index])) return old;
     return { ...update(parent, old, child.build()), inputs: child.inputs };
   }
-  if (typeof child !== "object") return { node: updateText(old && !old.tag && old.node, String(child)) };
+  if (typeof child !== "object")
+    return { node: updateText(old && !old.tag && old.node, String(child).replace(OVERRIDES, "\ufffd")) };
   const kept = old?.tag === child.tag ? old : { node: create(parent, child.tag), props: {} };
   patch(kept.node, child.children);
   for (const name of Object.keys({ ...kept.props, ...child.props })) {

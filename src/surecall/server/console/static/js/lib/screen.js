@@ -35,6 +35,12 @@ export function focusOn(selector) {
   document.querySelector(selector)?.focus({ preventScroll: true });
 }
 
+/** A page's form changes its height from step to step, and on a phone it stands below the rest. */
+export function focusOnForm(part = "h2") {
+  focusOn(`.resolution ${part}`);
+  document.querySelector(".resolution")?.scrollIntoView({ block: "nearest" });
+}
+
 /** For screen readers, which get whole answers and not each piece of a stream. */
 export function announce(text) {
   const line = document.createElement("p");

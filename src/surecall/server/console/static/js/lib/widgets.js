@@ -40,7 +40,7 @@ export function facts(pairs) {
   );
 }
 
-/** A direction override would show the account 1234 as 4321. */
+/** A value is shown in the order in which it is stored, so it gets no say in its direction. */
 const inOrder = (text) => text.replace(/\p{Bidi_Control}/gu, "\ufffd");
 
 /** A plan, a receipt or arguments, with nothing left out. */
@@ -82,6 +82,12 @@ export function reasonInput(label, value, onType, { required = true } = {}) {
     label,
     h("textarea", { rows: 2, required, maxlength: MAX_REASON_CHARACTERS, value, oninput }),
   );
+}
+
+/** The pairs of a name and a text that a form held when somebody else's action ended it. */
+export function unsentView(pairs) {
+  const typed = pairs.filter(([, text]) => text);
+  return typed.length > 0 && [h("h3", null, "What you had typed"), facts(typed)];
 }
 
 /** One of the radio buttons called `name`. */

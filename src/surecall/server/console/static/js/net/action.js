@@ -18,7 +18,7 @@ export class Action {
     Object.assign(this, { signal, reread });
   }
 
-  /** The answer, or null if there is a `problem`. */
+  /** The answer. Null if there is a `problem`, or if the page was left before the answer came. */
   async send(name, route, body) {
     if (this.doing) return null;
     [this.doing, this.problem] = [name, null];
@@ -42,8 +42,9 @@ export class Action {
     const send = () => request(route, { body, headers: { "Idempotency-Key": this.#key } });
     let response = await send();
     // 202 means that the server is still at it.
-    while (response.status === 202 && !this.signal.aborted) {
+    while (response.status === 202) {
       await backOff(2, null, this.signal);
+      if (this.signal.aborted) return null;
       response = await send();
     }
     return orOffline(response.text().then(parse));

@@ -34,7 +34,8 @@ export const MODES = {
 
 export const scopeOf = ({ tool, tenant }) =>
   `${tool ?? "all writes"}${tenant === null ? ", for all tenants" : ""}`;
-const nameOf = ({ mode, tool, tenant }) => JSON.stringify([mode, tool, tenant]);
+// With `since`, so that a reason for lifting one pause is not offered for the next.
+const nameOf = ({ mode, tool, tenant, since }) => JSON.stringify([mode, tool, tenant, since]);
 
 export class ControlsPage {
   /** The name of the control whose form for lifting is open. */

@@ -3,7 +3,9 @@
 import { h } from "../lib/dom.js";
 import { decimal } from "../lib/format.js";
 import { badge, bar, button } from "../lib/widgets.js";
+import { get } from "../net/api.js";
 import { Listing } from "../net/listing.js";
+import { Resource } from "../net/resource.js";
 import { readingView } from "../panes.js";
 
 const NEARLY_FULL = 0.8;
@@ -14,32 +16,52 @@ const SPANS = [
   ["second", 1],
 ];
 
-export class Limits extends Listing {
+/** Each limit has pages of its own, or one with thousands of users would hide the others. */
+export class Limits extends Resource {
+  #totals = new Map();
+
   constructor(signal) {
-    super(signal, "operator/limits");
+    super(signal, () => this.#read());
+  }
+
+  async #read() {
+    const names = await get("operator/limits/names");
+    for (const name of names.filter((it) => !this.#totals.has(it)))
+      this.#totals.set(name, new Listing(this.signal, "operator/limits", { name }));
+    await Promise.all(names.map((name) => this.#totals.get(name).refresh()));
+    return names;
   }
 
   view() {
-    const { items } = this;
-    const byName = Map.groupBy(items ?? [], (total) => total.name);
+    const names = this.value;
     return h(
       "section.panel.limits",
       { key: "limits", "aria-label": "Limits" },
       h("h2", null, "Limits"),
       readingView(this),
-      items?.length === 0 && h("p.none", null, "A limit appears here once a write has counted towards it."),
-      [...byName].map(([name, totals]) => limitView(name, totals)),
-      this.hasMore && button("small more", { onclick: () => this.more() }, "Show more"),
+      names?.length === 0 && h("p.none", null, "A limit appears here once a write has counted towards it."),
+      names?.map((name) => limitView(name, this.#totals.get(name))),
     );
   }
 }
 
-function limitView(name, totals) {
+function limitView(name, listing) {
+  const totals = listing.items ?? [];
   return h(
     "section.limit",
     { key: name, "aria-label": name },
-    h("header", null, h("h3", null, name), h("span.hint", null, windowOf(totals[0].window_seconds))),
+    h(
+      "header",
+      null,
+      h("h3", null, name),
+      totals.length > 0 && h("span.hint", null, windowOf(totals[0].window_seconds)),
+    ),
+    readingView(listing),
     h("ul", null, totals.toSorted((one, other) => shareOf(other) - shareOf(one)).map(totalView)),
+    listing.hasMore && [
+      button("small more", { onclick: () => listing.more() }, "Show more"),
+      h("p.hint", null, "These are not all, and a fuller one may be among the rest."),
+    ],
   );
 }
 

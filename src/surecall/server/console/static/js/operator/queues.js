@@ -1,6 +1,7 @@
 // What waits for an operator. The inbox draws these lists, and its tab counts them.
 
-import { INCIDENTS, statement } from "../conversation/wording.js";
+import { INCIDENTS } from "../conversation/wording.js";
+import { titleOf, whoseView } from "../ledger/rows.js";
 import { h } from "../lib/dom.js";
 import { exactly, since, when } from "../lib/format.js";
 import { badge } from "../lib/widgets.js";
@@ -44,24 +45,19 @@ export class Queues {
 }
 
 function writeRow(write) {
-  const title = h("bdi", null, write.summary ? statement(write.summary) : write.tool);
-  const about = [
-    ...write.incidents.map((it) => INCIDENTS[it][0]),
-    write.user ?? "erased",
-    when(write.claimed_at),
-  ];
   return row(
     writeLink(write.key),
-    [title, write.being_retried && badge("plain", "Retrying")],
-    about.join(" · "),
+    [titleOf(write), write.being_retried && badge("plain", "Retrying")],
+    whoseView(write, when(write.claimed_at)),
+    ...write.incidents.map((it) => h("b", { title: INCIDENTS[it][0] }, INCIDENTS[it][0])),
   );
 }
 
 function pendingRow(write) {
   return row(
     writeLink(write.key),
-    [h("bdi", null, statement(write.summary)), badge("plain", since(write.claimed_at))],
-    [h("bdi", null, write.user), write.deadline && ` · due ${when(write.deadline)}`],
+    [titleOf(write), badge("plain", since(write.claimed_at))],
+    whoseView(write, write.deadline && `due ${when(write.deadline)}`),
   );
 }
 

@@ -4,6 +4,13 @@ import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import { typedInput, valueOf } from "../lib/typed.js";
 
+/** What each input holds, under the words of its label. */
+export const namedTexts = (typed) =>
+  Object.entries(typed).map(([name, text]) => {
+    const [, part, at] = name.match(/^(name|value) (\d+)$/) ?? [];
+    return [part ? `${part} ${Number(at) + 1}` : words(name.replace(/^field /, "")), text];
+  });
+
 export class ReceiptForm {
   /** `typed` has what each input holds, by the input's name. */
   constructor(schema, typed) {

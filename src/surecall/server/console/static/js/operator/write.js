@@ -1,16 +1,16 @@
 // One write of the ledger: all that is known of it and the form that settles it or acknowledges its incident.
 
-import { INCIDENTS, statement, WRITE_STATES } from "../conversation/wording.js";
+import { INCIDENTS, statement } from "../conversation/wording.js";
+import { marksOf } from "../ledger/rows.js";
 import { historyView, requestView, stepsView, wordOf } from "../ledger/story.js";
 import { readTurn } from "../ledger/turn.js";
 import { h } from "../lib/dom.js";
 import { exactly } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { announce, focusOn, redraw } from "../lib/screen.js";
+import { announce, focusOn, focusOnForm, redraw } from "../lib/screen.js";
 import { keep, recall } from "../lib/storage.js";
 import { poll } from "../lib/waiting.js";
 import {
-  badge,
   button,
   facts,
   fields,
@@ -18,15 +18,30 @@ import {
   problemNote,
   reasonInput,
   submitting,
+  unsentView,
 } from "../lib/widgets.js";
 import { get, path, post } from "../net/api.js";
 import { Resource } from "../net/resource.js";
 import { mainHeader, readingView } from "../panes.js";
 import { ledgerLink, staffLink } from "./links.js";
-import { ReceiptForm } from "./receipt.js";
+import { namedTexts, ReceiptForm } from "./receipt.js";
 
 const POLL_MS = 5_000;
-const EMPTY_FORM = { succeeded: null, reason: "", typed: {} };
+const EMPTY_FORM = { succeeded: null, reason: "", typed: {}, overrules: false };
+const QUESTIONS = {
+  unknown: [
+    "Resolve",
+    "Look the idempotency key up at the provider first. Resolving frees the resource and tells the user the outcome.",
+  ],
+  pending: [
+    "Settle it by hand",
+    "The provider's word settles it without you. If that has been lost, look the reference up at the provider first.",
+  ],
+  overruling: [
+    "Record it as done",
+    "Do this only if the provider's records show that the success came after the failure.",
+  ],
+};
 const OUTCOMES = new Map([
   [true, ["It went through", "It is recorded as done, and never repeated."]],
   [
@@ -36,6 +51,8 @@ const OUTCOMES = new Map([
 ]);
 
 const isOpen = (write) => write.needs_operator || write.state === "pending";
+/** Only a person can put the provider's words in order, and only until the incident is acknowledged. */
+const mayOverrule = (write) => write.state === "failed" && write.incidents.includes("conflicting_words");
 
 export class WriteReview {
   problem = null;
@@ -74,6 +91,25 @@ export class WriteReview {
     redraw();
   }
 
+  #clear() {
+    keep(this.route, null);
+    [this.form, this.#verdict] = [{ ...EMPTY_FORM }, null];
+  }
+
+  get #isOverruling() {
+    return this.form.overrules && mayOverrule(this.write);
+  }
+
+  get #isAcknowledging() {
+    return this.write.incidents.length > 0 && !this.#isOverruling;
+  }
+
+  #overrule(overrules) {
+    this.#verdict = null;
+    this.#change({ overrules, succeeded: overrules || null });
+    focusOnForm();
+  }
+
   #reason() {
     if (!this.form.reason.trim()) throw new Error("Say how you know. It goes into the audit trail.");
     return this.form.reason;
@@ -92,7 +128,7 @@ export class WriteReview {
         receipt: succeeded ? this.#receipt().value() : undefined,
       };
       this.problem = null;
-      focusOn(".resolution h2");
+      focusOnForm();
     } catch (problem) {
       this.problem = problem;
       redraw();
@@ -104,7 +140,7 @@ export class WriteReview {
     [this.isSaving, this.problem] = [true, null];
     redraw();
     try {
-      const incident = this.write.incidents.length > 0;
+      const incident = this.#isAcknowledging;
       if (incident) await post(`${this.route}/acknowledgement`, { reason: this.#reason() });
       else await post(`${this.route}/resolution`, this.#verdict);
       keep(this.route, null);
@@ -114,7 +150,7 @@ export class WriteReview {
     }
     const isSaved = !this.problem;
     await Promise.all([this.reading.refresh(), this.shell.queues.refresh()]);
-    if (isSaved) [this.form, this.#verdict] = [{ ...EMPTY_FORM }, null];
+    if (isSaved) this.#clear();
     this.isSaving = false;
     if (document.activeElement.closest(".resolution") && !isOpen(this.write)) focusOn(".pane.main");
     redraw();
@@ -123,13 +159,12 @@ export class WriteReview {
   view() {
     const { write } = this;
     const isUnknown = write?.needs_operator && write.incidents.length === 0;
-    const [tone, symbol, state] = write ? WRITE_STATES[isUnknown ? "unknown" : write.state] : [];
     return [
       mainHeader(
         this.back,
         write?.summary ? statement(write.summary) : "Write",
         write?.tool,
-        write && badge(tone, icon(symbol), state),
+        write && h("span.marks", null, marksOf(isUnknown ? { ...write, state: "unknown" } : write)),
       ),
       h(
         "div.scrolls",
@@ -141,7 +176,7 @@ export class WriteReview {
           write && !isOpen(write) && problemNote(this.problem),
           write && [
             h("div.stack", null, about(write)),
-            h("div.stack", null, isOpen(write) && this.#formView(), stepsView(write), historyView(write)),
+            h("div.stack", null, this.#formView(), stepsView(write), historyView(write)),
             requestView(write, this.turn),
           ],
         ),
@@ -150,7 +185,8 @@ export class WriteReview {
   }
 
   #formView() {
-    if (this.write.incidents.length > 0) return this.#incidentView();
+    if (!isOpen(this.write)) return this.#overtakenView();
+    if (this.#isAcknowledging) return this.#incidentView();
     return this.#verdict ? this.#verdictView() : this.#questionsView();
   }
 
@@ -158,15 +194,40 @@ export class WriteReview {
     return reasonInput(label, this.form.reason, (reason) => this.#change({ reason }));
   }
 
+  #overtakenView() {
+    const { reason, typed } = this.form;
+    const unsent = unsentView([["reason", reason], ...namedTexts(typed)]);
+    if (!unsent || this.isSaving) return null;
+    const discard = () => {
+      this.#clear();
+      focusOn(".pane.main");
+    };
+    return h(
+      "section.panel.resolution",
+      { key: "overtaken", role: "status" },
+      h("h2", null, "This has been dealt with meanwhile"),
+      h("p.hint", null, "The history says how, and on whose word."),
+      unsent,
+      button("", { onclick: discard }, "Discard"),
+    );
+  }
+
   #incidentView() {
-    const explained = ([title, advice]) => [h("h2", null, title), h("p.hint", null, advice)];
+    const explained = ([title, advice]) => [h("h2", { tabindex: -1 }, title), h("p.hint", null, advice)];
+    const off = this.isSaving;
     return h(
       "form.panel.resolution",
       { key: "incident", onsubmit: submitting(() => this.#resolve()) },
       this.write.incidents.flatMap((it) => explained(INCIDENTS[it])),
       this.#reasonInput("What was done about it?"),
       problemNote(this.problem),
-      button("primary", { type: "submit", off: this.isSaving }, "Acknowledge the incident"),
+      h(
+        "div.buttons",
+        null,
+        mayOverrule(this.write) &&
+          button("", { off, onclick: () => this.#overrule(true) }, "It went through"),
+        button("primary", { type: "submit", off }, "Acknowledge the incident"),
+      ),
     );
   }
 
@@ -174,24 +235,24 @@ export class WriteReview {
     const { form } = this;
     const outcome = ([succeeded, words]) =>
       option("outcome", words, form.succeeded === succeeded, () => this.#change({ succeeded }));
-    const isPending = this.write.state === "pending";
+    const isOverruling = this.#isOverruling;
+    const [title, advice] = QUESTIONS[isOverruling ? "overruling" : this.write.state] ?? QUESTIONS.unknown;
     return h(
       "form.panel.resolution",
       { key: "questions", onsubmit: submitting(() => this.#review()) },
-      h("h2", { tabindex: -1 }, isPending ? "Settle it by hand" : "Resolve"),
-      h(
-        "p.hint",
-        null,
-        isPending
-          ? "The provider's word settles it without you. If that has been lost, look the reference up at the provider first."
-          : "Look the idempotency key up at the provider first. Resolving frees the resource and tells the user the outcome.",
-      ),
-      h("fieldset", null, h("legend.unseen", null, "Outcome"), [...OUTCOMES].map(outcome)),
+      h("h2", { tabindex: -1 }, title),
+      h("p.hint", null, advice),
+      !isOverruling && h("fieldset", null, h("legend.unseen", null, "Outcome"), [...OUTCOMES].map(outcome)),
       this.#reasonInput("How do you know?"),
       form.succeeded &&
         this.#receipt().view((name, text) => this.#change({ typed: { ...form.typed, [name]: text } })),
       problemNote(this.problem),
-      button("primary", { type: "submit" }, "Review"),
+      h(
+        "div.buttons",
+        null,
+        isOverruling && button("", { onclick: () => this.#overrule(false) }, "Back"),
+        button("primary", { type: "submit" }, "Review"),
+      ),
       this.#retryNote(),
     );
   }
@@ -201,7 +262,7 @@ export class WriteReview {
     const [title, consequence] = OUTCOMES.get(succeeded);
     const change = () => {
       this.#verdict = null;
-      focusOn(".resolution h2");
+      focusOnForm();
     };
     // The second click on "Review" can land here.
     const resolve = (click) => click.detail > 1 || this.#resolve();

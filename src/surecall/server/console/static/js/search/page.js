@@ -1,6 +1,6 @@
 // What a search has found, beside the write, turn or conversation that is open.
 
-import { marksOf, titleOf } from "../ledger/rows.js";
+import { marksOf, titleOf, whoseView } from "../ledger/rows.js";
 import { readTurn, turnView } from "../ledger/turn.js";
 import { h } from "../lib/dom.js";
 import { counted, when } from "../lib/format.js";
@@ -19,6 +19,11 @@ import { searchBox } from "./box.js";
 
 const LIMITS = [20, 100, 500];
 const INCOMPLETE = "Some results may be missing, since the search index is still being built.";
+const HOW_TO_SEARCH = [
+  "Search by any ID",
+  "An order number, a payment ID, a provider's reference, a ledger key, or the ID of an approval, conversation, user or trace. Give it whole, in any letter case.",
+];
+const CHOOSE = ["Choose a result", "The latest come first. A write opens with its whole story."];
 // For each shell, so that the results stay while one after another is opened.
 const latest = new WeakMap();
 
@@ -28,6 +33,10 @@ class Search extends Resource {
   constructor(signal, text) {
     super(signal, () => get("operator/search", { text, limit: this.limit }));
     this.text = text;
+  }
+
+  get count() {
+    return this.value && this.value.writes.length + this.value.matches.length;
   }
 
   get nextLimit() {
@@ -86,8 +95,7 @@ export class SearchPage {
   }
 
   #announce() {
-    const found = this.search.value;
-    if (found) announce(`${counted(found.writes.length + found.matches.length, "result")}.`);
+    if (this.search.value) announce(`${counted(this.search.count, "result")}.`);
   }
 
   refresh() {
@@ -98,11 +106,7 @@ export class SearchPage {
     const { detail, search } = this;
     const nothingOpen = [
       h("h1.unseen", null, "Search"),
-      emptyState(
-        "search",
-        "Search by any ID",
-        "An order number, a payment ID, a provider's reference, a ledger key, or the ID of an approval, conversation, user or trace. Give it whole, in any letter case.",
-      ),
+      emptyState("search", ...(search.count ? CHOOSE : HOW_TO_SEARCH)),
     ];
     return panesView(
       [paneHeader("Search"), h("div.scrolls", null, searchBox("in-page"), search.text && this.#results())],
@@ -141,7 +145,7 @@ export class SearchPage {
         matches.filter((it) => !it.cursor),
         matchRow,
       ),
-      writes.length + matches.length === 0 &&
+      search.count === 0 &&
         h("p.none", null, "Nothing has “", h("bdi", null, search.text), "”. Check that the ID is whole."),
       has_more &&
         (search.nextLimit
@@ -155,7 +159,7 @@ function writeRow(write, text) {
   return row(
     link("search", text, "write", write.key),
     titleOf(write),
-    [h("bdi", null, write.user ?? "erased"), ` · ${when(write.claimed_at)}`],
+    whoseView(write, when(write.claimed_at)),
     h("span.marks", null, marksOf(write)),
   );
 }
