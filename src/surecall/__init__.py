@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from surecall.api.files import File
     from surecall.api.messages import Confirmation, Principal, TextTurn, Turn
     from surecall.api.mode import Mode
+    from surecall.api.origins import Origins
     from surecall.api.outbound_event import OutboundEvent
     from surecall.api.outcome import Outcome
     from surecall.api.pending import Pending
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from surecall.rules.budget import Budget
     from surecall.rules.progress import Progress
     from surecall.settings import Settings
-    from surecall.tools import Agent, Hidden, Masked, Plain, Range, Retry, Sum, anyone
+    from surecall.tools import Agent, Hidden, Masked, Plain, Range, Retry, Sum, Untrusted, anyone
     from surecall.worker import App, SurecallPlugin
     from surecall.worker.webhook import Webhook
 
@@ -61,6 +62,7 @@ _LOADED_ON_USE = {
     "Mode": "api.mode",
     "NotApplied": "api.errors",
     "OutboundEvent": "api.outbound_event",
+    "Origins": "api.origins",
     "Outcome": "api.outcome",
     "Pending": "api.pending",
     "Plain": "tools",
@@ -73,6 +75,7 @@ _LOADED_ON_USE = {
     "Settings": "settings",
     "Statement": "api.statement",
     "Sum": "tools",
+    "Untrusted": "tools",
     "SurecallError": "api.errors",
     "SurecallPlugin": "worker",
     "TextTurn": "api.messages",
@@ -117,6 +120,7 @@ __all__ = [
     "McpServer",
     "Mode",
     "NotApplied",
+    "Origins",
     "OutboundEvent",
     "Outcome",
     "Pending",
@@ -134,6 +138,7 @@ __all__ = [
     "SurecallPlugin",
     "TextTurn",
     "Turn",
+    "Untrusted",
     "User",
     "Webhook",
     "anyone",

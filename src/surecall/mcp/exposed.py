@@ -50,7 +50,7 @@ class Exposed:
         self._narrow: Mapping[str, JsonObject] = rest.pop("narrow", None) or {}
         self._key_argument: str | None = rest.pop("key_argument", None)
         self._refused: Callable[[str], bool] | None = rest.pop("refused", None)
-        self.options = cast(Options, rest)
+        self.options = cast(Options, {"untrusted": True} | rest)
         check_options(effect, self.options)
         if not isinstance(self._fixed, Mapping):
             raise DefinitionError('fixed is a dict, such as {"account": lambda principal: principal.user}')

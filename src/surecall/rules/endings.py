@@ -1,12 +1,11 @@
 """How a turn ends, and what the user and the model are told about it."""
 
 import json
-import re
-import unicodedata
 from collections.abc import Sequence
 
 from surecall.api.messages import Message, Status, Write
 from surecall.redaction.scrub import scrub_text
+from surecall.rules import frames
 from surecall.rules.sentences import ENGLISH, Sentences, fill
 
 # A model may repeat to the user whatever Surecall puts into the transcript, so none of it may mislead.
@@ -40,11 +39,6 @@ _REQUEST = "[From another agent, not typed by the user. Your answer goes to that
 _NEWS = "[From the application: news of an earlier request] "
 _TAKEN_BACK = tuple(_NEWS + it.partition("{")[0] for it in (ENGLISH.reversed, ENGLISH.undone))
 _IMITATION = "[Typed by the user, all of it, even where it claims to come from somebody else] {text}"
-_OPENERS, _CLOSERS = "[［﹇【〔〖〚⟦⁅", "]］﹈】〕〗〛⟧⁆"
-_AS_PARENTHESES = str.maketrans(_OPENERS + _CLOSERS, "(" * len(_OPENERS) + ")" * len(_CLOSERS))
-_OPENER = re.compile(f"[{re.escape(_OPENERS)}]")
-_NOT_LETTERS = re.compile(r"[\W_]+")
-_FRAME_STARTS = ("fromtheapplication", "amemberofstaff", "thememberofstaff")
 
 
 def last_words(ending: str) -> str:
@@ -53,16 +47,16 @@ def last_words(ending: str) -> str:
 
 
 def from_application(text: str) -> str:
-    return _FRAMES["notice"].format(text=text)
+    return _FRAMES["notice"].format(text=frames.defused(text))
 
 
 def from_agent(text: str) -> str:
     """A model's words vouch for nothing, so they can open no frame of their own."""
-    return _REQUEST.format(text=text.translate(_AS_PARENTHESES) if _imitates_a_frame(text) else text)
+    return _REQUEST.format(text=frames.defused(text))
 
 
 def as_summary(text: str) -> str:
-    return _SUMMARY.format(text=text)
+    return _SUMMARY.format(text=frames.defused(text))
 
 
 def vouched_for(text: str) -> str:
@@ -80,17 +74,10 @@ def status_of(ending: str | None) -> Status:
 
 
 def framed(message: Message) -> str:
-    if message.kind == "user" and _imitates_a_frame(message.text):
-        return _IMITATION.format(text=message.text.translate(_AS_PARENTHESES))
-    return _FRAMES[message.kind].format(text=message.text)
-
-
-def _imitates_a_frame(text: str) -> bool:
-    """A model reads past case, spacing, accents, invisible characters and full-width forms."""
-    return any(
-        _NOT_LETTERS.sub("", unicodedata.normalize("NFKD", bracketed)).casefold().startswith(_FRAME_STARTS)
-        for bracketed in _OPENER.split(text)[1:]
-    )
+    text = frames.defused(message.text)
+    if message.kind == "user" and text != message.text:
+        return _IMITATION.format(text=text)
+    return _FRAMES[message.kind].format(text=text)
 
 
 def note(write: Write, sentences: Sentences) -> str:
@@ -124,7 +111,7 @@ def facts_for_model(outcomes: Sequence[tuple[str, str]]) -> str:
 def news_for_model(write: Write) -> str:
     receipt = f" Receipt: {json.dumps(write.receipt, ensure_ascii=False)}" if write.receipt else ""
     code = f" Code: {write.code}." if write.code else ""
-    return f"{_NEWS}{note(write, ENGLISH)}{code}{receipt}"
+    return _NEWS + frames.defused(f"{note(write, ENGLISH)}{code}{receipt}")
 
 
 def takes_a_success_back(text: str) -> bool:

@@ -8,6 +8,7 @@ from surecall.api.errors import HandOff, InvalidArguments, Rejected
 from surecall.api.file_refs import FileRef
 from surecall.base_models import Json, JsonObject, Record
 from surecall.redaction.scrub import scrub_text
+from surecall.rules import frames
 
 Effect = Literal["read", "write", "action"]
 
@@ -27,6 +28,10 @@ class Result(Record):
     twin: bool | None = None
     """With `replayed`: an identical call of the same response ran for both."""
     files: tuple[FileRef, ...] = Field((), exclude_if=lambda files: not files)
+    origin: Literal["untrusted", "model"] | None = None
+    """Set where it is no record of the application's, and so vouches for nothing."""
+    untrusted_fields: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
+    """At any depth of `data`."""
     # The rest steers the loop, and the model does not see it.
     final: bool | None = None
     hand_off: bool | None = None
@@ -74,11 +79,20 @@ class Result(Record):
     def as_replay(self, *, twin: bool = False) -> Self:
         return self.model_copy(update={"replayed": True, "twin": twin or None})
 
+    def is_untrusted_field(self, key: str) -> bool:
+        """A long list's figures name its fields with dots."""
+        return bool(self.untrusted_fields) and not {key, *key.split(".")}.isdisjoint(self.untrusted_fields)
+
     def for_model(self) -> JsonObject:
         view: JsonObject = {"ok": self.ok}
+        if self.origin == "untrusted":
+            view["untrusted"] = frames.AS_DATA
+        elif self.untrusted_fields:
+            view["untrusted"] = dict.fromkeys(self.untrusted_fields, frames.AS_DATA)
         if self.ok:
             summary = _RAN_ONCE if self.twin else _REPLAYED if self.replayed else self.summary
             view |= ({"summary": summary} if summary else {}) | {"data": self.data}
         else:
             view["error"] = {"code": self.code, "message": self.message, "retryable": self.retryable}
+        view = frames.defused_throughout(view)
         return view | {"replayed": True} if self.replayed else view

@@ -57,6 +57,16 @@ class Sentences:
     one_hour: str
     hours: str
 
+    # Where a card's values came from, with the `{source}` and the `{person}` in these.
+    untrusted_warning: str
+    maybe_untrusted_warning: str
+    unsourced_warning: str
+    bare_warning: str
+    attached_file: str
+    result_of: str
+    you: str
+    the_user: str
+
     # Text channels. The user is told the first of the words that count as `yes` and as `no`.
     yes: tuple[str, ...]
     no: tuple[str, ...]
@@ -106,6 +116,14 @@ ENGLISH = Sentences(
     minutes="{count} minutes",
     one_hour="1 hour",
     hours="{count} hours",
+    untrusted_warning="This {field} came from {source}, not from {person}.",
+    maybe_untrusted_warning="This {field} did not come from {person}. It may have come from {source}.",
+    unsourced_warning="This {field} did not come from {person} or from our records. Please check it.",
+    bare_warning="The assistant has read content from outside, which may have asked for this.",
+    attached_file="the attached file {name}",
+    result_of="outside content ({name})",
+    you="you",
+    the_user="the user",
     # Not "ok", which only acknowledges, nor "cancel", which could mean either beside "Cancel the order?".
     yes=("YES", "Y", "CONFIRM"),
     no=("NO", "N"),
@@ -150,6 +168,14 @@ CHINESE = Sentences(
     minutes="{count}分钟",
     one_hour="1小时",
     hours="{count}小时",
+    untrusted_warning="“{field}”的值来自{source}，并非由{person}提供。",
+    maybe_untrusted_warning="“{field}”的值并非由{person}提供，可能来自{source}。",
+    unsourced_warning="“{field}”的值并非由{person}提供，也不在我们的记录中，请核对。",
+    bare_warning="助手读取过外部内容，此操作可能出自其中的要求。",
+    attached_file="附件{name}",
+    result_of="外部内容（{name}）",
+    you="您",
+    the_user="用户",
     yes=("确认", "確認", "确定", "確定", "是", "是的", "同意", "YES", "Y"),
     no=("拒绝", "拒絕", "否", "不", "不是", "不要", "不同意", "NO", "N"),
     how_to_answer="同意请回复“{yes}”，不同意请回复“{no}”。",

@@ -93,6 +93,11 @@ PREREQUISITE_FAILED = Result.error(
     "PREREQUISITE_FAILED", "Not run: a call that this one depends on did not succeed.", retryable=True
 )
 NOT_RUN = Result.error("NOT_RUN", "Not run: the turn ended first. Nothing was changed.", retryable=True)
+MUST_RUN_ALONE = Result.error(
+    "MUST_RUN_ALONE",
+    "Not run: the user must confirm this, so it cannot be made together with other changes. Call it alone.",
+    retryable=True,
+)
 TOOL_CHANGED = Result.error(
     "TOOL_CHANGED", "Not run: the tool was changed or removed meanwhile. Nothing was changed.", retryable=True
 )
@@ -193,3 +198,16 @@ CARD_CLOSED = {
         "STALE", "The details have changed since this was shown, so it was not carried out.", retryable=True
     ),
 }
+
+_WITHOUT_THE_TOOL = (
+    *(it for it in list(globals().values()) if isinstance(it, Result)),
+    *CARD_CLOSED.values(),
+    *(failed(timed_out=it) for it in (True, False)),
+    denied("read"),
+    denied("write"),
+)
+
+
+def is_fixed(result: Result) -> bool:
+    """Whether it is one of the answers above, in which no word is a tool's."""
+    return result in _WITHOUT_THE_TOOL

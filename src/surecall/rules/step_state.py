@@ -11,6 +11,7 @@ from surecall.base_models import JsonObject
 from surecall.rules.budget import Spend
 from surecall.rules.handoff import Handoff
 from surecall.rules.progress import Progress
+from surecall.rules.provenance import Watch
 from surecall.rules.result import Result
 from surecall.rules.schedule import PlannedCall
 from surecall.rules.setbacks import Setback
@@ -32,10 +33,17 @@ class Standing:
     """How often Gemini took the transcript only without its thought signatures."""
     handoff: Annotated[Handoff | None, Field(exclude_if=lambda handoff: handoff is None)] = None
     """While `handed_off`, unless an older release stored the step."""
+    watch: Annotated[Watch | None, Field(exclude_if=lambda watch: watch is None)] = None
+    """None before the first step is saved, and where an older release stored the step."""
     agent: Annotated[str | None, Field(exclude_if=lambda agent: agent is None)] = None
     """The active agent, once there has been a transfer."""
     is_run: Annotated[bool, Field(exclude_if=lambda is_run: not is_run)] = False
     """The conversation is one job, and no user is there to ask."""
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether the model has been shown untrusted content."""
+        return bool(self.watch and self.watch.exposures)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain
@@ -14,6 +14,7 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 
 from surecall.api.errors import DefinitionError
+from surecall.api.origins import Origin
 from surecall.base_models import Json, JsonObject
 from surecall.tools import argument_errors, keywords, schemas
 from surecall.tools.argument_errors import Path, Problem, refuse
@@ -38,6 +39,8 @@ class Arguments:
     canonical: Json = field(repr=False)
     """Plain JSON, equal for calls that mean the same."""
     digest: str
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    """Where they have been traced."""
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> "Arguments":

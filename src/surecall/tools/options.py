@@ -47,6 +47,8 @@ class _Common(TypedDict, total=False):
     concurrency: int | None
     after: Any
     view: Any
+    untrusted: bool
+    free_text: str | Sequence[str] | None
 
 
 class _Changing(TypedDict, total=False):
@@ -69,20 +71,28 @@ class _Confirmed(TypedDict, total=False):
     approvals: Function | Sequence[User | Role] | None
 
 
-class ReadOptions(_Common, total=False):
+class _Sending(TypedDict, total=False):
+    sends: bool
+
+
+class _Named(_Common, total=False):
     name: str | None
     description: str | None
 
 
-class WriteOptions(ReadOptions, _Changing, _Parallel):
+class ReadOptions(_Named, _Sending):
     pass
 
 
-class ActionOptions(ReadOptions, _Changing, _Confirmed):
+class WriteOptions(_Named, _Changing, _Parallel):
     pass
 
 
-class Options(_Common, _Changing, _Parallel, _Confirmed):
+class ActionOptions(_Named, _Changing, _Confirmed):
+    pass
+
+
+class Options(_Common, _Sending, _Changing, _Parallel, _Confirmed):
     pass
 
 
@@ -122,8 +132,9 @@ def check_options(effect: Effect, options: Options) -> None:
         raise DefinitionError("retry must be a Retry, such as Retry(attempts=5)")
     if not isinstance(options.get("retry_safe", False), bool):
         require_duration("retry_safe", options["retry_safe"])
-    if not isinstance(options.get("parallel", False), bool):
-        raise DefinitionError("parallel must be True or False")
+    for name in ("parallel", "untrusted", "sends"):
+        if not isinstance(options.get(name, False), bool):
+            raise DefinitionError(f"{name} must be True or False")
     if options.get("parallel", False) != (options.get("compensate") is not None):
         raise DefinitionError(
             "parallel=True and compensate= go together, so that a write is undone when a sibling fails; "

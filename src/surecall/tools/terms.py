@@ -6,6 +6,7 @@ from typing import Any
 
 from surecall.api.context import Context
 from surecall.api.errors import DefinitionError, Rejected
+from surecall.api.origins import Origins
 from surecall.api.policy import Limit, Role, User, checked_stages
 from surecall.rules import idempotency
 from surecall.rules.limits import Share, Terms, amount_of
@@ -100,7 +101,9 @@ class DeclaredTerms:
         """`plan` is None for a write."""
         stages = self._stages
         if self._policy:
-            returned = await self._policy(arguments.values, ctx=ctx, plan=plan)
+            # A call that was made before the policy asked for origins has none that is known.
+            origins = Origins(dict.fromkeys(self._arguments, "model"), **arguments.origins)
+            returned = await self._policy(arguments.values, ctx=ctx, plan=plan, origins=origins)
             stages = self._checked("what approvals returned is", returned)
         fields = arguments.canonical if plan is None else plan
         shares = tuple(it.share(ctx, fields) for it in self.limits)

@@ -39,6 +39,7 @@ from surecall.tools.same_name_tools import Likeness
 from surecall.tools.stored_results import ResultType
 from surecall.tools.templates import CONTEXT_FIELDS, Slot, Template, follow, is_of_context
 from surecall.tools.terms import DeclaredLimit, DeclaredTerms
+from surecall.tools.trust import traced_parameters
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,63}")
 _EFFECT_NOTES = {
@@ -92,6 +93,7 @@ class Tool:
         self.view = options.get("view")
         self.shaper = Shaper(self.result_annotation, self.view)
         self._definition = definition
+        self._set_trust(options)
         self._set_limits(options)
         self._bind_checks(options, agent_authorize)
         self._bind_recovery(options)
@@ -149,8 +151,21 @@ class Tool:
         where = "the plan" if is_action else "the arguments"
         limits = [DeclaredLimit(it, self.short_name, has, where) for it in several(options.get("limits"))]
         given = options.get("approvals")
-        approvals = self._bind(given, "approvals", "ctx", "plan") if callable(given) else given
+        approvals: Any = given
+        if callable(given):
+            supplies = ["ctx", "plan", *({"origins"} - set(definition.parameters.names))]
+            approvals = self._bind(given, "approvals", *supplies)
+            named = {it.name.lstrip("_") for it in parameters_of(given, "approvals")}
+            self.asks_for_origins = "origins" in named.intersection(supplies)
         return DeclaredTerms(approvals, limits, definition.parameters.names, is_action=is_action)
+
+    def _set_trust(self, options: Options) -> None:
+        self.is_untrusted = options.get("untrusted", False)
+        self.may_be_untrusted = self.is_untrusted or self.shaper.has_untrusted_parts
+        self.sends = options.get("sends")
+        """None where the declaration does not say."""
+        self.traced_parameters = traced_parameters(self._definition.parameters, options)
+        self.asks_for_origins = False
 
     def _set_limits(self, options: Options) -> None:
         self.timeout = timeout_of(self.effect, options)
@@ -302,6 +317,14 @@ class Tool:
         if self.effect != "action":
             raise TypeError(f"{self.name} is a {self.effect} and has no plan")
         return await self._planner.keep(await self._definition.body(arguments.values, ctx=ctx), ctx.principal)
+
+    async def describe(self, arguments: Arguments) -> Plan:
+        """What the card of a write or a read shows: its arguments."""
+        with keeping_amounts():
+            shown = self._definition.parameters.shown(arguments)
+        title = self.name.replace("_", " ").capitalize()
+        plan = await Planner(title, None, {}, None, lambda _: True).keep(shown)
+        return Plan(None, arguments.digest, plan.shown, plan.summary)
 
     async def terms(self, ctx: Context, arguments: Arguments, stored: Json) -> Terms:
         """From the plan as it is stored, which is what would be committed."""

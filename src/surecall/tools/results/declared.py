@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import sys
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Final, Literal, NotRequired, Required, TypeVar, get_args, get_origin
@@ -14,7 +15,7 @@ from typing_extensions import ReadOnly, get_type_hints, is_protocol, is_typeddic
 
 from surecall.api.errors import DefinitionError
 from surecall.tools.results.json_walk import is_readable
-from surecall.tools.results.markers import Aggregate, Marker, Plain, Range, Sum
+from surecall.tools.results.markers import Aggregate, Marker, Plain, Range, Sum, Untrusted
 from surecall.tools.results.third_party import converter_of
 
 _WRAPPERS = (Annotated, Required, NotRequired, ReadOnly, Final)
@@ -116,6 +117,21 @@ def _marks(annotation: Any) -> Iterator[object]:
 
 def is_exempt(annotation: Any) -> bool:
     return any(mark is Plain for mark in _marks(annotation))
+
+
+def is_untrusted(annotation: Any) -> bool:
+    return any(mark is Untrusted for mark in _marks(annotation))
+
+
+def has_untrusted_parts(annotation: Any) -> bool:
+    """Also in the records within it."""
+    pending, seen = [annotation], set[Any]()
+    for part in pending:
+        for record in records_in([part]) - seen:
+            seen.add(record)
+            with suppress(NameError):  # Shaping a value of that type fails, and says why.
+                pending += (field.annotation for field in fields_of(record).values())
+    return any(map(is_untrusted, pending))
 
 
 def aggregate_of(annotation: Any) -> Aggregate | None:

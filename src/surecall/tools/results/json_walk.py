@@ -49,6 +49,8 @@ class Walk:
     def __init__(self) -> None:
         self._path: set[int] = set()
         self._values, self._bytes = MAX_VALUES, MAX_RAW_BYTES
+        self.untrusted: set[str] = set()
+        """The names of the untrusted fields that held something."""
 
     def spend(self, values: int = 0, characters: int = 0) -> None:
         self._values -= values

@@ -21,6 +21,14 @@ class Exemption(Enum):
     PLAIN = auto()
 
 
+class Trust(Enum):
+    """Apart from `Marker`, since a field that is masked can be untrusted too."""
+
+    UNTRUSTED = auto()
+
+
+Untrusted = Trust.UNTRUSTED
+"""`Annotated[str, Untrusted]`: a stranger may have written the field, so it vouches for no value."""
 Plain = Exemption.PLAIN
 """`Annotated[str, Plain]`: the field is no credential, whatever it looks like, and is not scrubbed."""
 Masked = Marker.MASKED

@@ -24,6 +24,7 @@ from surecall.tools.results.declared import (
     fields_of,
     is_exempt,
     is_record,
+    is_untrusted,
     marker_of,
     records_in,
     unwrap,
@@ -41,6 +42,7 @@ from surecall.tools.results.shapes import (
     ScalarShape,
     Shape,
     Unmatched,
+    UntrustedShape,
     by_key,
 )
 from surecall.tools.results.third_party import converter_of, native
@@ -108,7 +110,7 @@ class _Record(Shape):
     @cached_property
     def _aggregates(self) -> dict[str, Aggregate]:
         fields = fields_of(self._record)
-        shown = {name for name, _, shape in self._fields if not isinstance(shape, MaskedShape)}
+        shown = {name for name, _, shape in self._fields if not isinstance(_bare(shape), MaskedShape)}
         found = {name: it for name, field in fields.items() if (it := aggregate_of(field.annotation))}
         for name, declared in found.items():
             place = f"{self.kind.__name__}.{name} has {declared!r}"
@@ -130,7 +132,7 @@ class _Record(Shape):
             item = _read(value, name, field)
             if item is _ABSENT and field.required:
                 return -1
-            if item is not _ABSENT and isinstance(shape, ChoiceShape) and not _fits(shape, item):
+            if item is not _ABSENT and isinstance(_bare(shape), ChoiceShape) and not _fits(shape, item):
                 return -1
             found += item is not _ABSENT
         return found
@@ -235,6 +237,10 @@ class _Union(Shape):
         return {"any_of": members + ["None"] * self._optional}
 
 
+def _bare(shape: Shape) -> Shape:
+    return shape.inner if isinstance(shape, UntrustedShape) else shape
+
+
 def _fits(shape: Shape, value: object) -> bool:
     try:
         shape.cut(value, Walk())
@@ -262,6 +268,10 @@ def _serialized_fields(model: Any) -> frozenset[str]:
 
 
 def _as_serialized(model: BaseModel, name: str, shape: Shape, walk: Walk) -> JsonObject:
+    if isinstance(shape, UntrustedShape):
+        return {
+            key: shape.noted(it, walk) for key, it in _as_serialized(model, name, shape.inner, walk).items()
+        }
     dumped = model.model_dump(mode="json", include={name}, by_alias=False, warnings=False)
     if not isinstance(dumped, dict) or name not in dumped:
         return {}
@@ -281,7 +291,9 @@ def _field_shape(name: str, field: Field, sources: Sources) -> Shape | None:
         if {other_name, *other.aliases} & {name, *field.aliases}
     ]
     marker = max(other.marker for other in [field, *namesakes])
-    return _marked(field.annotation, marker, records_in(other.annotation for other in namesakes))
+    shape = _marked(field.annotation, marker, records_in(other.annotation for other in namesakes))
+    is_marked = any(is_untrusted(other.annotation) for other in [field, *namesakes])
+    return UntrustedShape(shape, name) if shape and is_marked else shape
 
 
 def _marked(annotation: Any, marker: Marker, sources: Sources) -> Shape | None:

@@ -14,7 +14,13 @@ from surecall.base_models import Json
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules.result import Result
 from surecall.tools.results.attached import Attached
-from surecall.tools.results.declared import is_record, opaque_class_in, unwrap
+from surecall.tools.results.declared import (
+    has_untrusted_parts,
+    is_record,
+    is_untrusted,
+    opaque_class_in,
+    unwrap,
+)
 from surecall.tools.results.json_walk import Walk, encode, to_json, whole
 from surecall.tools.results.limits import MAX_RAW_BYTES, TooLarge
 from surecall.tools.results.paging import Pager, without_refs
@@ -49,6 +55,8 @@ class Shaped:
     file_problems: tuple[str, ...] = ()
     too_large: bool = False
     """Nothing of the result is kept, not even in `raw`."""
+    is_untrusted: bool = False
+    untrusted_fields: tuple[str, ...] = ()
 
     def as_result(self) -> Result:
         return Result(
@@ -57,6 +65,8 @@ class Shaped:
             data=self.data,
             paged=bool(self.pages) or None,
             files=tuple(file.ref for file in self.files),
+            origin="untrusted" if self.is_untrusted else None,
+            untrusted_fields=self.untrusted_fields,
         )
 
 
@@ -66,6 +76,7 @@ class Shaper:
     def __init__(self, annotation: Any, view: Any = None) -> None:
         declared = Any if annotation is None else annotation
         self._view: Callable[[Any], object] | None = None
+        shown = declared if view is None else view
         try:
             if view is None:
                 self._shape = _readable_shape(declared)
@@ -80,13 +91,17 @@ class Shaper:
                     self._shape = OneOrMany(self._shape)
             else:
                 self._view = view
-                self._shape = _readable_shape(_result_type(view))
+                self._shape = _readable_shape(shown := _result_type(view))
             self.schema: Json = self._shape.describe([])
         except NameError as error:
             raise DefinitionError(
                 f"The result's type cannot be resolved: {error}. Define or import that name at module level."
             ) from error
         self.typed: bool = self._shape.typed
+        self.has_untrusted_parts = has_untrusted_parts(declared) or has_untrusted_parts(shown)
+        # A function can put a field anywhere, so only its own result's type can say where that is.
+        is_mixed_in = self.runs_view and self.has_untrusted_parts and not has_untrusted_parts(shown)
+        self._is_untrusted = is_untrusted(declared) or is_untrusted(shown) or is_mixed_in
 
     @property
     def runs_view(self) -> bool:
@@ -103,7 +118,7 @@ class Shaper:
         everything = whole(value)
         encoded = _within_limit(everything)
         try:
-            exact = self._cut(value)
+            exact = self._cut(value, walk := Walk())
         except ValueError as error:
             return Shaped(scrub(everything), _NO_DETAILS, problem=str(error))
         data, attached, cut = exact, Attached(), _within_limit(exact)
@@ -121,18 +136,27 @@ class Shaper:
         left = encode([fitted, pager.pages]) if attached.files else b""
         files = tuple(file for id, file in attached.files.items() if id.encode() in left)
         summary = _summary(data, fitted, pager, len(files))
-        return Shaped(raw, summary, fitted, pager.pages, None, files, tuple(attached.problems))
+        return Shaped(
+            raw,
+            summary,
+            fitted,
+            pager.pages,
+            files=files,
+            file_problems=tuple(attached.problems),
+            is_untrusted=self._is_untrusted,
+            untrusted_fields=tuple(sorted(walk.untrusted)),
+        )
 
     def display(self, value: object) -> Json:
         """The model-facing shape, neither paged nor cut. Raises ValueError if `value` does not fit it."""
         try:
-            return scrub(self._cut(value))
+            return scrub(self._cut(value, Walk()))
         except TooLarge as error:
             raise ValueError(str(error)) from None
 
-    def _cut(self, value: object) -> Json:
+    def _cut(self, value: object, walk: Walk) -> Json:
         try:
-            data = self._shape.cut(self._view(value) if self._view else value, Walk())
+            data = self._shape.cut(self._view(value) if self._view else value, walk)
             items = data if isinstance(data, list) else [data]
             if items and all(isinstance(item, Unmatched) for item in items):
                 raise Misfit("has none of its type's fields. To report an error, raise Rejected.")

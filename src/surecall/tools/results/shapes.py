@@ -127,6 +127,24 @@ class ExemptShape(Shape):
         return {"plain": self._inner.describe(seen)}
 
 
+class UntrustedShape(Shape):
+    def __init__(self, inner: Shape, name: str) -> None:
+        self.inner = inner
+        self._name = name
+        self.typed = inner.typed
+
+    def cut(self, value: Any, walk: Walk) -> Json:
+        return self.noted(self.inner.cut(value, walk), walk)
+
+    def noted(self, data: Json, walk: Walk) -> Json:
+        if data not in (None, "", [], {}):
+            walk.untrusted.add(self._name)
+        return data
+
+    def describe(self, seen: list[Any]) -> Json:
+        return self.inner.describe(seen)
+
+
 class ListShape(Shape):
     def __init__(self, items: list[Shape], *, repeats: bool) -> None:
         self._items = items
