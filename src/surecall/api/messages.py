@@ -241,6 +241,8 @@ class Working(Record):
     """An update's answer where the request is accepted but not finished. Repeat it to get the outcome."""
 
     status: Literal["working"] = "working"
+    message_id: str | None = None
+    """From `cancel`: the turn that is being stopped. Name it in the repeat."""
 
 
 class Cancel(Input):

@@ -68,6 +68,8 @@ M = TypeVar("M", bound=BaseModel)
 
 DEFAULT_TIMEOUT = timedelta(minutes=10)
 CARRY_ON = "Carry on."
+# Lets `early_verdict` reach Temporal before its signal. Only the speed depends on that.
+_HEAD_START_SECONDS = 0.001
 # Temporal gives the second where a busy worker has lost an update between two workflow tasks.
 _ASK_AGAIN = (StillWorking.code, "UnprocessedUpdate")
 # After any other error the message may still be waiting for its turn.
@@ -249,10 +251,23 @@ class Chat:
 
         With `message_id` it stops that message's turn, running or queued, and a repeat stops no other.
         """
-        if message_id is None and (message_id := (await self.state()).message_id) is None:
-            return None
         cancel = checked(Cancel, principal=self.principal, message_id=message_id)
-        return (await self._ask(Verdict, lambda: self._update("cancel", cancel), timeout)).turn
+        update_id = self._new_update_id("cancel")  # Kept, so that a lost answer cannot stop a second turn.
+
+        async def stop() -> JsonObject:
+            nonlocal cancel
+            if cancel.message_id is None:
+                # Asking first which turn runs would give that turn time to begin a write.
+                answer = await self._update_running("cancel", cancel, update_id)
+                if answer is not None and answer.get("status") != "working":
+                    return answer
+                running = answer["message_id"] if answer else (await self.state()).message_id
+                if running is None:
+                    return {}
+                cancel = cancel.model_copy(update={"message_id": running})
+            return await self._update("cancel", cancel)
+
+        return (await self._ask(Verdict, stop, timeout)).turn
 
     async def hand_off(self, reason: str, *, author: str, message_id: str | None = None) -> Turn:
         """Give the conversation to a person. Until `hand_back`, the model answers nothing."""
@@ -326,10 +341,23 @@ class Chat:
 
     async def _decide(self, decision: Decision, timeout: timedelta) -> Turn:
         async def signal_and_ask() -> JsonObject:
-            # With a start, so that a late decision is judged and audited even when the workflow has closed.
-            await self._temporal.start_workflow(
-                CONVERSATION, **self._start(), start_signal="decide", start_signal_args=[_traced(decision)]
-            )
+            update_id = self._new_update_id("verdict")
+            early = asyncio.create_task(self._update_running("early_verdict", decision, update_id))
+            try:
+                await asyncio.sleep(_HEAD_START_SECONDS)
+                # With a start, so that a late decision is judged and audited even after the workflow's end.
+                await self._temporal.start_workflow(
+                    CONVERSATION,
+                    **self._start(),
+                    start_signal="decide",
+                    start_signal_args=[_traced(decision)],
+                )
+                with suppress(WorkflowUpdateFailedError):
+                    if (answer := await early) and answer.get("status") != "working":
+                        return answer
+            finally:
+                early.cancel()
+                await asyncio.gather(early, return_exceptions=True)
             return await self._update("verdict", decision)
 
         with spans.decision(self.address, decision.approve) as span:
@@ -343,17 +371,29 @@ class Chat:
     def _start(self) -> dict[str, Any]:
         return {"arg": self.address, "id": self.workflow_id, "task_queue": self._task_queue}
 
+    def _new_update_id(self, name: str) -> str:
+        # Temporal answers a repeated update ID with the first result, whoever sends it and however stale.
+        # So each is new, and it is the workflow that recognises a repeated message.
+        sender = idempotency.fingerprint(self.principal.tenant, self.principal.user)[:8]
+        return f"{name}-{sender}-{secrets.token_hex(6)}"
+
+    async def _update_running(self, name: str, argument: BaseModel, update_id: str) -> JsonObject | None:
+        """None where no run is open."""
+        try:
+            answer: JsonObject = await self._handle.execute_update(name, argument, id=update_id)
+        except RPCError as error:
+            if error.status is not RPCStatusCode.NOT_FOUND:
+                raise
+            return None
+        return answer
+
     async def _update(self, name: str, argument: BaseModel) -> JsonObject:
         start: WithStartWorkflowOperation[Any, None] = WithStartWorkflowOperation(
             CONVERSATION, **self._start(), id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING
         )
-        # Temporal answers a repeated update ID with the first result, whoever sends it and however stale.
-        # So each is new, and it is the workflow that recognises a repeated message.
-        sender = idempotency.fingerprint(self.principal.tenant, self.principal.user)[:8]
-        update_id = f"{name}-{sender}-{secrets.token_hex(6)}"
         try:
             answer: JsonObject = await self._temporal.execute_update_with_start_workflow(
-                name, argument, start_workflow_operation=start, id=update_id
+                name, argument, start_workflow_operation=start, id=self._new_update_id(name)
             )
         except Exception:
             # The SDK keeps a second copy of the error here, and asyncio would log it as never retrieved.

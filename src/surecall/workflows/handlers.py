@@ -72,6 +72,33 @@ class Handlers:
         await self._opened()
         decision = parse(Decision, arguments)
         await self._wait(lambda: not self._inbox.is_waiting(decision), WAITING_CALLERS)
+        return await self._verdict_on(decision)
+
+    @workflow.update
+    async def early_verdict(self, *arguments: Any) -> Verdict | Working:
+        """As `verdict`, for a signal that is on its way.
+
+        Temporal gives an update to a worker at once and queues a signal, unless a task is under way already.
+        """
+        await self._opened()
+        inbox, decision = self._inbox, parse(Decision, arguments)
+
+        def is_judged() -> bool:
+            is_expected = inbox.is_for_open_card(decision) or inbox.is_waiting(decision)
+            return inbox.ruling(decision) is not None or not is_expected
+
+        await self._wait(is_judged, WAITING_CALLERS)
+        return await self._verdict_on(decision)
+
+    @early_verdict.validator
+    def _check_early_verdict(self, *arguments: Any) -> None:
+        if not (self._is_open and self._inbox.is_for_open_card(parse(Decision, arguments))):
+            raise refuse(
+                StillWorking, "This run has no such card open. Signal the decision, and ask `verdict`."
+            )
+        self._check_verdict(*arguments)
+
+    async def _verdict_on(self, decision: Decision) -> Verdict | Working:
         ruling = self._inbox.ruling(decision)
         if ruling is None:
             return Working()
@@ -105,7 +132,7 @@ class Handlers:
             raise refuse(WrongUser, "Only the conversation's own user can cancel its turn.")
         pending.halt, pending.turn = pending.halt or "cancelled", None
         turn = await self._turn_of(pending, WAITING_CALLERS + 1)
-        return Verdict(turn=turn) if turn else Working()
+        return Verdict(turn=turn) if turn else Working(message_id=pending.message.message_id)
 
     @workflow.query
     def state(self) -> Snapshot:
