@@ -1,12 +1,17 @@
 """`surecall worker` as a process. Gemini's server is a stand-in, and all else is real."""
 
 import asyncio
+import os
 import shutil
+import signal
 from pathlib import Path
 
+import httpx2
+import psutil
 import pytest
 
-from surecall.devserver.processes import free_port
+from surecall.devserver.processes import free_port, is_free
+from surecall.store import tables
 from surecall.testing import call
 from tests.helpers.commands import Running, run_command
 from tests.helpers.waiting import wait_for
@@ -46,3 +51,48 @@ async def test_it_refuses_to_start_on_a_bad_set_up(settings, tmp_path):
         result = run_command("worker", app, cwd=tmp_path, env=settings | change)
         assert (result.returncode, words in result.stderr) == (1, True), result.stderr
         assert "Traceback" not in result.stderr
+
+
+def listener_on(port, parent):
+    children = psutil.Process(parent.pid).children()
+    (pid,) = {it.pid for it in children for link in it.net_connections() if link.laddr.port == port}
+    return pid
+
+
+async def test_several_processes_serve_replace_a_dead_one_and_finish_their_writes(
+    surecall, settings, tmp_path
+):
+    while not is_free((port := free_port()) + 1):
+        pass
+    surecall.gemini.script(call("post"))
+    env = settings | {"SURECALL_METRICS_PORT": str(port)}
+    with Running("worker", "own_app:agent", "--processes", 2, cwd=tmp_path, env=env) as parent:
+        parent.expect("Serving"), parent.expect("Serving")
+        kept, killed = listener_on(port, parent), listener_on(port + 1, parent)
+        os.kill(killed, signal.SIGKILL)
+        parent.expect(f"Worker process {killed} was killed by signal 9")
+        parent.expect("Serving")
+        assert listener_on(port, parent) == kept
+        assert "surecall_" in httpx2.get(f"http://127.0.0.1:{port + 1}/metrics", trust_env=False).text
+
+        sending = asyncio.create_task(surecall.chat("own").send("Go"))
+        await asyncio.to_thread(wait_for, (tmp_path / "posting").exists, lambda: parent.output)
+        sending.cancel()
+        assert parent.interrupt(signal.SIGTERM) == 0
+    assert parent.output.count("Finishing what is in flight") == 2
+    with surecall.database.connect() as tx:
+        assert [row.state for row in tx.execute(tables.ledger.select())] == ["succeeded"]
+
+
+async def test_several_processes_report_a_bad_set_up_once(settings, tmp_path):
+    env = settings | {"GEMINI_API_KEY": ""}
+    result = run_command("worker", "own_app:agent", "--processes", "3", cwd=tmp_path, env=env)
+    assert (result.returncode, result.stderr.count("Set GEMINI_API_KEY")) == (1, 1), result.stderr
+    assert "Traceback" not in result.stderr
+
+
+async def test_worker_processes_do_not_outlive_their_parent(settings, tmp_path):
+    with Running("worker", "own_app:agent", "--processes", 2, cwd=tmp_path, env=settings) as parent:
+        parent.expect("Serving")
+        assert parent.interrupt(signal.SIGKILL) == -signal.SIGKILL
+    assert "Finishing what is in flight" in parent.output

@@ -17,8 +17,17 @@ _ORIGIN = re.compile(r"https?://[\w.:\[\]-]+")
 
 
 @commands.command()
-def worker(app: AppArgument) -> None:
+def worker(
+    app: AppArgument,
+    processes: Annotated[
+        int, typer.Option(min=1, max=256, help="How many worker processes to run. Each uses one core.")
+    ] = 1,
+) -> None:
     """Serve APP until SIGTERM or Ctrl-C, then finish what is in flight."""
+    if processes > 1:
+        from surecall.cli.worker_processes import run_processes
+
+        raise typer.Exit(run_processes(app, processes))
     from surecall.worker import run
 
     run(load_app(app))

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any
@@ -74,8 +74,16 @@ async def serving(
             yield client
 
 
-def run(app: App | Agent | Sequence[Agent], settings: Settings | None = None) -> None:
-    """Serve until SIGTERM or SIGINT, finish what is in flight, and end the process."""
+def run(
+    app: App | Agent | Sequence[Agent],
+    settings: Settings | None = None,
+    *,
+    on_serving: Callable[[], object] = lambda: None,
+) -> None:
+    """Serve until SIGTERM or SIGINT, finish what is in flight, and end the process.
+
+    `on_serving` is called once the worker takes tasks.
+    """
 
     async def serve() -> None:
         stop = asyncio.Event()
@@ -84,6 +92,7 @@ def run(app: App | Agent | Sequence[Agent], settings: Settings | None = None) ->
         async with serving(app, settings) as client:
             logger.info("Serving on the task queue %s", client.settings.task_queue)
             gc.freeze()  # What is loaded by now stays, and need not be searched for garbage again.
+            on_serving()
             await stop.wait()
             logger.info("Finishing what is in flight")
 
