@@ -1,6 +1,8 @@
 """A conversation's workflow, and what Temporal has stored of it."""
 
+import json
 import secrets
+from dataclasses import dataclass
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
@@ -18,6 +20,29 @@ async def histories(surecall, chat):
         run_id = found[0].events[0].workflow_execution_started_event_attributes.continued_execution_run_id
         if not run_id:
             return found
+
+
+@dataclass
+class Activity:
+    name: str
+    summary: str
+    is_local: bool
+    result: object = None
+    """Of a local one."""
+
+
+def activities_in(history):
+    """Regular and local ones, in a history that is not encrypted."""
+    found = []
+    for event in history.events:
+        summary = json.loads(event.user_metadata.summary.data or '""')
+        marker = event.marker_recorded_event_attributes
+        if name := event.activity_task_scheduled_event_attributes.activity_type.name:
+            found.append(Activity(name, summary, is_local=False))
+        elif marker.marker_name == "core_local_activity":
+            details = {key: json.loads(it.payloads[0].data) for key, it in marker.details.items()}
+            found.append(Activity(details["data"]["activity_type"], summary, True, details.get("result")))
+    return found
 
 
 async def history_bytes(surecall, chat):
