@@ -38,10 +38,12 @@ class Plan:
     errands: tuple = errands.KINDS
     tools: tuple = payouts.TOOLS
     tamper: str | None = None
+    local_model_calls: str = "never"
+    """Or "always", or on "some" workers, as in a deploy that changes it."""
     seconds_to_settle: float = PATIENCE_SECONDS
 
 
-SHORT = Plan(refunds=40, each=1, users=20, errand_share=0.5, minutes=8)
+SHORT = Plan(refunds=40, each=1, users=20, errand_share=0.5, minutes=8, local_model_calls="some")
 
 # Workers lack the safeguard that each of these faults and errands tries. This violation must then be found.
 UNGUARDED = {
@@ -226,7 +228,7 @@ class Run:
 async def run(plan, folder):
     began = time.monotonic()
     options = {"tool_timeout": faults.TOOL_TIMEOUT_SECONDS, "tamper": plan.tamper, "sweep_seconds": 3}
-    async with world(folder, **options) as started:
+    async with world(folder, local_model_calls=plan.local_model_calls, **options) as started:
         running = Run(started, plan)
         await running.storm()
         started.note("The faults are over.")

@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import pkgutil
+import random
 import socket
 import sys
 import threading
@@ -176,7 +177,11 @@ def work(order):
     if order["tamper"]:
         pkgutil.resolve_name(order["tamper"])()
     on_event = Receiver(probe.switches).on_event(probe)
-    run(App([agent(*order["gateways"], probe, order["timeout"])], on_event=on_event))
+    app = App([agent(*order["gateways"], probe, order["timeout"])], on_event=on_event)
+    is_local = {"never": False, "always": True, "some": random.Random(order["log"]).random() < 0.5}
+    for served in app.agents:
+        served.local_model_calls = is_local[order["local_model_calls"]]
+    run(app)
     probe.tell("drained")
 
 

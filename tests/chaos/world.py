@@ -119,7 +119,7 @@ class World:
 
 
 @asynccontextmanager
-async def world(folder, *, tool_timeout, tamper=None, **settings):
+async def world(folder, *, tool_timeout, tamper=None, local_model_calls="never", **settings):
     """No worker runs yet. `tamper` names a function that each worker calls first; `settings` are theirs."""
     async with AsyncExitStack() as stack:
         postgres, temporal = PostgresServer(folder), TemporalServer(folder)
@@ -141,6 +141,7 @@ async def world(folder, *, tool_timeout, tamper=None, **settings):
             "switches": str(switches.folder),
             "timeout": tool_timeout,
             "tamper": tamper,
+            "local_model_calls": local_model_calls,
         }
         workers = await stack.enter_async_context(fleet(folder, environment, **order))
         with closing(Database(postgres.url())) as database:
