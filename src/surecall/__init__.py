@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from surecall.rules.budget import Budget
     from surecall.rules.progress import Progress
     from surecall.settings import Settings
-    from surecall.tools import Agent, Hidden, Masked, Plain, Range, Retry, Sum, Untrusted, anyone
+    from surecall.tools import Agent, Hidden, Masked, Plain, Range, Reference, Retry, Sum, Untrusted, anyone
     from surecall.worker import App, SurecallPlugin
     from surecall.worker.webhook import Webhook
 
@@ -69,6 +69,7 @@ _LOADED_ON_USE = {
     "Principal": "api.messages",
     "Progress": "rules.progress",
     "Range": "tools",
+    "Reference": "tools",
     "Rejected": "api.errors",
     "Retry": "tools",
     "Role": "api.policy",
@@ -128,6 +129,7 @@ __all__ = [
     "Principal",
     "Progress",
     "Range",
+    "Reference",
     "Rejected",
     "Retry",
     "Role",

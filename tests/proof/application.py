@@ -74,7 +74,7 @@ def agent_on(stage):
         parent = ctx.idempotency_key
 
         def step(name, **kind):
-            async def make(ctx: Context):
+            async def make(ctx: Context) -> Receipt | Pending:
                 return await pay(ctx, "cancel", f"{invoice}/{parent}/{name}", amount, parent=parent, **kind)
 
             return make

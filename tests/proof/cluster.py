@@ -31,6 +31,7 @@ class Attempt:
     task: asyncio.Task | None = None
     is_abandoned: bool = False
     workflow_id = workflow_run_id = "simulated"
+    is_local = False
 
     def heartbeat(self):
         self.heard_at = asyncio.get_running_loop().time()

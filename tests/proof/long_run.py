@@ -17,6 +17,7 @@ from tests.proof.simulation import CHANCES, staged
 
 _WORLDS_IN_A_BATCH = 25
 _WORLDS_FOR_A_BUG = 2_000
+_ENOUGH_VIOLATIONS = 20
 
 
 def _arguments():
@@ -77,7 +78,7 @@ def _planted(pool, _):
 def _simulation(pool, arguments):
     counts, seeds, began = Counter(), count(arguments.seed, _WORLDS_IN_A_BATCH), time.monotonic()
     running = [pool.apply_async(_run_worlds, [next(seeds)]) for _ in range(2 * arguments.processes)]
-    while counts["faulted writes"] < arguments.writes:
+    while counts["faulted writes"] < arguments.writes and counts["violations"] < _ENOUGH_VIOLATIONS:
         for report in running.pop(0).get():
             counts.update(report.counts, worlds=1, violations=bool(report.violation))
             if report.violation:

@@ -11,15 +11,15 @@ from tests.proof.provider import TENANT
 # The provider's states that each state of the ledger allows. None: it has no such payment.
 _GONE = (None, "failed", "returned")
 _AT_REST = {
-    "succeeded": ("settled", "undone by hand"),
+    "succeeded": ("settled",),
     "failed": _GONE,
     "reversed": ("returned",),
-    "undone": ("undone",),
+    "undone": ("undone", "undone by hand"),
     "not_applied": (None,),
     "simulated": (None,),
 }
 _MEANWHILE = _AT_REST | {
-    "succeeded": ("settled", "returned", "undone"),
+    "succeeded": ("settled", "returned", "undone", "undone by hand"),
     "pending": ("accepted", "settled", "failed", "returned"),
     "awaiting_approval": (None,),
 }
@@ -173,10 +173,7 @@ class Oracle:
         for key, outcomes in self._answers.items():
             if outcomes.isdisjoint(_MAY_BE_PAID):
                 self._compare(key, "failed", _AT_REST, f"the model got {sorted(outcomes)}, as if")
-        # A payment that comes back later leaves the rest of a group that was whole as it is.
-        for group in (
-            it for it in self.groups if "reversed" not in (ledger.get(key, [None])[0] for key in it)
-        ):
+        for group in self.groups:
             standing = [key for key in group if key in self._payments and self._payments[key].stands]
             if len(standing) < len(group) and any(
                 "compensation_failed" not in (ledger[it][3] or "") for it in standing

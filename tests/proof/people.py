@@ -15,6 +15,7 @@ from surecall.store import calls, late_outcomes, step_findings, transcript, waki
 from surecall.store.sealed import Proposal
 from surecall.tools.runner import DirectRunner
 from surecall.workflows.calls import Calls
+from surecall.workflows.local_attempts import LocalAttempts
 from surecall.workflows.payloads import Step
 from tests.proof.application import AGENT, STAFF_HAVE, STEPS, WITH_BUSINESS_KEY, accounts_of
 from tests.proof.cluster import Workflow
@@ -101,7 +102,7 @@ class Customer:
 
     async def _run(self, message, step):
         earlier = []
-        running = Calls(message, step, bool, earlier.append)
+        running = Calls(LocalAttempts(), message, step, bool, earlier.append)
         await running.run()
         while running.cards:
             card = running.cards[0]
@@ -171,12 +172,14 @@ async def resolve(world, key):
         has_steps = entry.tool == "cancel" and not entry.parent
         if (succeeded := (_verdict_on_steps if has_steps else _verdict)(world, entry)) is None:
             continue
-        await asyncio.sleep(0 if has_steps else world.dice.choice((0, 3)))
-        if world.state_of(key) not in _OPEN:
-            return
+        said = {"succeeded": succeeded, "by": "ops", "reason": "Looked."}
+        if succeeded and not (has_steps or entry.is_undo) and (entry.parent or world.dice.random() < 0.7):
+            said["receipt"] = {"payment": world.provider.payments[key].reference}
+        # The verdict may be out of date by the time that it is sent.
+        await asyncio.sleep(0 if has_steps else world.dice.choice((0, 3, 20)))
         world.note("verdict", key, succeeded)
         with suppress(DatabaseUnavailable, LedgerError):
-            await world.records.resolve(key, tenant=TENANT, succeeded=succeeded, by="ops", reason="Looked.")
+            await world.records.resolve(key, tenant=TENANT, **said)
             world.counts["verdict"] += 1
 
 
@@ -192,6 +195,9 @@ def _verdict_on_steps(world, entry):
     if world.database.peek(step_findings.open_step, entry):
         return None
     if progress and progress.is_stuck:
+        # A verdict says that they have undone each step that stands in the ledger.
+        if any(it.state == "returned" and world.state_of(it.key) == "succeeded" for it in made):
+            return None
         for payment in (it for it in made if it.stands):
             payment.state = "undone by hand"
         return False

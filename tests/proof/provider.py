@@ -4,10 +4,11 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Annotated
 
 from pydantic import BaseModel
 
-from surecall import NotApplied, Pending, Rejected
+from surecall import NotApplied, Pending, Reference, Rejected
 from surecall.api.errors import DatabaseUnavailable, StillWorking
 
 TENANT = "acme"
@@ -16,7 +17,7 @@ _ON_THE_WAY = ("no connection", "lost request", "late request", "lost reply", "l
 
 
 class Receipt(BaseModel):
-    payment: str
+    payment: Annotated[str, Reference]
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Payment:
     undoes: bool = False
     parent: str | None = None
     """Of a step: the key of its write."""
+    is_named_by_key: bool = False
+    """Its webhooks carry the idempotency key as well as the reference."""
     state: str = "accepted"
     """Or settled, failed, returned, undone or undone by hand."""
 
@@ -130,7 +133,7 @@ class Provider:
             await asyncio.sleep(
                 dice.uniform(41, 90) if world.strikes("overdue payment", key) else dice.uniform(1, 8)
             )
-        has_times = dice.random() < 0.5
+        has_times, payment.is_named_by_key = dice.random() < 0.5, dice.random() < 0.3
         self._announce(payment, "failed" if world.strikes("failed payment", key) else "settled", has_times)
         if payment.state == "settled" and world.strikes("return", key):
             await asyncio.sleep(dice.choice((0.01, 0.5, 5, 60)))
@@ -150,12 +153,16 @@ class Provider:
             world.watch(self._deliver(payment, word, delay))
 
     async def _deliver(self, payment, word, delay):
-        """By its reference and, where the ledger has never learned that, by its key."""
+        """By its reference. The key is for a provider that has it, and for an operator with an incident."""
+        world, key = self._world, payment.key
         await asyncio.sleep(delay)
-        if await self._until_taken(payment.reference, word) is None:
+        if await self._until_taken(payment.reference, word) is not None:
+            return
+        await asyncio.sleep(20)
+        while not payment.is_named_by_key and world.state_of(key) in ("in_flight", "unknown"):  # noqa: ASYNC110
             await asyncio.sleep(20)
-            if not self._world.knows_reference(payment):
-                await self._until_taken(payment.key, word)
+        if payment.is_named_by_key or "reference_unknown" in world.entry_of(key).incidents:
+            await self._until_taken(key, word)
 
     async def _until_taken(self, name, word):
         while True:

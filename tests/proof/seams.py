@@ -48,7 +48,9 @@ def installed(stage):
             wait=_wait,
             wait_condition=lambda holds, timeout=None, **_: PROCESS.get().wait_condition(holds, timeout),
             set_current_details=lambda _: None,
-            info=lambda: SimpleNamespace(is_continue_as_new_suggested=bool),
+            info=lambda: SimpleNamespace(is_continue_as_new_suggested=bool, get_current_history_length=int),
+            now=lambda: stage.world.date,
+            unsafe=SimpleNamespace(is_replaying=bool),
         ),
     }
     modules = [module for name, module in sys.modules.items() if name.startswith(_PACKAGES)]

@@ -15,7 +15,6 @@ from temporalio import activity
 from surecall.activities.registry import activities_of
 from surecall.client.records import Records
 from surecall.journal.entries import ApprovalChanged, CallAnswered, WriteChanged, WriteResolved
-from surecall.rules import idempotency
 from surecall.settings import Settings
 from surecall.store import ledger
 from surecall.workflows.payloads import CallRequest, JudgeRequest
@@ -25,7 +24,7 @@ from tests.proof.cluster import Cluster, Workflow
 from tests.proof.database import InlineDatabase
 from tests.proof.loop import PROCESS, VirtualLoop, spawn
 from tests.proof.oracle import Oracle
-from tests.proof.provider import TENANT, Provider
+from tests.proof.provider import Provider
 
 CHANCES = {
     # At each step of each of a worker's tasks.
@@ -215,10 +214,6 @@ class World:
 
     def entry_of(self, key):
         return self.database.peek(ledger.peek, key)
-
-    def knows_reference(self, payment):
-        reference = idempotency.reference(TENANT, payment.reference)
-        return bool(self.database.rows("SELECT 1 FROM surecall_ledger WHERE reference = ?", reference))
 
     def committed(self, entries):
         for entry in entries:

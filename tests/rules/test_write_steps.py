@@ -8,14 +8,14 @@ REPORTED = [it for it in Event if it not in (Event.HOLD, Event.SIMULATION)]  # T
 
 
 def test_no_event_ends_a_write_against_what_its_steps_say():
-    flags = [(False, True)] * 3
-    for state, event, steps, is_unwinding, is_stuck, by_operator in itertools.product(
+    flags = [(False, True)] * 2
+    for state, event, steps, is_unwinding, by_operator in itertools.product(
         OPEN, REPORTED, itertools.combinations_with_replacement(OF_STEPS, 2), *flags
     ):
-        weighed = weigh(event, Standing(steps, (), is_unwinding, is_stuck), by_operator=by_operator)
+        weighed = weigh(event, Standing(steps, (), is_unwinding), by_operator=by_operator)
         following = None if isinstance(weighed, Incident) else after(state, weighed)
         is_open = bool(set(steps) & set(OPEN))
-        if following in (*WITHOUT_EFFECT, State.NOT_APPLIED) and not (is_stuck and by_operator):
+        if following in (*WITHOUT_EFFECT, State.NOT_APPLIED):
             assert not is_open and State.SUCCEEDED not in steps, (state, event, steps)
         if following is State.SUCCEEDED:
             assert not is_open and (by_operator or not is_unwinding), (state, event, steps)

@@ -16,7 +16,7 @@ from surecall.base_models import Json
 from surecall.journal.audit import AuditRecord
 from surecall.journal.entries import Evidence, IncidentAcknowledged
 from surecall.redaction.scrub import scrub, scrub_text
-from surecall.rules.ledger import UNRESOLVED, WAITING, Event, Incident, State, Word
+from surecall.rules.ledger import UNRESOLVED, WAITING, Event, Incident, State
 from surecall.store import approvals, audit_pages, journal, keyset, ledger, step_findings, tables
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, Finding
@@ -198,17 +198,22 @@ def history(tx: Tx, key: str, tenant: str | None) -> WriteHistory:
     )
 
 
-def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> WriteRecord:
-    _find(tx, key, tenant)
+def resolve(
+    tx: Tx, key: str, tenant: str | None, verdict: WriteResult, reference: str | None = None
+) -> WriteRecord:
+    steps = step_findings.steps_of(tx, key) if _find(tx, key, tenant).progress else []
+    steps = [ledger.look_again(tx, it.key) for it in steps if not it.is_undo]  # Locked before their parent.
     entry = ledger.look_again(tx, key)
     state, succeeded = entry.state, verdict.result.ok
     if state is State.IN_FLIGHT:
         raise LedgerError(f"A worker is running {key} now. Wait for it, and look again.")
     if succeeded and state is State.FAILED and Incident.CONFLICTING_WORDS in entry.incidents:
-        # Nothing but a person can put the provider's words in order.
-        rest = entry.without(Incident.CONFLICTING_WORDS)
-        entry = ledger.change(tx, entry, last_word=Word(succeeded=True), incidents=rest)
-    elif state not in (State.UNKNOWN, *WAITING):
+        # The verdict may rest on a look at the provider from before the failure.
+        raise LedgerError(
+            f"{key} is already failed, by its provider's word. If the provider's records show a later "
+            "success, pass on both words with `settle`, the failure first, and each with its time as `at`."
+        )
+    if state not in (State.UNKNOWN, *WAITING):
         raise LedgerError(f"{key} is already {state}. Only an unknown or a waiting write can be resolved.")
     if not succeeded and ledger.is_running(tx, key):
         raise LedgerError(
@@ -225,8 +230,12 @@ def resolve(tx: Tx, key: str, tenant: str | None, verdict: WriteResult) -> Write
     evidence = Evidence(by=verdict.by, operator=True, reason=verdict.reason)
     if state is State.AWAITING_APPROVAL and not succeeded:
         return record_of(approvals.end(tx, ledger.look_again(tx, key), "void", verdict, evidence))
+    if not succeeded and entry.progress and entry.progress.is_stuck:
+        for step in (it for it in steps if it.state is State.SUCCEEDED):  # The operator has undone these.
+            ledger.report(tx, step.key, Finding(Event.COMPENSATION, evidence))
     event = Event.SUCCESS if succeeded else Event.DISPROOF
-    return record_of(ledger.report(tx, key, Finding(event, evidence, verdict, is_late=state in WAITING)))
+    finding = Finding(event, evidence, verdict, is_late=state in WAITING, reference=reference)
+    return record_of(ledger.report(tx, key, finding))
 
 
 def _receipt_schema(tx: Tx, key: str) -> Json:

@@ -49,6 +49,11 @@ def running_lock(key: str) -> str:
     return fingerprint("running", key)
 
 
+def telling_lock(key: str) -> str:
+    """Held while `on_settled` runs for the write."""
+    return fingerprint("telling", key)
+
+
 def concurrency_lock(agent: str, tool: str) -> str:
     return fingerprint("concurrency", agent, tool)
 

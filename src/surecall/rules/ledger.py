@@ -66,6 +66,8 @@ class Incident(StrEnum):
     COMPENSATION_FAILED = "compensation_failed"
     ON_SETTLED_FAILED = "on_settled_failed"
     CONFLICTING_WORDS = "conflicting_words"
+    REFERENCE_UNKNOWN = "reference_unknown"
+    """The write has succeeded, and a return that its provider sends by reference would not find it."""
     STEPS_STUCK = "steps_stuck"
     """Steps of a failed write stand, and Surecall cannot undo them. The write stays `unknown`."""
 

@@ -14,7 +14,6 @@ class Standing(NamedTuple):
     steps: Collection[State]
     undos: Collection[State] = ()
     is_unwinding: bool = False
-    is_stuck: bool = False
 
     @property
     def is_open(self) -> bool:
@@ -35,8 +34,6 @@ def weigh(event: Event, standing: Standing, *, by_operator: bool = False) -> Eve
             return Incident.STEPS_STUCK
         case Event.SUCCESS | Event.ACCEPTANCE if standing.is_open:
             return halt
-        case Event.DISPROOF if by_operator and standing.is_stuck:
-            return event  # The operator has undone the rest by hand.
         case Event.REJECTION | Event.DISPROOF | Event.RETURN if standing.has_effect:
             return Event.UNWINDING
         case Event.NO_EFFECT | Event.UNWOUND if standing.has_effect:

@@ -1,14 +1,17 @@
 """Late outcomes that the application has yet to hear of, and the groups of writes that they may doom."""
 
+import time
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import sqlalchemy as sa
 
 from surecall.journal.entries import AttemptFailed
+from surecall.rules import idempotency
 from surecall.rules.ledger import WITHOUT_EFFECT, Incident, State
 from surecall.rules.result import Result
 from surecall.rules.step_state import StepState
-from surecall.store import calls, journal, late_outcomes, ledger, tables
+from surecall.store import calls, journal, late_outcomes, ledger, locks, tables
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
@@ -16,6 +19,7 @@ from surecall.store.write_transactions import Extras
 
 _LONGEST_PAUSE = timedelta(minutes=5)
 _SHORTEST_PAUSE = timedelta(seconds=1)
+_ENDED = (State.SUCCEEDED, State.FAILED, State.NOT_APPLIED, State.UNDONE, State.REVERSED)
 
 
 def show_receipt(tx: Tx, key: str, shown: Result, extras: Extras, problem: str | None, fits: bool) -> Entry:
@@ -34,11 +38,43 @@ def show_receipt(tx: Tx, key: str, shown: Result, extras: Extras, problem: str |
     return entry
 
 
-def note_heard(tx: Tx, told: Entry) -> None:
-    """The application knows, so its resource is free."""
+@dataclass(frozen=True)
+class Telling:
+    news: Entry | None
+    """What `on_settled` must hear next. None where the write has moved on."""
+    began: float
+    """By this process's monotonic clock, no later than the lock's lease began."""
+
+
+def begin_telling(tx: Tx, seen: Entry, holder: str) -> Telling | None:
+    """None while another attempt runs the hook."""
+    began = time.monotonic()
+    if not locks.acquire(tx, idempotency.telling_lock(seen.key), 1, holder):
+        return None
+    entry = ledger.peek(tx, seen.key)
+    if entry is None or not _is_unchanged(entry, seen):
+        return Telling(None, began)
+    success = entry.result and entry.result.unheard
+    return Telling(replace(entry, state=State.SUCCEEDED, result=success) if success else entry, began)
+
+
+def note_heard(tx: Tx, told: Entry, heard: State) -> None:
+    """Once the application knows the last state, its resource is free."""
     entry = ledger.look_again(tx, told.key)
-    if _is_unchanged(entry, told):
+    if not _is_unchanged(entry, told):
+        return
+    if heard is entry.state:
         ledger.change(tx, entry, blocks=None, incidents=entry.without(Incident.ON_SETTLED_FAILED))
+    elif entry.result:
+        ledger.change(tx, entry, result=entry.result.model_copy(update={"unheard": None}))
+
+
+def repeat_if_overtaken(tx: Tx, told: Entry) -> None:
+    """After a hook that may have outlasted its lock, and so may have ended after that of a later state."""
+    entry = ledger.look_again(tx, told.key)
+    is_untold = entry.result and entry.result.unheard
+    if entry.request and entry.state is not told.state and entry.state in _ENDED and not is_untold:
+        ledger.change(tx, entry, follow_up_at=entry.read_at)
 
 
 def note_failure(tx: Tx, told: Entry, cause: str) -> None:
@@ -59,13 +95,14 @@ def finish(tx: Tx, told: Entry) -> None:
 
 def _is_unchanged(entry: Entry, told: Entry) -> bool:
     """Otherwise there is newer news, and the follow-up stays due."""
-    return entry.follow_up_at is not None and (entry.state, entry.updated_at) == (told.state, told.updated_at)
+    now, then = ((it.state, it.updated_at, it.follow_up_at) for it in (entry, told))
+    return entry.follow_up_at is not None and now == then
 
 
-def groups_of(tx: Tx, key: str) -> list[list[Call]]:
-    """The calls that ran together with each call that was left waiting for this write."""
+def groups_of(tx: Tx, entry: Entry) -> list[list[Call]]:
+    """The calls that ran together with each call whose answer this write's outcome overtakes."""
     groups, steps = [], tables.steps.c
-    for call in calls.awaiting_news(tx, key):
+    for call in calls.awaiting_news(tx, entry.key, even_ok=entry.state is State.REVERSED):
         step = sa.select(steps.state).where(steps.conversation == call.conversation, steps.seq == call.seq)
         planned = tx.open_as(StepState, tx.execute(step).scalar_one()).calls
         if (group := planned[call.position].group) is not None:
@@ -93,4 +130,5 @@ def _was_tried(tx: Tx, done: Entry) -> bool:
     if done.request is None or done.request.has_compensate is False:
         return True
     undoing = ledger.peek(tx, done.request.proposal.undoing.key)
-    return undoing is not None and undoing.state is not State.NOT_APPLIED
+    # One that is in flight may yet fail to start, after the attempt that made it has been given up.
+    return undoing is not None and undoing.state not in (State.NOT_APPLIED, State.IN_FLIGHT)

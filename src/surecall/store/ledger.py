@@ -24,7 +24,7 @@ from surecall.rules.ledger import (
     is_outdated,
 )
 from surecall.rules.write_steps import OPEN
-from surecall.store import calls, journal, late_outcomes, limits, locks, resources, step_findings
+from surecall.store import calls, journal, late_outcomes, limits, locks, references, resources, step_findings
 from surecall.store.database import Tx
 from surecall.store.ledger_entry import Entry as Entry
 from surecall.store.ledger_entry import Finding as Finding
@@ -290,6 +290,10 @@ def _move(tx: Tx, entry: Entry, finding: Finding) -> Entry:
             _tell_others(tx, entry, moved, finding)
     else:
         _journal_finding(tx, moved := entry, finding, is_ignored=True)
+    if learned := references.changes(tx, moved, finding):
+        moved = change(tx, moved, **learned)
+    if state is State.SUCCEEDED and references.is_lost(moved):
+        moved = raise_incident(tx, moved, Incident.REFERENCE_UNKNOWN)
     if incident := incident_of(entry.state, finding.event, facts):
         return raise_incident(tx, moved, incident)
     return moved
@@ -335,6 +339,8 @@ def _ending_changes(entry: Entry, state: State, finding: Finding, is_late: bool)
         values["incidents"] = tuple(
             it for it in values.get("incidents", entry.incidents) if it is not Incident.STEPS_STUCK
         )
+    if state is State.REVERSED and Incident.REFERENCE_UNKNOWN in entry.incidents:
+        values["incidents"] = entry.without(Incident.REFERENCE_UNKNOWN)
     if state is State.REVERSED and result and entry.step and entry.result:
         result = result.model_copy(update={"exact": entry.result.exact})  # A replay must get past the step.
     if state is State.REVERSED and result and entry.follow_up_at:

@@ -153,6 +153,8 @@ class Finding:
     frees: str | None = None
     """For a compensation: the resource's lock, which it gives up in the same transaction."""
     acceptance: Acceptance | None = None
+    reference: str | None = None
+    """For a success: the provider's ID for the write."""
 
 
 def tool_agent_of(row: Any) -> str:

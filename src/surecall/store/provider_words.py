@@ -98,5 +98,7 @@ def _apply(tx: Tx, entry: Entry, word: ProviderWord) -> Entry:
     entry = ledger.change(tx, entry, last_word=latest, reference=reference)
     if is_repeat:
         return entry
+    if said.succeeded and entry.state is State.FAILED:  # The words are in order now.
+        entry = ledger.change(tx, entry, incidents=entry.without(Incident.CONFLICTING_WORDS))
     evidence = Evidence(by=word.result.by, reason=word.result.reason)
     return ledger.report(tx, entry.key, Finding(weighed, evidence, word.result, is_late=True))

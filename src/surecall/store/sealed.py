@@ -17,6 +17,7 @@ from surecall.rules.budget import Spend
 from surecall.rules.ledger import next_poll
 from surecall.rules.limits import Terms
 from surecall.rules.quorum import Tally, Vote
+from surecall.rules.references import ReferencePlace
 from surecall.rules.result import Effect, Result
 
 
@@ -250,6 +251,7 @@ class WriteRequest(Record):
     """As they were at the latest claim. None where the card, or for a write nothing, was all it needed."""
     waiting: Waiting | None = None
     accepted: Acceptance | None = None
+    reference_place: ReferencePlace | None = None
     step: Step | None = None
     progress: Progress | None = None
 

@@ -49,7 +49,6 @@ def weighed(
         [it.state for it in rows if not it.is_undo],
         [it.state for it in rows if it.is_undo],
         is_unwinding=progress.failure is not None,
-        is_stuck=progress.is_stuck,
     )
     event = weigh(finding.event, standing, by_operator=finding.evidence.get("operator", False))
     if isinstance(event, Incident):

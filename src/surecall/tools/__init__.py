@@ -6,7 +6,7 @@ from surecall.tools.binding import anyone
 from surecall.tools.invocation import invoke
 from surecall.tools.options import Retry
 from surecall.tools.plans import Plan
-from surecall.tools.results import Hidden, Masked, Plain, Range, Sum, Untrusted
+from surecall.tools.results import Hidden, Masked, Plain, Range, Reference, Sum, Untrusted
 from surecall.tools.tool import Tool
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Plain",
     "Plan",
     "Range",
+    "Reference",
     "Retry",
     "Sum",
     "Tool",

@@ -13,6 +13,7 @@ from surecall.tools import callables, hints
 from surecall.tools.binding import Call, is_context, named_parameters_of
 from surecall.tools.invocation import Function, run_to_the_end
 from surecall.tools.options import RETRY_WINDOW
+from surecall.tools.reference_place import reference_place
 from surecall.tools.stored_results import ResultType
 
 
@@ -39,9 +40,9 @@ class DeclaredStep:
         self.undo = None if undo is None else StepHook(undo, "undo", (*supplies, "result"))
         self.reconcile = None if reconcile is None else StepHook(reconcile, "reconcile", supplies)
         namespace = hints.namespace_of(fn)
-        self.result_type = ResultType(
-            hints.without(hints.hint_of(fn, "return", namespace), Pending), namespace
-        )
+        returns = hints.hint_of(fn, "return", namespace)
+        self.result_type = ResultType(hints.without(returns, Pending), namespace)
+        self.reference_place = reference_place(returns)
 
 
 class StepHook:

@@ -34,6 +34,7 @@ from surecall.tools.options import (
 from surecall.tools.parameters import TypedParameters
 from surecall.tools.placeholders import placeholders
 from surecall.tools.plans import Plan, Planner
+from surecall.tools.reference_place import reference_place
 from surecall.tools.results import Shaper
 from surecall.tools.same_name_tools import Likeness
 from surecall.tools.stored_results import ResultType
@@ -92,6 +93,7 @@ class Tool:
         self.plan_annotation = definition.plan
         self.view = options.get("view")
         self.shaper = Shaper(self.result_annotation, self.view)
+        self.reference_place = reference_place(definition.result)
         self._definition = definition
         self._set_trust(options)
         self._set_limits(options)

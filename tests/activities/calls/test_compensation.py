@@ -116,6 +116,15 @@ async def test_a_sibling_that_later_proves_failed_has_the_others_undone(payments
     ]
 
 
+async def test_a_sibling_that_succeeded_at_once_and_comes_back_has_the_others_undone(
+    payments, provider, order, sibling
+):
+    done, returned = (await payments.ask(both(order, sibling)))[0].writes
+    await payments.surecall.client.records.settle(returned.key, tenant="acme", succeeded=False)
+    await payments.reaches(done.key, "undone")
+    assert (provider.undone[order], provider.undone[sibling]) == ([5], [])
+
+
 @pytest.mark.parametrize("has_failed", [False, True])
 async def test_a_sibling_that_later_succeeds_is_undone_only_in_a_failed_group(
     payments, provider, order, sibling, has_failed

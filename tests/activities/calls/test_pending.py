@@ -98,15 +98,44 @@ async def test_one_that_blocks_nothing_is_news_while_a_card_is_open(treasury):
     assert (await chat.send("Thanks")).notices == []
 
 
-async def test_an_operator_can_say_which_of_two_conflicting_words_holds(treasury):
+async def test_only_the_providers_times_can_put_its_conflicting_words_in_order(treasury):
     t, chat = treasury, treasury.chat()
     (write,) = (await t.ask("pay_out", chat)).writes
     await settle(t, False)
-    with pytest.raises(LedgerError, match="already failed"):
-        await t.records.resolve(write.key, succeeded=True, **t.operator)
     assert (await settle(t, True)).incidents == ["conflicting_words"]
-    resolved = await t.records.resolve(write.key, succeeded=True, **t.operator)
-    assert (resolved.state, resolved.incidents) == ("succeeded", ["succeeded_after_failure"])
+    with pytest.raises(LedgerError, match="each with its time"):
+        await t.records.resolve(write.key, succeeded=True, **t.operator)
+    await settle(t, False, at=NOON, by="ops1")
+    assert (await settle(t, True, at=NOON - timedelta(hours=1), by="ops1")).state == "failed"
+    ordered = await settle(t, True, at=NOON + timedelta(hours=1), by="ops1")
+    assert (ordered.state, ordered.incidents) == ("succeeded", ["succeeded_after_failure"])
     assert [it.state for it in await t.news(chat, 2)] == ["failed", "succeeded"]
     await t.ask("pay_out", order="other")
     assert t.error()["code"] == "LIMIT_EXCEEDED"
+
+
+@pytest.mark.parametrize("finder", ["reconciler", "operator"])
+@pytest.mark.parametrize("is_early", [False, True])
+async def test_a_return_finds_a_write_whose_reply_was_lost(treasury, finder, is_early):
+    t, receipt = treasury, Receipt(payment=f"po-{treasury.order}")
+    t.bank.silent.add(t.order)
+    if is_early:
+        assert await settle(t, False) is None
+    if finder == "reconciler":
+        t.bank.found[t.order] = receipt
+    (write,) = (await t.ask("pay_out")).writes
+    if finder == "operator":
+        await t.records.resolve(write.key, succeeded=True, receipt=dict(receipt), **t.operator)
+    if not is_early:
+        assert (await settle(t, False)).key == write.key
+    assert (await t.reaches(write.key, "reversed")).incidents == []
+
+
+async def test_a_success_without_its_reference_is_an_incident(treasury):
+    t = treasury
+    t.bank.silent.add(t.order)
+    (write,) = (await t.ask("pay_out")).writes
+    resolved = await t.records.resolve(write.key, succeeded=True, **t.operator)
+    assert (resolved.state, resolved.incidents) == ("succeeded", ["reference_unknown"])
+    returned = await t.records.settle(write.key, tenant=t.tenant, succeeded=False)
+    assert (returned.state, returned.incidents) == ("reversed", [])

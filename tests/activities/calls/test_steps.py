@@ -200,7 +200,8 @@ async def test_a_step_that_stays_keeps_the_write_unknown_with_its_resource_and_i
     await t.ask("prepare_book", order="other")
     assert t.error()["code"] == "LIMIT_EXCEEDED"
     await t.resolve(write, False)
-    assert (await t.reaches(write.key, "failed")).incidents == []
+    failed = await t.reaches(write.key, "failed")
+    assert (failed.incidents, [it.state for it in failed.steps[:3]]) == ([], ["undone"] * 3)
 
 
 async def test_a_payout_that_its_provider_fails_releases_the_hold_and_is_not_sent_again(t):

@@ -7,6 +7,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
+from typing import Annotated
 
 from pydantic import BaseModel
 
@@ -18,6 +19,7 @@ from surecall import (
     Outcome,
     Pending,
     Principal,
+    Reference,
     Rejected,
     Retry,
     Role,
@@ -38,7 +40,7 @@ class RefundPlan(BaseModel):
 
 
 class Receipt(BaseModel):
-    payment: str
+    payment: Annotated[str, Reference]
 
 
 class Bank:

@@ -276,6 +276,7 @@ class Steps(Replay):
             origin=parent,
             summary=f"Undo {name}" if undone else name,
             undoes=undone and undone.key,
+            reference_place=None if undone else step.reference_place,
             step=Step(
                 parent=parent,
                 name=name,

@@ -33,6 +33,7 @@ async def carry_out(
         approval=approval,
         has_on_settled=run.tool and run.tool.has_on_settled,
         has_compensate=run.tool and run.tool.parallel,
+        reference_place=run.tool and run.tool.reference_place,
     )
     entry, answer = await write_once(run, request)
     if entry.state in WAITING:

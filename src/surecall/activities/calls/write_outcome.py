@@ -89,7 +89,15 @@ async def of_success(
     if step and shaped.too_large:
         _hold(runtime, entry.key, value)
     result = WriteResult(result=shaped.as_result(), raw=shaped.raw, exact=exact, by=by)
-    return Finding(Event.SUCCESS, evidence, result), Extras() if step else Extras(shaped.pages, shaped.files)
+    finding = Finding(Event.SUCCESS, evidence, result, reference=_reference_in(entry, value))
+    return finding, Extras() if step else Extras(shaped.pages, shaped.files)
+
+
+def _reference_in(entry: Entry, value: object) -> str | None:
+    place = request_of(entry).reference_place
+    with suppress(Exception):  # As in `_exact`.
+        return place.read(value) if place else None
+    return None
 
 
 def _exact(runtime: Runtime, maker: Tool | DeclaredStep, key: str, value: object) -> Exact | None:

@@ -134,7 +134,7 @@ class Comparer:
                 # The one state that holds no share of a limit, and that an operator's word can end.
                 ledger.change(tx, entry, state=State.AWAITING_APPROVAL)
             try:
-                operator_ledger.resolve(tx, str(proved.key), self.tenant, verdict)
+                operator_ledger.resolve(tx, str(proved.key), self.tenant, verdict, proved.reference)
             except LedgerError:  # A step whose result the rest needs, which no statement has.
                 return proved
         return proved.model_copy(update={"kind": "settled"})

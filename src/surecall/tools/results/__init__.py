@@ -2,7 +2,7 @@
 
 from surecall.tools.results.json_walk import to_json
 from surecall.tools.results.limits import MAX_DEPTH, MAX_RAW_BYTES, MAX_VALUES
-from surecall.tools.results.markers import Hidden, Masked, Plain, Range, Sum, Untrusted
+from surecall.tools.results.markers import Hidden, Masked, Plain, Range, Reference, Sum, Untrusted
 from surecall.tools.results.paging import MAX_DATA_BYTES, PAGE_ITEMS
 from surecall.tools.results.shaper import Shaped, Shaper
 
@@ -16,6 +16,7 @@ __all__ = [
     "Masked",
     "Plain",
     "Range",
+    "Reference",
     "Shaped",
     "Shaper",
     "Sum",

@@ -15,7 +15,7 @@ from typing_extensions import ReadOnly, get_type_hints, is_protocol, is_typeddic
 
 from surecall.api.errors import DefinitionError
 from surecall.tools.results.json_walk import is_readable
-from surecall.tools.results.markers import Aggregate, Marker, Plain, Range, Sum, Untrusted
+from surecall.tools.results.markers import Aggregate, Marker, Plain, Range, Reference, Sum, Untrusted
 from surecall.tools.results.third_party import converter_of
 
 _WRAPPERS = (Annotated, Required, NotRequired, ReadOnly, Final)
@@ -132,6 +132,10 @@ def has_untrusted_parts(annotation: Any) -> bool:
             with suppress(NameError):  # Shaping a value of that type fails, and says why.
                 pending += (field.annotation for field in fields_of(record).values())
     return any(map(is_untrusted, pending))
+
+
+def is_reference(annotation: Any) -> bool:
+    return any(mark is Reference for mark in _marks(annotation))
 
 
 def aggregate_of(annotation: Any) -> Aggregate | None:

@@ -29,6 +29,14 @@ class Trust(Enum):
 
 Untrusted = Trust.UNTRUSTED
 """`Annotated[str, Untrusted]`: a stranger may have written the field, so it vouches for no value."""
+
+
+class Identity(Enum):
+    REFERENCE = auto()
+
+
+Reference = Identity.REFERENCE
+"""`Annotated[str, Reference]`: in the result of a write that may be pending, its `Pending.reference`."""
 Plain = Exemption.PLAIN
 """`Annotated[str, Plain]`: the field is no credential, whatever it looks like, and is not scrubbed."""
 Masked = Marker.MASKED
