@@ -40,7 +40,7 @@ logger = logging.getLogger("surecall")
 
 async def _sweep(runtime: Runtime, _: None) -> dict[str, int]:
     if runtime.settings.judge_share:
-        generate = partial(attachments.generate_with_files, runtime)
+        generate = partial(attachments.generate_for, runtime)
         judging = judge.judge_some(runtime.database, runtime.settings, runtime.agents, generate)
         runtime.in_background(judging)  # No write must wait for a verdict.
     return await sweep.sweep(runtime)

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from surecall.api.citations import Citation
 from surecall.api.file_refs import FileRef, excess
 from surecall.api.mode import Mode
 from surecall.base_models import Input, Json, Record
@@ -210,6 +211,8 @@ class Turn(BaseModel, frozen=True):
     """The agent that has the conversation, once there has been a transfer."""
     output: Json = Field(None, exclude_if=lambda output: output is None)
     """The answer as JSON, where the agent has an `output` type and the model's answer fits it."""
+    citations: list[Citation] = Field([], exclude_if=lambda citations: not citations)
+    """The pages that Gemini's search or URL context drew on in this turn."""
 
     def for_user(self) -> Self:
         """Without `flags` and `detail`, which can tell of your systems and your staff's notes."""

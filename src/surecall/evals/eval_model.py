@@ -13,6 +13,7 @@ from surecall.gemini.model import Model
 LASTING = (
     "bad_api_key",
     "daily_quota",
+    "no_client",
     "no_credit",
     "no_quota",
     "permission_denied",

@@ -2,16 +2,19 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from surecall.base_models import Json, JsonObject
-from surecall.gemini.exchange import ProposedCall, Reply, Usage
+from surecall.gemini import built_in
+from surecall.gemini.exchange import BuiltInUse, ProposedCall, Reply, Usage
 from surecall.gemini.failures import failure, from_finish
 from surecall.rules.wire import text_of
 
 MAX_DEPTH = 64
 _PLAIN_TEXT = {"text", "thought"}
 _PART_METADATA = {"thought", "thoughtSignature"}
+_ORDINARY = {*_PLAIN_TEXT, *_PART_METADATA, "functionCall"}
 _SIGNATURE = re.compile(r"[\w+/-]*={0,2}", re.ASCII)
 _PATH_STEP = re.compile(r"""\[(\d+)\]|\.([^.\[]+)|\['([^']*)'\]|\["([^"]*)"\]""")
 # What reading JSON of the wrong shape raises.
@@ -19,7 +22,12 @@ _MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)
 
 
 class Assembly:
-    def __init__(self, model: str, on_text: Callable[[str], None] | None = None) -> None:
+    def __init__(
+        self, model: str, on_text: Callable[[str], None] | None = None, before: Sequence[JsonObject] = ()
+    ) -> None:
+        """`before` has the request's contents."""
+        self._before = before
+        self._metadata: list[JsonObject] = []
         self.model_version = model
         self.stand_in = False
         self._on_text = on_text
@@ -33,7 +41,12 @@ class Assembly:
 
     @property
     def usage(self) -> Usage:
-        return self._earlier_usage + self._latest_usage
+        usage, use = self._earlier_usage + self._latest_usage, self._built_in_use()
+        return replace(usage, searches=len(use.queries)) if use else usage
+
+    def _built_in_use(self) -> BuiltInUse | None:
+        is_plain = not self._metadata and all(part.keys() <= _ORDINARY for part in self._parts)
+        return None if is_plain else built_in.use_of(self._parts, self._metadata, self._before)
 
     def add(self, chunk: Json) -> None:
         try:
@@ -66,7 +79,16 @@ class Assembly:
         text = text_of(content)
         if not calls and not text.strip():
             raise failure("empty_reply")
-        return Reply(content, text, calls, self.usage, self.model_version, self._response_id, self.stand_in)
+        return Reply(
+            content,
+            text,
+            calls,
+            self.usage,
+            self.model_version,
+            self._response_id,
+            self.stand_in,
+            self._built_in_use(),
+        )
 
     def _read(self, chunk: JsonObject) -> str:
         self.model_version = _string(chunk.get("modelVersion") or self.model_version)
@@ -81,6 +103,8 @@ class Assembly:
             return ""
         self._has_candidate = True
         candidate = chunk["candidates"][0]
+        if metadata := {name: candidate[name] for name in built_in.METADATA if name in candidate}:
+            self._metadata.append(metadata)
         # A later STOP does not undo a block.
         if candidate.get("finishReason") and self._ending.get("finishReason", "STOP") == "STOP":
             self._ending = candidate
@@ -164,13 +188,15 @@ class Assembly:
 
 
 def _usage(counts: JsonObject) -> Usage:
-    def count(*names: str) -> int:
-        return sum(max(counts[name], 0) for name in names if isinstance(counts.get(name), int))
+    def count(*names: str, of: JsonObject = counts) -> int:
+        return sum(max(of[name], 0) for name in names if isinstance(of.get(name), int))
 
+    details = counts.get("promptTokensDetails") or ()
     return Usage(
         count("promptTokenCount", "toolUsePromptTokenCount"),
         count("cachedContentTokenCount"),
         count("candidatesTokenCount", "thoughtsTokenCount"),
+        sum(count("tokenCount", of=it) for it in details if it.get("modality") == "AUDIO"),
     )
 
 

@@ -1,13 +1,24 @@
 """What goes to Gemini and what comes back."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
+from surecall.api.citations import Citation
 from surecall.api.mode import Mode
 from surecall.base_models import Json, JsonObject
+from surecall.rules.gemini_options import GeminiOptions
 from surecall.rules.usage import Usage as Usage
 
 STAND_IN_HEADER = "x-surecall-stand-in"
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    """Whose key or project a request is made with."""
+
+    key: Hashable
+    """Equal where `choose` would choose alike."""
+    choose: Callable[[], Awaitable[object]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +36,8 @@ class Request:
     """Each content's JSON, where it is at hand. Whoever replaces `contents` replaces this too."""
     response_schema: JsonObject | None = None
     """A JSON Schema for the answer's text. The model may still call its tools first."""
+    options: GeminiOptions = field(default_factory=GeminiOptions)
+    account: Account | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +45,18 @@ class ProposedCall:
     id: str | None
     name: str
     args: Json
+
+
+@dataclass(frozen=True, slots=True)
+class BuiltInUse:
+    """What Gemini's own tools did for one reply."""
+
+    kinds: list[str]
+    """Of the content that they showed the model, in words for a user."""
+    queries: list[str]
+    urls: list[str]
+    code: list[str]
+    citations: list[Citation]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +70,7 @@ class Reply:
     model_version: str
     response_id: str | None = None
     stand_in: bool = False
+    built_in: BuiltInUse | None = None
 
 
 @dataclass(eq=False)

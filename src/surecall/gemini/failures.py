@@ -62,10 +62,15 @@ OUTCOMES = {
     ),
     "request_too_large": Outcome(False, False, "The request exceeds 20 MB. Shorten results or instructions."),
     "bad_request": Outcome(
-        False, True, "Gemini refused the request. Run `surecall check`, and check SURECALL_THINKING."
+        False,
+        True,
+        "Gemini refused the request. Run `surecall check`, and check `config` and SURECALL_THINKING.",
     ),
     "model_unavailable": Outcome(True, True, "Gemini is unreachable. If this lasts, check the network."),
     "model_timeout": Outcome(True, True, "Gemini was too slow. See SURECALL_MODEL_TIMEOUT_SECONDS."),
+    "no_client": Outcome(
+        True, False, "The agent's `client` function failed. It must return a key, a genai.Client or None."
+    ),
     "client_error": Outcome(False, False, "The call failed in this process. Check the client's set-up."),
 }
 

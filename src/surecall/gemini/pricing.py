@@ -27,8 +27,12 @@ def cost(model_version: str, usage: Usage, at: datetime | None = None) -> Decima
         return None
     prompt = usage.input_tokens
     cached = 0 if prices.cache_read_mtok is None else min(usage.cached_tokens, prompt)
+    # Cached audio counts at the price of the cache.
+    audio = 0 if prices.input_audio_mtok is None else min(usage.audio_tokens, prompt - cached)
     return (
-        calc_unit_price(prices.input_mtok, prompt - cached, prompt, MILLION)
+        calc_unit_price(prices.input_mtok, prompt - cached - audio, prompt, MILLION)
+        + calc_unit_price(prices.input_audio_mtok, audio, prompt, MILLION)
+        + calc_unit_price(prices.web_searches_kcount, usage.searches, prompt, 1_000)
         + calc_unit_price(prices.cache_read_mtok, cached, prompt, MILLION)
         + calc_unit_price(prices.output_mtok, usage.output_tokens, prompt, MILLION)
     )

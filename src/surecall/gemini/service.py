@@ -6,10 +6,11 @@
 import asyncio
 import base64
 import json
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from enum import Enum
+from functools import cached_property
 from typing import Any, Self
 
 import httpx2
@@ -21,8 +22,9 @@ from pydantic_core import to_json
 from surecall.api.errors import ConfigurationError
 from surecall.base_models import Json, JsonObject
 from surecall.gemini import calls_as_text, environment, thinking
+from surecall.gemini.accounts import Accounts, Link, SoleClient
 from surecall.gemini.assembly import Assembly
-from surecall.gemini.exchange import STAND_IN_HEADER, ModelFailure, Reply, Request
+from surecall.gemini.exchange import STAND_IN_HEADER, Account, ModelFailure, Reply, Request
 from surecall.gemini.failures import MAX_REQUEST_BYTES, failure, from_status
 from surecall.settings import Settings
 
@@ -32,6 +34,7 @@ _LOCATIONS = (
     "Vertex serves each model only in some locations, and the default model only in global, us and eu. "
     "Check GOOGLE_CLOUD_LOCATION."
 )
+_DEPTHS = ("thinkingLevel", "thinkingBudget")
 _LARGE_BYTES = 1_000_000
 _PIECE_BYTES = 256_000
 # The SDK insists on contents. The real ones come through `_BODY`, or a caller's client's `extra_body`.
@@ -84,91 +87,127 @@ class Gemini:
     """A `client` passed in stays its owner's to close."""
 
     is_vertex = False
+    _http: httpx2.AsyncClient | None = None
 
-    def __init__(self, settings: Settings, client: genai.Client | None = None) -> None:
+    def __init__(
+        self, settings: Settings, client: genai.Client | None = None, *, needs_credentials: bool = True
+    ) -> None:
+        """Without `needs_credentials`, every request is expected to come with an account."""
         thinking.require(settings.thinking, settings.model)
         self._settings = settings
         self._options = types.HttpOptions(
             timeout=round(settings.model_timeout_seconds * 1000),
             retry_options=types.HttpRetryOptions(attempts=1),
         )
-        self._http: httpx2.AsyncClient | None = None
-        if client is None:
-            self._http = _Http(limits=httpx2.Limits(max_connections=MAX_CONNECTIONS, keepalive_expiry=60))
-            client = _client_from_environment(
-                self._options.model_copy(update={"httpx_async_client": self._http})
-            )
-        self._client = client
-        self.is_vertex = bool(client.vertexai)
+        self._own = None if client is None else Link(client, is_ours=False)
+        if client is None and (needs_credentials or environment.has_credentials()):
+            self._own = Link(_client_from_environment(self._pooled), is_ours=True)
+        self._accounts = None if isinstance(client, SoleClient) else Accounts(self._client_for_key)
+        self.is_vertex = bool(self._own and self._own.client.vertexai)
         self._config = _Config(
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,
         )
 
+    @cached_property
+    def _pooled(self) -> types.HttpOptions:
+        """All clients that Surecall makes share one pool of connections."""
+        self._http = _Http(limits=httpx2.Limits(max_connections=MAX_CONNECTIONS, keepalive_expiry=60))
+        return self._options.model_copy(update={"httpx_async_client": self._http})
+
+    def _client_for_key(self, key: str) -> Awaitable[genai.Client]:
+        options = self._pooled.model_copy(update={"api_version": "v1beta"})
+        # Making one loads the system's certificates.
+        return asyncio.to_thread(genai.Client, vertexai=False, api_key=key, http_options=options)
+
     async def aclose(self) -> None:
+        if self._accounts:
+            await self._accounts.aclose()
         if self._http is not None:
             await self._http.aclose()
-            await self._client.aio.aclose()
-            self._client.close()
+        if self._own and self._own.is_ours:
+            await self._own.client.aio.aclose()
+            self._own.client.close()
+
+    async def _link(self, account: Account | None) -> Link:
+        chosen = await self._accounts.link(account) if account and self._accounts else None
+        if (link := chosen or self._own) is None:
+            raise failure("bad_api_key", "the agent's `client` chose none, and the worker has none")
+        return link
 
     async def generate(self, request: Request, on_text: Callable[[str], None] | None = None) -> Reply:
         """One attempt, which raises only `ModelFailure`. `on_text` gets the answer's text as it arrives."""
-        assembly = Assembly(request.model, on_text)
+        assembly, is_vertex = Assembly(request.model, on_text, request.contents), False
         send = self._stream if on_text or self._settings.stream else self._fetch
         try:
-            body = self._body(request)
+            link = await self._link(request.account)
+            is_vertex = bool(link.client.vertexai)
+            body = self._body(request, is_vertex=is_vertex)
             async with asyncio.timeout(self._settings.model_timeout_seconds):
-                await send(request, body, assembly)
+                await send(link, request, body, assembly)
                 for _ in range(MAX_CONTINUATIONS):
                     if (token := assembly.continuation()) is None:
                         break
-                    await send(request, body | {"continuationToken": token}, assembly)
+                    await send(link, request, body | {"continuationToken": token}, assembly)
             reply = assembly.reply()
             if reply.text and calls_as_text.is_call(reply.text, {it["name"] for it in request.declarations}):
                 raise failure("malformed_reply", "a call was written as text")
             return reply
         except Exception as error:
             failed = _classify(error)
-        if self.is_vertex and failed.code == "unknown_model":
+        if failed.code in ("bad_api_key", "permission_denied") and request.account and self._accounts:
+            self._accounts.forget(request.account)  # The next request gets a key that has been replaced.
+        if is_vertex and failed.code == "unknown_model":
             failed.detail = f"{_LOCATIONS} {failed.detail}"
         # Raised out here so that no exception that holds the request, and so the key, is chained to it.
         failed.usage, failed.model_version = assembly.usage, assembly.model_version
         raise failed
 
-    def _body(self, request: Request) -> JsonObject:
-        generation: JsonObject = {"maxOutputTokens": self._settings.max_output_tokens}
-        if self._settings.thinking and not request.own_thinking:
-            generation["thinkingConfig"] = {"thinkingLevel": self._settings.thinking.upper()}
-        if request.response_schema is not None:
-            generation |= {
-                "responseMimeType": "application/json",
-                "responseJsonSchema": request.response_schema,
-            }
-        body: JsonObject = {"contents": request.contents, "generationConfig": generation}
-        if not self.is_vertex:  # Or Google keeps a copy that `erase` cannot reach. Vertex has no such field.
+    def _body(self, request: Request, *, is_vertex: bool) -> JsonObject:
+        options = request.options
+        body: JsonObject = {"contents": request.contents, "generationConfig": self._generation(request)}
+        body |= options.terms
+        if not is_vertex:  # Or Google keeps a copy that `erase` cannot reach. Vertex has no such field.
             body["store"] = False
         if request.instructions:
             body["systemInstruction"] = {"parts": [{"text": request.instructions}]}
+        tools: list[JsonObject] = [{name: it} for name, it in options.built_in.items()]
+        config: JsonObject = {"includeServerSideToolInvocations": True} if tools else {}
         if request.declarations:
             mode = request.mode
-            calling: JsonObject = {"mode": mode.name}
             if mode.allow:
                 # Gemini takes an allowlist only under ANY and VALIDATED.
                 name = "VALIDATED" if mode.name == "AUTO" else mode.name
-                calling = {"mode": name, "allowedFunctionNames": mode.allow}
-            body["tools"] = [{"functionDeclarations": list(request.declarations)}]
-            body["toolConfig"] = {"functionCallingConfig": calling}
-        return body
+                config["functionCallingConfig"] = {"mode": name, "allowedFunctionNames": mode.allow}
+            elif not (tools and mode.name == "AUTO"):  # Beside its own tools, Gemini picks the mode.
+                config["functionCallingConfig"] = {"mode": mode.name}
+            tools.append({"functionDeclarations": list(request.declarations)})
+        return body | {"tools": tools, "toolConfig": config} if tools else body
+
+    def _generation(self, request: Request) -> JsonObject:
+        generation: JsonObject = {
+            "maxOutputTokens": self._settings.max_output_tokens
+        } | request.options.generation
+        thought = dict(generation.pop("thinkingConfig", ()))
+        if request.own_thinking:
+            thought = {name: it for name, it in thought.items() if name not in _DEPTHS}
+        elif self._settings.thinking and thought.keys().isdisjoint(_DEPTHS):
+            thought["thinkingLevel"] = self._settings.thinking.upper()
+        if thought:
+            generation["thinkingConfig"] = thought
+        if (schema := request.response_schema) is not None:
+            generation |= {"responseMimeType": "application/json", "responseJsonSchema": schema}
+        return generation
 
     @contextmanager
     def _sending(
-        self, request: Request, body: JsonObject, *, raw: bool
+        self, link: Link, request: Request, body: JsonObject, *, raw: bool
     ) -> Iterator[types.GenerateContentConfig]:
         encoded = [_encoded(body, request.encoded)]
         if len(encoded[0]) > MAX_REQUEST_BYTES:
             raise failure("request_too_large", f"{len(encoded[0]):,} bytes")
         _BODY.set(encoded)
-        options = None if self._http else self._options.model_copy(update={"extra_body": body})
+        options = None if link.is_ours else self._options.model_copy(update={"extra_body": body})
         try:
             yield self._config.model_copy(
                 update={"http_options": options, "should_return_http_response": raw}
@@ -176,9 +215,9 @@ class Gemini:
         finally:
             encoded.clear()  # Pooled connections keep a copy of the context.
 
-    async def _fetch(self, request: Request, body: JsonObject, assembly: Assembly) -> None:
-        with self._sending(request, body, raw=True) as config:
-            response = await self._client.aio.models.generate_content(
+    async def _fetch(self, link: Link, request: Request, body: JsonObject, assembly: Assembly) -> None:
+        with self._sending(link, request, body, raw=True) as config:
+            response = await link.client.aio.models.generate_content(
                 model=request.model, contents=_PLACEHOLDER, config=config
             )
         http = response.sdk_http_response or types.HttpResponse()
@@ -189,11 +228,11 @@ class Gemini:
                 raise errors.APIError(chunk["error"].get("code"), chunk)
         assembly.add(chunk)
 
-    async def _stream(self, request: Request, body: JsonObject, assembly: Assembly) -> None:
+    async def _stream(self, link: Link, request: Request, body: JsonObject, assembly: Assembly) -> None:
         # The SDK offers no raw body for streams, so its typed chunks are turned back into wire JSON.
-        with self._sending(request, body, raw=False) as config:
+        with self._sending(link, request, body, raw=False) as config:
             async with _closing_responses():
-                chunks = await self._client.aio.models.generate_content_stream(
+                chunks = await link.client.aio.models.generate_content_stream(
                     model=request.model, contents=_PLACEHOLDER, config=config
                 )
                 while chunk := await _next_chunk(chunks):

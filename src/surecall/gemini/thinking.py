@@ -22,10 +22,10 @@ def levels_of(model: str) -> tuple[str, ...] | None:
     return _LEVELS.get(model.rpartition("/")[2])
 
 
-def require(level: str | None, model: str) -> None:
+def require(level: str | None, model: str, setting: str = "SURECALL_THINKING") -> None:
     levels = levels_of(model)
     if level and levels and level not in levels:
         raise ConfigurationError(
-            f"SURECALL_THINKING is {level}, which {model} refuses. "
+            f"{setting} is {level}, which {model} refuses. "
             f"Use one of {', '.join(levels)}, or leave it unset for the model's own level."
         )

@@ -112,6 +112,11 @@ class ModelResponded(JournalEntry):
     unpriced: bool
     text: str = ""
     calls: list[ProposedCall] = []
+    thoughts: str = ""
+    queries: list[str] = []
+    """What Gemini's own tools searched for. `urls` has what they opened, and `code` what they ran."""
+    urls: list[str] = []
+    code: list[str] = []
 
     def detail(self) -> JsonObject:
         return super().detail() | ({} if self.cause is not None else {"response_id": self.response_id})

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field, StrictBool, StringConstraints, model_validator
 
 from surecall.api.errors import InvalidMessage, WrongUser
-from surecall.api.messages import Address, Name
+from surecall.api.messages import Address, Name, Principal
 from surecall.base_models import Input, JsonObject
 from surecall.journal.entries import AnswerJudged, FeedbackGiven, Subject, address_of
 from surecall.rules.step_state import StepState
@@ -64,6 +64,8 @@ class Sample:
     seq: int
     agent: str
     """The one that answered."""
+    principal: Principal | None = None
+    """None where the conversation has just been erased."""
 
 
 _a, _c, _s = tables.journal.c, conversations.c, samples.c
@@ -132,9 +134,10 @@ def take_sample(tx: Tx, agents: Collection[str]) -> Sample | None:
         return None
     tx.execute(samples.delete().where(_s.conversation == row.conversation, _s.seq == row.seq))
     own = sa.select(steps.c.state).where(steps.c.conversation == row.conversation, steps.c.seq == row.seq)
-    state = tx.execute(own).scalar()
-    active = state and tx.open_as(StepState, state).standing.agent
-    return Sample(row.conversation, row.seq, active or row.agent)
+    if (sealed := tx.execute(own).scalar()) is None:
+        return Sample(*row)
+    state = tx.open_as(StepState, sealed)
+    return Sample(row.conversation, row.seq, state.standing.agent or row.agent, state.principal)
 
 
 def contents_of(tx: Tx, sample: Sample) -> list[JsonObject]:

@@ -24,8 +24,8 @@ IN_ONE_SWEEP = 20
 MAX_EVIDENCE_BYTES = 200_000
 _REASON_CHARACTERS = 500
 
-Generate = Callable[[str, Request], Awaitable[Reply]]
-"""Asks the model, with the bytes of that conversation's files put into the request."""
+Generate = Callable[[Sample, Request], Awaitable[Reply]]
+"""Asks the model as that conversation would: on its account, and with the bytes of its files."""
 Verdict = Literal["right", "wrong", "unsure"]
 INSTRUCTIONS = (
     "You review one answer that an assistant gave. The message is a JSON document with the assistant's "
@@ -93,7 +93,7 @@ async def _judge(
     request = Request(model, INSTRUCTIONS, [prompt], [_DECLARATION], Mode(name="ANY"), own_thinking=True)
     reply: Reply | ModelFailure
     try:
-        reply = await generate(sample.conversation, request)
+        reply = await generate(sample, request)
     except ModelFailure as failure:
         reply = failure
     outcome, reason = _verdict_of(reply)

@@ -78,7 +78,8 @@ def _unsigned(content: JsonObject) -> JsonObject:
     parts = [
         {name: value for name, value in part.items() if name != _SIGNATURE}
         for part in content["parts"]
-        if part.get("text") != ""  # It was only there to hold a signature.
+        # These were only there to hold a signature. That of a built-in tool has all that the tool found.
+        if part.get("text") != "" and part.keys().isdisjoint(("toolCall", "toolResponse"))
     ]
     return with_placeholder(content | {"parts": parts})
 

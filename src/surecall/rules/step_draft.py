@@ -77,6 +77,7 @@ class Draft:
             text=text.strip(),
             writes=list(self.state.writes),
             notices=list(self.state.notices),
+            citations=self.state.citations or [],
             flags=[*self.state.flags, *(self.answer_flags or ())],
             reason=reason,
             detail=detail and scrub_text(detail),

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 from pydantic.dataclasses import dataclass
 
+from surecall.api.citations import Citation
 from surecall.api.messages import Flag, Message, Principal, Turn, Write
 from surecall.api.mode import Mode
 from surecall.base_models import JsonObject
@@ -71,6 +72,7 @@ class StepState:
     flags: tuple[Flag, ...] = ()
     """The false claims that were corrected beside this turn's cards."""
     notices: tuple[str, ...] = ()
+    citations: list[Citation] | None = None
     turn: Turn | None = None
     result: Result | None = None
     """In a delegate's last step: its answer to the call that asked it."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import assert_never
 
+from surecall.api.citations import Citation, merged
 from surecall.api.messages import Flag, Message, Status
 from surecall.api.mode import Mode
 from surecall.base_models import JsonObject
@@ -112,6 +113,7 @@ class Replied:
     context_tokens: int
     signed: str | None = None
     without_signatures: bool = False
+    citations: Sequence[Citation] = ()
 
 
 @dataclass(frozen=True)
@@ -285,6 +287,8 @@ def _replied(draft: Draft, reply: Replied, policy: Policy) -> Draft:
         signatures_refused=before.signatures_refused + reply.without_signatures,
     )
     state = replace(draft.state, standing=standing, signed=reply.signed)
+    if reply.citations:
+        state = replace(state, citations=merged([*(state.citations or ()), *reply.citations]))
     if reply.has_calls:
         state = replace(state, text=reply.text or None, flags=(*state.flags, *(reply.flags or ())))
         return replace(draft, state=state, contents=contents)

@@ -43,3 +43,8 @@ def with_note(content: JsonObject, note: str) -> JsonObject:
 def text_of(content: JsonObject) -> str:
     """What was said, without thoughts."""
     return "".join(part.get("text", "") for part in content.get("parts", ()) if not part.get("thought"))
+
+
+def thoughts_of(content: JsonObject) -> str:
+    """The model's summaries of its thinking, which are for staff alone."""
+    return "".join(part.get("text", "") for part in content["parts"] if part.get("thought")).strip()

@@ -12,10 +12,14 @@ if TYPE_CHECKING:
         Scripted,
         StandInRequest,
         call,
+        computed,
         delayed,
         faults,
         held,
+        opened,
         pause,
+        searched,
+        thought,
     )
     from surecall.devserver.temporal import TemporalServer
 else:
@@ -37,8 +41,12 @@ __all__ = [
     "StandInRequest",
     "TemporalServer",
     "call",
+    "computed",
     "delayed",
     "faults",
     "held",
+    "opened",
     "pause",
+    "searched",
+    "thought",
 ]

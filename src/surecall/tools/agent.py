@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
-from typing import Any, TypeVar, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast, overload
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -22,6 +22,7 @@ from surecall.rules.sentences import ENGLISH, Catalogue, Wordings
 from surecall.tools import definitions
 from surecall.tools.binding import anyone, bind_check, named_parameters_of, require_positional
 from surecall.tools.callables import name_of
+from surecall.tools.gemini_config import options_of
 from surecall.tools.instruction_versions import version_of
 from surecall.tools.invocation import Function, invoke, label
 from surecall.tools.options import (
@@ -36,6 +37,9 @@ from surecall.tools.options import (
 from surecall.tools.remote import RemoteTool, ToolServer
 from surecall.tools.terms import require_shared_alike
 from surecall.tools.tool import Tool, names_of
+
+if TYPE_CHECKING:
+    from google.genai.types import GenerateContentConfigOrDict
 
 READ_MORE = "read_more"
 MAX_DECLARATIONS = 512
@@ -102,6 +106,12 @@ class Agent:
             their text, or of their function's source.
         local_model_calls: Run model calls as local activities too. Turns are faster and cost fewer Temporal
             actions, and Stop and `state()` can take 8 seconds.
+        config: Gemini's own options: safety, thinking, tier, sampling, and its search, URL context and code
+            execution. An option that would bypass Surecall is refused.
+        keep_url_context: Offer URL context also after the model has read untrusted content, which can then
+            have the conversation sent to any address.
+        client: A function of the principal that returns the API key or the `genai.Client` for their
+            requests, or `None` for the worker's own.
     """
 
     def __init__(
@@ -124,6 +134,9 @@ class Agent:
         transfers: "Sequence[Agent | str]" = (),
         version: str | None = None,
         local_model_calls: bool = False,
+        config: "GenerateContentConfigOrDict | None" = None,
+        keep_url_context: bool = False,
+        client: Callable[[Principal], Any] | None = None,
     ) -> None:
         self.name = name
         self.local_model_calls = local_model_calls
@@ -139,10 +152,12 @@ class Agent:
         self.hand_off_when = hand_off_when
         self.reading_time = reading_time
         self._version = version
+        self.client = client
         self._check_settings()
         messages = {"fallback": fallback_message, "handoff": handoff_message}
         everywhere = {key: text for key, text in messages.items() if text}
         try:
+            self.options = options_of(config, keeps_url_context=keep_url_context)
             self.sentences = Catalogue({**(write_notes or {}), **everywhere}, sentences or {})
         except DefinitionError as error:
             raise DefinitionError(f"agent {name}: {error}") from None
@@ -184,6 +199,8 @@ class Agent:
             raise DefinitionError(f"agent {self.name}: reading_time must be between zero and one day")
         if not isinstance(self.instructions, str):
             require_positional(self.instructions, f"agent {self.name}: instructions", "principal")
+        if self.client is not None:
+            require_positional(self.client, f"agent {self.name}: client", "principal")
         if self.authorize is not None:
             named_parameters_of(self.authorize, f"agent {self.name}: authorize")
         for setting in ("choose_mode", "hand_off_when"):

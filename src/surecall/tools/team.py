@@ -23,6 +23,12 @@ def served_with(listed: Sequence[Agent]) -> dict[str, Agent]:
 
 def require_targets(served: Mapping[str, Agent]) -> None:
     for agent in served.values():
+        for other in (*agent.reached, *filter(None, map(served.get, agent.transfers))):
+            if agent.client and not other.client:
+                raise DefinitionError(
+                    f"agent {agent.name} has client= and passes work to {other.name}, which would use the "
+                    f"worker's own key; give {other.name} a client= too"
+                )
         for name in agent.transfers:
             if name not in served:
                 raise DefinitionError(

@@ -22,7 +22,7 @@ from surecall.api.messages import Turn
 from surecall.client import Client
 from surecall.client.codec import data_converter
 from surecall.client.watchdog import last_poll, no_worker
-from surecall.gemini import Gemini, pricing
+from surecall.gemini import Gemini, pricing, thinking
 from surecall.gemini.model import Model
 from surecall.mcp import discovery
 from surecall.settings import Settings
@@ -79,6 +79,9 @@ class SurecallPlugin(SimplePlugin):
         for agent in self._agents.values():
             agent.verify()
             _require_prices(agent, team_of(agent, self._agents), self.settings)
+            if level := agent.options.generation.get("thinkingConfig", {}).get("thinkingLevel"):
+                setting = f"The thinking level of agent {agent.name}"
+                thinking.require(level.lower(), agent.model or self.settings.model, setting)
         keyring = self.settings.keyring()
         is_replaced = any(issubclass(own, Conversation) for own in self.app.workflows)
         super().__init__(
@@ -131,7 +134,10 @@ class SurecallPlugin(SimplePlugin):
     async def open(self, stack: AsyncExitStack) -> None:
         """Connect to everything, or say what is wrong before any task is taken."""
         scrub_logs()
-        model = self._model or await stack.enter_async_context(aclosing(Gemini(self.settings, self._genai)))
+        needs_credentials = not all(agent.client for agent in self._agents.values())
+        model = self._model or await stack.enter_async_context(
+            aclosing(Gemini(self.settings, self._genai, needs_credentials=needs_credentials))
+        )
         database = Database.from_settings(self.settings)
         stack.callback(database.close)
         await asyncio.to_thread(schema_version.verify, database)
@@ -185,6 +191,11 @@ class _Mark(Interceptor):
 
 def _require_prices(agent: Agent, team: Sequence[Agent], settings: Settings) -> None:
     if any(budget and budget.dollars for budget in (agent.budget, agent.conversation_budget)):
+        if any(it.options.terms.get("serviceTier") == "priority" for it in team):
+            raise ConfigurationError(
+                f"Agent {agent.name} has a dollar budget, and the priority tier costs more than the known "
+                "prices. Budget in tokens, or use another tier."
+            )
         for model in filter(None, (*(it.model or settings.model for it in team), settings.fallback_model)):
             if not pricing.is_priced(model):
                 raise ConfigurationError(

@@ -47,10 +47,20 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
     contents = [*known.contents, asked.prompt]
     effects = runtime.effects.get(loaded.conversation.address.agent, {})
     check = Check(runtime.database, loaded.conversation.id, agent, draft, instructions, effects)
+    options, told = agent.options.for_round(mode, instructions, is_exposed=state.standing.is_exposed)
+    account = hooks.account_of(runtime, agent, state.principal)
     call = ModelCall(
         loaded.conversation.id,
         f"model {loaded.next_seq}{' again' if draft.was_compacted else ''}",
-        Request(agent.model or runtime.settings.model, instructions, contents, agent.declarations, mode),
+        Request(
+            agent.model or runtime.settings.model,
+            told,
+            contents,
+            agent.declarations,
+            mode,
+            options=options,
+            account=account,
+        ),
         loaded.subject(draft.message_id),
         on_fallback_model=state.on_fallback_model,
         must_be_text=asked.ending is not None,
@@ -79,6 +89,7 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
         flags=delivery.flags,
         context_tokens=reply.usage.total,
         signed=result.signed,
+        citations=reply.built_in.citations if reply.built_in else (),
         without_signatures=result.without_signatures,
     )
     proposals = _proposals(loaded, draft, reply)

@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+from surecall.activities.model.hooks import account_of
 from surecall.activities.runtime import Runtime
 from surecall.gemini import Reply, Request
+from surecall.quality.feedback import Sample
 from surecall.rules import visible_files
 from surecall.store import files
 from surecall.store.database import Database
@@ -48,8 +50,12 @@ async def inlined(runtime: Runtime, conversation: str, request: Request) -> Asyn
             room.release()
 
 
-async def generate_with_files(runtime: Runtime, conversation: str, request: Request) -> Reply:
-    async with inlined(runtime, conversation, request) as whole:
+async def generate_for(runtime: Runtime, sample: Sample, request: Request) -> Reply:
+    agent = runtime.agents[sample.agent]
+    assert sample.principal, "an erased conversation is not judged"
+    account = account_of(runtime, agent, sample.principal)
+    request = replace(request, options=agent.options.for_own_requests, account=account)
+    async with inlined(runtime, sample.conversation, request) as whole:
         return await runtime.gemini.generate(whole)
 
 

@@ -1,4 +1,4 @@
-"""The application's code around a model call: `choose_mode`, `instructions` and `hand_off_when`."""
+"""The application's code around a model call: `choose_mode`, `instructions`, `client` and `hand_off_when`."""
 
 from collections.abc import Coroutine
 from datetime import timedelta
@@ -9,6 +9,7 @@ from surecall.activities.runtime import Runtime, stack_of
 from surecall.api.errors import Rejected
 from surecall.api.messages import Principal
 from surecall.api.mode import Mode
+from surecall.gemini.exchange import Account
 from surecall.rules import turn
 from surecall.rules.call_errors import ToolFault
 from surecall.rules.modes import mode_for_round
@@ -39,6 +40,12 @@ async def instructions_of(runtime: Runtime, agent: Agent, principal: Principal) 
     if isinstance(agent.instructions, str):
         return agent.instructions
     return await _run(runtime, agent.instructions_for(principal))
+
+
+def account_of(runtime: Runtime, agent: Agent, principal: Principal) -> Account | None:
+    if (choose := agent.client) is None:
+        return None
+    return Account((id(choose), principal), lambda: _run(runtime, invoke(choose, principal)))
 
 
 async def apply_hand_off_hook(

@@ -12,7 +12,7 @@ import pydantic
 from surecall.activities.model.attachments import inlined
 from surecall.activities.model.streaming import streaming
 from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
-from surecall.base_models import JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing
 from surecall.gemini.failures import failure
 from surecall.journal.entries import AttemptFailed, Subject
@@ -166,7 +166,8 @@ def _fitted(runtime: Runtime, call: ModelCall, request: Request, tries: Tries) -
         contents = [*contents[:-1], wire.with_note(contents[-1], tries.hint)]
     # Vertex and the Developer API refuse each other's signatures. A refusal voids all that came before it.
     refusals = call.signatures_refused + tries.without_signatures
-    setting = [request.instructions, request.declarations, runtime.gemini.is_vertex, refusals]
+    setting: list[Json] = [request.instructions, request.declarations, runtime.gemini.is_vertex, refusals]
+    setting += request.options.built_in
     return call.signatures.fit(setting, contents)
 
 

@@ -9,7 +9,8 @@ from surecall.activities.model.ask import Response
 from surecall.activities.model.load import Loaded
 from surecall.activities.model.retries import ModelResult
 from surecall.activities.runtime import Runtime
-from surecall.gemini import ModelFailure
+from surecall.base_models import JsonObject
+from surecall.gemini import ModelFailure, Reply
 from surecall.journal.entries import (
     AttemptFailed,
     JournalEntry,
@@ -20,7 +21,7 @@ from surecall.journal.entries import (
 )
 from surecall.quality import feedback, judge
 from surecall.redaction.scrub import scrub, scrub_text
-from surecall.rules import turn
+from surecall.rules import turn, wire
 from surecall.rules.call_errors import ToolFault
 from surecall.rules.step_draft import Draft
 from surecall.rules.step_state import StepState
@@ -120,8 +121,17 @@ def _model_entry(loaded: Loaded, draft: Draft, response: Response, result: Model
         mode=draft.state.mode,
         usage=reply.usage,
         text=scrub_text(reply.text),
+        **_for_staff(reply),
         calls=[ProposedCall(id=it.call_id, tool=it.tool, arguments=scrub(it.arguments)) for it in proposals],
     )
+
+
+def _for_staff(reply: Reply) -> JsonObject:
+    """Only what there is, since the audit trail shows each field that is set."""
+    found: JsonObject = {"thoughts": wire.thoughts_of(reply.content)}
+    if use := reply.built_in:
+        found |= {"queries": use.queries, "urls": use.urls, "code": use.code}
+    return {name: scrub(it) for name, it in found.items() if it}
 
 
 def _text_that_stays(state: StepState) -> str:

@@ -70,13 +70,19 @@ class StandInRequest:
         return [camel(function) for tool in tools for function in tool.get("functionDeclarations", ())]
 
     @cached_property
+    def built_in(self) -> list[str]:
+        """Gemini's own tools that are on offer, such as `googleSearch`."""
+        tools = map(camel, self.body.get("tools", ()))
+        return [name for tool in tools for name in tool if name != "functionDeclarations"]
+
+    @cached_property
     def declarations(self) -> dict[str, JsonObject]:
         return {function["name"]: function for function in self.declared}
 
     @cached_property
     def prefixes(self) -> list[bytes]:
         """A digest of the prompt before each content, and lastly of it all. Signatures are no part of it."""
-        running = hashlib.sha256(to_json([self.instructions, self.declared]))
+        running = hashlib.sha256(to_json([self.instructions, self.declared, *self.built_in]))
         digests = [running.digest()]
         for content in self.contents:
             parts = [

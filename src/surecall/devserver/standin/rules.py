@@ -11,8 +11,17 @@ from surecall.devserver.standin.signatures import Signatures
 from surecall.gemini import thinking
 
 MAX_BYTES = 20 * 1024 * 1024
+BUILT_IN_PARTS = {"toolCall", "toolResponse"}
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
-_DATA = {"text", "functionCall", "functionResponse", "inlineData", "fileData"}
+_DATA = {
+    "text",
+    "functionCall",
+    "functionResponse",
+    "inlineData",
+    "fileData",
+    "executableCode",
+    "codeExecutionResult",
+} | BUILT_IN_PARTS
 _PART_FIELDS = _DATA | {"thought", "thoughtSignature", "partMetadata", "mediaResolution", "videoMetadata"}
 _REQUEST_FIELDS = {
     "cachedContent",
@@ -52,7 +61,7 @@ def parse(body: bytes) -> JsonObject:
 
 
 def check(request: StandInRequest, signatures: Signatures, *, has_ref: bool) -> None:
-    _check_fields(request.body, _REQUEST_FIELDS if request.is_vertex else _REQUEST_FIELDS | {"store"})
+    _check_fields(request.body, _REQUEST_FIELDS | {"modelArmorConfig" if request.is_vertex else "store"})
     _check_thinking(request)
     if request.response_schema and request.generation_config.get("responseMimeType") != "application/json":
         raise Refusal("A response schema needs the response MIME type application/json.")
@@ -97,6 +106,12 @@ def _check_tools(request: StandInRequest) -> None:
                 raise Refusal(f"{name}: parameters and parameters_json_schema are mutually exclusive.")
             if function["parametersJsonSchema"].get("type", "object") != "object":
                 raise Refusal(f"{name}: parameters_json_schema must describe an object.")
+    shows_built_in = camel(request.body.get("toolConfig", {})).get("includeServerSideToolInvocations")
+    if request.built_in and names and not shows_built_in:
+        raise Refusal(
+            "Please enable tool_config.include_server_side_tool_invocations to use Built-in tools with "
+            "Function calling."
+        )
     if request.calling_config and not names:
         raise Refusal("Function calling config is set without function_declarations.")
     if request.mode not in ("AUTO", "ANY", "NONE", "VALIDATED"):
@@ -147,6 +162,8 @@ def _check_signatures(request: StandInRequest, signatures: Signatures) -> None:
         if first_call and not first_call.get("thoughtSignature"):
             raise Refusal("Function call is missing a thought_signature in functionCall parts.")
         for part in content["parts"]:
+            if "thoughtSignature" not in part and not BUILT_IN_PARTS.isdisjoint(part):
+                raise Refusal("A built-in tool's part is missing a thought_signature.")
             try:
                 fits = "thoughtSignature" not in part or signatures.is_genuine(part)
             except ValueError:

@@ -7,6 +7,7 @@ import secrets
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
+from itertools import islice
 from typing import Self
 
 import httpx2
@@ -15,10 +16,21 @@ from google.genai import types
 
 from surecall.base_models import JsonObject
 from surecall.devserver.standin import faults, rules
-from surecall.devserver.standin.replies import Body, Call, Disconnect, Finish, Pause, Raw, Scripted, Wait
+from surecall.devserver.standin.replies import (
+    Body,
+    Call,
+    Disconnect,
+    Finish,
+    Parts,
+    Pause,
+    Raw,
+    Scripted,
+    Wait,
+)
 from surecall.devserver.standin.request import BYTES_PER_TOKEN, StandInRequest
 from surecall.devserver.standin.server import Response, Server, wait
 from surecall.devserver.standin.signatures import Signatures
+from surecall.gemini.accounts import SoleClient
 
 Responder = Callable[[StandInRequest], Scripted]
 
@@ -96,7 +108,7 @@ class GeminiStandIn:
             client_args={"trust_env": False},
             async_client_args={"trust_env": False, "limits": httpx2.Limits(max_connections=None)},
         )
-        return genai.Client(vertexai=vertexai, api_key=self.api_key, http_options=options)
+        return SoleClient(vertexai=vertexai, api_key=self.api_key, http_options=options)
 
     @asynccontextmanager
     async def async_client(self) -> AsyncIterator[genai.Client]:
@@ -180,7 +192,8 @@ class GeminiStandIn:
                 if isinstance(item, Pause):
                     pauses.append((chunks_before, item))
                 elif request.stream:
-                    chunks_before += len(list(_pieces([next(unsent)])))
+                    count = len(item.parts) if isinstance(item, Parts) else 1
+                    chunks_before += len(list(_pieces(list(islice(unsent, count)))))
             usage["candidatesTokenCount"] = sum(
                 len(str(part.get("text") or part.get("functionCall", ""))) // BYTES_PER_TOKEN + 1
                 for part in parts
@@ -189,6 +202,8 @@ class GeminiStandIn:
             candidates: list[JsonObject] = [
                 {"content": {"role": "model"} | ({"parts": it} if it else {})} for it in groups
             ]
+            for item in said:
+                candidates[-1] |= item.metadata if isinstance(item, Parts) else {}
             candidates[-1] |= reply.fields | ({"finishReason": reply.reason} if reply.reason else {})
             bodies = [{"candidates": [candidate]} for candidate in candidates]
         common = {
@@ -202,13 +217,20 @@ class GeminiStandIn:
             chunks.insert(at, item)
         return Response(200, chunks, request.stream, drop=isinstance(reply, Finish) and reply.drop)
 
-    def _parts(self, request: StandInRequest, said: Sequence[str | Call]) -> list[JsonObject]:
+    def _parts(self, request: StandInRequest, said: Sequence[str | Call | Parts]) -> list[JsonObject]:
         """Signs the first call or, in an answer without calls, the last text."""
         parts: list[JsonObject] = []
         has_call = False
         for item in said:
             if isinstance(item, str):
                 parts.append({"text": item})
+                continue
+            if isinstance(item, Parts):
+                for it in item.parts:
+                    is_signed = not rules.BUILT_IN_PARTS.isdisjoint(it)
+                    parts.append(
+                        it | ({"thoughtSignature": self._signatures.issue(it, request)} if is_signed else {})
+                    )
                 continue
             call_id = secrets.token_hex(6) if item.id is None and self.issue_ids else item.id
             function = {"name": item.name, "args": item.args} | ({"id": call_id} if call_id else {})
@@ -230,7 +252,8 @@ def _pieces(parts: list[JsonObject]) -> Iterator[JsonObject]:
     for part in parts:
         if text := part.get("text"):
             step = len(text) // 4 + 1
-            yield from ({"text": text[start : start + step]} for start in range(0, len(text), step))
+            kind = {"thought": True} if part.get("thought") else {}
+            yield from (kind | {"text": text[start : start + step]} for start in range(0, len(text), step))
             if "thoughtSignature" in part:
                 yield part | {"text": ""}
         else:
