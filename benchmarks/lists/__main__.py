@@ -18,9 +18,9 @@ from fastapi import Request
 from pydantic import BaseModel
 
 from benchmarks import lists, machine
-from benchmarks.lists.filling import BUSY_USER, COMMON_VALUE, PERIOD, SMALL_TENANT, START, TENANT, fill
+from benchmarks.lists.filling import BUSY_USER, COMMON_VALUE, PERIOD, ROLE, SMALL_TENANT, START, TENANT, fill
 from benchmarks.report import figure, table, verdict
-from surecall import Agent, Principal, anyone
+from surecall import Agent, Limit, Principal, Role, User, anyone
 from surecall.keyring import Keyring
 from surecall.server import create_app
 from surecall.store import keyset, tables
@@ -31,6 +31,7 @@ from surecall.testing.harness import Harness, harness
 TARGET_MS = 200
 REPEATS = 7
 INDEXED_AGAIN = (1_001, 3_000)
+LIMIT = "refunds"
 PAGE = 30
 """As the console asks."""
 
@@ -93,17 +94,28 @@ def cases() -> Iterator[Case]:
     yield Case("Conversations", "conversations", {"limit": PAGE})
     yield Case("Conversations of one user", "conversations", {"user": BUSY_USER, "limit": PAGE})
     yield Case("Handoffs", "handoffs", {"limit": PAGE})
+    yield Case("Approvals", "../approvals", {"limit": PAGE})
+    yield Case("Limits: their names", "limits/names", {})
+    yield Case("Limits: the totals of one", "limits", {"name": LIMIT, "limit": PAGE})
 
 
 async def refund_once(surecall: Harness) -> None:
     agent = Agent("support", instructions="Refund orders.", authorize=anyone)
     agent.action(
-        Refund, name="refund", resource="order:{order_id}", summary="Refund {amount} for {order_id}?"
+        Refund,
+        name="refund",
+        resource="order:{order_id}",
+        summary="Refund {amount} for {order_id}?",
+        approvals=[User(), Role(ROLE)],
+        limits=Limit(1_000, of="amount", within=timedelta(days=1), name=LIMIT),
     )
-    surecall.gemini.script(call("prepare_refund", order_id="ORD_125", amount=15), "Refunded.")
+    surecall.gemini.script(call("prepare_refund", order_id="ORD_125", amount=15), "I have asked.")
     async with surecall.worker(agent):
         chat = surecall.chat("support", principal=Principal(tenant=TENANT, user="u1"))
         await chat.confirm((await chat.send("Please refund ORD_125.")).confirmations[0].id)
+        approvals, manager = surecall.client.approvals, Principal(tenant=TENANT, user="m1", roles=(ROLE,))
+        [request] = (await approvals.list(principal=manager)).items
+        await approvals.decide(request.id, principal=manager, approve=True)
     await surecall.client.records.index()
 
 
@@ -163,7 +175,7 @@ async def indexing(surecall: Harness) -> str:
 
 
 async def operator(request: Request) -> Principal:
-    return Principal(tenant=request.headers["Tenant"], user="ops1", roles=("operator",))
+    return Principal(tenant=request.headers["Tenant"], user="ops1", roles=("operator", ROLE))
 
 
 async def run(temporal: str, url: str, writes: int) -> bool:

@@ -11,10 +11,13 @@ from surecall.store.database import Database
 
 TENANT, SMALL_TENANT = "acme", "corner-shop"
 COMMON_VALUE, BUSY_USER = "EUR", "busy-user"
+ROLE = "manager"
 START, PERIOD = datetime(2025, 1, 1, tzinfo=UTC), timedelta(days=365)
 WRITES_IN_A_CONVERSATION = 5
 
-_TABLES = (tables.conversations, tables.steps, tables.ledger, tables.journal, tables.search_terms)
+_OF_CONVERSATIONS = (tables.conversations, tables.steps, tables.limit_totals)
+_OF_WRITES = (tables.ledger, tables.journal, tables.search_terms)
+_TABLES = (*_OF_CONVERSATIONS, *_OF_WRITES)
 # `n` numbers a write, and `c` its conversation.
 _AT = "(:start + n * :interval)"
 _CONVERSATION = "md5('c' || c)"
@@ -40,6 +43,7 @@ _COLUMNS: dict[sa.Table, Mapping[str, str]] = {
         **dict.fromkeys(("created_at", "active_at", "waiting_since"), _AT),
     },
     tables.steps: {"conversation": _CONVERSATION, "at": _AT, "contents": "'[]'"},
+    tables.limit_totals: {"bucket": "md5('b' || c)", "tenant": _TENANT, "last_key": _KEY},
     tables.ledger: {
         "key": _KEY,
         "intent": "md5(n::text)",
@@ -47,6 +51,8 @@ _COLUMNS: dict[sa.Table, Mapping[str, str]] = {
         "tool": _TOOL,
         "state": _STATE,
         "blocks": f"CASE WHEN {_STATE} IN ('pending', 'awaiting_approval', 'unknown') THEN n::text END",
+        "waits_for": f"CASE WHEN {_STATE} = 'awaiting_approval' THEN '{ROLE}' END",
+        "requester": f"CASE WHEN {_STATE} = 'awaiting_approval' THEN md5({_USER}) END",
         "incidents": "CASE WHEN n % 5000 = 29 THEN 'compensation_failed' END",
         "conversation": _CONVERSATION,
         "resource_lock": "n::text",
@@ -87,7 +93,7 @@ def fill(database: Database, writes: int) -> None:
         common, busy = (search_index.digests(tx, it)[-1] for it in (COMMON_VALUE, BUSY_USER))
         # Building an index afterwards is several times quicker than adding each row to it.
         rebuilt = tx.execute(sa.text(_INDEXES), {"names": [it.name for it in _TABLES]}).all()
-        rebuilt += tx.execute(sa.text(_KEYS), {"names": [it.name for it in _TABLES[2:]]}).all()
+        rebuilt += tx.execute(sa.text(_KEYS), {"names": [it.name for it in _OF_WRITES]}).all()
         for drop, _ in rebuilt:
             tx.execute(sa.text(drop))
     values = {"start": START, "interval": PERIOD / writes, "last_entry": last_entry}
@@ -119,7 +125,7 @@ def _numbers(writes: int, step: int) -> str:
 
 
 def _copy(table: sa.Table, writes: int) -> str:
-    step = WRITES_IN_A_CONVERSATION if table in (tables.conversations, tables.steps) else 1
+    step = WRITES_IN_A_CONVERSATION if table in _OF_CONVERSATIONS else 1
     names = ", ".join(f'"{it.name}"' for it in table.c)
     values = ", ".join(_COLUMNS[table].get(it.name, f'original."{it.name}"') for it in table.c)
     original = f"(SELECT * FROM {table.name} WHERE {_FIRST.get(table, 'true')} LIMIT 1) original"
