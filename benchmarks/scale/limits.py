@@ -9,8 +9,8 @@ from benchmarks.contenders import Contender
 from benchmarks.report import figure, table
 from benchmarks.scripts import Turn
 from benchmarks.stage import Stage, Venue, staged
-from benchmarks.workers.with_surecall import shop_agent
 from benchmarks.workloads import WORKLOADS, warm_up
+from surecall import Agent, anyone
 from surecall.api.errors import ConversationBusy, DefinitionError, InvalidMessage, SurecallError
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, MAX_WORKFLOW_ID_BYTES
 from surecall.tools import arguments
@@ -40,7 +40,10 @@ async def _of_the_caller(stage: Stage) -> list[list[str]]:
     long_text, long_id = "x" * 10 * MAX_MESSAGE_CHARACTERS, "x" * 10 * MAX_WORKFLOW_ID_BYTES
 
     async def define() -> None:
-        shop_agent(MAX_DECLARATIONS + 1).verify()
+        agent = Agent("large", instructions=shop.INSTRUCTIONS, authorize=anyone)
+        for read in shop.reads(MAX_DECLARATIONS + 2):
+            agent.read(read)
+        agent.verify()
 
     return [
         [

@@ -2,6 +2,7 @@ import asyncio
 import threading
 
 import pytest
+from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowUpdateFailedError
 from temporalio.exceptions import ApplicationError
 
@@ -113,6 +114,35 @@ async def test_a_full_queue_refuses_at_once_and_loses_nothing(surecall):
         await chat.send(str(number), message_id=f"m{number}")
 
     assert said(surecall.gemini.requests[-1]) == [str(number) for number in range(MAX_QUEUED_MESSAGES)]
+
+
+async def test_a_crowd_of_messages_stays_within_temporals_update_limit(surecall, monkeypatch):
+    release, in_flight, counts = threading.Event(), set(), []
+    surecall.gemini.script(held(release, "first"))
+    update = TemporalClient.execute_update_with_start_workflow
+
+    async def counted(*arguments, id, **options):
+        in_flight.add(id)
+        counts.append(len(in_flight))
+        try:
+            return await update(*arguments, id=id, **options)
+        finally:
+            in_flight.remove(id)
+
+    monkeypatch.setattr(TemporalClient, "execute_update_with_start_workflow", counted)
+    async with surecall.worker(Bank().agent()):
+        crowd = [
+            asyncio.create_task(surecall.chat("support", "crowded").send(str(number)))
+            for number in range(MAX_QUEUED_MESSAGES + 1)
+        ]
+        with pytest.raises(ConversationBusy):
+            await next(asyncio.as_completed(crowd))
+        for send in crowd:
+            send.cancel()
+        await asyncio.gather(*crowd, return_exceptions=True)
+        release.set()
+
+    assert 1 < max(counts) < 10
 
 
 async def test_only_the_conversations_own_user_can_send_also_when_the_stranger_starts_the_run(surecall):

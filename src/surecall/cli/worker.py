@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from surecall.api.errors import ConfigurationError
-from surecall.cli.app_loader import AppArgument, load_app
+from surecall.cli.app_loader import AppArgument
 
 commands = typer.Typer()
 
@@ -24,13 +24,11 @@ def worker(
     ] = 1,
 ) -> None:
     """Serve APP until SIGTERM or Ctrl-C, then finish what is in flight."""
+    from surecall.cli import worker_processes
+
     if processes > 1:
-        from surecall.cli.worker_processes import run_processes
-
-        raise typer.Exit(run_processes(app, processes))
-    from surecall.worker import run
-
-    run(load_app(app))
+        raise typer.Exit(worker_processes.run_several(app, processes))
+    worker_processes.run_one(app)
 
 
 @commands.command()

@@ -1,5 +1,6 @@
-"""Several worker processes under one parent, which replaces any that dies and passes signals on."""
+"""One worker process, or several under a parent that replaces any that dies and passes signals on."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -7,14 +8,13 @@ import signal
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 
 from surecall.api.errors import ConfigurationError, SurecallError
 from surecall.cli.app_loader import load_app
 from surecall.cli.output import report
-from surecall.settings import Settings
-from surecall.telemetry.logs import log_to_stderr
 
 logger = logging.getLogger("surecall")
 
@@ -65,8 +65,22 @@ class _Place:
         self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
 
 
-def run_processes(app: str, count: int) -> int:
+def run_one(app: str, on_serving: Callable[[], object] = lambda: None) -> None:
+    gc.disable()  # Imports make little garbage, and looking for it takes a fifth of the start.
+    from surecall.worker import run
+
+    def begin() -> None:
+        gc.enable()
+        on_serving()
+
+    run(load_app(app), on_serving=begin)
+
+
+def run_several(app: str, count: int) -> int:
     """Returns the exit status, after SIGTERM or SIGINT or once the processes cannot start."""
+    from surecall.settings import Settings
+    from surecall.telemetry.logs import log_to_stderr
+
     settings = Settings()
     port = settings.metrics_port
     if port and port + count - 1 > _LAST_PORT:
@@ -130,14 +144,13 @@ def _serve(app: str, metrics_port: int | None, started: Connection) -> None:
     threading.Thread(target=_stop_when_orphaned, daemon=True).start()
     if metrics_port:
         os.environ["SURECALL_METRICS_PORT"] = str(metrics_port)
-    from surecall.worker import run
 
     def say_so() -> None:
         with started, suppress(BrokenPipeError):  # The parent may have died.
             started.send_bytes(b".")
 
     try:
-        run(load_app(app), on_serving=say_so)
+        run_one(app, say_so)
     except SurecallError as error:
         raise SystemExit(report(error)) from None
 

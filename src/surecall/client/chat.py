@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
 from temporalio.api.errordetails.v1 import WorkflowNotReadyFailure
@@ -68,6 +69,10 @@ M = TypeVar("M", bound=BaseModel)
 
 DEFAULT_TIMEOUT = timedelta(minutes=10)
 CARRY_ON = "Carry on."
+# Temporal refuses a workflow's eleventh update in flight, and its SDK then backs off for seconds. The
+# workflow keeps at most six senders waiting, so the other places are soon free again.
+_SENT_AT_ONCE = 9
+_SENDING: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
 # Lets `early_verdict` reach Temporal before its signal. Only the speed depends on that.
 _HEAD_START_SECONDS = 0.001
 # Temporal gives the second where a busy worker has lost an update between two workflow tasks.
@@ -321,7 +326,7 @@ class Chat:
                 await self._records().upload(self.address, message, files)
             traced = _traced(message)
             try:
-                turn = await self._ask(Turn, lambda: self._update("send", traced), timeout)
+                turn = await self._ask(Turn, lambda: self._send(traced), timeout)
             except _REFUSALS:
                 if files:
                     with suppress(Unavailable):  # The sweep then deletes them.
@@ -386,6 +391,11 @@ class Chat:
                 raise
             return None
         return answer
+
+    async def _send(self, message: Message) -> JsonObject:
+        key = asyncio.get_running_loop(), self._temporal, self.workflow_id
+        async with _SENDING.setdefault(key, asyncio.Semaphore(_SENT_AT_ONCE)):
+            return await self._update("send", message)
 
     async def _update(self, name: str, argument: BaseModel) -> JsonObject:
         start: WithStartWorkflowOperation[Any, None] = WithStartWorkflowOperation(
