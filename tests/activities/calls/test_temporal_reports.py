@@ -20,6 +20,7 @@ from surecall.testing import call, faults
 from surecall.workflows import Conversation
 from surecall.workflows.payloads import CONVERSATION
 from tests.activities.calls.provider import Gate, asking, returns
+from tests.helpers.histories import activities_in
 from tests.helpers.outcomes import states
 from tests.helpers.waiting import until
 
@@ -28,9 +29,10 @@ on_one_database = pytest.mark.parametrize("payments", ["sqlite"], indirect=True)
 
 async def replays(payments, chat):
     history = await payments.handle(chat).fetch_history()
-    assert not any(
-        "local_activity" in it.marker_recorded_event_attributes.marker_name for it in history.events
-    )
+    assert not {it.name for it in activities_in(history) if it.is_local} & {
+        "surecall.write",
+        "surecall.commit",
+    }
     converter = payments.surecall.client.temporal.data_converter
     await Replayer(workflows=[Conversation], data_converter=converter).replay_workflow(history)
     return history

@@ -110,7 +110,7 @@ async def test_an_exception_reaches_only_the_audit_store(conversation, caplog, c
 
 async def test_a_pending_activity_shows_a_code_and_not_the_exception(conversation):
     async def fail_then_describe():
-        if bank.ran == ["it"]:
+        if len(bank.ran) < 3:  # The first try may be a local one.
             raise RuntimeError("row 7 of db-internal is corrupt")
         return str((await conversation.handle.describe()).raw_description.pending_activities[0].last_failure)
 
