@@ -108,9 +108,11 @@ async def test_an_exception_reaches_only_the_audit_store(conversation, caplog, c
     assert "in perform" in audited
 
 
-async def test_a_pending_activity_shows_a_code_and_not_the_exception(conversation):
+async def test_a_pending_activity_shows_a_code_and_not_the_exception(conversation, monkeypatch):
+    monkeypatch.setattr("surecall.activities.model.step.LOCAL_SECONDS", 0)  # Every try is a regular one.
+
     async def fail_then_describe():
-        if len(bank.ran) < 3:  # The first try may be a local one.
+        if bank.ran == ["it"]:
             raise RuntimeError("row 7 of db-internal is corrupt")
         return str((await conversation.handle.describe()).raw_description.pending_activities[0].last_failure)
 
