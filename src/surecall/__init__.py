@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from surecall.rules.progress import Progress
     from surecall.settings import Settings
     from surecall.tools import Agent, Hidden, Masked, Plain, Range, Reference, Retry, Sum, Untrusted, anyone
+    from surecall.tools.temporal_code import RemoteActivity, RemoteWorkflow
     from surecall.worker import App, SurecallPlugin
     from surecall.worker.webhook import Webhook
 
@@ -71,6 +72,8 @@ _LOADED_ON_USE = {
     "Range": "tools",
     "Reference": "tools",
     "Rejected": "api.errors",
+    "RemoteActivity": "tools.temporal_code",
+    "RemoteWorkflow": "tools.temporal_code",
     "Retry": "tools",
     "Role": "api.policy",
     "Settings": "settings",
@@ -131,6 +134,8 @@ __all__ = [
     "Range",
     "Reference",
     "Rejected",
+    "RemoteActivity",
+    "RemoteWorkflow",
     "Retry",
     "Role",
     "Settings",

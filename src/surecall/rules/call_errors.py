@@ -47,6 +47,13 @@ class ToolFault(Exception):
     timed_out: bool = False
 
 
+@dataclass(frozen=True)
+class Proven:
+    """From a reconciler: the write has landed, even if its result is None or empty."""
+
+    result: object
+
+
 def is_timeout(error: BaseException | None) -> bool:
     """HTTP and database clients have timeouts of their own, and raise their own errors from the socket's."""
     seen = set()

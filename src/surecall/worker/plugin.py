@@ -40,6 +40,7 @@ from surecall.worker.sweeper import schedule_sweeps
 from surecall.worker.write_workflows import waking_writes
 from surecall.workflows import Conversation, FollowUp, Sweep, Write, payloads
 from surecall.workflows.payloads import SendRequest
+from surecall.workflows.remote_activity import ActivityCall
 
 if TYPE_CHECKING:
     from google import genai
@@ -89,7 +90,14 @@ class SurecallPlugin(SimplePlugin):
             version=version("surecall"),
             data_converter=lambda given: data_converter(given or DataConverter.default, keyring),
             activities=[*activities_of(self._running), self._send, *self.app.activities],
-            workflows=[Sweep, Write, FollowUp, *self.app.workflows, *([] if is_replaced else [Conversation])],
+            workflows=[
+                Sweep,
+                Write,
+                FollowUp,
+                ActivityCall,
+                *self.app.workflows,
+                *([] if is_replaced else [Conversation]),
+            ],
             interceptors=[ThreadSafeHeartbeats(), _Mark()],
             workflow_runner=_passing_surecall_through,
         )

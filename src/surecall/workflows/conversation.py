@@ -93,6 +93,10 @@ class Conversation(TextHandlers):
     async def _take_turn(self, pending: Pending) -> None:
         """Returns early when history is full. The next run finds the turn's steps in SQL and goes on."""
         summary = ui_summaries.of_message(pending.message) if pending.round == 0 else "Resume the turn"
+        if pending.message.is_run and self._inbox.owner is None:
+            # Nobody waits to press Stop, so a whole run may take one task. Even a refused one then closes.
+            self._attempts.limit, self._calls_model_locally = payloads.LOCAL_SECONDS_WITH_MODEL, True
+            self._idle_seconds = 0
         try:
             while not (step := await self._next_step(pending, summary)).turn:
                 pending.round = step.round
@@ -107,7 +111,7 @@ class Conversation(TextHandlers):
             self._inbox.fail(pending, activity_stubs.cause_of(error))
             self._inbox.shown.clear()
             return
-        self._idle_seconds = step.idle_seconds or self._idle_seconds
+        self._idle_seconds = self._idle_seconds if step.idle_seconds is None else step.idle_seconds
         self._inbox.finish(pending, step.turn)
         self._attempts.note_answer()
         self._inbox.shown.clear()

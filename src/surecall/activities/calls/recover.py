@@ -15,7 +15,7 @@ from surecall.api.messages import Principal
 from surecall.api.pending import Pending
 from surecall.journal.entries import AttemptFailed, Evidence, Subject, Verdicts
 from surecall.rules import standard_results
-from surecall.rules.call_errors import Refused, ToolFault
+from surecall.rules.call_errors import Proven, Refused, ToolFault
 from surecall.rules.ledger import Event, State
 from surecall.store import journal, ledger, write_steps, write_transactions
 from surecall.store.ledger import Entry, Finding
@@ -130,7 +130,9 @@ async def reconcile(runtime: Runtime, tool: Tool | None, entry: Entry) -> Entry:
         failed = AttemptFailed(about=_subject(entry), outcome="RECONCILE_FAILED", cause=cause_of(fault))
         await runtime.database.write(journal.append, failed)
         return entry
-    if found is None or (isinstance(found, Sized) and not len(found)):  # An empty search is no receipt.
+    if isinstance(found, Proven):
+        found = found.result
+    elif found is None or (isinstance(found, Sized) and not len(found)):  # An empty search is no receipt.
         return entry
     if isinstance(found, Pending) and entry.reference:
         return entry

@@ -74,8 +74,9 @@ def _for_workflow(runtime: Runtime, conversation: Conversation, stored: StoredSt
     state = stored.state
     shows_cards = any(call.effect == "action" for call in state.calls)
     agent = runtime.agent_of(conversation.address, state.standing.agent)
-    calls_locally = bool(agent and agent.local_model_calls)
+    calls_locally = state.standing.is_run or bool(agent and agent.local_model_calls)
     limit = LOCAL_SECONDS_WITH_MODEL if calls_locally else LOCAL_SECONDS
+    idle_seconds = 0 if state.standing.is_run else runtime.settings.idle_seconds
     return Step(
         conversation=conversation.id,
         seq=stored.seq,
@@ -85,7 +86,7 @@ def _for_workflow(runtime: Runtime, conversation: Conversation, stored: StoredSt
         writes=state.writes if shows_cards else (),
         notices=state.notices if shows_cards else (),
         turn=state.turn,
-        idle_seconds=runtime.settings.idle_seconds if state.turn else None,
+        idle_seconds=idle_seconds if state.turn else None,
         local_seconds=limit,
         local_model_calls=calls_locally or None,
         regular=tuple(
