@@ -54,7 +54,8 @@ async def until_stopped() -> None:
     loop, stop, profile = asyncio.get_running_loop(), asyncio.Event(), cProfile.Profile()
     loop.add_signal_handler(signal.SIGUSR1, profile.enable)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
-    gc.freeze()  # As `surecall worker` does.
+    gc.freeze()  # As `surecall worker` does, and likewise the next.
+    gc.set_threshold(5_000)
     (Path(os.environ[FOLDER]) / f"ready-{os.getpid()}").touch()
     await stop.wait()
     if path := os.environ.get(PROFILE):

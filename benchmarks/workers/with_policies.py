@@ -1,10 +1,10 @@
 """Surecall serving the shop once for each policy that is measured, with a count of its SQL statements."""
 
-import asyncio
 from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
+import uvloop
 
 from benchmarks import shop
 from benchmarks.call_log import CallLog
@@ -53,4 +53,4 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    uvloop.run(main())

@@ -3,10 +3,10 @@
 # The peer is installed in its own environment only.
 # mypy: disable-error-code="import-not-found"
 
-import asyncio
 import os
 from typing import Any
 
+import uvloop
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelMessage, Tool
 from pydantic_ai.durable_exec.temporal import PydanticAIPlugin, TemporalDurability
 from pydantic_ai.models.google import GoogleModel
@@ -92,4 +92,4 @@ class Conversation:
 
 
 if __name__ == "__main__":
-    asyncio.run(serve_peer(PydanticAIPlugin(), Conversation, []))
+    uvloop.run(serve_peer(PydanticAIPlugin(), Conversation, []))

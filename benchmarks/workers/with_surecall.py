@@ -1,11 +1,11 @@
 """Surecall with its default settings: validation, authorization, ledger and audit."""
 
-import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any
 
+import uvloop
 from pydantic import BaseModel
 
 from benchmarks import retail, shop
@@ -103,4 +103,4 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    uvloop.run(main())

@@ -11,6 +11,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+import uvloop
 from google import genai
 from google.genai import types
 from pydantic import TypeAdapter
@@ -122,4 +123,4 @@ class Conversation:
 
 
 if __name__ == "__main__":
-    asyncio.run(serve_peer(GoogleGenAIPlugin(genai.Client()), Conversation, [run for _, run in TOOLS]))
+    uvloop.run(serve_peer(GoogleGenAIPlugin(genai.Client()), Conversation, [run for _, run in TOOLS]))

@@ -48,6 +48,19 @@ def test_each_query_gets_its_own_result(url):
             assert other.execute(sa.text("SELECT 'other'")).scalar() == "other"
 
 
+async def test_only_a_write_that_has_its_session_to_itself_is_prepared(url, postgres_server):
+    def prepared_after(tx, statement):
+        for _ in range(OFTEN):
+            tx.execute(sa.text(statement))
+        return tx.execute(sa.text("SELECT statement FROM pg_prepared_statements")).scalars().all()
+
+    with closing(Database(url)) as pooled:
+        assert await pooled.write(prepared_after, "SELECT 1") == []
+    with closing(Database(on_port(url, postgres_server.port))) as direct:
+        assert await direct.write(prepared_after, "SELECT 1") == ["SELECT 1"]
+        assert "SELECT 2" not in await direct.read(prepared_after, "SELECT 2")
+
+
 def test_a_transaction_has_its_time_limits_and_the_next_client_does_not(url):
     limits = "SELECT current_setting('lock_timeout'), current_setting('idle_in_transaction_session_timeout')"
     with closing(Database(url)) as database, psycopg.connect(url, autocommit=True) as neighbour:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -46,6 +46,7 @@ _POSTGRESQL_BEGIN = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; "
     "SET LOCAL idle_in_transaction_session_timeout='5s'; SET LOCAL lock_timeout='10s'"
 )
+_PREPARE_AFTER_USES = 3
 _READ_ONLY_TRANSACTION = "25006"
 _KEEP_READ_ONLY_SECONDS = 1
 _POSTGRESQL_CLOCK = sa.select(sa.func.clock_timestamp())
@@ -74,6 +75,12 @@ class Tx:
         result = self.connection.execute(statement, values)
         self.has_answered = True
         return result
+
+    @cached_property
+    def has_own_session(self) -> bool:
+        """A pooler greets its clients with a process ID of its own making, and shares its sessions."""
+        greeted = _driver_of(self).info.backend_pid
+        return bool(self.connection.exec_driver_sql("SELECT pg_backend_pid()").scalar() == greeted)
 
     def finish(self) -> None:
         while self.before_commit:
@@ -219,7 +226,7 @@ class Database:
 
     @contextmanager
     def _own_transaction(self) -> Iterator[Tx]:
-        with self._own_connection() as tx, self._begun(tx):
+        with self._own_connection() as tx, self._begun(tx), _preparing(tx):
             yield tx
 
     @contextmanager
@@ -284,8 +291,26 @@ def _is_demoted(tx: Tx) -> bool:
     """Reads do not fail on a former primary, but it reports its state with each answer, at no cost."""
     if tx.is_sqlite or time.monotonic() - tx.opened_at < _KEEP_READ_ONLY_SECONDS:
         return False
-    driver: Any = tx.connection.connection.driver_connection
-    return "on" in map(driver.info.parameter_status, ("in_hot_standby", "default_transaction_read_only"))
+    status = _driver_of(tx).info.parameter_status
+    return "on" in map(status, ("in_hot_standby", "default_transaction_read_only"))
+
+
+def _driver_of(tx: Tx) -> Any:
+    return tx.connection.connection.driver_connection
+
+
+@contextmanager
+def _preparing(tx: Tx) -> Iterator[None]:
+    """Writes find their rows by key, so one plan suits all values. A list or a search needs its own."""
+    if tx.is_sqlite or not tx.has_own_session:
+        yield
+        return
+    driver = _driver_of(tx)
+    driver.prepare_threshold = _PREPARE_AFTER_USES
+    try:
+        yield
+    finally:
+        driver.prepare_threshold = None
 
 
 def _savepoint(tx: Tx) -> Callable[[Exception], None]:

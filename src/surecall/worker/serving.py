@@ -34,6 +34,8 @@ logger = logging.getLogger("surecall")
 
 # Activities mostly wait, on Gemini or on a lock, so a slot is cheap and a shortage would stall everyone.
 _ACTIVITY_SLOTS = 1_000
+# At Python's default of 700, the objects of turns in progress are searched again and again.
+_YOUNG_OBJECTS = 5_000
 
 
 @asynccontextmanager
@@ -85,6 +87,8 @@ def run(
     `on_serving` is called once the worker takes tasks.
     """
 
+    import uvloop  # Like the signals, it is not there on Windows.
+
     async def serve() -> None:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -92,6 +96,7 @@ def run(
         async with serving(app, settings) as client:
             logger.info("Serving on the task queue %s", client.settings.task_queue)
             gc.freeze()  # What is loaded by now stays, and need not be searched for garbage again.
+            gc.set_threshold(_YOUNG_OBJECTS)
             on_serving()
             await stop.wait()
             logger.info("Finishing what is in flight")
@@ -101,7 +106,7 @@ def run(
         log_to_stderr(settings.log_format)
         logging.captureWarnings(settings.log_format == "json")
         with exporting_spans():
-            asyncio.run(serve())
+            uvloop.run(serve())
     except SurecallError as error:
         raise SystemExit(str(error)) from None
     except BaseException:
