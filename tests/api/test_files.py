@@ -10,14 +10,14 @@ from pydantic import ValidationError
 
 from surecall import File
 from surecall.api.errors import InvalidMessage
-from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES, MAX_NAME_CHARACTERS
+from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES, MAX_NAME_CHARACTERS, MAX_TEXT_BYTES
 from surecall.api.files import references
 from surecall.api.messages import Message
 from surecall.rules import idempotency
 from surecall.rules.result import Result
 from surecall.rules.step_draft import digest_of
 from surecall.testing.harness import USER
-from tests.helpers.sample_files import GIF, HEIC, HEIF, JPEG, WEBP, pdf, png
+from tests.helpers.sample_files import GIF, HEIC, HEIF, JPEG, WEBP, pdf, png, wav
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_the_content_decides_the_kind(data, kind):
         (b"\0\0\0\x14ftypqt  ", "video"),
         (base64.b64encode(png()), "base64 text"),
         (b"data:image/png;base64,iVBOR", "base64 text"),
-        (b"Dear support,", "neither an image nor a PDF"),
+        (b"Dear support,", "of no kind that the model reads.*ends in .txt or .csv"),
         ("photo.png", "given as str.*from_path"),
         (None, "given as NoneType"),
     ],
@@ -126,3 +126,71 @@ def test_without_files_the_json_and_the_digest_are_as_in_the_first_release():
     }
     assert digest_of(message("Hi")) == idempotency.fingerprint("user", "Hi")
     assert Result(ok=True).model_dump_json() == '{"ok":true}'
+
+
+SOUNDS = {
+    "audio/wav": wav(),
+    "audio/mpeg": b"ID3\x04\0\0\0\0\0\0\xff\xfb\x90\x64",
+    "audio/aac": b"\xff\xf1\x50\x80",
+    "audio/m4a": b"\0\0\0\x1cftypM4A \0\0\0\0",
+    "audio/aiff": b"FORM\0\0\0\x2eAIFFCOMM",
+    "audio/flac": b"fLaC\0\0\0\x22",
+    "audio/ogg": b"OggS\0\x02" + bytes(20) + b"\x01\x13OpusHead",
+    "audio/webm": b"\x1a\x45\xdf\xa3\x9f\x42\x82\x84webm\x86\x86A_OPUS",
+}
+
+
+def test_sound_is_told_from_video():
+    assert [File(data, "voice.txt").ref.media_type for data in SOUNDS.values()] == list(SOUNDS)
+    recorded = b"\0\0\0\x18ftypmp42\0\0\0\0"
+    assert File(recorded, "Voice.M4A").media_type == "audio/m4a"
+    videos = [recorded, SOUNDS["audio/webm"] + b"\x86\x85V_VP9", b"OggS\0\x02" + bytes(22) + b"\x80theora"]
+    assert all("is a video" in File(data, "clip").problem for data in videos)
+
+
+ROWS = "order;customer;amount\r\nA-1;Zoë Müller;£1.234,50\r\n"
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding"),
+    [
+        (ROWS.encode(), None),
+        (ROWS.encode("utf-8-sig"), "cp1252"),
+        (ROWS.encode("utf-16"), None),
+        (f"\ufeff{ROWS}".encode("utf-16-be"), None),
+        (ROWS.encode("cp1252"), "windows-1252"),
+    ],
+)
+def test_text_reaches_the_model_as_it_was_written(data, encoding):
+    file = File(data, "Orders.CSV", encoding=encoding)
+    assert (file.ref.media_type, file.data.decode()) == ("text/csv", ROWS)
+    assert File(file.data, file.name).ref == file.ref
+
+
+@pytest.mark.parametrize("start", ["ID3,name", "<html>", "see %PDF-1.4", "/9j/", "BM,12", "abcdftyp", "OggS"])
+def test_text_may_begin_like_another_kind(start):
+    assert File(f"{start}\n".encode(), "a.txt").ref.media_type == "text/plain"
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding", "cause"),
+    [
+        (ROWS.encode("cp1252"), None, 'is not UTF-8 text in line 2. .*"CSV UTF-8"'),
+        ("a,b".encode("utf-16-le"), None, "NUL"),
+        (b"a,b", "rot13", "encoding that is not known"),
+        (b"\xef\xbb\xbf \r\n", None, "is empty"),
+        (b"a" * (MAX_TEXT_BYTES + 1), None, "limit of 500 kB"),
+        (b"PK\x03\x04xl/", None, "Office document"),
+    ],
+    ids=range(6),
+)
+def test_text_that_could_be_misread_is_refused(data, encoding, cause):
+    with pytest.raises(InvalidMessage, match=cause):
+        references([File(data, "a.csv", encoding=encoding)])
+
+
+def test_text_loses_its_secrets_and_counts_against_its_own_limit():
+    assert File(b"name,card\nAnn,4111 1111 1111 1111\n", "a.csv").data == b"name,card\nAnn,****1111\n"
+    halves = references([File(b"a " * (MAX_TEXT_BYTES // 4 + 1), name) for name in ("a.txt", "b.txt")])
+    with pytest.raises(ValidationError, match="of text files, and the limit is 500,000"):
+        message(files=halves)

@@ -1,7 +1,9 @@
-"""Small files of each kind, made here. The PNG and the PDF are whole; the others have only their framing."""
+"""Small files of each kind, made here. The PNG, PDF and WAV are whole; the others have only their framing."""
 
+import io
 import random
 import struct
+import wave
 import zlib
 
 
@@ -31,6 +33,14 @@ def pdf(pages=1):
     count = len(objects) + 1
     trailer = f"trailer\n<</Size {count} /Root 1 0 R>>\nstartxref\n{len(text)}\n%%EOF\n"
     return f"{text}xref\n0 {count}\n{table}{trailer}".encode()
+
+
+def wav():
+    """A tenth of a second of silence."""
+    with wave.open(buffer := io.BytesIO(), "wb") as sound:
+        sound.setparams((1, 2, 8_000, 0, "NONE", ""))
+        sound.writeframes(bytes(1_600))
+    return buffer.getvalue()
 
 
 JPEG = b"\xff\xd8\xff\xe0\0\x10JFIF\0\x01\x01\0\0\x01\0\x01\0\0\xff\xd9"

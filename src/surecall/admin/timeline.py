@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from surecall.admin.conversation_lists import CONVERSATIONS, ConversationRecord, record_of
 from surecall.api.approvals import ApprovalRequest
+from surecall.api.citations import Citation
 from surecall.api.errors import WrongUser
 from surecall.api.file_refs import FileRef
 from surecall.api.messages import (
@@ -57,6 +58,7 @@ class Said(BaseModel, frozen=True):
     """Which agent said it, once there has been a transfer."""
     output: Json = None
     """The answer of an agent that has an `output` type."""
+    citations: list[Citation] = []
 
 
 class Resolution(BaseModel, frozen=True):
@@ -129,6 +131,12 @@ class ResponseRecord(BaseModel, frozen=True):
     agent: str | None = None
     version: str | None = None
     """Of that agent's instructions."""
+    thoughts: str = ""
+    """The model's summary of its thinking, where the agent's `config` asks for one."""
+    queries: list[str] = []
+    """What Gemini's own tools searched for. `urls` has what they opened, and `code` what they ran."""
+    urls: list[str] = []
+    code: list[str] = []
 
 
 class CardRecord(Confirmation, frozen=True):
@@ -315,7 +323,14 @@ class _Reader:
             yield record
         turn = state.turn
         if turn and (turn.text or turn.output is not None) and not (message and message.kind == "reply"):
-            yield Said(kind="assistant", at=row.at, text=turn.text, agent=turn.agent, output=turn.output)
+            yield Said(
+                kind="assistant",
+                at=row.at,
+                text=turn.text,
+                agent=turn.agent,
+                output=turn.output,
+                citations=turn.citations,
+            )
 
     def _call(self, row: Any, at: datetime) -> CallRecord:
         proposal = self.tx.open_as(Proposal, row.proposal)

@@ -20,6 +20,10 @@ class Citation(BaseModel, frozen=True):
     """Where `url` leads. For a search result that is Google, which redirects to the page."""
     title: str = ""
 
+    def __str__(self) -> str:
+        """For a terminal or a text message. The address comes first, so that no title can pass for it."""
+        return f"{self.url} ({self.title})" if self.title else self.url
+
     @classmethod
     def of(cls, url: object, title: object = None) -> Self | None:
         """None for an address that is unfit to link to."""

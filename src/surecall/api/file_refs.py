@@ -9,6 +9,8 @@ from pydantic import BaseModel, Field, StringConstraints
 MAX_FILE_BYTES = 14_000_000
 MAX_TOTAL_BYTES = MAX_FILE_BYTES
 """Of one message, of one result, and of all that one request shows the model."""
+MAX_TEXT_BYTES = 500_000
+"""Of text files, in the same places. All of a text's bytes become tokens."""
 MAX_FILES = 20
 """In one message, or one result."""
 MAX_NAME_CHARACTERS = 200
@@ -23,10 +25,16 @@ class FileRef(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True)
     size: Annotated[int, Field(ge=1, le=MAX_FILE_BYTES)]
 
 
+def is_text(media_type: str | None) -> bool:
+    return media_type is not None and media_type.startswith("text/")
+
+
 def excess(refs: Sequence[FileRef]) -> str | None:
     """Why these files cannot go together."""
     if len(refs) > MAX_FILES:
         return f"{len(refs):,} files, and the limit is {MAX_FILES}"
     if (size := sum(ref.size for ref in refs)) > MAX_TOTAL_BYTES:
         return f"{size:,} bytes of files, and the limit is {MAX_TOTAL_BYTES:,}"
+    if (size := sum(ref.size for ref in refs if is_text(ref.media_type))) > MAX_TEXT_BYTES:
+        return f"{size:,} bytes of text files, and the limit is {MAX_TEXT_BYTES:,}"
     return None

@@ -1,4 +1,4 @@
-"""An image or a PDF, with its bytes."""
+"""An image, a PDF, a recording or a text, with its bytes."""
 
 import base64
 import hashlib
@@ -12,68 +12,77 @@ from typing import Any, Self
 from pydantic_core import core_schema
 
 from surecall.api.errors import BadFile, InvalidMessage
-from surecall.api.file_refs import MAX_FILE_BYTES, MAX_NAME_CHARACTERS, FileRef, excess
+from surecall.api.file_kinds import EXTENSIONS, kind_of, text_of
+from surecall.api.file_refs import (
+    MAX_FILE_BYTES,
+    MAX_NAME_CHARACTERS,
+    MAX_TEXT_BYTES,
+    FileRef,
+    excess,
+    is_text,
+)
 from surecall.redaction.scrub import scrub_text
 
 TOO_LARGE = f"is larger than the limit of {MAX_FILE_BYTES // 10**6} MB. Scale it down, or split it."
-
-EXTENSIONS = {
-    "image/png": "png",
-    "image/jpeg": "jpg",
-    "image/webp": "webp",
-    "image/heic": "heic",
-    "image/heif": "heif",
-    "application/pdf": "pdf",
-}
-"""The media types that Gemini reads."""
-
-_HEAD_BYTES = 1_024
-# The first match decides. Kinds that Gemini does not read are here so that the error can name them.
-_SIGNATURES = {
-    kind: re.compile(pattern, re.DOTALL)
-    for kind, pattern in {
-        "image/png": rb"\x89PNG\r\n\x1a\n",
-        "image/jpeg": rb"\xff\xd8\xff",
-        "image/webp": rb"RIFF....WEBP",
-        "an AVIF image": rb"....ftyp(?:....){0,6}avi[fs]",
-        "image/heic": rb"....ftyphe(?:i[cxms]|v[cx])",
-        "image/heif": rb"....ftyp(?:mif1|msf1|heif)",
-        "a video or a sound": rb"....ftyp",
-        "a GIF image": rb"GIF8[79]a",
-        "a TIFF image": rb"II\*\0|MM\0\*",
-        "a BMP image": rb"BM....\0\0\0\0",
-        "an Office document or a ZIP archive": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
-        "an SVG image or a web page": rb"(?:\xef\xbb\xbf)?\s*<(?i:\?xml|!doctype|!--|svg|html)",
-        "base64 text, not yet decoded": rb"data:[\w/+.-]+;base64,|iVBORw0KGgo|/9j/|JVBERi0|UklGR",
-        # Mailers and scanners put bytes before a PDF's header, and readers allow it.
-        "application/pdf": rb".*?%PDF-\d",
-    }.items()
-}
+_EMPTY = "is empty. Check that it was saved or uploaded whole."
+_TOO_MUCH_TEXT = (
+    f"is larger than the limit of {MAX_TEXT_BYTES // 1000} kB for text. Send the part that matters."
+)
+_KINDS = (
+    "Send it as PNG, JPEG, WebP, HEIC or PDF, as sound in WAV, MP3, M4A, AAC, AIFF, FLAC, Ogg or WebM, "
+    "or as text with a name that ends in .txt or .csv."
+)
 
 
 class File:
-    """An image or a PDF, for a message or a tool's result.
+    """An image, a PDF, a recording, or a text or CSV file, for a message or a tool's result.
 
-    The content decides `media_type`, whatever the name says. Making one never raises,
-    since a write may have happened by then: `problem` says why it cannot be used, and so does `send`.
+    The content decides `media_type`, and only text is known by its name. Text is kept as UTF-8 without
+    credentials, as a message is. Making one never raises, since a write may have happened by then:
+    `problem` says why it cannot be used, and so does `send`.
     """
 
-    def __init__(self, data: bytes, name: str | None = None) -> None:
+    def __init__(self, data: bytes, name: str | None = None, *, encoding: str | None = None) -> None:
+        """`encoding` is for text that is not UTF-8 and has no byte order mark."""
+        self._encoding = encoding
         given: object = data
-        self.data = _as_bytes(given)
-        head = self.data[:_HEAD_BYTES]
-        kind = next((kind for kind, signature in _SIGNATURES.items() if signature.match(head)), None)
+        self._given, shown = _as_bytes(given), _as_text(name)
+        kind = kind_of(self._given, shown)
         self.media_type = kind if kind in EXTENSIONS else None
-        self.name = _as_text(name) or (f"file.{EXTENSIONS[self.media_type]}" if self.media_type else "file")
-        self.problem = _problem(given, len(self.data), kind)
+        self.name = shown or (f"file.{EXTENSIONS[self.media_type]}" if self.media_type else "file")
+        self._problem = _problem(given, len(self._given), kind)
+
+    @property
+    def data(self) -> bytes:
+        return self._content[0]
+
+    @property
+    def problem(self) -> str | None:
+        return self._content[1]
+
+    @cached_property
+    def _content(self) -> tuple[bytes, str | None]:
+        """Text is read when it is wanted, so that a message with too much of it is refused quickly."""
+        if self._problem or not is_text(self.media_type):
+            return self._given, self._problem
+        try:
+            text = text_of(self._given, self._encoding)
+        except ValueError as error:
+            return self._given, str(error)
+        if not text.strip():
+            return self._given, _EMPTY
+        data = scrub_text(text).encode(errors="replace")
+        return data, _TOO_MUCH_TEXT if len(data) > MAX_TEXT_BYTES else None
 
     @classmethod
-    def from_path(cls, path: str | os.PathLike[str], name: str | None = None) -> Self:
+    def from_path(
+        cls, path: str | os.PathLike[str], name: str | None = None, *, encoding: str | None = None
+    ) -> Self:
         """Reads it now, and no further than the limit."""
         name = name or os.fspath(path)
         try:
             with Path(path).open("rb") as opened:
-                return cls(opened.read(MAX_FILE_BYTES + 1), name)
+                return cls(opened.read(MAX_FILE_BYTES + 1), name, encoding=encoding)
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             return cls._without_bytes(name, f"cannot be read: {cause}. Check its path.")
@@ -81,7 +90,7 @@ class File:
     @classmethod
     def _without_bytes(cls, name: str | None, problem: str) -> Self:
         file = cls(b"", name)
-        file.problem = problem
+        file._problem = problem
         return file
 
     @cached_property
@@ -149,9 +158,11 @@ def _problem(given: object, size: int, kind: str | None) -> str | None:
     if not isinstance(given, bytes | bytearray | memoryview):
         return f"was given as {type(given).__name__}. Give its bytes, or use File.from_path(path)."
     if not size:
-        return "is empty. Check that it was saved or uploaded whole."
+        return _EMPTY
     if kind not in EXTENSIONS:
-        return f"is {kind or 'neither an image nor a PDF'}. Send it as PNG, JPEG, WebP, HEIC or PDF."
+        return f"is {kind or 'of no kind that the model reads'}. {_KINDS}"
+    if is_text(kind) and size > 2 * MAX_TEXT_BYTES + 2:  # UTF-16 is up to twice as long, and has a mark.
+        return _TOO_MUCH_TEXT
     if size > MAX_FILE_BYTES:
         return TOO_LARGE
     return None

@@ -35,9 +35,7 @@ CardId = Annotated[str, typer.Argument(metavar="CONFIRMATION_ID", help="As `send
 Tenant = Annotated[str, typer.Option(help="The user's tenant.")]
 User = Annotated[str, typer.Option(help="Who is speaking.")]
 Roles = Annotated[list[str] | None, typer.Option("--role", help="A role of the user. Can be repeated.")]
-Paths = Annotated[
-    list[Path] | None, typer.Option("--file", help="An image or a PDF to attach. Can be repeated.")
-]
+Paths = Annotated[list[Path] | None, typer.Option("--file", help="A file to attach. Can be repeated.")]
 Locale = Annotated[str | None, typer.Option(help="The user's language, such as zh-CN.")]
 DecisionId = Annotated[str | None, typer.Option(help="Deciding twice under one ID is one decision.")]
 Timeout = Annotated[int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="How long to wait.")]
@@ -264,7 +262,7 @@ def _lines(turn: Turn) -> list[str]:
     if isinstance(turn, TextTurn):
         return [turn.reply]
     output = [] if turn.output is None else [as_json(turn.output)]
-    lines = [*turn.notices, *output, *filter(None, [turn.text])]
+    lines = [*turn.notices, *output, *filter(None, [turn.text]), *(f"Source: {it}" for it in turn.citations)]
     for write in turn.writes:
         # What finishes later is followed up by its key.
         detail = write.key if write.state in WAITING else as_json(write.receipt)

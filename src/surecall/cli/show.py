@@ -146,6 +146,13 @@ def _timeline(turn: "TurnRecord") -> Iterator[tuple[str, str]]:
         while entries and entries[0].at < response.at:
             yield from _lines(entries.pop(0))
         yield f"+{duration((response.at - opening.at).total_seconds() + lead)}", _round(response)
+        yield from [("  thought", response.thoughts)] if response.thoughts else ()
+        for label, used in (
+            ("searched", response.queries),
+            ("opened", response.urls),
+            ("ran", response.code),
+        ):
+            yield from ((f"  {label}", compact(it, _OUTPUT_CLIP)) for it in used)
     for entry in entries:
         yield from _lines(entry)
     if turn.detail and turn.detail != getattr(opening, "text", None):
@@ -204,7 +211,8 @@ def _lines(entry: "Entry") -> list[tuple[str, str]]:
     if entry.kind != "call":
         text = f"({speaker}) {entry.text}" if (speaker := entry.author or entry.agent) else entry.text
         output = [] if entry.output is None else [("  output", compact(entry.output, _OUTPUT_CLIP))]
-        return [(entry.kind.replace("_", " "), text), *output, *map(_file, entry.files)]
+        sources = [("  source", str(it)) for it in entry.citations]
+        return [(entry.kind.replace("_", " "), text), *output, *sources, *map(_file, entry.files)]
     marks = ", ".join(filter(None, (entry.outcome or "no answer yet", entry.call_id, entry.ledger_key)))
     lines = [
         ("call", f"{entry.tool} {compact(entry.arguments, _CLIP)} [{marks}]"),

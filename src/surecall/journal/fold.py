@@ -97,6 +97,10 @@ class ResponseFacts:
     calls: list[CallFacts]
     agent: str | None
     version: str | None
+    thoughts: str
+    queries: list[str]
+    urls: list[str]
+    code: list[str]
 
 
 @dataclass(slots=True)
@@ -142,4 +146,8 @@ def _response(entry: ModelResponded) -> ResponseFacts:
         calls=[CallFacts(call.id, call.tool, entry.trace_id) for call in entry.calls],
         agent=entry.agent,
         version=entry.version,
+        thoughts=entry.thoughts,
+        queries=entry.queries,
+        urls=entry.urls,
+        code=entry.code,
     )

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from surecall.api.file_refs import MAX_FILES, MAX_TOTAL_BYTES, FileRef
+from surecall.api.file_refs import MAX_FILES, MAX_TEXT_BYTES, MAX_TOTAL_BYTES, FileRef, is_text
 from surecall.base_models import JsonObject
 
 Contents = Sequence[JsonObject]
@@ -30,6 +30,7 @@ class Shown(NamedTuple):
     part: int
     id: str
     size: int
+    is_text: bool = False
 
 
 def label(ref: FileRef) -> JsonObject:
@@ -75,7 +76,7 @@ def shown(contents: Contents) -> list[Shown]:
             window.clear()
         for place, part in enumerate(content["parts"]):
             for ref in part.get(_FILES, ()):
-                window.append(Shown(at, place, ref["id"], ref["size"]))
+                window.append(Shown(at, place, ref["id"], ref["size"], is_text(ref["media_type"])))
                 if _fullness(window) > 1:
                     while _fullness(window) > (0.5 if window[0].content < turn else 1):
                         window.popleft()
@@ -83,7 +84,8 @@ def shown(contents: Contents) -> list[Shown]:
 
 
 def _fullness(window: Collection[Shown]) -> float:
-    return max(len(window) / MAX_SHOWN_FILES, sum(file.size for file in window) / MAX_TOTAL_BYTES)
+    size, text = sum(file.size for file in window), sum(file.size for file in window if file.is_text)
+    return max(len(window) / MAX_SHOWN_FILES, size / MAX_TOTAL_BYTES, text / MAX_TEXT_BYTES)
 
 
 def refs_of(contents: Contents, files: Sequence[Shown]) -> list[FileRef]:
@@ -126,9 +128,11 @@ def for_gemini(contents: Contents, files: Collection[Shown], encoded: Mapping[st
     def expanded(part: JsonObject) -> list[JsonObject]:
         if _FILES not in part:
             return [part]
-        media = [
-            {"inlineData": {"mimeType": it["media_type"], "data": encoded[it["id"]]}} for it in part[_FILES]
-        ]
+        # From a tool, Gemini takes no other kind of text.
+        kinds = (
+            (it["id"], "text/plain" if is_text(it["media_type"]) else it["media_type"]) for it in part[_FILES]
+        )
+        media = [{"inlineData": {"mimeType": kind, "data": encoded[id]}} for id, kind in kinds]
         if answer := part.get("functionResponse"):
             # Gemini refuses media beside a function response, and takes it inside one.
             return [{"functionResponse": answer | {"parts": media}}]

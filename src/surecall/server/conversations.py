@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field
 
 from surecall.admin.conversation_lists import ListedConversation
 from surecall.admin.timeline import CallRecord, Transcript, TurnRecord
-from surecall.api.files import File
 from surecall.api.messages import TextTurn, Turn
 from surecall.api.page import Page
 from surecall.quality.feedback import Labels
@@ -74,7 +73,7 @@ async def run_job(caller: TheCaller, agent: Id, run_id: Id, body: inputs.TheMess
     The run's transcript and events are those of the conversation `run_id`.
     """
     caller.check_agent(agent)
-    client, files = await caller.service.client(), [File(it.data, it.name) for it in body.files]
+    client, files = await caller.service.client(), [it.as_file() for it in body.files]
     running = client.run(agent, body.text, principal=caller.principal, run_id=run_id, files=files)
     return _for_user(await in_time(caller, running))
 
@@ -91,7 +90,7 @@ async def send_message(
 
     With `Accept: text/event-stream`, gives the turn's events instead.
     """
-    chat, files = await conversation.chat(), [File(it.data, it.name) for it in body.files]
+    chat, files = await conversation.chat(), [it.as_file() for it in body.files]
     if wants_stream(request):
         events = chat.stream(body.text, files=files, message_id=key, after=after)
         return EventStream(conversation.caller, events, event_frame)
@@ -106,7 +105,7 @@ async def receive_text(
 
     The Idempotency-Key is the channel's ID of the message. Send the user the answer's `reply`.
     """
-    chat, files = await conversation.chat(), [File(it.data, it.name) for it in body.files]
+    chat, files = await conversation.chat(), [it.as_file() for it in body.files]
     receiving = chat.receive(body.text, message_id=key, sent_at=body.sent_at, files=files)
     return _for_user(await in_time(conversation.caller, receiving))
 
@@ -172,7 +171,7 @@ async def give_feedback(conversation: TheConversation, message_id: Id, body: inp
 
 @router.get("/files/{file_id}", response_class=Response, responses=BYTES)
 async def get_file(conversation: TheConversation, file_id: Id) -> Response:
-    """An image or a PDF that the transcript lists."""
+    """A file that the transcript lists."""
     caller, address = conversation.caller, conversation.address
     records = await caller.service.records()
     return download(

@@ -22,8 +22,9 @@ from pydantic import (
 
 from surecall.api.controls import ControlMode
 from surecall.api.errors import BadFile
+from surecall.api.file_kinds import EXTENSIONS
 from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES
-from surecall.api.files import TOO_LARGE
+from surecall.api.files import TOO_LARGE, File
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Name
 from surecall.api.page import MAX_PAGE
 from surecall.api.validation import MAX_REASON_CHARACTERS
@@ -77,13 +78,20 @@ def _decoded(text: object) -> bytes:
 
 
 class NewFile(Body):
-    """An image or a PDF. Its content decides its type."""
+    """An image, a PDF, a recording or a text. Its content decides its type, and a text's name."""
 
     name: Annotated[str, StringConstraints(max_length=2_000)] | None = None
     media_type: Annotated[str, StringConstraints(max_length=100)] | None = None
     data: Annotated[
         bytes, PlainValidator(_decoded), WithJsonSchema({"type": "string", "contentEncoding": "base64"})
     ]
+
+    def as_file(self) -> File:
+        """`media_type` gives a text its `charset`, and a name where it has none."""
+        kind, _, parameters = (self.media_type or "").lower().partition(";")
+        extension, charset = EXTENSIONS.get(kind.strip()), re.search(r'charset="?([\w.:-]+)', parameters)
+        name = self.name or (f"file.{extension}" if extension in ("txt", "csv", "m4a") else None)
+        return File(self.data, name, encoding=charset[1] if charset else None)
 
 
 class NewMessage(Body):

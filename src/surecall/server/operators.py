@@ -75,7 +75,7 @@ async def follow_staff_events(conversation: TheConversation, after: inputs.ThePl
 
 @router.get(f"{_ONE}/files/{{file_id}}", response_class=Response, responses=BYTES | _MISSING)
 async def get_staff_file(conversation: TheConversation, file_id: Id) -> Response:
-    """An image or a PDF that the staff's transcript lists."""
+    """A file that the staff's transcript lists."""
     address, records = conversation.address, await conversation.caller.service.records()
     return download(
         await records.file(address.agent, address.conversation_id, file_id, tenant=address.tenant)

@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
+from base64 import b64decode, b64encode
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -11,7 +12,8 @@ from surecall.activities.model.hooks import account_of
 from surecall.activities.runtime import Runtime
 from surecall.gemini import Reply, Request
 from surecall.quality.feedback import Sample
-from surecall.rules import visible_files
+from surecall.rules import frames, visible_files
+from surecall.rules.visible_files import Shown
 from surecall.store import files
 from surecall.store.database import Database
 
@@ -40,7 +42,7 @@ async def inlined(runtime: Runtime, conversation: str, request: Request) -> Asyn
                     await room.acquire()
                     held += 1
                 encoded = await asyncio.get_running_loop().run_in_executor(
-                    _READER, _read, runtime.database, conversation, {it.id for it in shown}
+                    _READER, _read, runtime.database, conversation, shown
                 )
         yield replace(
             request, contents=visible_files.for_gemini(request.contents, shown, encoded), encoded=None
@@ -59,6 +61,10 @@ async def generate_for(runtime: Runtime, sample: Sample, request: Request) -> Re
         return await runtime.gemini.generate(whole)
 
 
-def _read(database: Database, conversation: str, ids: set[str]) -> dict[str, str]:
+def _read(database: Database, conversation: str, shown: Sequence[Shown]) -> dict[str, str]:
     with database.connect() as tx:
-        return files.encoded(tx, conversation, ids)
+        encoded = files.encoded(tx, conversation, {it.id for it in shown})
+    for id in encoded.keys() & {it.id for it in shown if it.is_text}:
+        # The model reads a text file as it reads a message, and would take a frame in it for Surecall's.
+        encoded[id] = b64encode(frames.defused(b64decode(encoded[id]).decode()).encode()).decode()
+    return encoded

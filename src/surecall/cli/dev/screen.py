@@ -119,6 +119,8 @@ class Screen:
     def _turn(self, agent: str, turn: Turn) -> None:
         output = [] if turn.output is None else [as_json(turn.output)]
         self._speech(agent, "\n".join([*turn.notices, *output, turn.text]).strip())
+        for citation in turn.citations:
+            self._line("    source ", "cyan", str(citation), "dim")
         if is_fault(turn):
             self._line("  ! ", "bold red", f"The turn stopped ({turn.reason}). {turn.detail or ''}", "red")
         elif turn.status == "handed_off":

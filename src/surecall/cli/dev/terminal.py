@@ -30,7 +30,7 @@ from surecall.client import Client
 from surecall.journal.entries import ApprovalChanged, JournalEntry, MessageReceived, WriteResolved
 
 HELP = """\
-/attach PATH      add an image or a PDF to your next message
+/attach PATH      add an image, a PDF, a recording or a text file to your next message
 /requests         show the requests that wait for approval; of several, name one as in /approve #2
 /approve          approve one, as whoever's turn it is: a member of staff, or the user
 /edit NAME=VALUE  approve one with a change, as staff

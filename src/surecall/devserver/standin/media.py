@@ -1,4 +1,4 @@
-"""Inline images and PDFs: which ones Gemini takes, and what they count as."""
+"""Inline files: which ones Gemini takes, and what they count as."""
 
 import base64
 import re
@@ -7,9 +7,11 @@ from typing import NamedTuple
 from surecall.base_models import JsonObject
 
 _IN_RESPONSES = ("image/png", "image/jpeg", "image/webp", "application/pdf", "text/plain")
-_IN_MESSAGES = (*_IN_RESPONSES, "image/heic", "image/heif")
+_AUDIO = ("wav", "mp3", "mpeg", "aac", "m4a", "aiff", "flac", "ogg", "webm")
+_IN_MESSAGES = (*_IN_RESPONSES, "image/heic", "image/heif", *(f"audio/{it}" for it in _AUDIO))
 _TOKENS_PER_IMAGE = 1_120
 _TOKENS_PER_PAGE = 560
+_AUDIO_BYTES_PER_TOKEN = 500  # 32 tokens a second, at 128 kbit/s.
 _IMAGE = re.compile(rb"\x89PNG\r\n\x1a\n|\xff\xd8\xff|RIFF....WEBP|....ftyp", re.DOTALL)
 _PAGE = re.compile(rb"/Type\s*/Page\b")
 _URL_SAFE = str.maketrans("-_", "+/")
@@ -33,6 +35,8 @@ class Media(NamedTuple):
     def tokens(self) -> int:
         if self.media_type == "application/pdf":
             return _TOKENS_PER_PAGE * max(len(_PAGE.findall(self.data)), 1)
+        if self.media_type.startswith("audio/"):
+            return len(self.data) // _AUDIO_BYTES_PER_TOKEN + 1
         return len(self.data) // 4 if self.media_type == "text/plain" else _TOKENS_PER_IMAGE
 
     @property

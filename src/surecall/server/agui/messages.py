@@ -222,6 +222,9 @@ class Thread:
             changes = self._text(event, self._step, text[len(shown) :])
         else:
             changes = [*self._discard(), *self._text(event, self._step, text)]
+        if citations := event.turn.model_dump(mode="json").get("citations"):
+            value = {"messageId": self.draft, "citations": citations}
+            changes.append(ag.CustomEvent(name="surecall.citations", value=value))
         self.last_turn, self.unfinished, self.draft, self._calls = event.turn, None, None, []
         self.cards.clear()
         return changes

@@ -77,15 +77,17 @@ def _file(part: Json) -> File:
         raise InvalidMessage('Surecall fetches no URL or handle. Send the bytes, in a source of type "data".')
     about = part.metadata if isinstance(part.metadata, dict) else {}
     try:
-        file = NewFile(data=value, name=about.get("filename") or about.get("name"))
+        name = about.get("filename") or about.get("name")
+        file = NewFile(data=value, name=name, media_type=getattr(part.source, "mime_type", None))
     except ValidationError as error:
         raise InvalidMessage(f"Invalid file: {describe(error)}.") from None
-    return File(file.data, file.name)
+    return file.as_file()
 
 
 def _link(file: FileRef, files_path: str) -> JsonObject:
+    kind = file.media_type.partition("/")[0]
     return {
-        "type": "image" if file.media_type.startswith("image/") else "document",
+        "type": kind if kind in ("image", "audio") else "document",
         "source": {"type": "url", "value": f"{files_path}/{file.id}", "mimeType": file.media_type},
         "metadata": {"filename": file.name},
     }

@@ -40,5 +40,7 @@ class Attached:
     def _objection(self, file: File) -> str | None:
         if file.media_type in _ONLY_IN_MESSAGES:
             return "is HEIC or HEIF, which Gemini does not take from a tool. Return it as JPEG, PNG or WebP."
+        if str(file.media_type).startswith("audio/"):
+            return "is sound, which Gemini does not take from a tool. Return its transcript."
         too_much = excess([it.ref for it in (self.files | {file.ref.id: file}).values()])
         return too_much and f"is left out: with it the result has {too_much}. Return fewer at a time."

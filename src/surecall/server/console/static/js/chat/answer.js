@@ -6,6 +6,18 @@ const PLAIN_TAGS = ["thead", "tbody", "tr", "li", "hr", "strong", "em", "s", "co
 
 export const answerView = (tree) => h("div.text.answer", null, tree.map(nodeView));
 
+/** A stranger wrote each title, so only the host can be clicked, as the browser reads it. */
+export function sourcesView(citations = []) {
+  const links = citations.map(({ url, title }) => [URL.parse(url), title]);
+  const items = links
+    .filter(([url]) => ["http:", "https:"].includes(url?.protocol))
+    .map(([{ href, host }, title]) => {
+      const link = h("a", { href, title: href, target: "_blank", rel: "noreferrer", dir: "ltr" }, host);
+      return h("li", null, title ? [h("bdi", null, title), " (", link, ")"] : link);
+    });
+  return items.length > 0 && h("ol.sources", { "aria-label": "Sources" }, items);
+}
+
 function nodeView(node) {
   if (typeof node === "string") return node;
   const { tag, start, align } = node;

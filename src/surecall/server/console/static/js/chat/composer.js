@@ -6,7 +6,10 @@ import { focusOn } from "../lib/screen.js";
 import { iconButton, problemNote, submitting } from "../lib/widgets.js";
 import { scrollToEnd } from "./scrolling.js";
 
-const ACCEPTED = "image/png,image/jpeg,image/webp,image/heic,image/heif,application/pdf";
+const ACCEPTED = [
+  "image/png,image/jpeg,image/webp,image/heic,image/heif,application/pdf",
+  "audio/*,.opus,.webm,.txt,.csv,.tsv,.md,.log,.json",
+].join();
 
 export const focusComposer = () => focusOn(".composer textarea");
 
@@ -86,7 +89,7 @@ function attachButton(draft) {
     target.value = "";
   };
   return [
-    iconButton("clip", "Attach images or PDFs", {
+    iconButton("clip", "Attach files", {
       onclick: (event) => event.currentTarget.nextSibling.click(),
     }),
     h("input", { type: "file", accept: ACCEPTED, multiple: true, hidden: true, onchange }),

@@ -7,7 +7,7 @@ import { h } from "../lib/dom.js";
 import { exactly, words } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { iconButton } from "../lib/widgets.js";
-import { answerView } from "./answer.js";
+import { answerView, sourcesView } from "./answer.js";
 import { cardView, receiptView, requestView } from "./card.js";
 
 const STAFF_NOTES = {
@@ -56,7 +56,7 @@ function entryView(session, turn, entries, place) {
 }
 
 /** Only what is stored has `at`. */
-export function saidView(session, { kind, text, at, author, files, isStreaming, agent, output }) {
+export function saidView(session, { kind, text, at, author, files, isStreaming, agent, output, citations }) {
   const isOwn = kind === (session.asStaff ? "reply" : "user");
   const user = session.timeline.record?.user;
   const speaker = {
@@ -81,6 +81,7 @@ export function saidView(session, { kind, text, at, author, files, isStreaming, 
           ),
     outputView(output),
     text && (kind === "assistant" ? answerView(treeOf(text)) : h("p.text", { dir: "auto" }, text)),
+    sourcesView(citations),
   );
 }
 

@@ -62,6 +62,7 @@ function turnCalls(session, turn) {
     { "data-turn": turn.message_id },
     h("h3", { dir: "auto" }, entries[0]?.text?.slice(0, 200) || "Files"),
     rounds(turn.responses),
+    turn.responses.flatMap(ownWork),
     calls.length ? calls : hasEnded(turn) && h("p.hint", null, "No tool was called."),
     turn.detail &&
       h(
@@ -94,6 +95,14 @@ function rounds(responses) {
     counted(total("tokens"), "token"),
   ];
   return h("p.hint", null, [...parts, ...models].join(" · "));
+}
+
+/** What the model did by itself: its thinking, and its use of Gemini's own tools. */
+function ownWork({ thoughts, queries, urls, code }) {
+  const work = { Thought: thoughts ? [thoughts] : [], Searched: queries, Opened: urls, Ran: code };
+  return Object.entries(work).flatMap(([label, texts]) =>
+    texts.map((text) => h("p.note.plain", null, h("span", null, h("b", null, `${label}: `), text))),
+  );
 }
 
 function callView(call, before, turn) {
