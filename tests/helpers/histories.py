@@ -29,6 +29,7 @@ class Activity:
     is_local: bool
     result: object = None
     """Of a local one."""
+    tool: str = ""
 
 
 def activities_in(history):
@@ -41,7 +42,8 @@ def activities_in(history):
             found.append(Activity(name, summary, is_local=False))
         elif marker.marker_name == "core_local_activity":
             details = {key: json.loads(it.payloads[0].data) for key, it in marker.details.items()}
-            found.append(Activity(details["data"]["activity_type"], summary, True, details.get("result")))
+            name, _, tool = details["data"]["activity_type"].partition(" ")
+            found.append(Activity(name, summary, True, details.get("result"), tool))
     return found
 
 

@@ -3,12 +3,15 @@
 import asyncio
 import json
 import threading
+from collections.abc import Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
 import pytest
+from temporalio import activity
 from temporalio.api.update.v1 import UpdateRef
 from temporalio.api.workflowservice.v1 import PollWorkflowExecutionUpdateRequest
+from temporalio.common import RawValue
 from temporalio.service import RPCError
 from temporalio.worker import Replayer
 
@@ -111,6 +114,7 @@ async def test_every_call_has_a_labelled_row_and_only_the_commit_must_be_regular
         ("surecall.commit", False),
         ("surecall.model", local_model_calls),
     ]
+    assert [it.tool for it in found if it.tool] == ["get_order", "get_order", "prepare_refund"]
     labels = sorted(it.summary.partition(" · ")[0] for it in found if it.name == "surecall.read")
     assert labels == [f'`get_order {{"order_id":"{it}"}}`' for it in "AB"]
     events = (await handle_of(surecall, chat).fetch_history()).events
@@ -279,3 +283,28 @@ async def test_parallel_reads_that_finish_in_any_order_replay(surecall):
     results = [result["ok"] for _, result in surecall.gemini.requests[-1].results]
     assert results == [True, False, True, False, True, False, True]
     assert sum(it.is_local for it in await rows(surecall, chat, agent)) == 7
+
+
+async def test_the_applications_own_dynamic_activity_keeps_its_place(surecall, patient):
+    @activity.defn(dynamic=True)
+    async def anything(arguments: Sequence[RawValue]) -> None:
+        raise AssertionError(f"{activity.info().activity_type} is not the application's")
+
+    desk = Desk(attempts=1)
+    desk.release.set()
+    surecall.gemini.script(call("look"), "One.")
+    async with worker_with(surecall, desk.agent, activities=[anything]):
+        chat = surecall.chat("desk")
+        await chat.send("Look")
+    (read,) = [it for it in await rows(surecall, chat, desk.agent) if it.name == "surecall.read"]
+    assert (read.is_local, read.tool, read.result) == (True, "", {"outcome": "OK"})
+
+
+async def test_a_conversation_goes_on_after_a_deploy_removes_a_tool_that_ran_locally(surecall, patient):
+    desk, chat = Desk(), surecall.chat("desk")
+    desk.release.set()
+    surecall.gemini.script(call("look"), "One.", "Two.")
+    async with surecall.worker(desk.agent):
+        await chat.send("Look")
+    async with surecall.worker(Agent("desk", instructions="Help.")):
+        assert (await chat.send("Again")).text == "Two."

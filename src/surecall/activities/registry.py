@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from temporalio import activity
+from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from surecall.activities import caches, handovers, text_channel
@@ -108,6 +109,22 @@ _ACTIVITIES: dict[str, tuple[Work, Any]] = {
 def activities_of(runtime: Callable[[], Runtime]) -> list[Callable[..., Any]]:
     """`runtime` is a function because a worker is built before its connections are opened."""
     return [_define(name, work, request_type, runtime) for name, (work, request_type) in _ACTIVITIES.items()]
+
+
+def labelled_activity_of(runtime: Callable[[], Runtime]) -> Callable[..., Any]:
+    """Dynamic, so that a history still replays once a deploy has removed its tools."""
+    plain = dict(zip(_ACTIVITIES, activities_of(runtime), strict=True))
+
+    @activity.defn(dynamic=True)
+    async def run_labelled(arguments: Sequence[RawValue]) -> Any:
+        info = activity.info()
+        if not (info.is_local and (run := plain.get(info.activity_type.partition(" ")[0]))):
+            # As a worker without a dynamic activity answers.
+            message = f"Activity function {info.activity_type} is not registered on this worker."
+            raise ApplicationError(message, type="NotFoundError")
+        return await run(activity.payload_converter().from_payload(arguments[0].payload, CallRequest))
+
+    return run_labelled
 
 
 def _define(name: str, work: Work, request_type: Any, runtime: Callable[[], Runtime]) -> Callable[..., Any]:

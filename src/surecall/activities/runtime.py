@@ -65,6 +65,7 @@ class Runtime:
         self.fresh = FreshCalls()
         self.handed_over: dict[str, asyncio.Task[Any]] = {}
         """Work that has outlasted its local attempt, by the name of its lease."""
+        self.serves_labelled_types = True
         self.last_seconds: dict[str, float] = {}
         """How long each tool's latest read or `prepare` took on this worker."""
         self.has_due_writes = asyncio.Event()

@@ -15,7 +15,7 @@ from temporalio.worker import Interceptor, Worker, WorkerConfig, WorkflowInterce
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from surecall.activities import Runtime, activities_of
-from surecall.activities.registry import supervised
+from surecall.activities.registry import labelled_activity_of, supervised
 from surecall.activities.runtime import try_again
 from surecall.api.errors import ConfigurationError
 from surecall.api.messages import Turn
@@ -73,6 +73,7 @@ class SurecallPlugin(SimplePlugin):
         self._runtime: Runtime | None = None
         self._senders = asyncio.Semaphore()
         self._workers = 0
+        self._has_dynamic_activity = False
         self._shared = AsyncExitStack()
         self._changing = asyncio.Lock()
         self._agents = served_with(self.app.agents)
@@ -104,6 +105,11 @@ class SurecallPlugin(SimplePlugin):
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         config = super().configure_worker(config)
+        served = config.get("activities", ())
+        if all(activity._Definition.must_from_callable(it).name for it in served):
+            config["activities"] = [*served, labelled_activity_of(self._running)]
+        else:
+            self._has_dynamic_activity = True
         # A dead worker's conversations must move on within seconds, and a live one must never look dead.
         config["max_heartbeat_throttle_interval"] = timedelta(seconds=payloads.heartbeat_seconds())
         config["sticky_queue_schedule_to_start_timeout"] = timedelta(seconds=2)
@@ -128,6 +134,7 @@ class SurecallPlugin(SimplePlugin):
             async with self._changing:
                 if is_first := self._runtime is None:
                     await self.open(self._shared)
+                self._running().serves_labelled_types = not self._has_dynamic_activity
                 # A worker on another queue may have come first, and may not stay.
                 if is_first or (self._workers > 1 and worker.task_queue == self.settings.task_queue):
                     await schedule_sweeps(worker.client, worker.task_queue, self.settings.sweep_seconds)

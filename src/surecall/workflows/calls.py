@@ -176,6 +176,7 @@ class Calls:
             CallOutcome,
             ui_summaries.of_call(call, note),
             local=position not in self._step.regular,
+            local_name=None if self._step.unlabelled else payloads.labelled(name, call.tool),
             seconds=call.timeout,
             stop=stop,
         )

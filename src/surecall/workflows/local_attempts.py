@@ -57,6 +57,7 @@ class LocalAttempts:
         summary: str,
         *,
         local: bool = True,
+        local_name: str | None = None,
         seconds: float | None = None,
         stop: Callable[[], object] | None = None,
     ) -> R | None:
@@ -64,7 +65,7 @@ class LocalAttempts:
         self._was_replayed |= (is_replayed := workflow.unsafe.is_replaying())
         # A write that this task has scheduled would be held back with it.
         if local and self.limit and not self._writes:
-            ended = await self._try(name, request, result_type, summary)
+            ended = await self._try(local_name or name, request, result_type, summary)
             if not isinstance(ended, Handover):
                 return ended
             request = request.model_copy(update={"handover": ended})

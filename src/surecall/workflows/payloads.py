@@ -57,6 +57,11 @@ MAX_CALLS_IN_RESPONSE = 64
 Halt = Literal["cancelled", "superseded", "interrupted"]
 
 
+def labelled(activity_type: str, tool: str) -> str:
+    """The type of a call's local attempt. The UI's timeline shows no summary beside a local activity."""
+    return f"{activity_type} {tool}"
+
+
 def write_workflow_id(key: str) -> str:
     return f"surecall-write-{key}"
 
@@ -160,6 +165,8 @@ class Step(Record):
     idle_seconds: float | None = None
     local_seconds: float | None = None
     local_model_calls: bool | None = None
+    unlabelled: bool | None = None
+    """The worker cannot serve `labelled` types, since the application has the one dynamic activity."""
     regular: tuple[int, ...] = Field((), exclude_if=lambda positions: not positions)
     """The calls whose tools have lately been too slow for a local attempt."""
 

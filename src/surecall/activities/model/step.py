@@ -89,6 +89,7 @@ def _for_workflow(runtime: Runtime, conversation: Conversation, stored: StoredSt
         idle_seconds=idle_seconds if state.turn else None,
         local_seconds=limit,
         local_model_calls=calls_locally or None,
+        unlabelled=not runtime.serves_labelled_types or None,
         regular=tuple(
             position
             for position, call in enumerate(state.calls)
