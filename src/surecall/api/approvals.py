@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, StrictBool, StringConstraints, model_vali
 from pydantic_core import to_json
 
 from surecall.api.messages import Name, Principal, Write
+from surecall.api.origins import Origin
 from surecall.api.validation import MAX_REASON_CHARACTERS
 from surecall.base_models import Input, Json, JsonObject
 
@@ -33,6 +34,8 @@ class ApprovalRequest(BaseModel, frozen=True):
     summary: str
     plan: Json
     warnings: list[str] = []
+    origins: dict[str, Origin] = Field({}, exclude_if=lambda origins: not origins)
+    """As on a card. What staff have edited is the application's."""
     requested_by: str
     requested_at: datetime
     expires_at: datetime

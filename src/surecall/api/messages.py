@@ -18,6 +18,7 @@ from pydantic import (
 from surecall.api.citations import Citation
 from surecall.api.file_refs import FileRef, excess
 from surecall.api.mode import Mode
+from surecall.api.origins import Origin
 from surecall.base_models import Input, Json, Record
 
 MAX_MESSAGE_CHARACTERS = 32_000
@@ -100,6 +101,8 @@ class Message(Input):
     files: tuple[FileRef, ...] = Field((), exclude_if=lambda files: not files)
     """The client has stored their bytes, for this conversation and this principal."""
     kind: MessageKind = Field("user", exclude_if=lambda kind: kind == "user")
+    origin: Literal["untrusted"] | None = None
+    """Set where the text is a third party's, such as a forwarded email. It then vouches for no value."""
     author: Name | None = None
     mode: Mode | None = None
     stream: StrictBool = Field(False, exclude_if=lambda stream: not stream)
@@ -164,6 +167,8 @@ class Confirmation(BaseModel, frozen=True):
     expires_at: datetime
     warnings: list[str] = []
     """Plain sentences to show with the card, such as that the same thing has just been done."""
+    origins: dict[str, Origin] = Field({}, exclude_if=lambda origins: not origins)
+    """Where each argument came from. Empty while the conversation has no untrusted content."""
 
 
 class Write(BaseModel, frozen=True):

@@ -1,5 +1,6 @@
 """The answer to one call."""
 
+from collections.abc import Mapping
 from typing import Literal, Self
 
 from pydantic import Field
@@ -13,6 +14,7 @@ from surecall.rules import frames
 Effect = Literal["read", "write", "action"]
 
 MAX_ERROR_CHARACTERS = 2_000
+_TRUST = "_trust"
 _REPLAYED = "This had been done before, so it was not done a second time."
 _RAN_ONCE = "This was asked for more than once at the same time, and it was done only once."
 
@@ -66,6 +68,16 @@ class Result(Record):
             invalid=rejection.kind if isinstance(rejection, InvalidArguments) else None,
         )
 
+    @classmethod
+    def of_page(cls, stored: JsonObject) -> Self:
+        data = {key: item for key, item in stored.items() if key != _TRUST}
+        return cls(ok=True, data=data, paged=True, **stored.get(_TRUST, {}))
+
+    def with_its_trust(self, pages: Mapping[str, Json]) -> Mapping[str, Json]:
+        """Its further pages, as they are stored."""
+        trust = self.model_dump(include={"origin", "untrusted_fields"}) if pages else None
+        return {cursor: page | {_TRUST: trust} for cursor, page in pages.items()} if trust else pages
+
     def as_rejection(self) -> Rejected:
         rejection = HandOff.__new__(HandOff) if self.hand_off else Rejected.__new__(Rejected)
         code, message = str(self.code), str(self.message)
@@ -75,6 +87,9 @@ class Result(Record):
     @property
     def outcome(self) -> str:
         return "OK" if self.ok else str(self.code)
+
+    def as_untrusted(self) -> Self:
+        return self.model_copy(update={"origin": "untrusted"})
 
     def as_replay(self, *, twin: bool = False) -> Self:
         return self.model_copy(update={"replayed": True, "twin": twin or None})
@@ -94,5 +109,5 @@ class Result(Record):
             view |= ({"summary": summary} if summary else {}) | {"data": self.data}
         else:
             view["error"] = {"code": self.code, "message": self.message, "retryable": self.retryable}
-        view = frames.defused_throughout(view)
+        view = dict(frames.defused_throughout(view))
         return view | {"replayed": True} if self.replayed else view

@@ -12,6 +12,7 @@ from surecall.redaction.scrub import scrub_text
 from surecall.rules import endings, idempotency, setbacks, standard_results, transfers, visible_files, wire
 from surecall.rules.budget import Spend
 from surecall.rules.progress import PastCall, Progress
+from surecall.rules.provenance import Exposure
 from surecall.rules.result import Effect, Result
 from surecall.rules.schedule import PlannedCall, critical_path
 from surecall.rules.sentences import Sentences
@@ -57,6 +58,13 @@ class Draft:
     was_compacted: bool = False
     answer_flags: Sequence[Flag] | None = None
     """None unless the answer check has run on the turn's answer."""
+    answered: Sequence[AnsweredCall] = ()
+    exposures: tuple[Exposure, ...] = ()
+    """Untrusted content that is neither in the message nor in an answer."""
+
+    def exposed_to(self, *names: str) -> Self:
+        """`names` are for a card, as in "a web search"."""
+        return replace(self, exposures=(*self.exposures, *(Exposure(kind="other", name=it) for it in names)))
 
     def outcomes(self, *, whole: bool) -> list[tuple[str, str]]:
         return setbacks.outcomes(self.state.writes, self.state.setbacks or (), whole=whole)
@@ -147,7 +155,7 @@ def of_answers(message_id: str, round: int, before: StepState, calls: Sequence[A
     prompt = wire.function_responses((it.wire_id, it.tool, it.result.for_model()) for it in calls)
     prompt = visible_files.with_results_files(prompt, [it.result.files for it in calls])
     hand_off_reason = next((it.result.message for it in calls if it.result.hand_off), None)
-    return Draft(message_id, round, charged(state, spent), (prompt,), hand_off_reason)
+    return Draft(message_id, round, charged(state, spent), (prompt,), hand_off_reason, answered=calls)
 
 
 def with_news(draft: Draft, news: Collection[Write], sentences: Sentences) -> Draft:

@@ -113,6 +113,8 @@ class Replied:
     context_tokens: int
     signed: str | None = None
     without_signatures: bool = False
+    untrusted: Sequence[str] = ()
+    """What Gemini itself has read for this reply, such as "a web search"."""
     citations: Sequence[Citation] = ()
 
 
@@ -274,6 +276,7 @@ def _after(draft: Draft, round: Round) -> Draft:
 
 
 def _replied(draft: Draft, reply: Replied, policy: Policy) -> Draft:
+    draft = draft.exposed_to(*reply.untrusted) if reply.untrusted else draft
     contents, before = (reply.prompt, reply.content), draft.state.standing
     compacted_tokens = before.compacted_tokens
     if draft.was_compacted:

@@ -19,7 +19,7 @@ from surecall.api.policy import APPROVAL_EXPIRY
 from surecall.base_models import JsonObject
 from surecall.journal.entries import ApprovalChanged, DecisionRefused, Evidence, Subject
 from surecall.redaction.scrub import scrub_text
-from surecall.rules import approval, idempotency, quorum, standard_results
+from surecall.rules import approval, idempotency, provenance, quorum, standard_results
 from surecall.rules.ledger import Event, State
 from surecall.rules.quorum import Tally
 from surecall.rules.result import Result
@@ -140,6 +140,7 @@ def edit(tx: Tx, key: str, decision: ApprovalDecision, edited: WriteRequest, sen
         raise Rejected("ALREADY_REQUESTED", "Another request for just that is waiting. Deny one of the two.")
     so_far = before.tally.after_edit_by(decision.principal.user)
     found = clearance.assess(tx, edited.proposal, edited.plan, edited.terms, so_far, sentences, now)
+    doubts = provenance.warnings(edited.proposal.trace, sentences, for_staff=True)
     # So a preview has the ID that its edit will have, unless what the editor saw no longer holds.
     seen = before.id, decision.edit, edited.plan and edited.plan.digest, found.tally.limits
     waiting = Waiting(
@@ -147,7 +148,7 @@ def edit(tx: Tx, key: str, decision: ApprovalDecision, edited: WriteRequest, sen
         since=before.since,
         expires_at=_deadline(found.tally, now),
         tally=found.tally,
-        warnings=(sentences.edited_warning, *found.warnings),
+        warnings=(sentences.edited_warning, *doubts, *found.warnings),
         is_trial=before.is_trial,
     )
     edited = edited.model_copy(update={"waiting": waiting})
@@ -279,6 +280,7 @@ def shown(entry: Entry, reader: Principal | None = None) -> ApprovalRequest:
         summary=request.summary,
         plan=_plan(request),
         warnings=list(waiting.warnings),
+        origins=proposal.trace.origins if proposal.trace else {},
         requested_by=requester.user,
         requested_at=waiting.since,
         expires_at=waiting.expires_at,

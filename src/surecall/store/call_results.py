@@ -72,14 +72,16 @@ class Answering:
         self, tx: Tx, answer: Answer, card_state: CardState | None, *, ledger_is_locked: bool = True
     ) -> Answer | None:
         call = self.call
+        if call.proposal.is_untrusted and not standard_results.is_fixed(answer.result):
+            answer = answer.model_copy(update={"result": answer.result.as_untrusted()})
         if not calls.answer(tx, call, answer, ledger_is_locked=ledger_is_locked):
             return None
         key = answer.write.key if answer.write else None
-        calls.add_pages(tx, call.conversation, self.pages)
+        calls.add_pages(tx, call.conversation, answer.result.with_its_trust(self.pages))
         files.add(tx, call.conversation, self.files)
         if key and answer.result.replayed and answer.result.files:
             files.copy(tx, key, call.conversation, answer.result.files)
-        if card_state and call.proposal.effect == "action":
+        if card_state and call.proposal.has_card:
             confirmations.close(tx, call, card_state, self.decision, key)
         journal.append(tx, answered(call, answer, self.notes))
         if to := answer.result.transfer:
@@ -118,7 +120,7 @@ def close_unanswered(tx: Tx, call: Call, twin: Call | None) -> Call | None:
             update={"result": result.as_replay(twin=True) if result.ok else result, "seconds": 0}
         )
         return replace(call, answer=answering.settle(tx, repeated))
-    card = confirmations.of_call(tx, call) if call.proposal.effect == "action" else None
+    card = confirmations.of_call(tx, call) if call.proposal.has_card else None
     result = standard_results.CARD_CLOSED[CardState.SUPERSEDED] if card else standard_results.NOT_RUN
     answer = answering.give(tx, result, CardState.SUPERSEDED)
     return replace(call, answer=answer) if answer else None

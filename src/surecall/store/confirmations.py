@@ -9,8 +9,10 @@ import sqlalchemy as sa
 
 from surecall.api.messages import CardState, Confirmation, Decision
 from surecall.journal.entries import CardClosed, CardShown, DecisionRefused
+from surecall.rules import standard_results
 from surecall.rules.approval import Binding
-from surecall.store import journal
+from surecall.rules.call_errors import Refused
+from surecall.store import calls, journal
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.sealed import StoredPlan
@@ -111,6 +113,14 @@ def close(
         about = call.proposal.subject(key)
         journal.append(tx, kind(about=about, outcome=state, confirmation_id=card_id, decision=decision))
     return bool(card_id)
+
+
+def approve_read(tx: Tx, call: Call, card: Card, decision: Decision) -> None:
+    if tx.now() > card.expires_at:
+        raise Refused(standard_results.CARD_CLOSED[CardState.EXPIRED], CardState.EXPIRED)
+    if not calls.hold_open(tx, call):
+        raise Refused(standard_results.NOT_RUN)
+    close(tx, call, CardState.APPROVED, decision)
 
 
 def _card(tx: Tx, row: Any) -> Card | None:

@@ -10,12 +10,14 @@ from pydantic import AwareDatetime, Field, StrictBool
 
 from surecall.api.approvals import ApprovalRequest, ApprovalState
 from surecall.api.messages import Address, Confirmation, Decision, Principal, Refusal, Write
+from surecall.api.origins import Origin
 from surecall.base_models import Json, Record
 from surecall.journal.entries import Subject
 from surecall.rules import idempotency
 from surecall.rules.budget import Spend
 from surecall.rules.ledger import next_poll
 from surecall.rules.limits import Terms
+from surecall.rules.provenance import Trace
 from surecall.rules.quorum import Tally, Vote
 from surecall.rules.references import ReferencePlace
 from surecall.rules.result import Effect, Result
@@ -50,6 +52,15 @@ class Proposal(Record):
     """Whose tool it is, once the conversation has been transferred."""
     is_run: bool | None = None
     """No user is there to ask."""
+    is_untrusted: bool | None = None
+    """Whatever its tool answers is."""
+    trace: Trace | None = None
+    """None until the conversation's sources are needed."""
+
+    @property
+    def has_card(self) -> bool:
+        """Whether it is prepared, and committed only once it is approved."""
+        return self.effect == "action" or bool(self.trace and self.trace.needs_a_person)
 
     @property
     def tool_agent(self) -> str:
@@ -144,6 +155,7 @@ class StoredPlan(Record):
     warnings: tuple[str, ...] = Field((), exclude_if=lambda warnings: not warnings)
     over_limits: tuple[str, ...] = Field((), exclude_if=lambda limits: not limits)
     """Those that its card warned of."""
+    origins: dict[str, Origin] = Field({}, exclude_if=lambda origins: not origins)
 
     def on_card(self, id: str, tool: str, expires_at: datetime) -> Confirmation:
         return Confirmation(
@@ -153,6 +165,7 @@ class StoredPlan(Record):
             plan=self.shown,
             expires_at=expires_at,
             warnings=list(self.warnings),
+            origins=self.origins,
         )
 
 

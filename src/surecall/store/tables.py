@@ -101,6 +101,17 @@ class DelegationRow(Row, table=True):
     checkpoint_seq: int
 
 
+class SourceRow(Row, table=True):
+    """A digest of a value that has a trusted source. `step` is 0 but for a pair of a message's words."""
+
+    __tablename__ = "surecall_sources"
+
+    conversation: str = conversation_key()
+    term: int = Field(primary_key=True, sa_type=sa.BigInteger)
+    step: int = Field(primary_key=True)
+    form: int = Field(sa_type=sa.BigInteger)
+
+
 class PageRow(Row, table=True):
     __tablename__ = "surecall_pages"
 
@@ -341,6 +352,7 @@ conversations = metadata.tables["surecall_conversations"]
 steps = metadata.tables["surecall_steps"]
 calls = metadata.tables["surecall_calls"]
 delegations = metadata.tables["surecall_delegations"]
+sources = metadata.tables["surecall_sources"]
 pages = metadata.tables["surecall_pages"]
 files = metadata.tables["surecall_files"]
 retries = metadata.tables["surecall_retries"]

@@ -9,7 +9,7 @@ from surecall.api.files import File
 from surecall.api.messages import CardState
 from surecall.base_models import Json
 from surecall.journal.entries import CallNotes, Evidence, IncidentNotes, Verdicts
-from surecall.rules import idempotency, standard_results
+from surecall.rules import idempotency, provenance, standard_results
 from surecall.rules.call_errors import Grounds, NeedsCard, Refused
 from surecall.rules.ledger import UNRESOLVED, Event, Incident, State, instead_of_calling, is_stopped
 from surecall.rules.limits import Terms
@@ -71,9 +71,12 @@ def show_card(
     None where the user need not be asked.
     """
     proposal = call.proposal
-    _refuse_if_stopped(controls.in_force(tx, proposal.principal.tenant, proposal.tool), is_first_attempt=True)
-    refuse_if_blocked(ledger.survey(tx, proposal).blocker)
-    _refuse_if_unaware(tx, call)
+    if proposal.effect != "read":
+        _refuse_if_stopped(
+            controls.in_force(tx, proposal.principal.tenant, proposal.tool), is_first_attempt=True
+        )
+        refuse_if_blocked(ledger.survey(tx, proposal).blocker)
+        _refuse_if_unaware(tx, call)
     earlier = repeats.turned_down(tx, call)
     is_same = any(it.digest == plan.digest or it.summary == plan.summary for it in earlier)
     if is_same or len(earlier) >= _CARDS_TURNED_DOWN:
@@ -89,9 +92,13 @@ def show_card(
         raise Refused(standard_results.NEEDS_USER)
     if not calls.hold_open(tx, call):
         raise Refused(standard_results.NOT_RUN)
-    warnings = [sentences.twin_warning] if repeats.is_on_another_card(tx, call, plan) else []
+    warnings = provenance.warnings(proposal.trace, sentences)
+    warnings += [sentences.twin_warning] if repeats.is_on_another_card(tx, call, plan) else []
     warnings += [*found.warnings, *([sentences.staff_warning] if found.tally.involves_staff else [])]
-    plan = plan.model_copy(update={"warnings": tuple(warnings), "over_limits": found.tally.limits})
+    origins = proposal.trace.origins if proposal.trace else {}
+    plan = plan.model_copy(
+        update={"warnings": tuple(warnings), "over_limits": found.tally.limits, "origins": origins}
+    )
     return confirmations.show(tx, call, plan, now + expires)
 
 
@@ -140,7 +147,8 @@ def claim(
         _take_call(tx, call, request, entry)
     event = instead_of_calling(control, lacks_approval=bool(found and found.tally.open_stage))
     if found and event is Event.HOLD:
-        approvals.put_aside(tx, entry, found.tally, found.warnings, is_trial=control == "shadow")
+        warnings = [*provenance.warnings(proposal.trace, sentences, for_staff=True), *found.warnings]
+        approvals.put_aside(tx, entry, found.tally, warnings, is_trial=control == "shadow")
     elif event:
         ledger.withdraw_claim(tx, entry, event, request)
     if event:
@@ -267,7 +275,9 @@ def _report(tx: Tx, key: str, finding: Finding, extras: Extras) -> Entry:
         and finding.result
         and entry.result.result is finding.result.result
     ):
-        calls.add_pages(tx, entry.conversation, extras.pages)
+        result = entry.result.result
+        result = result.as_untrusted() if entry.request and entry.request.proposal.is_untrusted else result
+        calls.add_pages(tx, entry.conversation, result.with_its_trust(extras.pages))
         files.add(tx, entry.conversation, extras.files)
     return entry
 

@@ -101,6 +101,7 @@ class Agent:
             `{"de": {"failed": "Nicht erledigt: {summary}."}}`. The principal's `locale` attribute chooses.
         reading_time: On a text channel, how long a card that follows a typed yes or no takes no answer, so
             that a yes sent twice cannot approve it.
+        trust_files: Whether files count as no untrusted content, as where only your own systems make them.
         transfers: The agents, or their names, to which this one may pass the conversation. See `transfer`.
         version: What the audit trail and the report call these instructions. The default is a digest of
             their text, or of their function's source.
@@ -131,6 +132,7 @@ class Agent:
         write_notes: Mapping[str, str] | None = None,
         sentences: Mapping[str, Wordings] | None = None,
         reading_time: timedelta = timedelta(seconds=3),
+        trust_files: bool = False,
         transfers: "Sequence[Agent | str]" = (),
         version: str | None = None,
         local_model_calls: bool = False,
@@ -151,6 +153,7 @@ class Agent:
         self.handoff_message = ENGLISH.handoff if handoff_message is None else handoff_message
         self.hand_off_when = hand_off_when
         self.reading_time = reading_time
+        self.trust_files = trust_files
         self._version = version
         self.client = client
         self._check_settings()
@@ -186,6 +189,7 @@ class Agent:
             ("budget", Budget, "Budget(rounds=20)"),
             ("conversation_budget", Budget | None, "Budget(dollars=2)"),
             ("model", str | None, "a model's name"),
+            ("trust_files", bool, "True or False"),
             ("reading_time", timedelta, "timedelta(seconds=3)"),
             ("fallback_message", str, "a sentence for the user"),
             ("handoff_message", str, "a sentence for the user"),

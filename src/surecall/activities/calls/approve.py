@@ -60,8 +60,9 @@ async def _edit(runtime: Runtime, entry: Entry, decision: ApprovalDecision) -> R
         raise Refused(standard_results.TOOL_CHANGED)
     LANE.set("prepare")
     # Its digest stays, so that asking again for what was first asked for finds this request.
+    arguments, trace = tool.edited(request.proposal.arguments, decision.edit), request.proposal.trace
     proposal = request.proposal.model_copy(
-        update={"arguments": tool.edited(request.proposal.arguments, decision.edit)}
+        update={"arguments": arguments, "trace": trace and trace.after_edit_of(decision.edit)}
     )
     edited = await limited(
         runtime, tool.timeout, _replan(runtime, tool, request.model_copy(update={"proposal": proposal}))
@@ -93,7 +94,7 @@ async def _replan(runtime: Runtime, tool: Tool, request: WriteRequest) -> WriteR
             "It would change the write's resource or business key. Deny the request, so that it is made anew."
         )
         raise Rejected("FORBIDDEN_EDIT", why)
-    plan, terms = await planned(runtime, tool, context, arguments)
+    plan, terms = await planned(runtime, tool, proposal, context, arguments)
     summary = plan.summary if plan else request.summary
     return request.model_copy(update={"plan": plan, "terms": terms, "summary": summary})
 

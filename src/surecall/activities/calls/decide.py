@@ -5,6 +5,7 @@ from functools import partial
 from temporalio import activity
 
 from surecall.activities.calls.prepare import awaiting
+from surecall.activities.calls.read import run_read
 from surecall.activities.calls.tool_activity import Execution, execute, find_call
 from surecall.activities.calls.write import carry_out
 from surecall.activities.runtime import Runtime
@@ -39,8 +40,18 @@ async def _decide(card: Card, decision: Decision | None, run: Execution) -> Answ
     if isinstance(state, Refusal):
         return awaiting(card)
     if decision and state is CardState.APPROVED:
+        if run.proposal.effect == "read":
+            return await _send(card, decision, run)
         return await carry_out(run, card.plan, Approval(decision=decision, expires_at=card.expires_at))
     return await run.answer(standard_results.CARD_CLOSED[state], state)
+
+
+async def _send(card: Card, decision: Decision, run: Execution) -> Answer:
+    """A read has no claim, so its card is used up before anything leaves."""
+    run.runnable_tool()
+    if card.state is CardState.PENDING:
+        await run.runtime.database.write(confirmations.approve_read, run.call, card, decision)
+    return await run_read(run, decision.principal)
 
 
 async def review(runtime: Runtime, request: ReviewRequest) -> Review:

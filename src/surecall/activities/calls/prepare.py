@@ -1,4 +1,4 @@
-"""Preparing an action, which is all of it that the model can reach."""
+"""Preparing an action, or a call that untrusted content may have steered. The model gets no further."""
 
 from surecall.activities.calls import leases
 from surecall.activities.calls.guards import admit, authorize, context_of, limited
@@ -24,6 +24,8 @@ async def _prepare(run: Execution) -> Answer | CallOutcome:
     runtime, proposal = run.runtime, run.proposal
     if card := await runtime.database.read(confirmations.of_call, run.call):
         return awaiting(card)
+    if proposal.effect == "read":
+        return await plan_and_ask(run, run.runnable_tool())
     if await look(run, proposal, proposal.principal):
         return await run.answer_from_ledger(proposal.key)
     tool = run.runnable_tool()
@@ -53,7 +55,7 @@ async def plan_and_ask(run: Execution, tool: Tool, *, must_ask: bool = False) ->
 
 async def _plan(run: Execution, tool: Tool) -> tuple[StoredPlan | None, Terms]:
     arguments = await admit(run.runtime, tool, run.proposal, run.verdicts)
-    return await planned(run.runtime, tool, context_of(run.proposal), arguments)
+    return await planned(run.runtime, tool, run.proposal, context_of(run.proposal), arguments)
 
 
 def awaiting(card: Card) -> CallOutcome:

@@ -5,6 +5,7 @@ from surecall.activities.calls.guards import admit, context_of, limited
 from surecall.activities.calls.shape import shape
 from surecall.activities.calls.tool_activity import Execution, execute, find_new_call
 from surecall.activities.runtime import Runtime
+from surecall.api.messages import Principal
 from surecall.api.pending import Pending
 from surecall.rules import standard_results, transfers
 from surecall.rules.call_errors import Grounds, Refused
@@ -22,16 +23,16 @@ _TOO_LARGE = Result.error(
 async def read(runtime: Runtime, request: CallRequest) -> CallOutcome:
     call = await find_new_call(runtime, request)
     return await execute(
-        runtime, call, request, "read", _turn_page if call.proposal.tool == READ_MORE else _read
+        runtime, call, request, "read", _turn_page if call.proposal.tool == READ_MORE else run_read
     )
 
 
-async def _read(run: Execution) -> Answer:
+async def run_read(run: Execution, approver: Principal | None = None) -> Answer:
     tool = run.runnable_tool()
 
     async def guarded() -> object:
-        arguments = await admit(run.runtime, tool, run.proposal, run.verdicts)
-        return await run.runtime.runner.run(tool, context_of(run.proposal), arguments)
+        arguments = await admit(run.runtime, tool, run.proposal, run.verdicts, approver)
+        return await run.runtime.runner.run(tool, context_of(run.proposal, principal=approver), arguments)
 
     async with leases.slot(run.runtime, run.proposal.tool_agent, tool) as slot:
         value = await limited(run.runtime, tool.timeout, guarded(), slot)
@@ -55,4 +56,4 @@ async def _turn_page(run: Execution) -> Answer:
     page = await database.read(calls.page, *place) or await database.read(receipts.page, *place)
     if page is None:
         raise Refused(standard_results.UNKNOWN_CURSOR)
-    return await run.answer(Result(ok=True, data=page, paged=True))
+    return await run.answer(Result.of_page(page))

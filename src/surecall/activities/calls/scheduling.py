@@ -55,7 +55,12 @@ def screen(
         )
         if tool:
             proposal = proposal.model_copy(
-                update={"effect": tool.effect, "version": tool.version, "contract": tool.contract}
+                update={
+                    "effect": tool.effect,
+                    "version": tool.version,
+                    "contract": tool.contract,
+                    "is_untrusted": tool.is_untrusted or None,
+                }
             )
         candidate = Candidate(proposal, tool)
         if position >= room:
@@ -179,7 +184,7 @@ def _scheduled(candidates: Sequence[Candidate]) -> tuple[PlannedCall, ...]:
                 tool=tool.name if tool else scrub_text(proposal.tool)[:64],
                 call_id=proposal.call_id,
                 arguments=clipped_arguments(scrub(proposal.arguments)),
-                effect=proposal.effect,
+                effect="action" if proposal.has_card else proposal.effect,
                 **values,
             )
         )
@@ -191,6 +196,8 @@ def _proposed(candidate: Candidate, position: int) -> Proposed:
     if tool is None:
         return Proposed(proposal.tool, "read")
     locks, key = (proposal.locks_to_take, proposal.key) if proposal.intent else ([], str(position))
+    if proposal.has_card:
+        return Proposed(tool.name, "action", tool.after, False, locks, key)
     return Proposed(tool.name, tool.effect, tool.after, tool.parallel, locks, key)
 
 

@@ -78,7 +78,7 @@ class Replay:
             return False
 
     def _declare(self, name: str, fn: Function, *options: Any) -> DeclaredStep:
-        step = DeclaredStep(name, fn, *options, has_plan=self.request.plan is not None)
+        step = DeclaredStep(name, fn, *options, has_plan=self.tool.effect == "action")
         if step.name in self.declared:
             raise DefinitionError(
                 f"{self.tool.name}: two steps have one name, and would share a key; give each its own, "
@@ -104,7 +104,7 @@ class Replay:
         token, request = STEPS.set(self), self.request
         context, runner = self.context_for(self.parent.key), self.runtime.runner
         try:
-            if request.plan:
+            if request.plan and self.tool.effect == "action":
                 return await runner.commit(self.tool, context, request.plan.stored)
             return await runner.run(self.tool, context, self.tool.restore(request.proposal.arguments))
         except (Exception, Halted) as error:

@@ -51,7 +51,8 @@ class Execution:
     def runnable_tool(self) -> Tool:
         """The tool as the model saw it. A read may have changed, since its arguments are checked again."""
         tool, proposal = self.tool, self.proposal
-        if tool is None or (tool.effect != "read" and not tool.is_as(proposal.version, proposal.contract)):
+        is_binding = proposal.effect != "read" or proposal.has_card
+        if tool is None or (is_binding and not tool.is_as(proposal.version, proposal.contract)):
             raise Refused(standard_results.TOOL_CHANGED, CardState.CHANGED)
         if not self.may_run:
             raise Refused(

@@ -175,7 +175,9 @@ async def _recheck(run: Execution, tool: Tool, request: WriteRequest) -> WriteRe
     stale = standard_results.CARD_CLOSED[CardState.STALE]
     try:
         arguments = await admit(run.runtime, tool, proposal, run.verdicts, principal)
-        plan, terms = await planned(run.runtime, tool, context_of(proposal, principal=principal), arguments)
+        plan, terms = await planned(
+            run.runtime, tool, proposal, context_of(proposal, principal=principal), arguments
+        )
     except Rejected as rejection:
         if shown is None:
             raise

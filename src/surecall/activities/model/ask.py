@@ -29,6 +29,7 @@ class Response:
     streamed: TextAttempt | None = None
     candidates: Sequence[scheduling.Candidate] = ()
     hook_fault: ToolFault | None = None
+    instructions: str = ""
 
 
 async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -> Response:
@@ -94,7 +95,7 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
     )
     proposals = _proposals(loaded, draft, reply)
     candidates = scheduling.screen(runtime.runner, agent, proposals, mode, state.progress, asked.calls_left)
-    return Response(replied, result, call.streamed, candidates)
+    return Response(replied, result, call.streamed, candidates, instructions=instructions)
 
 
 def _proposals(loaded: Loaded, draft: Draft, reply: Reply) -> list[Proposal]:

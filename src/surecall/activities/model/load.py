@@ -94,7 +94,7 @@ async def load(runtime: Runtime, request: ModelRequest) -> Loaded:
 async def with_late_news(runtime: Runtime, loaded: Loaded, request: ModelRequest) -> Loaded:
     """A card can be open for days, so a turn that goes on after one looks for news again."""
     goes_on = loaded.stored is not None and not request.halt
-    if not (goes_on and any(call.proposal.effect == "action" for call in loaded.open_calls)):
+    if not (goes_on and any(call.proposal.has_card for call in loaded.open_calls)):
         return loaded
 
     def read(tx: Tx) -> Loaded:
@@ -231,7 +231,7 @@ async def _answered(runtime: Runtime, step: StoredStep, loaded: Loaded) -> list[
             call = await _close(runtime, call, None if twin_of is None else closed[twin_of])
         closed.append(call)
     cards = loaded.cards or {}
-    if loaded.cards is None and any(call.proposal.effect == "action" for call in closed):
+    if loaded.cards is None and any(call.proposal.has_card for call in closed):
         cards = await runtime.database.read(_cards_shown, closed)
     return [_as_answered(call, cards.get(call.position)) for call in closed]
 
@@ -245,7 +245,7 @@ async def _close(runtime: Runtime, call: Call, twin: Call | None) -> Call:
 
 
 def _cards_shown(tx: Tx, made: Sequence[Call]) -> dict[int, ShownCard]:
-    actions = (call for call in made if call.proposal.effect == "action")
+    actions = (call for call in made if call.proposal.has_card)
     found = ((call.position, confirmations.of_call(tx, call)) for call in actions)
     return {position: ShownCard(card.plan.summary, card.plan.shown) for position, card in found if card}
 

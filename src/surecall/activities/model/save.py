@@ -8,6 +8,7 @@ from surecall.activities.calls import scheduling
 from surecall.activities.model.ask import Response
 from surecall.activities.model.load import Loaded
 from surecall.activities.model.retries import ModelResult
+from surecall.activities.model.tracing import traced
 from surecall.activities.runtime import Runtime
 from surecall.base_models import JsonObject
 from surecall.gemini import ModelFailure, Reply
@@ -25,7 +26,7 @@ from surecall.rules import turn, wire
 from surecall.rules.call_errors import ToolFault
 from surecall.rules.step_draft import Draft
 from surecall.rules.step_state import StepState
-from surecall.store import calls, files, late_outcomes, provisional_text, transcript
+from surecall.store import calls, files, late_outcomes, provisional_text, sources, transcript
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.transcript import StoredStep
@@ -35,6 +36,9 @@ async def save(
     runtime: Runtime, loaded: Loaded, draft: Draft, response: Response, hand_off_fault: ToolFault | None
 ) -> StoredStep | None:
     """None where another attempt has taken this place in the transcript."""
+    draft, new_sources = await traced(runtime, loaded, draft, response.candidates, response.instructions)
+    if isinstance(response.outcome, turn.Replied) and response.outcome.flags is None and draft.state.text:
+        draft = replace(draft, state=replace(draft.state, text=None)) if _has_card(response) else draft
     conversation, seq, state = loaded.conversation, loaded.next_seq, draft.state
     entries = list(_entries(loaded, draft, response, hand_off_fault))
     streamed = response.streamed or loaded.text_attempt(draft)
@@ -50,6 +54,8 @@ async def save(
         if size is None:
             return None
         calls.add(tx, new_calls)
+        if new_sources:
+            sources.add(tx, conversation.id, new_sources)
         if state.message and state.message.files:
             files.claim(tx, conversation, state.message.files)
         if draft.contents:  # The news goes with the prompt, and one that Gemini refused is not kept.
@@ -68,6 +74,11 @@ async def save(
     if new_calls and not may_be_compensated:
         runtime.fresh.put(Fresh(conversation, seq, new_calls))
     return step
+
+
+def _has_card(response: Response) -> bool:
+    """Words beside the calls are checked only where a card was foreseen. No others may introduce one."""
+    return any(it.proposal.has_card for it in response.candidates)
 
 
 def _entries(
