@@ -69,7 +69,7 @@ async def test_an_operator_settles_a_pending_write_and_acknowledges_the_provider
     await expect(tab.page.get_by_role("region", name="Unknown writes and incidents")).to_contain_text("None.")
 
 
-async def test_a_verdict_outlasts_the_providers_word_and_can_overrule_it(visit):
+async def test_a_verdict_outlasts_the_providers_word(visit):
     records = visit.surecall.client.records
     visit.script(call("pay_out", order="A"), "Here you are.")
     [write] = (await visit.chat("c1", "treasury").send("Pay out")).writes
@@ -87,13 +87,6 @@ async def test_a_verdict_outlasts_the_providers_word_and_can_overrule_it(visit):
     await records.settle("po-A", tenant=visit.tenant, succeeded=True)
     await tab.poll()
     await expect(tab.main.locator(".pane-header .badge")).to_have_text(["Not done", "Incident"])
-    await tab.button("It went through").click()
-    await tab.page.get_by_label("How do you know?").fill("It is on the statement.")
-    await tab.button("Review").click()
-    await tab.button("Resolve the write").click()
-    await expect(form).to_contain_text("Check whether it was made a second time")
-    settled = await records.write(write.key, tenant=visit.tenant)
-    assert (settled.state, settled.resolved_by) == ("succeeded", "ops1")
 
 
 async def test_a_limit_with_many_users_does_not_hide_the_next(visit):

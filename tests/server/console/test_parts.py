@@ -6,6 +6,9 @@ import re
 import pytest
 from playwright.async_api import Error
 
+from surecall.api.messages import CardState
+from surecall.rules.ledger import Incident, State
+
 
 @pytest.fixture(scope="module")
 async def page(profile, site):
@@ -32,6 +35,15 @@ async def test_only_its_own_files_are_served_and_a_browser_keeps_only_this_relea
 async def test_the_browser_refuses_markup_from_a_string(page):
     with pytest.raises(Error, match="TrustedHTML"):
         await page.evaluate("document.body.innerHTML = '<b>bold</b>'")
+
+
+@pytest.mark.parametrize(
+    ("table", "kinds"), [("INCIDENTS", Incident), ("WRITE_STATES", State), ("CARD_STATES", CardState)]
+)
+async def test_each_state_and_incident_has_words(page, table, kinds):
+    """A view that meets one without words cannot be drawn."""
+    names = f"import('./any/js/conversation/wording.js').then((it) => Object.keys(it.{table}))"
+    assert set(await page.evaluate(names)) == set(kinds)
 
 
 def tree(chance, depth):

@@ -69,7 +69,11 @@ export const INCIDENTS = {
   ],
   conflicting_words: [
     "The provider has reported both a failure and a success",
-    "The ledger says that it failed. Check at the provider, and whether it was made a second time since. Acknowledging leaves it failed for good.",
+    "The ledger says that it failed. Check at the provider, and whether it was made a second time since. If the success came later, have both words passed on again with the provider's times, which puts them in order.",
+  ],
+  reference_unknown: [
+    "Done, but the provider's reference is not known",
+    "If the provider takes it back later, Surecall will not find this write. Look the reference up, and have it passed on.",
   ],
   on_settled_failed: [
     "The application has not heard the outcome",

@@ -27,7 +27,7 @@ import { ledgerLink, staffLink } from "./links.js";
 import { namedTexts, ReceiptForm } from "./receipt.js";
 
 const POLL_MS = 5_000;
-const EMPTY_FORM = { succeeded: null, reason: "", typed: {}, overrules: false };
+const EMPTY_FORM = { succeeded: null, reason: "", typed: {} };
 const QUESTIONS = {
   unknown: [
     "Resolve",
@@ -36,10 +36,6 @@ const QUESTIONS = {
   pending: [
     "Settle it by hand",
     "The provider's word settles it without you. If that has been lost, look the reference up at the provider first.",
-  ],
-  overruling: [
-    "Record it as done",
-    "Do this only if the provider's records show that the success came after the failure.",
   ],
 };
 const OUTCOMES = new Map([
@@ -51,8 +47,6 @@ const OUTCOMES = new Map([
 ]);
 
 const isOpen = (write) => write.needs_operator || write.state === "pending";
-/** Only a person can put the provider's words in order, and only until the incident is acknowledged. */
-const mayOverrule = (write) => write.state === "failed" && write.incidents.includes("conflicting_words");
 
 export class WriteReview {
   problem = null;
@@ -96,20 +90,6 @@ export class WriteReview {
     [this.form, this.#verdict] = [{ ...EMPTY_FORM }, null];
   }
 
-  get #isOverruling() {
-    return this.form.overrules && mayOverrule(this.write);
-  }
-
-  get #isAcknowledging() {
-    return this.write.incidents.length > 0 && !this.#isOverruling;
-  }
-
-  #overrule(overrules) {
-    this.#verdict = null;
-    this.#change({ overrules, succeeded: overrules || null });
-    focusOnForm();
-  }
-
   #reason() {
     if (!this.form.reason.trim()) throw new Error("Say how you know. It goes into the audit trail.");
     return this.form.reason;
@@ -140,7 +120,7 @@ export class WriteReview {
     [this.isSaving, this.problem] = [true, null];
     redraw();
     try {
-      const incident = this.#isAcknowledging;
+      const incident = this.write.incidents.length > 0;
       if (incident) await post(`${this.route}/acknowledgement`, { reason: this.#reason() });
       else await post(`${this.route}/resolution`, this.#verdict);
       keep(this.route, null);
@@ -186,7 +166,7 @@ export class WriteReview {
 
   #formView() {
     if (!isOpen(this.write)) return this.#overtakenView();
-    if (this.#isAcknowledging) return this.#incidentView();
+    if (this.write.incidents.length > 0) return this.#incidentView();
     return this.#verdict ? this.#verdictView() : this.#questionsView();
   }
 
@@ -213,21 +193,14 @@ export class WriteReview {
   }
 
   #incidentView() {
-    const explained = ([title, advice]) => [h("h2", { tabindex: -1 }, title), h("p.hint", null, advice)];
-    const off = this.isSaving;
+    const explained = ([title, advice]) => [h("h2", null, title), h("p.hint", null, advice)];
     return h(
       "form.panel.resolution",
       { key: "incident", onsubmit: submitting(() => this.#resolve()) },
       this.write.incidents.flatMap((it) => explained(INCIDENTS[it])),
       this.#reasonInput("What was done about it?"),
       problemNote(this.problem),
-      h(
-        "div.buttons",
-        null,
-        mayOverrule(this.write) &&
-          button("", { off, onclick: () => this.#overrule(true) }, "It went through"),
-        button("primary", { type: "submit", off }, "Acknowledge the incident"),
-      ),
+      button("primary", { type: "submit", off: this.isSaving }, "Acknowledge the incident"),
     );
   }
 
@@ -235,24 +208,18 @@ export class WriteReview {
     const { form } = this;
     const outcome = ([succeeded, words]) =>
       option("outcome", words, form.succeeded === succeeded, () => this.#change({ succeeded }));
-    const isOverruling = this.#isOverruling;
-    const [title, advice] = QUESTIONS[isOverruling ? "overruling" : this.write.state] ?? QUESTIONS.unknown;
+    const [title, advice] = QUESTIONS[this.write.state] ?? QUESTIONS.unknown;
     return h(
       "form.panel.resolution",
       { key: "questions", onsubmit: submitting(() => this.#review()) },
       h("h2", { tabindex: -1 }, title),
       h("p.hint", null, advice),
-      !isOverruling && h("fieldset", null, h("legend.unseen", null, "Outcome"), [...OUTCOMES].map(outcome)),
+      h("fieldset", null, h("legend.unseen", null, "Outcome"), [...OUTCOMES].map(outcome)),
       this.#reasonInput("How do you know?"),
       form.succeeded &&
         this.#receipt().view((name, text) => this.#change({ typed: { ...form.typed, [name]: text } })),
       problemNote(this.problem),
-      h(
-        "div.buttons",
-        null,
-        isOverruling && button("", { onclick: () => this.#overrule(false) }, "Back"),
-        button("primary", { type: "submit" }, "Review"),
-      ),
+      button("primary", { type: "submit" }, "Review"),
       this.#retryNote(),
     );
   }
