@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from surecall.api.approvals import ApprovalRequest
+    from surecall.api.citations import Citation
     from surecall.api.context import Context
     from surecall.api.errors import (
         ApprovalRefused,
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     )
     from surecall.api.file_refs import FileRef
     from surecall.api.files import File
+    from surecall.api.history import PastMessage
     from surecall.api.messages import Confirmation, Principal, TextTurn, Turn
     from surecall.api.mode import Mode
     from surecall.api.origins import Origins
@@ -46,6 +48,7 @@ _LOADED_ON_USE = {
     "BlockingChat": "client.blocking",
     "BlockingClient": "client.blocking",
     "Budget": "rules.budget",
+    "Citation": "api.citations",
     "Client": "client",
     "ConfigurationError": "api.errors",
     "Confirmation": "api.messages",
@@ -65,6 +68,7 @@ _LOADED_ON_USE = {
     "OutboundEvent": "api.outbound_event",
     "Origins": "api.origins",
     "Outcome": "api.outcome",
+    "PastMessage": "api.history",
     "Pending": "api.pending",
     "Plain": "tools",
     "Principal": "api.messages",
@@ -108,6 +112,7 @@ __all__ = [
     "BlockingChat",
     "BlockingClient",
     "Budget",
+    "Citation",
     "Client",
     "ConfigurationError",
     "Confirmation",
@@ -127,6 +132,7 @@ __all__ = [
     "Origins",
     "OutboundEvent",
     "Outcome",
+    "PastMessage",
     "Pending",
     "Plain",
     "Principal",

@@ -7,11 +7,12 @@ from google.genai import types
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surecall import Agent, Budget, DefinitionError, Mode
+from surecall import Agent, Budget, DefinitionError, Mode, anyone
 from surecall.api.citations import Citation
 from surecall.api.errors import ConfigurationError
 from surecall.devserver.standin import computed, faults, opened, searched, thought
 from surecall.gemini import Usage, built_in, pricing
+from surecall.lint import Rule, review
 from surecall.rules.wire import function_responses, user_text
 from surecall.testing import call
 from surecall.tools import gemini_config
@@ -211,3 +212,19 @@ def test_misshapen_metadata_never_costs_the_reply(fields):
     if use := built_in.use_of([fields], [fields], []):
         assert all(it.url == "https://a.example/" for it in use.citations)
         "".join([*use.queries, *use.urls]).encode()
+
+
+@pytest.mark.parametrize(
+    ("config", "has_tool", "keep", "is_flagged"),
+    [
+        (WEB, False, False, False),
+        (WEB, True, False, True),
+        (WEB, False, True, True),
+        ({"tools": [{"google_search": {}}]}, True, False, False),
+    ],
+)
+def test_the_check_knows_what_url_context_could_send_out(config, has_tool, keep, is_flagged):
+    agent = Agent("shop", instructions="Help.", config=config, keep_url_context=keep, authorize=anyone)
+    if has_tool:
+        agent.read(lambda: "A1", name="latest_order", description="Find the user's latest order.")
+    assert (Rule.OPEN_URL_CONTEXT in {it.rule for it in review(agent)}) == is_flagged

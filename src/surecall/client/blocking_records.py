@@ -10,6 +10,7 @@ class BlockingRecords(Twin[Records]):
     """`Records`, with methods that block and plain iterators."""
 
     transcript = blocking(Records.transcript)
+    import_history = blocking(Records.import_history)
     file = blocking(Records.file)
     owner = blocking(Records.owner)
     ping = blocking(Records.ping)

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Self, get_args
 import sqlalchemy as sa
 from temporalio.client import Client as TemporalClient
 
-from surecall.admin import conversation_lists, key_rotation, operator_ledger, search, timeline, undelivered
+from surecall.admin import (
+    conversation_lists,
+    history_import,
+    key_rotation,
+    operator_ledger,
+    search,
+    timeline,
+    undelivered,
+)
 from surecall.admin.conversation_lists import HandoffRecord, ListedConversation
 from surecall.admin.erasure import Eraser, Erasure
 from surecall.admin.key_rotation import Rotation
@@ -29,12 +37,13 @@ from surecall.api.errors import (
     WrongUser,
 )
 from surecall.api.files import File
+from surecall.api.history import PastMessage
 from surecall.api.messages import Address, Message, Principal
 from surecall.api.page import Page
 from surecall.api.statement import Comparison, Difference, Statement
 from surecall.api.validation import check_names, checked, checked_reason
 from surecall.base_models import Json, JsonObject
-from surecall.client.addresses import checked_address
+from surecall.client.addresses import address_for, checked_address
 from surecall.client.connection import connect_temporal
 from surecall.client.event_poller import Follower
 from surecall.journal.audit import AuditRecord, EventName, Selection
@@ -401,6 +410,19 @@ class Records:
                 "SURECALL_ENCRYPTION_KEYS is not set. `surecall keys new` prints an entry."
             )
         return await asyncio.to_thread(key_rotation.rotate, await self._database(), keyring.current_id)
+
+    async def import_history(
+        self,
+        agent: str,
+        conversation_id: str,
+        messages: Sequence[PastMessage | Mapping[str, str]],
+        *,
+        principal: Principal,
+        trusted: bool = False,
+    ) -> None:
+        """Begin a conversation with earlier messages, each with a `role` and a `text`. Safe to repeat."""
+        address = address_for(principal, agent, conversation_id)
+        await history_import.begin(await self._database(), address, principal, messages, trusted=trusted)
 
     async def upload(self, address: Address, message: Message, given: Collection[File]) -> None:
         """How `Chat` stores a message's files before it sends it. With none given, it takes them back."""

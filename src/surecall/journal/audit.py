@@ -27,6 +27,7 @@ EventName = Literal[
     "feedback",
     "judge",
     "compaction",
+    "import",
     "erased",
 ]
 

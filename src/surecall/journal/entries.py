@@ -313,6 +313,12 @@ class ContextCompacted(JournalEntry):
     spent: Spend
 
 
+class HistoryImported(JournalEntry):
+    KIND = "import"
+    messages: int
+    trusted: bool
+
+
 class Erased(JournalEntry):
     """The tombstone, from under which a conversation's entries can be deleted."""
 

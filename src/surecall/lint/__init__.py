@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from surecall.api.errors import DefinitionError
-from surecall.lint import acceptance, descriptions, limits, purpose
+from surecall.lint import acceptance, built_in, descriptions, limits, purpose
 from surecall.lint.findings import Finding, Flaw, Rule, Waiver
 from surecall.tools.agent import Agent
 
@@ -39,6 +39,7 @@ def _flaws_of_agent(agent: Agent) -> Iterator[tuple[Rule, Flaw]]:
         cause, _, remedy = str(error).rpartition("; ")
         yield Rule.INVALID_AGENT, Flaw(f"No worker would start: {cause}.", f"To correct it, {remedy}.")
     yield from ((Rule.MISSING_LIMIT, flaw) for flaw in limits.budget_switched_off(agent))
+    yield from ((Rule.OPEN_URL_CONTEXT, flaw) for flaw in built_in.open_url_context(agent))
     for name in (server.name for server in agent.mcp_servers if not server.pin):
         cause = f"A worker that starts accepts whatever the MCP server {name} then declares."
         remedy = f'Pass pin="{name}.mcp.json", run `surecall check APP --record`, and commit the file.'

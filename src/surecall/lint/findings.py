@@ -20,6 +20,7 @@ class Rule(StrEnum):
     REJECTED_SCHEMA = "rejected-schema"
     UNRECORDED_VERSION = "unrecorded-version"
     UNPINNED_SERVER = "unpinned-server"
+    OPEN_URL_CONTEXT = "open-url-context"
     INVALID_AGENT = "invalid-agent"
 
 

@@ -34,6 +34,10 @@ class Me(BaseModel):
     temporal_ui: str | None = Field(description="The namespace in the Temporal UI, for operators only.")
 
 
+class Imported(BaseModel):
+    messages: int
+
+
 class Cancelled(BaseModel):
     turn: Turn | None = Field(description="How the turn ended, or null if it was neither running nor queued.")
 
@@ -95,6 +99,16 @@ async def send_message(
         events = chat.stream(body.text, files=files, message_id=key, after=after)
         return EventStream(conversation.caller, events, event_frame)
     return _for_user(await in_time(conversation.caller, chat.send(body.text, files=files, message_id=key)))
+
+
+@router.post("/history")
+async def import_history(conversation: TheConversation, body: inputs.TheHistory) -> Imported:
+    """Begin a conversation with earlier messages. No model is asked, and a repeat changes nothing."""
+    caller, address = conversation.caller, conversation.address
+    await (await caller.service.records()).import_history(
+        address.agent, address.conversation_id, body.messages, principal=caller.principal
+    )
+    return Imported(messages=len(body.messages))
 
 
 @router.post("/texts", response_model=TextTurn, responses=WORKING)

@@ -25,6 +25,7 @@ from surecall.api.errors import BadFile
 from surecall.api.file_kinds import EXTENSIONS
 from surecall.api.file_refs import MAX_FILE_BYTES, MAX_FILES
 from surecall.api.files import TOO_LARGE, File
+from surecall.api.history import History
 from surecall.api.messages import MAX_MESSAGE_CHARACTERS, Name
 from surecall.api.page import MAX_PAGE
 from surecall.api.validation import MAX_REASON_CHARACTERS
@@ -33,6 +34,7 @@ from surecall.quality.feedback import ToolName
 from surecall.server.bodies import MAX_BODY_BYTES_WITH_FILES, JsonBody
 
 _STANDARD_ALPHABET = bytes.maketrans(b"-_", b"+/")
+_MAX_HISTORY_BYTES = 5 * 2**20  # Each character can be two \u escapes.
 _MAX_EVENT_ID = 2**31 - 1
 _QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
@@ -201,6 +203,7 @@ TheText = Annotated[Text, Depends(JsonBody(Text))]
 TheNote = Annotated[Note, Depends(JsonBody(Note))]
 TheMessage = Annotated[NewMessage, Depends(JsonBody(NewMessage, MAX_BODY_BYTES_WITH_FILES))]
 TheChannelMessage = Annotated[ChannelMessage, Depends(JsonBody(ChannelMessage, MAX_BODY_BYTES_WITH_FILES))]
+TheHistory = Annotated[History, Depends(JsonBody(History, _MAX_HISTORY_BYTES))]
 TheDecision = Annotated[CardDecision, Depends(JsonBody(CardDecision))]
 TheRating = Annotated[Rating, Depends(JsonBody(Rating))]
 TheFeedback = Annotated[TurnFeedback, Depends(JsonBody(TurnFeedback))]

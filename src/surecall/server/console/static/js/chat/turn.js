@@ -164,7 +164,7 @@ function stopNote({ me }, { reason }) {
 }
 
 export function canBeRated(turn) {
-  const isByModel = turn.status !== "stopped" && turn.status !== "handed_off";
+  const isByModel = turn.status !== "stopped" && turn.status !== "handed_off" && turn.reason !== "imported";
   return hasEnded(turn) && isByModel && turn.entries.some((entry) => entry.kind === "assistant");
 }
 
