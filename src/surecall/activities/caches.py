@@ -1,6 +1,7 @@
 """What a worker remembers in order to read less from the database. Forgetting any of it is harmless."""
 
 import threading
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
@@ -70,9 +71,12 @@ class FreshCalls:
         fresh = self._by_run.pop(activity.info().workflow_run_id, None)
         return fresh if attempt() == 1 else None
 
-    def call(self, seq: int, position: int) -> Call | None:
+    def calls(self, seq: int) -> Sequence[Call]:
         fresh = self._by_run.get(activity.info().workflow_run_id)
-        return fresh.calls[position] if fresh and fresh.seq == seq and attempt() == 1 else None
+        return fresh.calls if fresh and fresh.seq == seq and attempt() == 1 else ()
+
+    def call(self, seq: int, position: int) -> Call | None:
+        return known[position] if (known := self.calls(seq)) else None
 
     def note(self, call: Call, answer: Answer) -> None:
         fresh = self._by_run.get(activity.info().workflow_run_id)

@@ -42,8 +42,22 @@ def defused(text: str) -> str:
 
 
 def defused_throughout(data: Json) -> Json:
+    """Most results have no bracket in any text, and one search shows that."""
+    found, texts = [data], []
+    for item in found:
+        if isinstance(item, str):
+            texts.append(item)
+        elif isinstance(item, dict):
+            texts += item
+            found += item.values()
+        elif isinstance(item, list):
+            found += item
+    return _each_defused(data) if _OPENER.search("".join(texts)) else data
+
+
+def _each_defused(data: Json) -> Json:
     if isinstance(data, str):
         return defused(data)
     if isinstance(data, dict):
-        return {defused(key): defused_throughout(item) for key, item in data.items()}
-    return [defused_throughout(item) for item in data] if isinstance(data, list) else data
+        return {defused(key): _each_defused(item) for key, item in data.items()}
+    return [_each_defused(item) for item in data] if isinstance(data, list) else data

@@ -1,6 +1,6 @@
 """Calls that change nothing."""
 
-from surecall.activities.calls import leases
+from surecall.activities.calls import leases, read_groups
 from surecall.activities.calls.guards import admit, context_of, limited
 from surecall.activities.calls.shape import shape
 from surecall.activities.calls.tool_activity import Execution, execute, find_new_call
@@ -47,7 +47,7 @@ async def run_read(run: Execution, approver: Principal | None = None) -> Answer:
         answer = _TOO_LARGE if shaped.too_large else standard_results.failed(timed_out=False)
         raise Refused(answer, grounds=Grounds(cause=shaped.problem))
     run.answering.pages, run.answering.files = shaped.pages, shaped.files
-    return await run.answer(shaped.as_result())
+    return await read_groups.answer(run, shaped.as_result())
 
 
 async def _turn_page(run: Execution) -> Answer:
