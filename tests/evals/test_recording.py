@@ -4,9 +4,11 @@ import pytest
 
 from surecall import Agent, anyone
 from surecall.evals.case_files import EvalError
-from surecall.evals.recording import Recording
+from surecall.evals.recording import Recording, Setting
+from surecall.gemini import Request
 from surecall.testing import call
 from tests.evals.playing import by_id, calls_of
+from tests.helpers.bank import Bank
 
 CASES = """
 - {id: pages, say: List, calls: list_all, answer: Bye}
@@ -66,3 +68,15 @@ def test_another_file_is_not_taken_for_a_recording(tmp_path, content):
     (file := tmp_path / "other.json").write_text(content)
     with pytest.raises(EvalError, match="is not a recording"):
         Recording.read(file)
+
+
+def test_the_declarations_in_an_older_recording_still_match():
+    agent = Bank().agent()
+    request = Request("gemini", "", [], agent.declarations)
+    # Made when each declaration had a sentence on its effect, and its version.
+    assert Setting.of(request, {**agent.tools, "read_more": agent.read_more}).declarations == {
+        "add_note": "8eb50c421b4fb8a0",
+        "get_order": "9c5443a0e2e1c472",
+        "prepare_refund": "9282c696929af42f",
+        "read_more": "786a4a0fd3df491e",
+    }

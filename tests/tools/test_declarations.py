@@ -61,8 +61,7 @@ def test_a_declaration_comes_from_local_types_and_the_docstring():
         """
 
     tool = declare(ship, "write")
-    assert tool.declaration["description"].startswith("Ship a parcel.\n\nThis tool writes")
-    assert tool.version in tool.declaration["description"]
+    assert tool.declaration["description"] == "Ship a parcel.\nWrites at once."
     assert tool.declaration["parametersJsonSchema"] == {
         "type": "object",
         "additionalProperties": False,

@@ -20,6 +20,7 @@ from surecall.evals.suite import Entry
 from surecall.gemini import ModelFailure, Reply
 from surecall.quality.answer_check import check_answer
 from surecall.redaction.scrub import scrub
+from surecall.tools import READ_MORE
 from surecall.tools.canonical_json import digest, dumps
 
 _INPUTS = {"say", "notify", "run", "decide", "then", "model_faults"}
@@ -50,12 +51,15 @@ class CaseRun:
     async def run(self, *, replaying: bool) -> Run:
         began, error = time.monotonic(), None
         turns: list[ScoredTurn] = []
+        tools = {**self._entry.tools, READ_MORE: self._entry.agent.read_more}
         try:
             for number, expected in enumerate(self._entry.case.turns):
                 if number == len(self._take.turns):
                     self._take.turns.append([])
                 responses = self._take.turns[number]
-                self.exchange = Exchange([*expected.model_faults], [*responses] if replaying else responses)
+                self.exchange = Exchange(
+                    [*expected.model_faults], [*responses] if replaying else responses, tools
+                )
                 turns.append(score(expected, await self._turn(expected, f"m{number + 1}"), self._entry.tools))
                 if turns[-1].blamed not in (None, "answer"):
                     break  # The later messages were written for a conversation that went otherwise.

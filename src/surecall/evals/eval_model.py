@@ -1,6 +1,6 @@
 """The model as an eval asks it: with injected faults, and through a recording where there is one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from surecall.evals.cases import NO_FAULT
@@ -8,6 +8,7 @@ from surecall.evals.recording import AGAIN, Recording, Response, Stale
 from surecall.gemini import ModelFailure, Reply, Request
 from surecall.gemini.failures import failure
 from surecall.gemini.model import Model
+from surecall.tools import Tool
 
 # These say nothing about the model's skill. After the first group, every later request would fail too.
 LASTING = (
@@ -30,6 +31,7 @@ class Exchange:
     faults: list[str]
     responses: list[Response]
     """To be played when replaying, and filled when recording."""
+    tools: Mapping[str, Tool] = field(default_factory=dict)
     requests: int = 0
     last_request: Request | None = None
     replies: list[Reply] = field(default_factory=list)
@@ -65,10 +67,10 @@ class EvalModel(Model):
             if failed.code in OUTAGES:
                 exchange.outage = failed
             elif self._record:
-                exchange.responses.append(self._record.response(request, failed))
+                exchange.responses.append(self._record.response(request, exchange.tools, failed))
             raise
         if self._record:
-            exchange.responses.append(self._record.response(request, reply))
+            exchange.responses.append(self._record.response(request, exchange.tools, reply))
         return reply
 
 
@@ -76,7 +78,7 @@ def _played(recording: Recording, request: Request, exchange: Exchange) -> Reply
     try:
         if not exchange.responses:
             raise Stale(f"The conversation went on beyond what was recorded. {AGAIN}")
-        return recording.play(exchange.responses.pop(0), request)
+        return recording.play(exchange.responses.pop(0), request, exchange.tools)
     except Stale as stale:
         exchange.stale = stale
         raise failure("client_error", "the recording does not fit") from None

@@ -2,22 +2,30 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from surecall.base_models import describe
+from surecall.base_models import JsonObject, describe
 from surecall.evals.case_files import EvalError, read_text
 from surecall.gemini import ModelFailure, Reply, Request
 from surecall.gemini.failures import failure
-from surecall.tools import READ_MORE
+from surecall.tools import READ_MORE, Tool
 from surecall.tools.canonical_json import digest, dumps
 
 _CURSOR = re.compile(r'"next_cursor":"([^"\\]+)"')
 _REPLY = TypeAdapter(Reply)
 AGAIN = "Record again with --record."
+# Part of the format: recordings hold digests of these words, so they must never change.
+_EFFECTS = {
+    "read": "This tool only reads; it changes nothing.",
+    "write": "This tool writes: it changes data as soon as it is called.",
+    "action": "This tool only prepares the action; nothing happens until the user confirms it.",
+    "policy": "This tool requests the action. It may be carried out at once, or wait for approval.",
+}
 
 
 class Stale(Exception):
@@ -32,8 +40,8 @@ class Setting(BaseModel, frozen=True):
     declarations: dict[str, str]
 
     @classmethod
-    def of(cls, request: Request) -> Self:
-        declarations = {it["name"]: digest(it)[:16] for it in request.declarations}
+    def of(cls, request: Request, tools: Mapping[str, Tool]) -> Self:
+        declarations = {it["name"]: _digest_of(it, tools.get(it["name"])) for it in request.declarations}
         return cls(
             model=request.model, instructions=digest(request.instructions)[:16], declarations=declarations
         )
@@ -49,6 +57,15 @@ class Setting(BaseModel, frozen=True):
         return changes + (
             [f"the model was {self.model} and is {now.model}"] if self.model != now.model else []
         )
+
+
+def _digest_of(declaration: JsonObject, tool: Tool | None) -> str:
+    """With the tool's version, since the model answered to results of that shape."""
+    if tool and tool.declaration == declaration:
+        effect = _EFFECTS["policy" if tool.has_approval_policy else tool.effect]
+        told = f"{tool.told}\n\n{effect} Schema version {tool.version}."
+        declaration = declaration | {"description": told, "parametersJsonSchema": tool.parameters}
+    return digest(declaration)[:16]
 
 
 class Response(BaseModel, frozen=True):
@@ -108,8 +125,10 @@ class Recording(BaseModel):
             raise Stale(f"The case's messages, decisions or stubs changed after it was recorded. {AGAIN}")
         return takes[repeat]
 
-    def response(self, request: Request, outcome: Reply | ModelFailure) -> Response:
-        setting = Setting.of(request)
+    def response(
+        self, request: Request, tools: Mapping[str, Tool], outcome: Reply | ModelFailure
+    ) -> Response:
+        setting = Setting.of(request, tools)
         key = digest(setting.model_dump())[:16]
         self.settings[key] = setting
         if isinstance(outcome, ModelFailure):
@@ -117,8 +136,8 @@ class Recording(BaseModel):
         turns_page = any(call.name == READ_MORE for call in outcome.calls)
         return Response(setting=key, reply=outcome, cursors=_cursors(request) if turns_page else [])
 
-    def play(self, response: Response, request: Request) -> Reply:
-        if changes := self.settings[response.setting].changes_to(Setting.of(request)):
+    def play(self, response: Response, request: Request, tools: Mapping[str, Tool]) -> Reply:
+        if changes := self.settings[response.setting].changes_to(Setting.of(request, tools)):
             raise Stale(f"The recording is out of date: {'; '.join(changes)}. {AGAIN}")
         if response.reply is None:
             raise replace(failure(response.failure or "empty_reply", "recorded"), retry_after=0.001)

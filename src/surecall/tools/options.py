@@ -47,6 +47,7 @@ class _Common(TypedDict, total=False):
     concurrency: int | None
     after: Any
     view: Any
+    on_demand: bool
     untrusted: bool
     free_text: str | Sequence[str] | None
 
@@ -58,6 +59,7 @@ class _Changing(TypedDict, total=False):
     on_settled: Function | None
     retry_safe: bool | timedelta
     limits: Limit | Sequence[Limit] | None
+    receipt: str | Mapping[str, str] | None
 
 
 class _Parallel(TypedDict, total=False):
@@ -132,7 +134,7 @@ def check_options(effect: Effect, options: Options) -> None:
         raise DefinitionError("retry must be a Retry, such as Retry(attempts=5)")
     if not isinstance(options.get("retry_safe", False), bool):
         require_duration("retry_safe", options["retry_safe"])
-    for name in ("parallel", "untrusted", "sends"):
+    for name in ("parallel", "on_demand", "untrusted", "sends"):
         if not isinstance(options.get(name, False), bool):
             raise DefinitionError(f"{name} must be True or False")
     if options.get("parallel", False) != (options.get("compensate") is not None):

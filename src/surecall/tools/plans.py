@@ -63,7 +63,7 @@ class Planner:
         self._adapter = hints.adapter_for(annotation or Any, namespace, "the plan")
         hints.refuse_tables(self._adapter, "the plan")
         self._shaper = Shaper(annotation)
-        self._templates = _templates_of(summary)
+        self._templates = templates_of(summary, "summary")
         self._slots = {
             slot: self._shaper_for(slot, has) for it in self._templates.values() for slot in it.slots
         }
@@ -80,26 +80,9 @@ class Planner:
 
     def _shaper_for(self, slot: Slot, has: Callable[[Sequence[str]], bool] | None) -> Shaper | None:
         """None where the plan is plain data, and the slot is read from its shown form."""
-        annotation = self._annotation
-        for depth, step in enumerate(slot.path, 1):
-            fields = _fields_of(annotation)
-            if depth == 1 and not fields and (has is None or has(slot.path)):
-                return None
-            if step not in fields:
-                offered = f": {', '.join(fields)}" if fields else ""
-                raise DefinitionError(
-                    f"summary names `{slot}`, which the plan lacks; use its fields{offered}"
-                )
-            annotation, marker = fields[step].annotation, fields[step].marker
-            if marker is Hidden:
-                raise DefinitionError(
-                    f"summary names the hidden field `{slot}`; remove it, or mark it Masked"
-                )
-            if marker is Masked and depth < len(slot.path):
-                raise DefinitionError(
-                    f"summary reaches into a masked field with `{slot}`; name the field itself"
-                )
-        return Shaper(annotation)
+        if not fields_of(self._annotation) and (has is None or has(slot.path)):
+            return None
+        return Shaper(annotation_at(self._annotation, slot, "summary", "the plan"))
 
     def restore(self, stored: Json) -> Any:
         plan = self._adapter.validate_json(json.dumps(stored), by_name=True, by_alias=False)
@@ -193,20 +176,40 @@ class Planner:
             visible = _deepest(shown, slot.path)
         else:
             visible = _scrubbed(shaper.display(value), slot.path, set(_scalars(shown)))
-        if slot.spec and value is not None and visible == to_json(value) and not loses_part(value, slot.spec):
-            formatted = format(value, slot.spec)
-            # The format of a number or a date is the application's own wording.
-            return formatted if isinstance(value, int | float | Decimal | date | time) else Value(formatted)
-        return Value(visible)
+        return formatted(value, visible, slot.spec)
 
 
-def _templates_of(summary: object) -> dict[str, Template]:
+def formatted(value: Any, visible: Json, spec: str) -> Piece:
+    """The format applies only to a value that is shown in full, and only if it loses none of it."""
+    if spec and value is not None and visible == to_json(value) and not loses_part(value, spec):
+        text = format(value, spec)
+        # The format of a number or a date is the application's own wording.
+        return text if isinstance(value, int | float | Decimal | date | time) else Value(text)
+    return Value(visible)
+
+
+def templates_of(given: object, role: str) -> dict[str, Template]:
     """By language. The first also serves every language that has none."""
-    if not isinstance(summary, Mapping):
-        return {"en": Template(summary, "summary")} if isinstance(summary, str) else {}
-    if not summary or not all(isinstance(it, str) for it in summary.values()):
-        raise DefinitionError("summary must map languages to templates, as in {'en': 'Pay {amount}?'}")
-    return {language_tag(tag, "summary"): Template(it, f"summary[{tag!r}]") for tag, it in summary.items()}
+    if not isinstance(given, Mapping):
+        return {"en": Template(given, role)} if isinstance(given, str) else {}
+    if not given or not all(isinstance(it, str) for it in given.values()):
+        raise DefinitionError(f"{role} must map languages to templates, as in {{'en': 'Pay {{amount}}?'}}")
+    return {language_tag(tag, role): Template(it, f"{role}[{tag!r}]") for tag, it in given.items()}
+
+
+def annotation_at(annotation: Any, slot: Slot, role: str, whole: str) -> Any:
+    """The type of the field that a template names. Refuses one that is missing, or not to be shown."""
+    for depth, step in enumerate(slot.path, 1):
+        fields = fields_of(annotation)
+        if step not in fields:
+            offered = f": {', '.join(fields)}" if fields else ""
+            raise DefinitionError(f"{role} names `{slot}`, which {whole} lacks; use its fields{offered}")
+        annotation, marker = fields[step].annotation, fields[step].marker
+        if marker is Hidden:
+            raise DefinitionError(f"{role} names the hidden field `{slot}`; remove it, or mark it Masked")
+        if marker is Masked and depth < len(slot.path):
+            raise DefinitionError(f"{role} reaches into a masked field with `{slot}`; name the field itself")
+    return annotation
 
 
 def _same(given: Any, restored: Any) -> bool:
@@ -263,7 +266,7 @@ def _scrubbed(value: Json, path: Sequence[str], on_card: set[Json]) -> Json:
     return value
 
 
-def _fields_of(annotation: Any) -> dict[str, declared.Field]:
+def fields_of(annotation: Any) -> dict[str, declared.Field]:
     records = filter(declared.is_record, hints.alternatives(annotation))
     return {name: each for record in records for name, each in declared.fields_of(record).items()}
 
@@ -295,17 +298,17 @@ def _concealed(
         return visible(value, annotation, path)
     if isinstance(value, BaseModel) or is_dataclass(value):
         clone = copy(value)
-        for name, described in _fields_of(type(value)).items():
+        for name, described in fields_of(type(value)).items():
             if not isinstance(getattr(type(value), name, None), property):
                 object.__setattr__(clone, name, cover(getattr(value, name), described, name))
         return clone
     held = [hint for each in hints.alternatives(annotation) for hint in get_args(each) if hint is not ...]
     member = declared.Field(Union[*held] if held else Any)
     if isinstance(value, dict):
-        fields = _fields_of(annotation)
+        fields = fields_of(annotation)
         covered = {scrub(name): cover(it, fields.get(name, member), str(name)) for name, it in value.items()}
         return type(value)(covered, value.defaults) if isinstance(value, Defaulted) else covered
-    if isinstance(value, tuple) and (fields := _fields_of(type(value))):
+    if isinstance(value, tuple) and (fields := fields_of(type(value))):
         return type(value)(*map(cover, value, fields.values(), fields))
     if type(value) in (list, tuple, set, frozenset):
         return type(value)(cover(item, member) for item in value)

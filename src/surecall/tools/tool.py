@@ -8,6 +8,7 @@ from typing import Any
 
 from surecall.api.context import Context
 from surecall.api.errors import DefinitionError, Rejected
+from surecall.api.messages import Principal
 from surecall.api.outcome import Outcome
 from surecall.api.pending import Pending
 from surecall.base_models import Json, JsonObject
@@ -34,6 +35,7 @@ from surecall.tools.options import (
 from surecall.tools.parameters import TypedParameters
 from surecall.tools.placeholders import placeholders
 from surecall.tools.plans import Plan, Planner
+from surecall.tools.receipts import Receipt, Requested
 from surecall.tools.reference_place import reference_place
 from surecall.tools.results import Shaper
 from surecall.tools.same_name_tools import Likeness
@@ -43,12 +45,13 @@ from surecall.tools.terms import DeclaredLimit, DeclaredTerms
 from surecall.tools.trust import traced_parameters
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,63}")
+# Every request carries these. The guards enforce the effect, whatever the model takes it to be.
 _EFFECT_NOTES = {
-    "read": "This tool only reads; it changes nothing.",
-    "write": "This tool writes: it changes data as soon as it is called.",
-    "action": "This tool only prepares the action; nothing happens until the user confirms it.",
+    "read": "Read-only.",
+    "write": "Writes at once.",
+    "action": "Runs only once the user confirms.",
 }
-_POLICY_NOTE = "This tool requests the action. It may be carried out at once, or wait for approval."
+_POLICY_NOTE = "May run at once, or wait for approval."
 
 _Key = Callable[[Context, Arguments], Any]
 
@@ -91,6 +94,7 @@ class Tool:
         self._choices = schemas.choices(self.parameters)
         self.result_annotation = hints.without(definition.result, Pending)
         self.plan_annotation = definition.plan
+        self.on_demand = options.get("on_demand", False)
         self.view = options.get("view")
         self.shaper = Shaper(self.result_annotation, self.view)
         self.reference_place = reference_place(definition.result)
@@ -111,11 +115,15 @@ class Tool:
             )
         self.declared_terms = self._terms(options)
         self._set_version(None if callable(summary) else summary)
-        note = _EFFECT_NOTES[effect] if options.get("approvals") is None else _POLICY_NOTE
-        footer = f"{note} Schema version {self.version}."
+        receipt = options.get("receipt")
+        self.receipt = None if receipt is None else Receipt(receipt, self.shaper.annotation, definition)
+        self.has_approval_policy = options.get("approvals") is not None
+        self.told = "\n\n".join([self.description, *notes])
+        """What the model reads of it, before the note on its effect."""
+        note = _POLICY_NOTE if self.has_approval_policy else _EFFECT_NOTES[effect]
         self.declaration: JsonObject = {
             "name": self.name,
-            "description": "\n\n".join([self.description, *notes, footer]),
+            "description": f"{self.told}\n{note}",
             "parametersJsonSchema": self.parameters,
         }
 
@@ -361,6 +369,20 @@ class Tool:
         if self._compensate is None:
             raise TypeError(f"{self.name} has no compensation")
         return await _carry_out(self._compensate, arguments.values, ctx=ctx, result=result)
+
+    def receipt_for(
+        self, data: Json, raw: Json, plan: tuple[Json, Json] | None, principal: Principal
+    ) -> str | None:
+        """`raw` has the call's arguments, and `plan` an action's plan as stored and as shown."""
+
+        def requested() -> Requested:
+            if plan and self.effect == "action":
+                return Requested(self.restore_plan(plan[0]), plan[1])
+            with keeping_amounts():
+                arguments = self.restore(raw)
+                return Requested(arguments.values, self._definition.parameters.shown(arguments))
+
+        return self.receipt and self.receipt.text(data, requested, principal)
 
     def restore_plan(self, stored: Json) -> Any:
         return self._planner.restore(stored) if self.effect == "action" else None

@@ -98,6 +98,7 @@ class Shaper:
                 f"The result's type cannot be resolved: {error}. Define or import that name at module level."
             ) from error
         self.typed: bool = self._shape.typed
+        self.annotation = shown
         self.has_untrusted_parts = has_untrusted_parts(declared) or has_untrusted_parts(shown)
         # A function can put a field anywhere, so only its own result's type can say where that is.
         is_mixed_in = self.runs_view and self.has_untrusted_parts and not has_untrusted_parts(shown)
