@@ -156,9 +156,10 @@ def _define(name: str, work: Work, request_type: Any, runtime: Callable[[], Runt
 def _scope_of(workflow_id: str, request: object) -> Scope | None:
     if isinstance(request, ModelRequest):
         traceparent = request.message.traceparent if request.message else request.traceparent
-        return Scope(workflow_id, request.message_id, parent_of(traceparent))
+        return Scope(request.workflow_id or workflow_id, request.message_id, parent_of(traceparent))
     if isinstance(request, CallRequest):
         sender, decider = parent_of(request.traceparent), parent_of(request.decision_traceparent)
+        workflow_id = request.workflow_id or workflow_id
         return Scope(workflow_id, request.message_id, sender, decider, request.call_id, request.tool)
     if isinstance(request, ReviewRequest):
         return Scope(workflow_id, decider=parent_of(request.received.traceparent))

@@ -52,7 +52,12 @@ class Runtime:
         self.addressable = list(agents if addressable is None else addressable)
         """The agents with which a conversation can begin."""
         self.teams = {name: team_of(agent, agents) for name, agent in agents.items()}
-        self.effects = {name: effects_in(team) for name, team in self.teams.items()}
+        involved = {name: team_of(agent, agents, with_delegates=True) for name, agent in agents.items()}
+        self.asking_tools = {
+            name: {it for each in team for it in each.delegates} for name, team in involved.items()
+        }
+        """As `effects`: the tools that a delegate answers."""
+        self.effects = {name: effects_in(team) for name, team in involved.items()}
         """By the agent in a conversation's address: what each tool does that its transcript can name."""
         self.settings = settings
         self.database = database
@@ -79,7 +84,9 @@ class Runtime:
         return self.agents.get(active or address.agent) or self.agents.get(address.agent)
 
     def reads_in(self, address: Address) -> list[str]:
-        return [name for name, effect in self.effects.get(address.agent, {}).items() if effect == "read"]
+        """A delegate's answer is no read, since it may tell of writes."""
+        effects, asking = self.effects.get(address.agent, {}), self.asking_tools.get(address.agent, ())
+        return [name for name, effect in effects.items() if effect == "read" and name not in asking]
 
     def tool_of(self, proposal: Proposal) -> Tool | None:
         """None once a deploy has removed the tool or its agent, or changed what kind of tool it is."""

@@ -65,7 +65,11 @@ def _requests(tx: Tx, loaded: Loaded, principal: Principal) -> list[ApprovalRequ
     """Those that await approval. An agent without approvals or limits has none to look for."""
     last, tools = loaded.transcript.last, loaded.agent.tools.values() if loaded.agent else ()
     was_transferred = last and last.state.standing.agent
-    if not (was_transferred or any(it.declared_terms.are_declared for it in tools)):
+    if not (
+        was_transferred
+        or (loaded.agent and loaded.agent.delegates)
+        or any(it.declared_terms.are_declared for it in tools)
+    ):
         return []
     return approvals.open_in(tx, loaded.conversation.id, principal, for_staff=False)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from surecall.base_models import JsonObject, Record
 from surecall.redaction.scrub import scrub_text
-from surecall.rules import endings, standard_results, wire
+from surecall.rules import endings, frames, setbacks, standard_results, wire
 from surecall.rules.budget import Budget, Spend
 from surecall.rules.progress import Progress
 from surecall.rules.result import Result
@@ -65,7 +65,6 @@ class Allowance(Record):
 class Task(Record):
     """Stored with the step that asks. Users' databases hold these: only add to them."""
 
-    call_id: str
     request: str
     depth: int
     allowances: tuple[Allowance, ...]
@@ -83,9 +82,7 @@ class Spender:
     spent: Spend
 
 
-def task_for(
-    agent: str, call_id: str, request: str, asker: StepState, seq: int, policy: Policy, own: Task | None
-) -> Task:
+def task_for(agent: str, request: str, asker: StepState, seq: int, policy: Policy, own: Task | None) -> Task:
     """`asker` is the state of the step `seq`, which asks, and `own` its task if it is a delegate itself."""
     last = asker.standing.last_round
     # The asker needs one more round, for its answer.
@@ -103,11 +100,10 @@ def task_for(
         principal=asker.principal,
         message_digest=asker.message_digest,
         progress=Progress(barred=asker.progress.barred),
-        standing=Standing(agent=agent, is_run=asker.standing.is_run),
+        standing=Standing(agent=agent, is_run=asker.standing.is_run, watch=asker.standing.watch),
         setbacks=(),
     )
     return Task(
-        call_id=call_id,
         request=scrub_text(request),
         depth=own.depth + 1 if own else 1,
         allowances=tuple(allowances),
@@ -146,21 +142,24 @@ def shares(number: int, task: Task, spenders: Sequence[Spender]) -> list[Share]:
     ]
 
 
-def concluded(draft: Draft, *, has_answered: bool, refused: Result | None = None) -> Draft:
-    """A delegate's last step, with the result of the call that asked it."""
-    result = refused or _result(draft, has_answered)
-    return replace(draft, state=replace(draft.state, result=result))
+def concluded(state: StepState, *, has_answered: bool, refused: Result | None = None) -> StepState:
+    """A delegate's last step, with the result of the call that asked it. That is never a record."""
+    origin = "untrusted" if state.standing.is_exposed else "model"
+    return replace(
+        state, result=refused or _result(state, has_answered).model_copy(update={"origin": origin})
+    )
 
 
-def _result(draft: Draft, has_answered: bool) -> Result:
-    state, turn = draft.state, draft.state.turn
+def _result(state: StepState, has_answered: bool) -> Result:
+    turn = state.turn
     assert turn
     if turn.status == "handed_off":
         return Result(ok=False, code="HANDED_OFF", message=turn.detail, final=True, hand_off=True)
     # What bars this agent from trying again must bar the one that asked, or it would ask another.
     is_final = state.progress.ending == "final_error"
     if not has_answered:
-        record = " ".join(endings.correction(draft.outcomes(whole=True), ENGLISH))
+        outcomes = setbacks.outcomes(state.writes, state.setbacks or (), whole=True)
+        record = " ".join(endings.correction(outcomes, ENGLISH))
         return standard_results.delegate_stopped(str(turn.reason), record, final=is_final)
     data: JsonObject = {"answer": turn.text if turn.output is None else turn.output}
     if state.writes:
@@ -168,4 +167,4 @@ def _result(draft: Draft, has_answered: bool) -> Result:
             it.model_dump(mode="json", exclude={"key"}, exclude_none=True) for it in state.writes
         ]
     summary = None if turn.status == "answered" else "It had to answer before it had finished."
-    return Result(ok=True, summary=summary, data=data, final=is_final or None)
+    return Result(ok=True, summary=summary, data=frames.defused_throughout(data), final=is_final or None)

@@ -94,8 +94,8 @@ def spenders(tx: Tx, conversation: str, message_id: str) -> list[Spender]:
     return [Spender(row.number, row.seq, row.last_seq, tx.open_as(Spend, row.spent)) for row in rows]
 
 
-def latest_contents(tx: Tx, conversation: str, limit: int) -> list[tuple[int, str, list[JsonObject]]]:
-    """The number, message ID and transcript of the latest `limit` delegations, the oldest first."""
+def latest_contents(tx: Tx, conversation: str, limit: int) -> list[tuple[str, list[JsonObject]]]:
+    """The message ID and transcript of the latest `limit` delegations, the oldest first."""
     last = tx.execute(sa.select(sa.func.max(_d.number)).where(_OWN), {"of": conversation}).scalar() or 0
     span = _s.seq.between(delegation.start_of(last), delegation.start_of(max(last - limit, 0)))
     found = sa.select(_s.seq, _s.message_id, _s.contents).where(_s.conversation == conversation, span)
@@ -103,7 +103,7 @@ def latest_contents(tx: Tx, conversation: str, limit: int) -> list[tuple[int, st
     for row in tx.execute(found.order_by(_s.seq)).all():
         whose = delegation.number_of(row.seq) or 0, row.message_id
         transcripts.setdefault(whose, []).extend(tx.open(row.contents))
-    return [(*whose, contents) for whose, contents in sorted(transcripts.items())]
+    return [(message_id, contents) for (_, message_id), contents in sorted(transcripts.items())]
 
 
 def of_workflow(tx: Tx, workflow_id: str) -> list[tuple[str, str, int]]:

@@ -22,6 +22,7 @@ from surecall.rules.sentences import ENGLISH, Catalogue, Wordings
 from surecall.tools import definitions
 from surecall.tools.binding import anyone, bind_check, named_parameters_of, require_positional
 from surecall.tools.callables import name_of
+from surecall.tools.delegate_tool import DelegateTool
 from surecall.tools.gemini_config import options_of
 from surecall.tools.instruction_versions import version_of
 from surecall.tools.invocation import Function, invoke, label
@@ -71,6 +72,10 @@ def _about(tool: object) -> Iterator[None]:
         yield
     except DefinitionError as error:
         raise DefinitionError(f"tool {tool}: {error}") from None
+
+
+def _in_a_name(agent: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.:-]", "_", agent)
 
 
 def _is_name(name: object) -> bool:
@@ -295,7 +300,7 @@ class Agent:
         if target == self.name:
             raise DefinitionError(f"agent {self.name} cannot transfer to itself; name another agent")
         tool = self._add(
-            f"transfer_to_{re.sub(r'[^A-Za-z0-9_.:-]', '_', target)}",
+            f"transfer_to_{_in_a_name(target)}",
             description or f"Pass the conversation to the {target} agent, for what it can handle better.",
             "read",
             (_transfer, target),
@@ -304,6 +309,38 @@ class Agent:
         )
         tool.transfers_to = target
         self.reached += [to] if isinstance(to, Agent) else []
+
+    def delegate(
+        self,
+        to: "Agent",
+        /,
+        *,
+        description: str,
+        name: str | None = None,
+        authorize: Function | None = None,
+        check: Function | Sequence[Function] | None = None,
+        after: Any = None,
+    ) -> None:
+        """Declare `ask_NAME(request)`, which that agent answers with its own instructions and tools.
+
+        It acts for the same principal, within this turn's budget. Its cards and writes are this turn's.
+        `description` tells the model what to ask it. `authorize` has the default that `transfer` has.
+        """
+        if not isinstance(to, Agent):
+            raise DefinitionError(f"agent {self.name}: cannot delegate to {to!r}; pass the Agent itself")
+        name = f"ask_{_in_a_name(to.name)}" if name is None else name
+        guard = authorize or self._authorize_without_arguments()
+        options = Options(authorize=guard, check=check, after=after)
+        with _about(name):
+            tool = DelegateTool(to.name, name, description, options)
+            self._take(tool.name, tool.short_name)
+        self._register(tool, to, options)
+        self.reached.append(to)
+
+    @property
+    def delegates(self) -> dict[str, str]:
+        """The names of the agents that this one may ask, by the name of the tool."""
+        return {name: tool.agent for name, tool in self._tools.items() if isinstance(tool, DelegateTool)}
 
     def _authorize_without_arguments(self) -> Function:
         with suppress(DefinitionError):
@@ -436,7 +473,7 @@ class Agent:
                     f"agent {self.name}: {place} names {name}, which is not one of its tools; "
                     f"declare it, or use one of: {', '.join(self._tools)}"
                 )
-        if self.authorize and self._tools and len(self.transfers) == len(self._tools):
+        if self.authorize and self._tools and len(self.transfers) + len(self.delegates) == len(self._tools):
             with _about(next(iter(self._tools))):  # With no other tool, a mistake in it would go unnoticed.
                 bind_check(self.authorize, "authorize", (), ("ctx", "args"), shared=True)
         if self.mode.name == "ANY" and not (self._tools or self._awaited):

@@ -37,11 +37,15 @@ def require_targets(served: Mapping[str, Agent]) -> None:
                 )
 
 
-def team_of(agent: Agent, served: Mapping[str, Agent]) -> list[Agent]:
-    """`agent`, and then all that can come to have one of its conversations, the nearest first."""
+def team_of(agent: Agent, served: Mapping[str, Agent], *, with_delegates: bool = False) -> list[Agent]:
+    """`agent`, and then all that can come to have one of its conversations, the nearest first.
+
+    `with_delegates` adds those that any of them can ask.
+    """
     team = [agent]
     for member in team:
-        team += [served[name] for name in member.transfers if name in served and served[name] not in team]
+        names = dict.fromkeys([*member.transfers, *(member.delegates.values() if with_delegates else ())])
+        team += [served[name] for name in names if name in served and served[name] not in team]
     return team
 
 

@@ -38,7 +38,7 @@ from surecall.worker.event_delivery import delivering_events
 from surecall.worker.heartbeats import ThreadSafeHeartbeats
 from surecall.worker.sweeper import schedule_sweeps
 from surecall.worker.write_workflows import waking_writes
-from surecall.workflows import Conversation, FollowUp, Sweep, Write, payloads
+from surecall.workflows import Conversation, Delegate, FollowUp, Sweep, Write, payloads
 from surecall.workflows.payloads import SendRequest
 from surecall.workflows.remote_activity import ActivityCall
 
@@ -80,7 +80,7 @@ class SurecallPlugin(SimplePlugin):
         require_targets(self._agents)
         for agent in self._agents.values():
             agent.verify()
-            _require_prices(agent, team_of(agent, self._agents), self.settings)
+            _require_prices(agent, team_of(agent, self._agents, with_delegates=True), self.settings)
             if level := agent.options.generation.get("thinkingConfig", {}).get("thinkingLevel"):
                 setting = f"The thinking level of agent {agent.name}"
                 thinking.require(level.lower(), agent.model or self.settings.model, setting)
@@ -95,6 +95,7 @@ class SurecallPlugin(SimplePlugin):
                 Sweep,
                 Write,
                 FollowUp,
+                Delegate,
                 ActivityCall,
                 *self.app.workflows,
                 *([] if is_replaced else [Conversation]),

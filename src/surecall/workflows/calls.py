@@ -6,11 +6,21 @@ from typing import Any
 
 from temporalio import workflow
 
-from surecall.api.messages import Confirmation, Decision, Message, Write
-from surecall.rules.schedule import PlannedCall
+from surecall.api.messages import Confirmation, Decision, Write
+from surecall.rules.schedule import Delegated, PlannedCall
 from surecall.workflows import activity_stubs, payloads, ui_summaries
+from surecall.workflows.delegate_stub import run_delegate
 from surecall.workflows.local_attempts import LocalAttempts
-from surecall.workflows.payloads import CallOutcome, CallRequest, Step
+from surecall.workflows.payloads import (
+    CallOutcome,
+    CallRequest,
+    DelegateOutcome,
+    DelegateRequest,
+    InTurn,
+    OpenCard,
+    PlacedCall,
+    Step,
+)
 
 _ACTIVITY = {"read": payloads.READ, "write": payloads.WRITE, "action": payloads.PREPARE}
 _NO_FAILURES = ("OK", "OUTCOME_UNKNOWN", "PENDING")
@@ -20,13 +30,13 @@ class Calls:
     def __init__(
         self,
         attempts: LocalAttempts,
-        message: Message,
+        turn: InTurn,
         step: Step,
         halted: Callable[[], object],
-        on_approval: Callable[[Decision], None],
+        on_approval: Callable[[Decision], None] = lambda _: None,
     ) -> None:
         self._attempts = attempts
-        self._message = message
+        self._turn = turn
         self._step = step
         self._halted = halted
         self._on_approval = on_approval
@@ -34,7 +44,9 @@ class Calls:
         self._is_final = False
         self._is_committing = False
         self._running_actions: set[int] = set()
-        self._cards: dict[int, Confirmation] = {}
+        self._cards: dict[int, list[OpenCard]] = {}
+        """A call has one of its own, or its delegate's."""
+        self._begun_delegates: set[int] = set()
         self._writes = {write.key: write for write in step.writes}
         units: dict[object, list[int]] = {}
         for position, call in enumerate(step.calls):
@@ -45,8 +57,12 @@ class Calls:
         self._waiting = list(units.values())
 
     @property
+    def open_cards(self) -> list[OpenCard]:
+        return [it for position in sorted(self._cards) for it in self._cards[position]]
+
+    @property
     def cards(self) -> list[Confirmation]:
-        return [self._cards[position] for position in sorted(self._cards)]
+        return [it.card for it in self.open_cards]
 
     @property
     def writes(self) -> list[Write]:
@@ -73,20 +89,25 @@ class Calls:
     async def close(
         self, card_id: str, decision: Decision | None, traceparent: str | None = None
     ) -> CallOutcome:
-        """Approve or decline a card or, without a decision, let it expire."""
-        position = next(position for position, card in self._cards.items() if card.id == card_id)
-        del self._cards[position]
+        """Approve or decline a card or, without a decision, let it expire. A delegate then goes on."""
+        position, closed = next(
+            (position, it) for position, cards in self._cards.items() for it in cards if it.card.id == card_id
+        )
+        self._cards[position].remove(closed)
         about = {"decision": decision, "decision_traceparent": traceparent}
         by = decision and ui_summaries.quoted(decision.principal.user)
         outcome: CallOutcome | None
         if decision and decision.approve:
-            key = self._step.calls[position].key
-            outcome = await self._write(payloads.COMMIT, position, f"approved by {by}", key=key, **about)
+            key = closed.at.call.key
+            outcome = await self._write(payloads.COMMIT, closed.at, f"approved by {by}", key=key, **about)
         else:
             note = f"declined by {by}" if decision else "expired"
-            outcome = await self._attempt(payloads.CLOSE_CARD, position, note, stop=None, **about)
+            outcome = await self._attempt(payloads.CLOSE_CARD, closed.at, note, stop=None, **about)
         assert outcome
-        self._take(position, outcome)
+        if position in self._begun_delegates:
+            self._waiting.append([position])
+        else:
+            self._take(position, outcome)
         return outcome
 
     def _is_ready(self, unit: Sequence[int]) -> bool:
@@ -94,7 +115,9 @@ class Calls:
         if not all(other in self._outcomes for call in calls for other in call.waits_for):
             return False
         # After a final error nothing more is changed. What is left is answered NOT_RUN.
-        return not self._is_final or all(call.effect == "read" or self._is_skipped(call) for call in calls)
+        if not self._is_final or unit[0] in self._begun_delegates:
+            return True
+        return all((call.effect == "read" and not call.delegated) or self._is_skipped(call) for call in calls)
 
     def _is_skipped(self, call: PlannedCall) -> bool:
         return any(self._outcomes[other] != "OK" for other in call.needs)
@@ -112,26 +135,46 @@ class Calls:
             if any(it and it.outcome not in _NO_FAILURES for it in outcomes):
                 for index, it in reversed(list(enumerate(outcomes))):
                     if it and it.outcome == "OK" and not it.replayed:
-                        outcomes[index] = await self._write(payloads.COMPENSATE, unit[index], "is undone")
+                        outcomes[index] = await self._write(
+                            payloads.COMPENSATE, self._at(unit[index]), "is undone"
+                        )
         for position, outcome in zip(unit, outcomes, strict=True):
             if outcome:
                 self._take(position, outcome)
 
     async def _run_one(self, position: int) -> CallOutcome | None:
         call = self._step.calls[position]
-        name = _ACTIVITY[call.effect]
+        name, at = _ACTIVITY[call.effect], self._at(position)
         if self._is_skipped(call):
-            return await self._attempt(name, position, "is skipped: a prerequisite failed", skip=True)
+            return await self._attempt(name, at, "is skipped: a prerequisite failed", skip=True)
+        if call.delegated:
+            return await self._delegate(position, call.delegated)
         if call.effect == "write":
-            return await self._write(name, position, key=call.key)
+            return await self._write(name, at, key=call.key)
         if call.effect == "read":
-            return await self._attempt(name, position, stop=self._halted)
+            return await self._attempt(name, at, stop=self._halted)
         self._running_actions.add(position)
         try:
-            outcome = await self._attempt(name, position, stop=self._halted)
+            outcome = await self._attempt(name, at, stop=self._halted)
             return await self._commit_unasked(position) if outcome and outcome.needs_no_card else outcome
         finally:
             self._running_actions.remove(position)
+
+    async def _delegate(self, position: int, to: Delegated) -> CallOutcome | None:
+        asked = DelegateRequest(
+            message_id=self._turn.message_id,
+            traceparent=self._turn.traceparent,
+            workflow_id=self._turn.workflow_id or workflow.info().workflow_id,
+            agent=to.agent,
+            arguments=self._step.calls[position].arguments,
+            number=to.number,
+            is_resumed=position in self._begun_delegates or None,
+        )
+        self._begun_delegates.add(position)
+        ended = await run_delegate(self._step.conversation, asked, self._halted) or DelegateOutcome()
+        self._writes |= {write.key: write for write in ended.writes}
+        self._show(position, ended.cards)
+        return ended.outcome
 
     async def _commit_unasked(self, position: int) -> CallOutcome | None:
         """In the model's order and one at a time, as writes go."""
@@ -144,16 +187,16 @@ class Calls:
             if self._halted() or self._is_final:
                 return None
             return await self._write(
-                payloads.WRITE, position, "needs no card", key=self._step.calls[position].key
+                payloads.WRITE, self._at(position), "needs no card", key=self._step.calls[position].key
             )
         finally:
             self._is_committing = False
 
     async def _write(
-        self, name: str, position: int, note: str | None = None, *, key: str | None = None, **about: Any
+        self, name: str, at: PlacedCall, note: str | None = None, *, key: str | None = None, **about: Any
     ) -> CallOutcome:
         """Always a regular activity, which nothing cancels."""
-        call, request = self._step.calls[position], self._request(position, **about)
+        call, request = at.call, self._request(at, **about)
         summary = ui_summaries.of_call(call, note)
         with self._attempts.writing():
             return await activity_stubs.start(
@@ -163,34 +206,37 @@ class Calls:
     async def _attempt(
         self,
         name: str,
-        position: int,
+        at: PlacedCall,
         note: str | None = None,
         *,
         stop: Callable[[], object] | None = None,
         **about: Any,
     ) -> CallOutcome | None:
-        call = self._step.calls[position]
+        call = at.call
         return await self._attempts.run(
             name,
-            self._request(position, **about),
+            self._request(at, **about),
             CallOutcome,
             ui_summaries.of_call(call, note),
-            local=position not in self._step.regular,
+            local=at.seq != self._step.seq or at.position not in self._step.regular,
             local_name=None if self._step.unlabelled else payloads.labelled(name, call.tool),
             seconds=call.timeout,
             stop=stop,
         )
 
-    def _request(self, position: int, **about: Any) -> CallRequest:
-        step, call = self._step, self._step.calls[position]
+    def _at(self, position: int) -> PlacedCall:
+        return PlacedCall(seq=self._step.seq, position=position, call=self._step.calls[position])
+
+    def _request(self, at: PlacedCall, **about: Any) -> CallRequest:
         return CallRequest(
-            conversation=step.conversation,
-            seq=step.seq,
-            position=position,
-            tool=call.tool,
-            call_id=call.call_id,
-            message_id=self._message.message_id,
-            traceparent=self._message.traceparent,
+            conversation=self._step.conversation,
+            seq=at.seq,
+            position=at.position,
+            tool=at.call.tool,
+            call_id=at.call.call_id,
+            message_id=self._turn.message_id,
+            traceparent=self._turn.traceparent,
+            workflow_id=self._turn.workflow_id,
             **about,
         )
 
@@ -201,6 +247,9 @@ class Calls:
         if outcome.card is None:
             self._outcomes[position] = outcome.outcome
             return
-        self._cards[position] = outcome.card
-        if outcome.approval:
-            self._on_approval(outcome.approval)
+        self._show(position, [OpenCard(at=self._at(position), card=outcome.card, approval=outcome.approval)])
+
+    def _show(self, position: int, cards: Sequence[OpenCard]) -> None:
+        self._cards[position] = list(cards)
+        for approval in filter(None, (it.approval for it in cards)):
+            self._on_approval(approval)

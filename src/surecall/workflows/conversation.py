@@ -15,8 +15,8 @@ from surecall.workflows.alarm import Alarm
 from surecall.workflows.calls import Calls
 from surecall.workflows.inbox import Pending, Ruling, parse, refuse
 from surecall.workflows.payloads import (
-    Compacted,
     Found,
+    InTurn,
     ModelRequest,
     Received,
     Review,
@@ -24,6 +24,7 @@ from surecall.workflows.payloads import (
     Start,
     Step,
 )
+from surecall.workflows.steps import Steps
 from surecall.workflows.text_handlers import TextHandlers
 
 # Recorded histories replay only under the numbers that they were recorded with.
@@ -74,7 +75,7 @@ class Conversation(TextHandlers):
         self._idle_seconds = start.carried.idle_seconds if start.carried else _FIRST_IDLE_SECONDS
         self._idle_alarm = Alarm("Close if idle")
         self._is_cancelled = False
-        self._calls_model_locally = False
+        self._steps = Steps(self._attempts)
         self._inbox.tenant = start.tenant
         if start.carried:
             self._inbox.restore(start.carried)
@@ -93,6 +94,7 @@ class Conversation(TextHandlers):
     async def _take_turn(self, pending: Pending) -> None:
         """Returns early when history is full. The next run finds the turn's steps in SQL and goes on."""
         summary = ui_summaries.of_message(pending.message) if pending.round == 0 else "Resume the turn"
+        turn = InTurn(message_id=pending.message.message_id, traceparent=pending.message.traceparent)
         if pending.message.is_run and self._inbox.owner is None:
             # Nobody waits to press Stop, so a whole run may take one task. Even a refused one then closes.
             self._attempts.limit, self._calls_model_locally = payloads.LOCAL_SECONDS_WITH_MODEL, True
@@ -100,7 +102,7 @@ class Conversation(TextHandlers):
         try:
             while not (step := await self._next_step(pending, summary)).turn:
                 pending.round = step.round
-                calls = Calls(self._attempts, pending.message, step, lambda: pending.halt, self._see_through)
+                calls = Calls(self._attempts, turn, step, lambda: pending.halt, self._see_through)
                 if not await self._answer(calls, pending, step):
                     return
                 pending.round += 1
@@ -121,36 +123,10 @@ class Conversation(TextHandlers):
             workflow.logger.exception("after_turn failed, and the conversation goes on.")
 
     async def _next_step(self, pending: Pending, summary: str) -> Step:
-        request = self._request(pending)
-        while True:
-            if pending.halt:
-                request = request.model_copy(update={"halt": pending.halt})
-                step = await self._attempts.finish(
-                    payloads.CALL_MODEL, request, Step, f"End the turn: {pending.halt}"
-                )
-            else:
-                answered = await self._attempts.run(
-                    payloads.CALL_MODEL,
-                    request,
-                    Step,
-                    summary,
-                    local=self._calls_model_locally,
-                    stop=lambda: pending.halt,
-                )
-                if answered is None:
-                    continue
-                step = answered
+        def note_owner() -> None:
             self._inbox.owner = pending.message.principal.user
-            if not step.compact_first:
-                self._attempts.limit = step.local_seconds or 0
-                self._calls_model_locally = bool(step.local_model_calls)
-                return step
-            compacting = activity_stubs.start(
-                payloads.COMPACT, request, Compacted, "Shorten the model's context"
-            )
-            request = request.model_copy(
-                update={"compacted": await activity_stubs.unless(lambda: pending.halt, compacting)}
-            )
+
+        return await self._steps.next(self._request(pending), summary, lambda: pending.halt, note_owner)
 
     def _request(self, pending: Pending) -> ModelRequest:
         message = pending.message

@@ -24,6 +24,7 @@ from surecall.rules.typed_answers import Miss
 CONVERSATION = "SurecallConversation"
 SWEEP = "SurecallSweep"
 WRITE_WORKFLOW = "SurecallWrite"
+DELEGATE = "SurecallDelegate"
 FOLLOW_UP = "SurecallFollowUp"
 
 # Activity types.
@@ -64,6 +65,11 @@ def labelled(activity_type: str, tool: str) -> str:
 
 def write_workflow_id(key: str) -> str:
     return f"surecall-write-{key}"
+
+
+def delegate_workflow_id(agent: str, conversation: str, number: int) -> str:
+    """`conversation` is the row's ID, which no later conversation at the same address has."""
+    return f"surecall-delegate-{agent}-{conversation}-{number}"
 
 
 def heartbeat_seconds() -> float:
@@ -148,6 +154,22 @@ class ModelRequest(Attemptable):
     halt: Halt | None = None
     compacted: Compacted | None = None
     traceparent: str | None = None
+    workflow_id: str | None = None
+    delegation: int | None = None
+    """For a delegate's step: its number in the conversation that has `workflow_id`."""
+
+
+class CallOutcome(Record):
+    outcome: str
+    """OK, AWAITING_CONFIRMATION, NEEDS_NO_CARD or an error code."""
+    replayed: bool | None = None
+    final: bool | None = None
+    write: Write | None = None
+    card: Confirmation | None = None
+    approval: Decision | None = None
+    """With `card`: an earlier run took this approval, and its commit must be seen through."""
+    refusal: Refusal | None = None
+    needs_no_card: bool | None = None
 
 
 class Step(Record):
@@ -161,6 +183,8 @@ class Step(Record):
     writes: tuple[Write, ...] = Field((), exclude_if=lambda writes: not writes)
     notices: tuple[str, ...] = Field((), exclude_if=lambda notices: not notices)
     turn: Turn | None = None
+    outcome: CallOutcome | None = None
+    """In place of `turn`, at the end of a delegate's work."""
     compact_first: bool | None = None
     idle_seconds: float | None = None
     local_seconds: float | None = None
@@ -183,19 +207,45 @@ class CallRequest(Attemptable):
     message_id: str | None = None
     traceparent: str | None = None
     decision_traceparent: str | None = None
+    workflow_id: str | None = None
+    """The conversation's, where a delegate's workflow makes the call."""
 
 
-class CallOutcome(Record):
-    outcome: str
-    """OK, AWAITING_CONFIRMATION, NEEDS_NO_CARD or an error code."""
-    replayed: bool | None = None
-    final: bool | None = None
-    write: Write | None = None
-    card: Confirmation | None = None
+class PlacedCall(Record):
+    seq: int
+    position: int
+    call: PlannedCall
+
+
+class OpenCard(Record):
+    at: PlacedCall
+    card: Confirmation
     approval: Decision | None = None
-    """With `card`: an earlier run took this approval, and its commit must be seen through."""
-    refusal: Refusal | None = None
-    needs_no_card: bool | None = None
+
+
+class InTurn(Record):
+    message_id: str
+    traceparent: str | None = None
+    workflow_id: str | None = None
+    """The conversation's, for another workflow that works in its turn."""
+
+
+class DelegateRequest(InTurn):
+    """The input of a delegate's workflow."""
+
+    agent: str
+    arguments: str
+    """Scrubbed and clipped, for people to read."""
+    number: int
+    is_resumed: bool | None = None
+
+
+class DelegateOutcome(Record):
+    """How the call that asked it has ended, or else the cards that it waits at."""
+
+    outcome: CallOutcome | None = None
+    cards: tuple[OpenCard, ...] = Field((), exclude_if=lambda cards: not cards)
+    writes: tuple[Write, ...] = Field((), exclude_if=lambda writes: not writes)
 
 
 class ReviewRequest(Attemptable):

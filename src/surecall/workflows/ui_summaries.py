@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from surecall.api.approvals import ApprovalDecision
 from surecall.api.messages import Confirmation, Message
 from surecall.rules.schedule import PlannedCall
-from surecall.workflows.payloads import WriteStanding
+from surecall.workflows.payloads import DelegateRequest, WriteStanding
 
 
 def quoted(text: str, limit: int = 64) -> str:
@@ -40,6 +40,19 @@ def of_message(message: Message) -> str:
     names = ", ".join(file.name for file in message.files)
     said = [quoted(message.text, 100)] if message.text.strip() else []
     return " ".join([f"Gemini reads the {kind}", *said, *([f"with {quoted(names)}"] if names else [])])
+
+
+def of_delegate(asked: DelegateRequest) -> str:
+    what = "goes on with" if asked.is_resumed else "is asked"
+    return f"{quoted(asked.agent, 32)} {what} {quoted(asked.arguments, 130)}"
+
+
+def of_request(asked: DelegateRequest) -> str:
+    return (
+        "Resume the request"
+        if asked.is_resumed
+        else f"Gemini reads the request {quoted(asked.arguments, 130)}"
+    )
 
 
 def of_answers(outcomes: Iterable[tuple[PlannedCall, str]]) -> str:

@@ -14,7 +14,7 @@ from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules import idempotency, standard_results, transfers
 from surecall.rules.progress import Progress
 from surecall.rules.result import Result
-from surecall.rules.schedule import PlannedCall, Proposed, clipped_arguments, schedule
+from surecall.rules.schedule import Delegated, PlannedCall, Proposed, clipped_arguments, schedule
 from surecall.store import repeats
 from surecall.store.call_results import answered
 from surecall.store.calls import Call
@@ -34,6 +34,7 @@ class Candidate:
     notes: CallNotes = field(default_factory=lambda: CallNotes())
     intents: Sequence[str] = ()
     """Of a write: the one that it gets if it is new, then those under which it may have been made."""
+    delegated: Delegated | None = None
 
 
 def screen(
@@ -178,6 +179,7 @@ def _scheduled(candidates: Sequence[Candidate]) -> tuple[PlannedCall, ...]:
                 "waits_for": sorted({*(positions[index] for index in slot.waits_for), *doomed}),
                 "needs": sorted({*(positions[index] for index in slot.needs), *doomed}),
                 "group": slot.group,
+                "delegated": candidate.delegated,
             }
         planned.append(
             PlannedCall(

@@ -11,8 +11,10 @@ from surecall.activities.model.retries import ModelCall, ModelResult, call_model
 from surecall.activities.runtime import Runtime
 from surecall.api.mode import Mode
 from surecall.gemini import ModelFailure, Reply, Request
+from surecall.journal.entries import CallNotes
 from surecall.rules import turn
 from surecall.rules.call_errors import ToolFault
+from surecall.rules.result import Result
 from surecall.rules.step_draft import Draft
 from surecall.store.provisional_text import TextAttempt
 from surecall.store.sealed import Proposal
@@ -29,6 +31,8 @@ class Response:
     streamed: TextAttempt | None = None
     candidates: Sequence[scheduling.Candidate] = ()
     hook_fault: ToolFault | None = None
+    refusal: tuple[Result, CallNotes] | None = None
+    """Of the call that was to start this delegate."""
     instructions: str = ""
 
 
@@ -47,7 +51,8 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
 
     contents = [*known.contents, asked.prompt]
     effects = runtime.effects.get(loaded.conversation.address.agent, {})
-    check = Check(runtime.database, loaded.conversation.id, agent, draft, instructions, effects)
+    asking = runtime.asking_tools.get(loaded.conversation.address.agent, ())
+    check = Check(runtime.database, loaded.conversation.id, agent, draft, instructions, effects, asking)
     options, told = agent.options.for_round(mode, instructions, is_exposed=state.standing.is_exposed)
     account = hooks.account_of(runtime, agent, state.principal)
     call = ModelCall(

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from surecall.activities.model.delegated_evidence import with_delegates_results
 from surecall.api.messages import Flag, Write
 from surecall.base_models import JsonObject
 from surecall.gemini import Reply
@@ -45,7 +46,10 @@ class Check:
     instructions: str
     team_effects: Mapping[str, Effect]
     """Other agents' calls can be in the transcript too."""
+    asking_tools: Collection[str] = ()
+    """Those that a delegate answers."""
     _checked: tuple[Reply, list[Flag] | None] | None = None
+    _evidence: Sequence[JsonObject] = ()
 
     async def dispute(self, reply: Reply, contents: Sequence[JsonObject]) -> str | None:
         """The facts, where the reply makes a false claim."""
@@ -59,7 +63,7 @@ class Check:
         if claims := _false_claims(flags):
             said = ""  # Beside a setback, the rest of a false story misleads too.
             if not state.setbacks:
-                said = without_claims(scrub_text(reply.text), claims, contents, self._effects)
+                said = without_claims(scrub_text(reply.text), claims, self._evidence, self._effects)
             text = endings.joined(said, endings.correction(draft.outcomes(whole=True), self._sentences))
             calls = [part for part in reply.content["parts"] if "functionCall" in part]
             return Delivery(
@@ -97,7 +101,10 @@ class Check:
         if self._checked is None or self._checked[0] is not reply:
             state = self.draft.state
             support = "\n".join([self.instructions, *state.cards])
-            facts = reply.text, contents, state.writes, support, self._effects
+            self._evidence = await with_delegates_results(
+                self.database, self.conversation, self.draft.message_id, contents, self.asking_tools
+            )
+            facts = reply.text, self._evidence, state.writes, support, self._effects
             flags = await flags_of(*facts, (), self._sentences)
             if _false_claims(flags):  # The ledger can only add support, so it is read only now.
                 every = await self.database.read(every_write, self.conversation)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 from temporalio import activity
 
@@ -12,6 +13,7 @@ from surecall.api.messages import Message, Principal, Write
 from surecall.api.mode import Mode
 from surecall.journal.entries import Subject
 from surecall.redaction.scrub import scrub_text
+from surecall.rules import delegation
 from surecall.rules import step_draft as drafts
 from surecall.rules.budget import Budget
 from surecall.rules.sentences import LOCALE, STANDARD, Sentences
@@ -22,6 +24,7 @@ from surecall.store.call_results import close_unanswered
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.provisional_text import TextAttempt
+from surecall.store.sealed import Report
 from surecall.store.transcript import Conversation, StoredStep, Transcript
 from surecall.tools import Agent
 from surecall.workflows.payloads import ModelRequest
@@ -58,19 +61,20 @@ def remembered(runtime: Runtime, request: ModelRequest) -> Loaded | None:
     fresh = runtime.fresh.take()
     if fresh is None or request.halt or request.compacted:
         return None
-    known = runtime.transcripts.get(fresh.conversation.id)
+    known = runtime.transcripts.get(fresh.conversation.thread)
     if known is None or known.last is None or known.seq != fresh.seq:
         return None
     is_next = (known.last.message_id, known.last.round + 1) == (request.message_id, request.round)
     if not (is_next and all(call.answer for call in fresh.calls)):
         return None
-    agent = runtime.agent_of(fresh.conversation.address, known.last.state.standing.agent)
+    agent = _active(runtime, fresh.conversation, known.last.state.standing.agent)
     return Loaded(fresh.conversation, agent, known, known.last, fresh.calls)
 
 
 async def load(runtime: Runtime, request: ModelRequest) -> Loaded:
     """A first message creates the conversation. Anybody but its owner is refused."""
-    workflow_id, start, message = str(activity.info().workflow_id), request.start, request.message
+    workflow_id = request.workflow_id or str(activity.info().workflow_id)
+    start, message = request.start, request.message
     loaded = await runtime.database.read(_read, runtime, workflow_id, request)
     if loaded is None and start and message and start.user in (None, message.principal.user):
         if start.agent not in runtime.addressable:
@@ -87,14 +91,17 @@ async def load(runtime: Runtime, request: ModelRequest) -> Loaded:
         raise MessageConflict(
             "This message_id was already used for another text or other files. Give each message its own."
         )
-    runtime.transcripts.put(loaded.conversation.id, loaded.transcript)
+    runtime.transcripts.put(loaded.conversation.thread, loaded.transcript)
     return loaded
 
 
 async def with_late_news(runtime: Runtime, loaded: Loaded, request: ModelRequest) -> Loaded:
-    """A card can be open for days, so a turn that goes on after one looks for news again."""
-    goes_on = loaded.stored is not None and not request.halt
-    if not (goes_on and any(call.proposal.has_card for call in loaded.open_calls)):
+    """A card can be open for days, so a turn that goes on after one looks for news again.
+
+    News is told once, and so never to a delegate.
+    """
+    goes_on = loaded.stored is not None and not (request.halt or request.delegation)
+    if not (goes_on and any(call.proposal.has_card or _report_of(call) for call in loaded.open_calls)):
         return loaded
 
     def read(tx: Tx) -> Loaded:
@@ -107,15 +114,17 @@ async def with_late_news(runtime: Runtime, loaded: Loaded, request: ModelRequest
 
 def _read(tx: Tx, runtime: Runtime, workflow_id: str, request: ModelRequest) -> Loaded | None:
     conversation = transcript.find(tx, workflow_id)
+    if conversation and request.delegation:
+        conversation = transcript.of_delegate(tx, conversation, request.delegation)
     if conversation is None:
         return None
-    known = transcript.catch_up(tx, conversation, runtime.transcripts.get(conversation.id))
+    known = transcript.catch_up(tx, conversation, runtime.transcripts.get(conversation.thread))
     last, stored, message = known.last, known.last, request.message
     if last and last.message_id != request.message_id:
         stored = transcript.latest_step(tx, conversation.id, request.message_id)
     return Loaded(
         conversation,
-        runtime.agent_of(conversation.address, last.state.standing.agent if last else None),
+        _active(runtime, conversation, last.state.standing.agent if last else None),
         known,
         stored,
         open_calls=calls.of_step(tx, conversation.id, last.seq) if last and not last.state.turn else (),
@@ -124,10 +133,17 @@ def _read(tx: Tx, runtime: Runtime, workflow_id: str, request: ModelRequest) -> 
     )
 
 
+def _active(runtime: Runtime, conversation: Conversation, name: str | None) -> Agent | None:
+    """No other agent takes the place of a delegate that a deploy has removed."""
+    if conversation.delegation:
+        return runtime.agents.get(conversation.delegation.agent)
+    return runtime.agent_of(conversation.address, name)
+
+
 def with_active_agent(runtime: Runtime, loaded: Loaded, draft: Draft) -> tuple[Loaded, Draft]:
     """The answers that begin a step may have transferred the conversation."""
     standing = draft.state.standing
-    agent = runtime.agent_of(loaded.conversation.address, standing.agent)
+    agent = _active(runtime, loaded.conversation, standing.agent)
     if agent and standing.agent not in (None, agent.name):
         draft = draft.with_standing(replace(standing, agent=agent.name))
     return (loaded if agent is loaded.agent else replace(loaded, agent=agent)), draft
@@ -136,7 +152,8 @@ def with_active_agent(runtime: Runtime, loaded: Loaded, draft: Draft) -> tuple[L
 def policy_of(runtime: Runtime, loaded: Loaded, request: ModelRequest) -> Policy:
     """A transfer can tighten the budgets of the agent in the address, and never lifts them."""
     agent, settings, address = loaded.agent, runtime.settings, loaded.conversation.address
-    bound_by = [it for it in (agent, runtime.agents.get(address.agent)) if it]
+    # A delegate's task has the budgets above it.
+    bound_by = [it for it in (agent, None if request.delegation else runtime.agents.get(address.agent)) if it]
     return Policy(
         agent_exists=agent is not None,
         turn_budget=Budget.tightest(it.budget for it in bound_by),
@@ -155,6 +172,8 @@ def _sentences(loaded: Loaded, request: ModelRequest) -> Sentences:
 def _reader(loaded: Loaded, message: Message | None) -> Principal | None:
     """Whose language the turn of `next_draft` is in. Staff may not know the user's."""
     last = loaded.transcript.last
+    if own := loaded.conversation.delegation:
+        return own.task.state.principal
     if last is None:
         return message.principal if message else None
     if loaded.open_calls or message is None:
@@ -172,6 +191,8 @@ async def next_draft(runtime: Runtime, loaded: Loaded, request: ModelRequest) ->
         answered = await _answered(runtime, last, loaded)
         draft = drafts.of_answers(last.message_id, last.round + 1, last.state, answered)
         draft = drafts.with_news(draft, loaded.news.values(), sentences) if loaded.news else draft
+    elif own := loaded.conversation.delegation:
+        draft = delegation.first_draft(request.message_id, own.task)
     elif request.message:
         message = accepted(runtime, loaded, request.message)
         draft = drafts.of_message(message, last.state if last else None, loaded.news.values(), sentences)
@@ -233,7 +254,30 @@ async def _answered(runtime: Runtime, step: StoredStep, loaded: Loaded) -> list[
     cards = loaded.cards or {}
     if loaded.cards is None and any(call.proposal.has_card for call in closed):
         cards = await runtime.database.read(_cards_shown, closed)
-    return [_as_answered(call, cards.get(call.position)) for call in closed]
+    answered = [_as_answered(call, cards.get(call.position)) for call in closed]
+    for position, call in enumerate(closed):
+        if report := _report_of(call):
+            rounds = await runtime.database.read(_attempts_of, call.conversation, report.number)
+            answered[position] = replace(answered[position], delegated_rounds=rounds)
+    return answered
+
+
+def _report_of(call: Call) -> Report | None:
+    """Only that of a delegate which has called a write or an action."""
+    report = call.answer.report if call.answer else None
+    return report if report and report.has_attempts else None
+
+
+def _attempts_of(tx: Tx, conversation: str, number: int) -> list[list[AnsweredCall]]:
+    rounds = []
+    for _, step in groupby(calls.of_steps(tx, conversation, delegation.steps_of(number)), lambda it: it.seq):
+        made = list(step)
+        for report in filter(None, map(_report_of, made)):
+            rounds += _attempts_of(tx, conversation, report.number)
+        cards = _cards_shown(tx, made)
+        answered = (_as_answered(it, cards.get(it.position)) for it in made)
+        rounds.append([it for it in answered if it.effect != "read"])
+    return rounds
 
 
 async def _close(runtime: Runtime, call: Call, twin: Call | None) -> Call:
@@ -265,4 +309,5 @@ def _as_answered(call: Call, card: ShownCard | None) -> AnsweredCall:
         write=answer.write,
         card=card,
         seconds=answer.seconds,
+        delegated_spend=answer.report.spent if answer.report else None,
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from surecall.activities.caches import Fresh
 from surecall.activities.calls import scheduling
+from surecall.activities.model import delegates
 from surecall.activities.model.ask import Response
 from surecall.activities.model.load import Loaded
 from surecall.activities.model.retries import ModelResult
@@ -26,14 +27,19 @@ from surecall.rules import turn, wire
 from surecall.rules.call_errors import ToolFault
 from surecall.rules.step_draft import Draft
 from surecall.rules.step_state import StepState
-from surecall.store import calls, files, late_outcomes, provisional_text, sources, transcript
+from surecall.store import calls, files, journal, late_outcomes, provisional_text, sources, transcript
 from surecall.store.calls import Call
 from surecall.store.database import Tx
 from surecall.store.transcript import StoredStep
 
 
 async def save(
-    runtime: Runtime, loaded: Loaded, draft: Draft, response: Response, hand_off_fault: ToolFault | None
+    runtime: Runtime,
+    loaded: Loaded,
+    draft: Draft,
+    policy: turn.Policy,
+    response: Response,
+    hand_off_fault: ToolFault | None,
 ) -> StoredStep | None:
     """None where another attempt has taken this place in the transcript."""
     draft, new_sources = await traced(runtime, loaded, draft, response.candidates, response.instructions)
@@ -43,13 +49,17 @@ async def save(
     entries = list(_entries(loaded, draft, response, hand_off_fault))
     streamed = response.streamed or loaded.text_attempt(draft)
     is_unflagged_answer = isinstance(response.outcome, turn.Replied) and state.turn and not draft.answer_flags
-    is_sampled = is_unflagged_answer and judge.is_sampled(
-        runtime.settings.judge_share, conversation.id, draft.message_id
+    is_sampled = (
+        is_unflagged_answer
+        and not conversation.delegation
+        and judge.is_sampled(runtime.settings.judge_share, conversation.id, draft.message_id)
     )
 
     def store(tx: Tx) -> tuple[StoredStep, int, list[Call]] | None:
+        delegates.number(tx, conversation, draft.message_id, response.candidates)
         new_calls, planned, refusals = scheduling.plan(tx, conversation.id, seq, response.candidates)
-        step = StoredStep(seq, draft.message_id, draft.round, replace(state, calls=planned))
+        whole = delegates.concluded(conversation, replace(state, calls=planned), response)
+        step = StoredStep(seq, draft.message_id, draft.round, whole)
         size = transcript.append(tx, conversation.id, step, draft.contents)
         if size is None:
             return None
@@ -62,13 +72,17 @@ async def save(
             late_outcomes.mark_told(tx, conversation.id, list(loaded.news))
         if is_sampled:
             feedback.add_sample(tx, conversation.id, seq)
-        provisional_text.settle(tx, streamed, _text_that_stays(step.state), [*entries, *refusals])
+        if conversation.delegation:  # Its words are for the agent that asked, so readers get none.
+            journal.append(tx, *entries, *refusals)
+        delegates.record(tx, conversation, step, new_calls, policy, response)
+        if not conversation.delegation:
+            provisional_text.settle(tx, streamed, _text_that_stays(step.state), [*entries, *refusals])
         return step, size, new_calls
 
     if (stored := await runtime.database.write(store)) is None:
         return None
     step, size, new_calls = stored
-    runtime.transcripts.put(conversation.id, loaded.transcript.plus(step, draft.contents, size))
+    runtime.transcripts.put(conversation.thread, loaded.transcript.plus(step, draft.contents, size))
     # A compensation replaces an answer, perhaps on another worker.
     may_be_compensated = any(call.group is not None for call in step.state.calls)
     if new_calls and not may_be_compensated:
@@ -88,10 +102,13 @@ def _entries(
     if state.message:
         yield MessageReceived(about=about, outcome=state.message.kind, message=state.message)
     if response.result:
-        yield _model_entry(loaded, draft, response, response.result)
+        entry = _model_entry(loaded, draft, response, response.result)
+        if own := loaded.conversation.delegation:
+            entry.parent_call_id = own.call.proposal.call_id
+        yield entry
     for fault in filter(None, (response.hook_fault, hand_off_fault)):
         yield AttemptFailed(about=about, outcome="hook_failed", cause=fault.stack)
-    if ended := state.turn:
+    if (ended := state.turn) and not loaded.conversation.delegation:
         yield TurnEnded(
             about=about,
             outcome=ended.status,

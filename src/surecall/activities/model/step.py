@@ -1,8 +1,10 @@
 """The model activity: load, decide, ask, apply, save. The rules are in `rules/turn.py`."""
 
+from surecall.activities.model import delegates
 from surecall.activities.model.ask import Response, ask
 from surecall.activities.model.hooks import apply_hand_off_hook
 from surecall.activities.model.load import (
+    Loaded,
     accepted,
     load,
     next_draft,
@@ -14,9 +16,17 @@ from surecall.activities.model.load import (
 from surecall.activities.model.save import save
 from surecall.activities.runtime import Runtime, try_again
 from surecall.rules import turn
+from surecall.rules.delegation import steps_of
 from surecall.store import transcript
 from surecall.store.transcript import Conversation, StoredStep
-from surecall.workflows.payloads import LOCAL_SECONDS, LOCAL_SECONDS_WITH_MODEL, Found, ModelRequest, Step
+from surecall.workflows.payloads import (
+    LOCAL_SECONDS,
+    LOCAL_SECONDS_WITH_MODEL,
+    CallOutcome,
+    Found,
+    ModelRequest,
+    Step,
+)
 
 
 async def advance(runtime: Runtime, request: ModelRequest) -> Step:
@@ -27,20 +37,22 @@ async def advance(runtime: Runtime, request: ModelRequest) -> Step:
     was_overtaken = False
     while True:
         loaded = remembered(runtime, request) or await load(runtime, request)
-        if loaded.stored and loaded.stored.round >= request.round:
+        if loaded.stored and (loaded.stored.round >= request.round or loaded.stored.state.result):
             return _for_workflow(runtime, loaded.conversation, loaded.stored)
         if was_overtaken and loaded.stored is None:
             # This attempt's run may be over, and the other turn alive. Temporal retries only for a live run.
             raise try_again("OVERTAKEN", 0)
+        if await _end_delegates(runtime, loaded, request):
+            continue
         loaded = await with_late_news(runtime, loaded, request)
         draft = await next_draft(runtime, loaded, request)
         loaded, draft = with_active_agent(runtime, loaded, draft)
-        policy = policy_of(runtime, loaded, request)
+        policy = await delegates.with_shares(runtime, loaded, policy_of(runtime, loaded, request))
         is_own_turn = draft.message_id == request.message_id
 
         decision = turn.decide(draft, policy, request.halt if is_own_turn else "interrupted")
         if isinstance(decision, turn.Ask):
-            response = await ask(runtime, loaded, draft, decision)
+            response = await delegates.refusal(runtime, loaded) or await ask(runtime, loaded, draft, decision)
         else:
             response = Response(decision)
         if isinstance(response.outcome, turn.Compact):
@@ -51,10 +63,28 @@ async def advance(runtime: Runtime, request: ModelRequest) -> Step:
         if turn.may_hand_off(draft, response.outcome):
             draft, hook_fault = await apply_hand_off_hook(runtime, loaded.agent, draft, policy)
 
-        saved = await save(runtime, loaded, draft, response, hook_fault)
+        saved = await save(runtime, loaded, draft, policy, response, hook_fault)
         if saved and is_own_turn:
             return _for_workflow(runtime, loaded.conversation, saved)
         was_overtaken = saved is None
+
+
+async def _end_delegates(runtime: Runtime, loaded: Loaded, request: ModelRequest) -> bool:
+    """Those that have left their calls open. Ending one withdraws its cards and waits for its writes."""
+    last = loaded.transcript.last
+    planned = zip(loaded.open_calls, last.state.calls if last else (), strict=False)
+    numbers = [it.delegated.number for call, it in planned if it.delegated and not call.answer]
+    for number in numbers:
+        assert last
+        ending = ModelRequest(
+            message_id=last.message_id,
+            round=len(steps_of(number)),
+            halt=request.halt or "interrupted",
+            workflow_id=loaded.conversation.address.workflow_id,
+            delegation=number,
+        )
+        await advance(runtime, ending)
+    return bool(numbers)
 
 
 async def find_turn(runtime: Runtime, request: ModelRequest) -> Found:
@@ -73,6 +103,8 @@ async def find_turn(runtime: Runtime, request: ModelRequest) -> Found:
 def _for_workflow(runtime: Runtime, conversation: Conversation, stored: StoredStep) -> Step:
     state = stored.state
     shows_cards = any(call.effect == "action" for call in state.calls)
+    has_delegates = any(call.delegated for call in state.calls)
+    result = state.result
     agent = runtime.agent_of(conversation.address, state.standing.agent)
     calls_locally = state.standing.is_run or bool(agent and agent.local_model_calls)
     limit = LOCAL_SECONDS_WITH_MODEL if calls_locally else LOCAL_SECONDS
@@ -83,9 +115,10 @@ def _for_workflow(runtime: Runtime, conversation: Conversation, stored: StoredSt
         round=stored.round,
         calls=state.calls,
         text=state.text if shows_cards else None,
-        writes=state.writes if shows_cards else (),
-        notices=state.notices if shows_cards else (),
-        turn=state.turn,
+        writes=state.writes if shows_cards or has_delegates or result else (),
+        notices=state.notices if shows_cards or has_delegates else (),
+        turn=None if result else state.turn,
+        outcome=CallOutcome(outcome=result.outcome, final=result.final) if result else None,
         idle_seconds=idle_seconds if state.turn else None,
         local_seconds=limit,
         local_model_calls=calls_locally or None,
