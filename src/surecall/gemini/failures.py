@@ -38,6 +38,9 @@ OUTCOMES = {
         "Gemini called a tool it was not offered. Check that the instructions name only the agent's tools.",
         "For this reply, use only a function that is on offer now, or answer in plain words.",
     ),
+    "invalid_output": Outcome(
+        True, True, "Gemini's answer did not fit the agent's `output`. Describe its fields, or simplify it."
+    ),
     "too_many_tool_calls": Outcome(False, True, "Gemini gave up after too many calls. Narrow the task."),
     "max_tokens": Outcome(
         False, True, "The reply was cut short. Raise SURECALL_MAX_OUTPUT_TOKENS or lower SURECALL_THINKING."

@@ -58,6 +58,7 @@ class Draft:
     was_compacted: bool = False
     answer_flags: Sequence[Flag] | None = None
     """None unless the answer check has run on the turn's answer."""
+    output: Json = None
     answered: Sequence[AnsweredCall] = ()
     exposures: tuple[Exposure, ...] = ()
     """Untrusted content that is neither in the message nor in an answer."""
@@ -90,6 +91,7 @@ class Draft:
             reason=reason,
             detail=detail and scrub_text(detail),
             agent=self.state.standing.agent,
+            output=self.output,
         )
         return replace(self, state=replace(self.state, turn=turn))
 

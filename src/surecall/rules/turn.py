@@ -7,7 +7,7 @@ from typing import assert_never
 from surecall.api.citations import Citation, merged
 from surecall.api.messages import Flag, Message, Status
 from surecall.api.mode import Mode
-from surecall.base_models import JsonObject
+from surecall.base_models import Json, JsonObject
 from surecall.rules import compaction, endings, handoff, wire
 from surecall.rules.budget import Budget, Spend
 from surecall.rules.sentences import Sentences
@@ -113,6 +113,7 @@ class Replied:
     context_tokens: int
     signed: str | None = None
     without_signatures: bool = False
+    output: Json = None
     untrusted: Sequence[str] = ()
     """What Gemini itself has read for this reply, such as "a web search"."""
     citations: Sequence[Citation] = ()
@@ -296,7 +297,7 @@ def _replied(draft: Draft, reply: Replied, policy: Policy) -> Draft:
         state = replace(state, text=reply.text or None, flags=(*state.flags, *(reply.flags or ())))
         return replace(draft, state=state, contents=contents)
     ending = reply.round.ask.ending
-    answered = replace(draft, state=state, contents=contents, answer_flags=reply.flags)
+    answered = replace(draft, state=state, contents=contents, answer_flags=reply.flags, output=reply.output)
     return answered.ended(endings.status_of(ending), reply.text, ending)
 
 

@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast, overload
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from surecall.api.errors import DefinitionError
 from surecall.api.messages import Name, Principal
@@ -35,6 +35,7 @@ from surecall.tools.options import (
     authorizer,
     several,
 )
+from surecall.tools.output import OutputType
 from surecall.tools.remote import RemoteTool, ToolServer
 from surecall.tools.terms import require_shared_alike
 from surecall.tools.tool import Tool, names_of
@@ -108,6 +109,7 @@ class Agent:
             that a yes sent twice cannot approve it.
         trust_files: Whether files count as no untrusted content, as where only your own systems make them.
         transfers: The agents, or their names, to which this one may pass the conversation. See `transfer`.
+        output: A pydantic model. Each answer is then JSON that fits it, in `turn.output`.
         version: What the audit trail and the report call these instructions. The default is a digest of
             their text, or of their function's source.
         local_model_calls: Run model calls as local activities too. Turns are faster and cost fewer Temporal
@@ -139,6 +141,7 @@ class Agent:
         reading_time: timedelta = timedelta(seconds=3),
         trust_files: bool = False,
         transfers: "Sequence[Agent | str]" = (),
+        output: type[BaseModel] | None = None,
         version: str | None = None,
         local_model_calls: bool = False,
         config: "GenerateContentConfigOrDict | None" = None,
@@ -167,6 +170,7 @@ class Agent:
         try:
             self.options = options_of(config, keeps_url_context=keep_url_context)
             self.sentences = Catalogue({**(write_notes or {}), **everywhere}, sentences or {})
+            self.output = None if output is None else OutputType(output)
         except DefinitionError as error:
             raise DefinitionError(f"agent {name}: {error}") from None
         self.budget = budget.over(DEFAULT_TURN_BUDGET)

@@ -55,6 +55,8 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
     check = Check(runtime.database, loaded.conversation.id, agent, draft, instructions, effects, asking)
     options, told = agent.options.for_round(mode, instructions, is_exposed=state.standing.is_exposed)
     account = hooks.account_of(runtime, agent, state.principal)
+    # Gemini refuses a schema where a call is forced.
+    schema = agent.output.schema if agent.output and mode.name != "ANY" else None
     call = ModelCall(
         loaded.conversation.id,
         f"model {loaded.next_seq}{' again' if draft.was_compacted else ''}",
@@ -64,6 +66,7 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
             contents,
             agent.declarations,
             mode,
+            response_schema=schema,
             options=options,
             account=account,
         ),
@@ -72,10 +75,11 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
         must_be_text=asked.ending is not None,
         must_be_priced=asked.must_be_priced,
         seconds_left=asked.seconds_left,
-        streamed=loaded.text_attempt(draft) if asked.streams else None,
+        streamed=loaded.text_attempt(draft) if asked.streams and not agent.output else None,
         signatures=known.signatures,
         signatures_refused=state.standing.signatures_refused,
         dispute=lambda reply: check.dispute(reply, contents),
+        output=agent.output,
     )
     result = await call_model(runtime, call)
     reply, round = result.outcome, turn.Round(asked, mode, result.spent, result.on_fallback_model)
@@ -95,6 +99,7 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
         flags=delivery.flags,
         context_tokens=reply.usage.total,
         signed=result.signed,
+        output=result.output,
         citations=reply.built_in.citations if reply.built_in else (),
         without_signatures=result.without_signatures,
     )

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pydantic_core import from_json
+
 from surecall.activities.model.delegated_evidence import with_delegates_results
 from surecall.api.messages import Flag, Write
 from surecall.base_models import JsonObject
@@ -21,6 +23,7 @@ from surecall.rules.step_draft import Draft
 from surecall.store.database import Database
 from surecall.store.receipts import every_write
 from surecall.tools import Agent
+from surecall.tools.output import prose_in
 
 logger = logging.getLogger("surecall")
 
@@ -60,6 +63,11 @@ class Check:
     async def deliver(self, reply: Reply, contents: Sequence[JsonObject]) -> Delivery:
         draft, state = self.draft, self.draft.state
         flags = await self._flags(reply, contents)
+        if self._is_output(reply):  # The JSON stays whole, and the text is Surecall's alone.
+            tell = endings.correction if _false_claims(flags) else endings.lines
+            return Delivery(
+                "\n".join(tell(draft.outcomes(whole=True), self._sentences)), reply.content, flags
+            )
         if claims := _false_claims(flags):
             said = ""  # Beside a setback, the rest of a false story misleads too.
             if not state.setbacks:
@@ -90,13 +98,23 @@ class Check:
             **self.team_effects,
         }
 
+    def _is_output(self, reply: Reply) -> bool:
+        return self.agent.output is not None and not reply.calls
+
+    def _words_of(self, reply: Reply) -> str:
+        """Output is checked only where a tool could change something. Elsewhere it retells its input."""
+        if not self._is_output(reply):
+            return reply.text
+        can_change = self.asking_tools or any(it != "read" for it in self._effects.values())
+        return prose_in(from_json(reply.text)) if can_change else ""
+
     def _is_shown(self, reply: Reply) -> bool:
         """What the model says beside its calls reaches the user only with a card."""
         tools = (self.agent.tools.get(call.name) for call in reply.calls)
         return not reply.calls or any(tool and tool.effect == "action" for tool in tools)
 
     async def _flags(self, reply: Reply, contents: Sequence[JsonObject]) -> list[Flag] | None:
-        if not (reply.text and self._is_shown(reply)):
+        if not ((words := self._words_of(reply)) and self._is_shown(reply)):
             return None
         if self._checked is None or self._checked[0] is not reply:
             state = self.draft.state
@@ -104,7 +122,7 @@ class Check:
             self._evidence = await with_delegates_results(
                 self.database, self.conversation, self.draft.message_id, contents, self.asking_tools
             )
-            facts = reply.text, self._evidence, state.writes, support, self._effects
+            facts = words, self._evidence, state.writes, support, self._effects
             flags = await flags_of(*facts, (), self._sentences)
             if _false_claims(flags):  # The ledger can only add support, so it is read only now.
                 every = await self.database.read(every_write, self.conversation)

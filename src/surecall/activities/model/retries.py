@@ -11,7 +11,7 @@ import pydantic
 
 from surecall.activities.model.attachments import inlined
 from surecall.activities.model.streaming import streaming
-from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, try_again
+from surecall.activities.runtime import CRASHES_ALLOWED, Runtime, logged, try_again
 from surecall.base_models import Json, JsonObject
 from surecall.gemini import ModelFailure, Reply, Request, Usage, pricing
 from surecall.gemini.failures import failure
@@ -26,6 +26,7 @@ from surecall.store import journal, try_counts
 from surecall.store.database import Tx
 from surecall.store.provisional_text import TextAttempt
 from surecall.telemetry import spans
+from surecall.tools.output import Misfit, OutputType
 
 _LONGEST_DELAY_SECONDS = 60
 _OVERLOADS = ("rate_limited", "model_unavailable", "model_timeout")
@@ -61,6 +62,7 @@ class Tries:
     """How many groups of suspect files are left out."""
     disputed: Reply | None = None
     """A reply with a false claim, which the model has one chance to put right."""
+    disputed_output: Json = None
     spent: Spend = Spend()
 
 
@@ -76,6 +78,7 @@ class ModelResult:
     without_signatures: bool = False
     signed: str | None = None
     """What to remember of the reply's signatures."""
+    output: Json = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,7 @@ class ModelCall:
     signatures_refused: int = 0
     dispute: Callable[[Reply], Awaitable[str | None]] | None = None
     """Gives the facts to ask again with, for a reply that makes a false claim."""
+    output: OutputType | None = None
 
 
 async def call_model(runtime: Runtime, call: ModelCall) -> ModelResult:
@@ -116,16 +120,17 @@ async def call_model(runtime: Runtime, call: ModelCall) -> ModelResult:
     if dollars is None and call.must_be_priced:
         detail = f"A dollar budget needs a price for {version}. Upgrade genai-prices, or budget in tokens."
         outcome = ModelFailure("unpriced_model", detail)
+    outcome, output = _typed(call.output, outcome)
     result = _result(settings, call, tries, outcome, request.contents[-1] if tries.fewer_files else None)
 
     if isinstance(outcome, Reply):
         facts = await call.dispute(outcome) if call.dispute and not tries.disputed else None
         if facts is None:
-            return replace(result, signed=fitted.digest_with(outcome.content))
-        tries, delay = replace(tries, hint=facts, disputed=outcome), 0.0
+            return replace(result, signed=fitted.digest_with(outcome.content), output=output)
+        tries, delay = replace(tries, hint=facts, disputed=outcome, disputed_output=output), 0.0
         code, cause = "false_claim", outcome.text
     elif tries.disputed:
-        return replace(result, outcome=tries.disputed)
+        return replace(result, outcome=tries.disputed, output=tries.disputed_output)
     elif following := _next_try(settings, call, tries, outcome, request, fitted):
         (tries, delay), code, cause = following, outcome.code, outcome.detail
     else:
@@ -133,6 +138,24 @@ async def call_model(runtime: Runtime, call: ModelCall) -> ModelResult:
     failed = AttemptFailed(about=call.about, outcome=code, model=request.model, cause=scrub_text(cause))
     await runtime.database.write(_note_failure, call, tries, failed)
     raise try_again(code, delay)
+
+
+def _typed(wanted: OutputType | None, reply: Reply | ModelFailure) -> tuple[Reply | ModelFailure, Json]:
+    """An answer that does not fit is a failed try, and the next one is told what was wrong."""
+    if wanted is None or isinstance(reply, ModelFailure) or reply.calls:
+        return reply, None
+    try:
+        return reply, wanted.read(reply.text)
+    except Misfit as misfit:
+        hint = f"A first draft of this answer did not fit the response schema: {misfit}. Answer afresh."
+        failed = replace(failure("invalid_output", str(misfit)), hint=hint)
+    except Exception as error:
+        logged(error)
+        detail = (
+            f"A validator of the agent's `output` raised {type(error).__name__}. Raise ValueError to refuse."
+        )
+        failed = ModelFailure("hook_failed", detail)
+    return replace(failed, usage=reply.usage, model_version=reply.model_version), None
 
 
 def _adapted(settings: Settings, request: Request, tries: Tries) -> Request:
