@@ -10,6 +10,7 @@ from hashlib import blake2b
 from typing import Literal, Self
 
 from pydantic import Field
+from pydantic_core import to_json
 
 from surecall.api.origins import Origin
 from surecall.base_models import Json, JsonObject, Record
@@ -27,6 +28,7 @@ Guard = Literal["changes", "sends"] | None
 EXPOSURES_KEPT = 8
 _WEAKEST_FIRST: tuple[Origin, ...] = ("untrusted", "model", "record", "application", "user")
 _GIVEN = 0
+_NAME_CHARACTERS = 64
 
 
 class Exposure(Record):
@@ -104,7 +106,7 @@ def values_in(
             pending += (item for key, item in value.items() if not (skipped and skipped(key)))
         elif isinstance(value, list):
             pending += value
-        elif value is not None and not isinstance(value, bool) and (value != ""):
+        elif value is not None and not isinstance(value, bool) and str(value).strip():
             yield value
 
 
@@ -231,6 +233,14 @@ def warnings(traced: Trace | None, sentences: Sentences, *, for_staff: bool = Fa
         if doubt.source:
             sentence = sentences.untrusted_warning if doubt.is_found else sentences.maybe_untrusted_warning
             where = {"file": sentences.attached_file, "result": sentences.result_of}
-            source = fill(where.get(doubt.source.kind, "{name}"), name=doubt.source.name)
-        said.append(fill(sentence, field=doubt.argument.replace("_", " "), source=source, person=person))
+            source = fill(where.get(doubt.source.kind, "{name}"), name=_shown(doubt.source.name))
+        said.append(
+            fill(sentence, field=_shown(doubt.argument).replace("_", " "), source=source, person=person)
+        )
     return said
+
+
+def _shown(name: str) -> str:
+    """A stranger may have chosen a file's name or a key, and must not write the warning."""
+    is_plain = len(name) <= _NAME_CHARACTERS and name.isprintable() and ". " not in name
+    return name if is_plain else to_json(name[:_NAME_CHARACTERS], ensure_ascii=True).decode()

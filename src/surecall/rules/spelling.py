@@ -110,7 +110,7 @@ class Prose:
             ends = {it.start() + len(it[0].rstrip(_CLOSING)) for it, _ in whole}
             found = (it for it in numerals.read(text) if it.start in starts and it.end in ends)
             forms.update(_plain(it.readings[0]) for it in found)
-        return forms
+        return forms - {""}
 
     @cached_property
     def pairs(self) -> list[str]:

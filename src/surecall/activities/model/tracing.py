@@ -26,28 +26,37 @@ PHRASES_SOUGHT = 64
 _instructions = lru_cache(64)(Prose)
 
 
+def watch_of(runtime: Runtime, loaded: Loaded, draft: Draft) -> Watch:
+    """With the untrusted content that the step brings."""
+    before = draft.state.standing.watch
+    own = _exposures(draft.state.message, _answers(loaded, draft), _trusts_files(loaded))
+    return (before or Watch()).plus([*own, *_of_news(runtime, loaded), *draft.exposures])
+
+
+def may_be_exposed(runtime: Runtime, loaded: Loaded, draft: Draft) -> bool:
+    """Before the model is asked."""
+    return _is_unreviewed(loaded, draft) or bool(watch_of(runtime, loaded, draft).exposures)
+
+
 async def traced(
     runtime: Runtime, loaded: Loaded, draft: Draft, candidates: Sequence[Candidate], instructions: str
 ) -> tuple[Draft, Sources | None]:
     """The step with its watch, and the terms to store with it. Each candidate gets its trace."""
-    trusts_files = bool(loaded.agent and loaded.agent.trust_files)
-    before = draft.state.standing.watch
-    answers = [(call, it.result) for call, it in zip(loaded.open_calls, draft.answered, strict=False)]
-    exposures = [*_exposures(draft.state.message, answers, trusts_files), *_of_news(runtime, loaded)]
-    watch = (before or Watch()).plus([*exposures, *draft.exposures])
+    watch, is_unreviewed = watch_of(runtime, loaded, draft), _is_unreviewed(loaded, draft)
     live = [it for it in candidates if it.tool and not it.refusal]
     is_wanted = bool(watch.salt or watch.exposures) or any(
         it.tool and it.tool.asks_for_origins for it in live
     )
-    is_unreviewed = before is None and loaded.transcript.last is not None
 
     def work(tx: Tx) -> tuple[Watch, Sources | None]:
         new, now = Sources(watch.salt or secrets.token_hex(16)), watch
         if watch.salt:
-            for call, result in answers:
+            for call, result in _answers(loaded, draft):
                 new.add_result(result, call.proposal.arguments, is_steered=_is_steered(call))
         else:
-            history = _with_old_facts(runtime, sources.history(tx, loaded.conversation.id), trusts_files)
+            history = _with_old_facts(
+                runtime, sources.history(tx, loaded.conversation.id), _trusts_files(loaded)
+            )
             if is_unreviewed:
                 now = Watch().plus([*(it for step in history for it in step.exposures), *watch.exposures])
             if not (is_wanted or now.exposures):
@@ -66,6 +75,19 @@ async def traced(
         watch, new = await runtime.database.read(work)
         _keep_groups_whole(live)
     return draft.with_standing(replace(draft.state.standing, watch=watch)), new
+
+
+def _is_unreviewed(loaded: Loaded, draft: Draft) -> bool:
+    """An older release stored the last step, and noted nothing of untrusted content."""
+    return draft.state.standing.watch is None and loaded.transcript.last is not None
+
+
+def _trusts_files(loaded: Loaded) -> bool:
+    return bool(loaded.agent and loaded.agent.trust_files)
+
+
+def _answers(loaded: Loaded, draft: Draft) -> list[tuple[Call, Result]]:
+    return [(call, it.result) for call, it in zip(loaded.open_calls, draft.answered, strict=False)]
 
 
 def _exposures(
