@@ -7,14 +7,14 @@ Each completes the books. A bank payout reaches them only once it has arrived, t
 
 from datetime import timedelta
 from decimal import Decimal
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel
 
 from activities import books
 from activities.gateway import Payment, client
 from activities.tables import Order
-from surecall import Context, NotApplied, Pending
+from surecall import Context, NotApplied, Pending, Reference
 
 BANK_DEADLINE = timedelta(days=3)
 
@@ -27,7 +27,7 @@ class RefundPlan(BaseModel):
 
 
 class Receipt(BaseModel):
-    payment_id: str
+    payment_id: Annotated[str, Reference]
     order_id: str
     amount: Decimal
 

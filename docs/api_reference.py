@@ -36,7 +36,7 @@ SECTIONS = {
         "Progress: calls spent failed_turns succeeded",
         "McpServer: call opened",
     ],
-    "Approvals, limits and pending writes": ["User", "Role", "Limit", "Pending"],
+    "Approvals, limits and pending writes": ["User", "Role", "Limit", "Pending", "Reference"],
     "Marking results": ["Hidden", "Masked", "Plain", "Sum", "Range"],
     "Exceptions that a tool raises": ["Rejected:", "NotApplied", "HandOff"],
     "Calling from a backend": [

@@ -30,6 +30,10 @@ class Stage(Record):
             role=who.name, count=who.count, expires=who.expires, may_edit=who.may_edit, escalate=escalate
         )
 
+    @property
+    def with_escalations(self) -> tuple["Stage", ...]:
+        return (self, *(self.escalate.with_escalations if self.escalate else ()))
+
 
 REQUESTER = Stage()
 

@@ -304,9 +304,7 @@ def may_read(entry: Entry, reader: Principal) -> bool:
     if request is None or request.waiting is None or reader.tenant != entry.tenant:
         return False
     tally = request.waiting.tally
-    stages = [stage for chain in tally.chains for stage in chain.stages]
-    for stage in stages:
-        stages += [stage.escalate] if stage.escalate else []
+    stages = [it for chain in tally.chains for stage in chain.stages for it in stage.with_escalations]
     roles = {it.role for it in stages} | {it.role for it in tally.votes}
     return reader.user == request.proposal.principal.user or not roles.isdisjoint(reader.roles)
 

@@ -111,9 +111,7 @@ class DeclaredTerms:
 
     def _checked(self, what: str, given: object) -> tuple[Stage, ...]:
         stages = tuple(map(Stage.of, checked_stages(what, given)))
-        waiting = list(stages)
-        for stage in waiting:
-            waiting += [stage.escalate] if stage.escalate else []
+        for stage in (it for first in stages for it in first.with_escalations):
             if missing := set(stage.may_edit) - set(self._arguments):
                 raise DefinitionError(
                     f"may_edit of {stage.role} names `{min(missing)}`, which is not an argument; "

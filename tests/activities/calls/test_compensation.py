@@ -8,7 +8,7 @@ import pytest
 from surecall import NotApplied, Rejected
 from surecall.admin.operator_ledger import OVERDUE
 from surecall.api.errors import LedgerError
-from surecall.store import tables
+from surecall.store import follow_ups, ledger, tables
 from surecall.testing import call
 from tests.activities.calls.provider import Gate, Voucher, asking, loses_the_reply, raises, returns
 from tests.helpers.outcomes import states
@@ -123,6 +123,22 @@ async def test_a_sibling_that_succeeded_at_once_and_comes_back_has_the_others_un
     await payments.surecall.client.records.settle(returned.key, tenant="acme", succeeded=False)
     await payments.reaches(done.key, "undone")
     assert (provider.undone[order], provider.undone[sibling]) == ([5], [])
+
+
+async def test_a_late_undoing_is_still_owed_while_it_is_in_flight(payments, provider, order, sibling):
+    def owed(tx):
+        (group,) = follow_ups.groups_of(tx, ledger.peek(tx, unknown.key))
+        return [it.ledger_key for it in follow_ups.to_undo(tx, group)]
+
+    provider.cue(sibling, raises(TimeoutError()))
+    undoing = provider.cue(order, Gate(), on="undo")
+    done, unknown = (await payments.ask(both(order, sibling)))[0].writes
+    await payments.resolve(unknown.key, succeeded=False)
+    await undoing.reached.wait()
+    assert await payments.surecall.database.read(owed) == [done.key]
+    undoing.opened.set()
+    await payments.reaches(done.key, "undone")
+    assert await payments.surecall.database.read(owed) == []
 
 
 @pytest.mark.parametrize("has_failed", [False, True])

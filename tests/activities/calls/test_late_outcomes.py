@@ -1,12 +1,14 @@
 """Outcomes that come after the turn: who records them, who hears of them, and what stays on the list."""
 
 import asyncio
+from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
 from surecall import NotApplied, Outcome, Rejected
 from surecall.api.errors import LedgerError
-from surecall.store import ledger
+from surecall.store import follow_ups, ledger
 from surecall.testing import call
 from tests.activities.calls.payments import OPERATOR
 from tests.activities.calls.provider import Gate, Receipt, Voucher, loses_the_reply, raises
@@ -115,6 +117,48 @@ async def test_a_verdict_given_while_no_worker_is_up_reaches_the_next_one(idle_p
         assert (await chat.send("Any news?")).notices == ["Done: Refund 5."]
         (outcome,) = await until(lambda: provider.heard[order])
     assert outcome == Outcome("succeeded", Receipt(amount=5, payer="bank"), REASON, "ops1")
+
+
+async def test_a_hook_that_outlasts_its_timeout_does_not_have_the_last_word(payments, provider, order):
+    gate = Gate()
+
+    async def cannot_be_stopped(act):
+        while True:
+            with suppress(asyncio.CancelledError):
+                return await gate(act)
+
+    provider.cue(order, cannot_be_stopped, on="settled")
+    key = await payments.left_unknown(order, "pay_and_hear_soon")
+    await payments.resolve(key)
+    await payments.followed_up(key)
+    await payments.surecall.client.records.settle(key, tenant="acme", succeeded=False)
+    await payments.followed_up(key)
+    gate.opened.set()
+    await until(lambda: len(provider.heard[order]) == 4)
+    assert [it.state for it in provider.heard[order]] == ["succeeded", "reversed"] * 2
+
+
+async def test_the_hook_runs_only_while_its_attempt_is_sure_of_the_lock(
+    payments, provider, order, monkeypatch
+):
+    key = await payments.left_unknown(order, "reserve_and_hear")
+    begin, freezes = follow_ups.begin_telling, [60]
+
+    def frozen_once(tx, seen, holder):
+        telling = begin(tx, seen, holder)
+        is_frozen = telling and freezes and seen.key == key
+        return replace(telling, began=telling.began - freezes.pop()) if is_frozen else telling
+
+    monkeypatch.setattr(follow_ups, "begin_telling", frozen_once)
+    hearing, database = provider.cue(order, Gate(), on="settled"), payments.surecall.database
+    await payments.resolve(key)
+    await hearing.reached.wait()
+    entry = await database.read(ledger.peek, key)
+    assert entry.incidents == ("on_settled_failed",)
+    assert await database.write(begin, entry, "another attempt") is None
+    hearing.opened.set()
+    await payments.followed_up(key)
+    assert [it.state for it in provider.heard[order]] == ["succeeded"]
 
 
 async def test_nothing_else_touches_the_resource_before_the_application_has_heard(payments, provider, order):

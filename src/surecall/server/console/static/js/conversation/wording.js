@@ -75,6 +75,10 @@ export const INCIDENTS = {
     "Done, but the provider's reference is not known",
     "If the provider takes it back later, Surecall will not find this write. Look the reference up, and have it passed on.",
   ],
+  reference_unknown: [
+    "The provider's reference is not known",
+    "A return that names only the reference would miss this write. If the payment comes back, settle it by its key.",
+  ],
   on_settled_failed: [
     "The application has not heard the outcome",
     "Its on_settled hook fails, and its resource is blocked. Acknowledging gives the hook up, so update the records by hand first.",
