@@ -13,10 +13,10 @@ from surecall.admin.histories import Histories, listed_runs
 from surecall.api.errors import LedgerError, TemporalUnavailable
 from surecall.api.messages import Address
 from surecall.journal.entries import address_of
-from surecall.store import erasure, lookup
+from surecall.store import delegations, erasure, lookup
 from surecall.store.database import Database
 from surecall.store.erasure import Kept, Reason
-from surecall.workflows.payloads import write_workflow_id
+from surecall.workflows.payloads import delegate_workflow_id, write_workflow_id
 
 _AT_ONCE = 8
 _IN_A_LISTING = 100
@@ -95,7 +95,12 @@ class Eraser:
             await self._database.read(erasure.require_removable, workflow_id, cutoff)
             keys, runs = await self._database.read(erasure.awaited_writes, workflow_id), 0
             for each in (*(Histories(self._temporal, write_workflow_id(key)) for key in keys), histories):
-                runs += len(await each.runs()) if report.dry_run else await each.delete()
+                runs += await self._delete(each)
+            # After the conversation's own workflow, which would start a deleted delegate again.
+            asked = await self._database.read(delegations.of_workflow, workflow_id)
+            for batch in _in_groups([delegate_workflow_id(*it) for it in asked], _IN_A_LISTING):
+                for own, own_runs in (await listed_runs(self._temporal, batch)).items():
+                    runs += await self._delete(Histories(self._temporal, own, own_runs))
             if not report.dry_run:
                 await self._database.write(erasure.remove, workflow_id, cutoff)
         except Kept as kept:
@@ -106,6 +111,9 @@ class Eraser:
         report.runs += runs
         if len(report.conversations) < _NAMED:
             report.conversations.append(address_of(workflow_id))
+
+    async def _delete(self, histories: Histories) -> int:
+        return len(await histories.runs()) if self._report.dry_run else await histories.delete()
 
     async def _finish(self) -> Erasure:
         # Also where nothing was found, since an earlier run may have died just before this.

@@ -59,7 +59,12 @@ class Histories:
         latest = await self._latest()
         # A terminated run lists for ever what it had in hand.
         found = latest and latest.close_time is None and latest.raw_description
-        return bool(found and (found.pending_activities or found.HasField("pending_workflow_task")))
+        return bool(
+            found
+            and (
+                found.pending_activities or found.pending_children or found.HasField("pending_workflow_task")
+            )
+        )
 
     async def runs(self) -> list[str]:
         """The run IDs, with the latest last."""

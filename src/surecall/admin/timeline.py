@@ -31,10 +31,12 @@ from surecall.quality import feedback
 from surecall.quality.feedback import Labels
 from surecall.redaction.scrub import scrub
 from surecall.rules import endings
+from surecall.rules.delegation import number_of
 from surecall.rules.result import Effect
 from surecall.rules.sentences import STANDARD
 from surecall.rules.step_state import StepState
-from surecall.store import approvals, event_stream, journal, keyset, late_outcomes, tables
+from surecall.store import approvals, delegations, event_stream, journal, keyset, late_outcomes, tables
+from surecall.store.confirmations import IN_ORDER
 from surecall.store.database import Tx
 from surecall.store.ledger import peek
 from surecall.store.lookup import unknown
@@ -100,7 +102,13 @@ class CallRecord(BaseModel, frozen=True):
     write_state: str | None = None
     """The state that the ledger has for the call's write now."""
     agent: str | None = None
-    """Whose tool it is, once there has been a transfer."""
+    """Whose tool it is, after a transfer or in a delegate."""
+    delegated_to: str | None = None
+    """The agent that answers this call. Its own calls and cards follow this entry."""
+    parent_call_id: str | None = None
+    """In a delegate: the call that asked it."""
+    depth: int = 0
+    """How many delegations lie between the conversation's agent and this call."""
     transferred_to: str | None = None
     """The agent to which this call has given the conversation."""
     # The rest is for staff.
@@ -131,6 +139,8 @@ class ResponseRecord(BaseModel, frozen=True):
     agent: str | None = None
     version: str | None = None
     """Of that agent's instructions."""
+    parent_call_id: str | None = None
+    """Of a delegate: the call that asked it."""
     thoughts: str = ""
     """The model's summary of its thinking, where the agent's `config` asks for one."""
     queries: list[str] = []
@@ -211,10 +221,9 @@ def read(tx: Tx, address: Address, reader: str | None, cursor: str | None, limit
     starts = tx.execute(openings.order_by(steps.c.seq.desc()).limit(limit + 1)).scalars().all()
     first = starts[:limit][-1] if starts else before
     page = _Reader(tx, row.id, address.workflow_id, range(first, before), for_staff=reader is None)
-    newest = sa.select(sa.func.max(steps.c.seq)).where(own).scalar_subquery()
     still_open = cards.select().where(
         cards.c.conversation == row.id,
-        cards.c.seq == newest,
+        delegations.CARD_IS_CURRENT,
         cards.c.state == CardState.PENDING,
         cards.c.expires_at >= page.now,
     )
@@ -222,7 +231,7 @@ def read(tx: Tx, address: Address, reader: str | None, cursor: str | None, limit
     return Transcript(
         conversation=record_of(row),
         turns=page.turns(),
-        confirmations=[_shown(tx, card) for card in tx.execute(still_open.order_by(cards.c.position)).all()],
+        confirmations=[_shown(tx, card) for card in tx.execute(still_open.order_by(*IN_ORDER)).all()],
         approvals=approvals.open_in(tx, row.id, owner, for_staff=reader is None),
         earlier=str(first) if len(starts) > limit else None,
         last_event_id=last_event_id,
@@ -239,7 +248,15 @@ class _Reader:
     def __init__(self, tx: Tx, conversation: str, workflow_id: str, span: range, *, for_staff: bool) -> None:
         self.tx, self.conversation, self.span, self.for_staff = tx, conversation, span, for_staff
         self.workflow_id, self.now = workflow_id, tx.now()
-        self.steps = self._rows(steps, sa.select(steps.c.seq, steps.c.message_id, steps.c.at, steps.c.state))
+        of_steps = sa.select(steps.c.seq, steps.c.message_id, steps.c.at, steps.c.state)
+        self.spans = [span]
+        self.steps = self._rows(steps, of_steps)
+        self.delegated: dict[int | None, list[Any]] = {}
+        """The steps of each delegation."""
+        if below := delegations.steps_in_turns(tx, conversation, self._message_ids()):
+            for row in self._rows(steps, of_steps, [below]):
+                self.delegated.setdefault(number_of(row.seq), []).append(row)
+            self.spans.append(below)
         # Under a business key, the result can be another conversation's.
         own_write = sa.and_(ledger.c.key == calls.c.ledger_key, ledger.c.conversation == conversation)
         with_results = calls.outerjoin(ledger, own_write)
@@ -251,16 +268,20 @@ class _Reader:
         self.cards = {(row.seq, row.position): row for row in self._rows(cards, cards.select())}
         self.responses = self._responses() if for_staff and self.steps else {}
 
-    def _rows(self, table: sa.Table, query: sa.Select[*tuple[Any, ...]]) -> Sequence[Any]:
-        within = table.c.seq.between(self.span.start, self.span.stop - 1)
+    def _rows(
+        self, table: sa.Table, query: sa.Select[*tuple[Any, ...]], spans: Sequence[range] = ()
+    ) -> Sequence[Any]:
+        within = sa.or_(*(table.c.seq.between(it.start, it.stop - 1) for it in spans or self.spans))
         found = query.where(table.c.conversation == self.conversation, within).order_by(table.c.seq)
         rows: Sequence[Any] = self.tx.execute(found).all()
         return rows
 
+    def _message_ids(self) -> list[str]:
+        return [*dict.fromkeys(step.message_id for step in self.steps)]
+
     def _responses(self) -> dict[int, ResponseFacts]:
         """By step. Verdicts, tries and a read's raw result are kept once, in the journal."""
-        message_ids = [*dict.fromkeys(step.message_id for step in self.steps)]
-        turns = journal.of_messages(self.tx, self.workflow_id, message_ids)
+        turns = journal.of_messages(self.tx, self.workflow_id, self._message_ids())
         return {it.step: it for entries in turns for it in fold(entries, keep_raw=True).responses}
 
     def turns(self) -> list[TurnRecord]:
@@ -283,6 +304,9 @@ class _Reader:
     def _turn(self, rows: Sequence[Any]) -> TurnRecord:
         states = [self.tx.open_as(StepState, row.state) for row in rows]
         entries = [entry for row, state in zip(rows, states, strict=True) for entry in self._step(row, state)]
+        below = [
+            row for own in self.delegated.values() for row in own if row.message_id == rows[0].message_id
+        ]
         turn = states[-1].turn
         waits = any(isinstance(it, CardRecord) and it.state is CardState.PENDING for it in entries)
         return TurnRecord(
@@ -294,7 +318,7 @@ class _Reader:
             entries=entries,
             responses=[
                 ResponseRecord(at=row.at, **vars(self.responses[row.seq]))
-                for row in rows
+                for row in (sorted([*rows, *below], key=lambda row: row.at) if below else rows)
                 if row.seq in self.responses
             ],
             flags=turn.flags if turn and self.for_staff else [],
@@ -316,11 +340,7 @@ class _Reader:
         # What the model says beside its calls reaches the user only with a card.
         if state.text and any((row.seq, call.position) in self.cards for call in called):
             yield Said(kind="assistant", at=row.at, text=state.text, agent=state.standing.agent)
-        for call in called:
-            record = self._call(call, row.at)
-            if card := self.cards.get((row.seq, call.position)):
-                yield self._card(card, record)
-            yield record
+        yield from self._calls(row, state, None)
         turn = state.turn
         if turn and (turn.text or turn.output is not None) and not (message and message.kind == "reply"):
             yield Said(
@@ -331,6 +351,20 @@ class _Reader:
                 output=turn.output,
                 citations=turn.citations,
             )
+
+    def _calls(self, row: Any, state: StepState, asker: CallRecord | None) -> Iterator[Entry]:
+        """Of one step. What a delegate says is in the `view` of the call that asked it."""
+        for call in self.calls.get(row.seq, []):
+            record = self._call(call, row.at)
+            to = state.calls[call.position].delegated if call.position < len(state.calls) else None
+            if to or asker:
+                place = {"parent_call_id": asker.call_id, "depth": asker.depth + 1} if asker else {}
+                record = record.model_copy(update={"delegated_to": to and to.agent, **place})
+            if card := self.cards.get((row.seq, call.position)):
+                yield self._card(card, record)
+            yield record
+            for own in self.delegated.get(to.number, ()) if to else ():
+                yield from self._calls(own, self.tx.open_as(StepState, own.state), record)
 
     def _call(self, row: Any, at: datetime) -> CallRecord:
         proposal = self.tx.open_as(Proposal, row.proposal)

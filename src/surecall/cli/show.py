@@ -139,6 +139,7 @@ def _draw(transcript: "Transcript", matches: list["Match"]) -> None:
 
 def _timeline(turn: "TurnRecord") -> Iterator[tuple[str, str]]:
     opening, *entries = turn.entries
+    entries.sort(key=lambda entry: entry.at)  # Delegates that run side by side take turns.
     yield from _lines(opening)
     # A step is stored once its response is in, so the turn began that much earlier.
     lead = turn.responses[0].seconds if turn.responses else 0
@@ -214,11 +215,14 @@ def _lines(entry: "Entry") -> list[tuple[str, str]]:
         sources = [("  source", str(it)) for it in entry.citations]
         return [(entry.kind.replace("_", " "), text), *output, *sources, *map(_file, entry.files)]
     marks = ", ".join(filter(None, (entry.outcome or "no answer yet", entry.call_id, entry.ledger_key)))
+    by = f"({entry.agent}, for {entry.parent_call_id}) " if entry.parent_call_id else ""
     lines = [
-        ("call", f"{entry.tool} {compact(entry.arguments, _CLIP)} [{marks}]"),
+        ("call", f"{by}{entry.tool} {compact(entry.arguments, _CLIP)} [{marks}]"),
         ("  record", _record(entry)),
     ]
     seen = entry.view and entry.view.get("error", entry.view.get("data"))
+    if entry.delegated_to:
+        lines.append(("  delegate", entry.delegated_to))
     if entry.transferred_to:
         lines.append(("transfer", f"to {entry.transferred_to}"))
     elif entry.view:

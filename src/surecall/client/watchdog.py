@@ -17,8 +17,10 @@ from temporalio.api.enums.v1 import (
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.update.v1 import Input, Meta, Request, WaitPolicy
+from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.api.workflowservice.v1 import (
     DescribeTaskQueueRequest,
+    DescribeWorkflowExecutionResponse,
     GetWorkflowExecutionHistoryReverseRequest,
     UpdateWorkflowExecutionRequest,
 )
@@ -36,6 +38,7 @@ from surecall.api.errors import (
     Unavailable,
 )
 from surecall.client.codec import ENCODING
+from surecall.workflows.payloads import DELEGATE
 
 T = TypeVar("T")
 
@@ -69,7 +72,7 @@ class Watch:
         self._polled_at: int | None = None
         self._alive_at = time.monotonic()
         self._was_in_trouble = False
-        self._first_attempts: dict[str, int] = {}
+        self._first_attempts: dict[tuple[str, str], int] = {}
         self.has_ended_a_run = False
 
     async def wait(self, request: Coroutine[Any, Any, T], timeout: float) -> T:
@@ -114,10 +117,10 @@ class Watch:
         )
         self._task_queue = described.execution_config.task_queue.name
         moved, self._position = self._position not in (None, position), position
-        for pending in described.pending_activities:
+        for workflow_id, pending in await self._pending_activities(described):
             is_running = pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
             # A failure stays on show while a later attempt runs well. Only more failures prove trouble.
-            first = self._first_attempts.setdefault(pending.activity_id, pending.attempt)
+            first = self._first_attempts.setdefault((workflow_id, pending.activity_id), pending.attempt)
             failure = _FAILURES.get(pending.last_failure.application_failure_info.type)
             if failure and not (is_running and pending.attempt <= first + 1):
                 return failure(
@@ -132,6 +135,19 @@ class Watch:
             return None
         is_open = not described.workflow_execution_info.HasField("close_time")
         return None if await self._has_worker(is_open) else no_worker(self._task_queue)
+
+    async def _pending_activities(
+        self, described: DescribeWorkflowExecutionResponse
+    ) -> list[tuple[str, PendingActivityInfo]]:
+        """With those of its delegates, one at each depth: what holds them all up holds that one up too."""
+        workflow_id = described.workflow_execution_info.execution.workflow_id
+        found = [(workflow_id, it) for it in described.pending_activities]
+        for child in [it for it in described.pending_children if it.workflow_type_name == DELEGATE][:1]:
+            own = await self._temporal.get_workflow_handle(child.workflow_id).describe(
+                rpc_timeout=_RPC_TIMEOUT
+            )
+            found += await self._pending_activities(own.raw_description)
+        return found
 
     async def _jam(self, run_id: str) -> SurecallError | None:
         """Why a worker keeps failing to run the workflow itself."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from surecall.evals.cases import NO_FAULT
-from surecall.evals.recording import AGAIN, Recording, Response, Stale
+from surecall.evals.recording import AGAIN, Recording, Response, Stale, delegate_of
 from surecall.gemini import ModelFailure, Reply, Request
 from surecall.gemini.failures import failure
 from surecall.gemini.model import Model
@@ -78,7 +78,9 @@ def _played(recording: Recording, request: Request, exchange: Exchange) -> Reply
     try:
         if not exchange.responses:
             raise Stale(f"The conversation went on beyond what was recorded. {AGAIN}")
-        return recording.play(exchange.responses.pop(0), request, exchange.tools)
+        delegate = delegate_of(request)
+        own = next((at for at, it in enumerate(exchange.responses) if it.delegate == delegate), 0)
+        return recording.play(exchange.responses.pop(own), request, exchange.tools)
     except Stale as stale:
         exchange.stale = stale
         raise failure("client_error", "the recording does not fit") from None

@@ -35,7 +35,7 @@ async def export_case(records: Records, agent: str, conversation_id: str, *, ten
         calls = [call for call in turn.calls if call.tool != READ_MORE and call.outcome not in _MISTAKES]
         cards = {entry.call_id: entry for entry in turn.entries if isinstance(entry, CardRecord)}
         exported.append(_turn(turn, opening, calls, list(cards.values())))
-        stubs += [_stub(call, cards.get(call.call_id)) for call in calls]
+        stubs += [_stub(call, cards.get(call.call_id)) for call in calls if not call.delegated_to]
         if turn.status == "handed_off":
             break
     if not exported:
@@ -57,7 +57,8 @@ def _turn(turn: TurnRecord, opening: Said, calls: list[CallRecord], cards: list[
     fields: JsonObject = {"say" if opening.kind == "user" else "notify": opening.text, "calls": []}
     for call in calls:
         outcome = {} if call.outcome in (*_UNDECIDED, "OK") else {"outcome": call.outcome}
-        fields["calls"].append({"tool": call.tool, "args": call.arguments} | outcome)
+        arguments = {} if call.delegated_to else {"args": call.arguments}  # A request is prose.
+        fields["calls"].append({"tool": call.tool} | arguments | outcome)
     if decisions := [_DECISIONS[card.state] for card in cards if card.state in _DECISIONS]:
         fields["decide"] = decisions
     return fields | ({"status": turn.status} if turn.status in ("answered", "handed_off") else {})

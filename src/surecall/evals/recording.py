@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from surecall.base_models import JsonObject, describe
 from surecall.evals.case_files import EvalError, read_text
 from surecall.gemini import ModelFailure, Reply, Request
 from surecall.gemini.failures import failure
+from surecall.rules import endings
 from surecall.tools import READ_MORE, Tool
 from surecall.tools.canonical_json import digest, dumps
 
@@ -74,6 +75,13 @@ class Response(BaseModel, frozen=True):
     failure: str | None = None
     cursors: list[str] = []
     """Those that the model had been given, where it used one. They differ from run to run."""
+    delegate: str | None = Field(None, exclude_if=lambda delegate: delegate is None)
+    """Tells a delegate's responses from those of others, which may come in another order next time."""
+
+
+def delegate_of(request: Request) -> str | None:
+    asked = request.contents[0]["parts"][-1].get("text", "")
+    return digest([request.instructions, asked])[:16] if endings.is_from_agent(asked) else None
 
 
 class Take(BaseModel):
@@ -132,9 +140,14 @@ class Recording(BaseModel):
         key = digest(setting.model_dump())[:16]
         self.settings[key] = setting
         if isinstance(outcome, ModelFailure):
-            return Response(setting=key, failure=outcome.code)
+            return Response(setting=key, failure=outcome.code, delegate=delegate_of(request))
         turns_page = any(call.name == READ_MORE for call in outcome.calls)
-        return Response(setting=key, reply=outcome, cursors=_cursors(request) if turns_page else [])
+        return Response(
+            setting=key,
+            reply=outcome,
+            cursors=_cursors(request) if turns_page else [],
+            delegate=delegate_of(request),
+        )
 
     def play(self, response: Response, request: Request, tools: Mapping[str, Tool]) -> Reply:
         if changes := self.settings[response.setting].changes_to(Setting.of(request, tools)):

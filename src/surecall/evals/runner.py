@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from temporalio import activity
 from temporalio.client import Client as TemporalClient
 from temporalio.service import RPCError
 from temporalio.worker import Worker
@@ -26,6 +25,7 @@ from surecall.evals.results import Report, Run
 from surecall.evals.stubs import StubRunner, Stubs
 from surecall.evals.suite import Entry
 from surecall.gemini import Gemini, environment
+from surecall.request_scope import SCOPE
 from surecall.settings import Settings
 from surecall.store import schema_version
 from surecall.store.database import Database
@@ -100,7 +100,9 @@ class _Session:
             self._app = replace(self._app, workflows=(), activities=())
 
     def _current(self) -> CaseRun:
-        return self._running[str(activity.info().workflow_id)]
+        scope = SCOPE.get()
+        assert scope, "the model is asked only in a turn"
+        return self._running[scope.workflow_id]
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[Client]:

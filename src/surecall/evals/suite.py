@@ -15,6 +15,7 @@ from surecall.mcp.discovery import discover
 from surecall.tools import Agent, Tool
 from surecall.tools.binding import anyone
 from surecall.tools.canonical_json import digest
+from surecall.tools.delegate_tool import DelegateTool
 from surecall.tools.team import served_with, team_of, tools_in
 
 _READERS = {".yaml": yaml_documents, ".yml": yaml_documents, ".jsonl": json_lines, ".ndjson": json_lines}
@@ -115,7 +116,7 @@ def _entry(path: Path, data: Fields, agents: Sequence[Agent]) -> Entry:
     try:
         case = _parsed(data)
         agent = _agent_of(case, agents)
-        team = team_of(agent, served_with(agents))
+        team = team_of(agent, served_with(agents), with_delegates=True)
         return Entry(_fitted(case, team), agent, f"{path}:{data.line}", team)
     except _Misfit as misfit:
         raise error_at(path, line_of(data, misfit.steps, data.line), misfit.cause) from None
@@ -186,6 +187,8 @@ def _fitted(case: Case, team: Sequence[Agent]) -> Case:
     stubs = []
     for at, stub in enumerate(case.stubs):
         tool = find(stub.tool, "stubs", at, "tool")
+        if isinstance(tool, DelegateTool):
+            raise _Misfit(("stubs", at, "tool"), f"{tool.agent} answers it. Stub that agent's tools instead.")
         _check_stub(stub, tool, ("stubs", at))
         stubs.append(stub.model_copy(update={"tool": tool.name}))
     turns, always_allowed = [], declared(case.may_call, "may_call")

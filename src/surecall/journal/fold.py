@@ -96,6 +96,7 @@ class ResponseFacts:
     tokens: int
     calls: list[CallFacts]
     agent: str | None
+    parent_call_id: str | None
     version: str | None
     thoughts: str
     queries: list[str]
@@ -127,7 +128,8 @@ def fold(entries: Iterable[JournalEntry], *, keep_raw: bool) -> TurnFacts:
                 response = next(it for it in reversed(turn.responses) if it.step == entry.step)
                 response.calls[entry.position].answer(entry, keep_raw=keep_raw)
             case CardShown() | WriteChanged() | AttemptFailed() if turn.responses:
-                unanswered = (it for it in turn.responses[-1].calls if not it.outcome)
+                # With delegates, several responses have open calls at once.
+                unanswered = (it for each in reversed(turn.responses) for it in each.calls if not it.outcome)
                 if call := next((it for it in unanswered if it.call_id == entry.about.call_id), None):
                     call.note(entry)
     return turn
@@ -145,6 +147,7 @@ def _response(entry: ModelResponded) -> ResponseFacts:
         tokens=entry.spent.tokens,
         calls=[CallFacts(call.id, call.tool, entry.trace_id) for call in entry.calls],
         agent=entry.agent,
+        parent_call_id=entry.parent_call_id,
         version=entry.version,
         thoughts=entry.thoughts,
         queries=entry.queries,

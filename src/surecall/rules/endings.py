@@ -55,6 +55,10 @@ def from_agent(text: str) -> str:
     return _REQUEST.format(text=frames.defused(text))
 
 
+def is_from_agent(text: str) -> bool:
+    return text.startswith(_REQUEST.removesuffix("{text}"))
+
+
 def as_summary(text: str) -> str:
     return _SUMMARY.format(text=frames.defused(text))
 

@@ -109,4 +109,16 @@ def latest_contents(tx: Tx, conversation: str, limit: int) -> list[tuple[str, li
 def of_workflow(tx: Tx, workflow_id: str) -> list[tuple[str, str, int]]:
     """The agent, the conversation's row ID and the number of each, which name its own workflow."""
     found = sa.select(_d.agent, _d.conversation, _d.number).join(conversations)
-    return [tuple(row) for row in tx.execute(found.where(conversations.c.workflow_id == workflow_id))]
+    return [
+        tuple(row)
+        for row in tx.execute(found.where(conversations.c.workflow_id == workflow_id).order_by(_d.number))
+    ]
+
+
+def steps_in_turns(tx: Tx, conversation: str, message_ids: Sequence[str]) -> range:
+    """The numbers that the steps of these consecutive turns' delegates can have."""
+    found = sa.select(sa.func.min(_d.number), sa.func.max(_d.number)).where(
+        _OWN, _d.message_id.in_(message_ids)
+    )
+    first, last = tx.execute(found, {"of": conversation}).one()
+    return range(delegation.start_of(last), delegation.steps_of(first).stop) if first else range(0)

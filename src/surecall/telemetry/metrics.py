@@ -82,7 +82,7 @@ class Metrics:
         self.judged = counter("judged_answers", "Verdicts of the judge.", "agent", "verdict")
 
         served = {agent.name: agent for agent in agents}
-        self._tools = {agent.name: tools_in(team_of(agent, served)) for agent in agents}
+        self._tools = {agent.name: tools_in(team_of(agent, served, with_delegates=True)) for agent in agents}
         self._versions = {
             agent.name: {name: tool.version for name, tool in self._tools[agent.name].items()}
             | {READ_MORE: agent.read_more.version}

@@ -58,6 +58,7 @@ class ConsoleAgents:
 
     def agents(self):
         agent = self.bank.agent()
+        agent.delegate(self.bank.agent("billing"), description="Refunds orders.")
 
         async def anyone() -> bool:
             return True

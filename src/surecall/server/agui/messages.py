@@ -39,6 +39,13 @@ class _Call:
     parent: str
     event: CallEvent
     is_answered: bool = False
+    made_by: str | None = None
+    """The run ID of the delegate that made it."""
+
+    @property
+    def delegate(self) -> str:
+        """The run ID of the delegate that answers it, if one does."""
+        return f"{self.id}-agent"
 
 
 class Thread:
@@ -53,6 +60,8 @@ class Thread:
         """Those whose writes await approval, by the write's key."""
         self.unfinished: str | None = None
         """The message whose turn has begun and not ended."""
+        self.delegates: dict[str, ag.SubagentStartedEvent] = {}
+        """Those that have made a call, by their run IDs. Each run announces those that it tells of."""
         self.last_turn: Turn | None = None
         self.draft: str | None = None
         """The message that the model is writing."""
@@ -175,19 +184,38 @@ class Thread:
 
     def _call(self, event: CallEvent) -> list[Change]:
         id, name = self._id(event), sendable(event.tool)
+        made_by = self._delegate(event)
+        if self._calls and self._calls[-1].made_by != made_by:
+            self._parent = None
         parent = self._parent = self.draft or self._parent or id
-        call, self.draft = _Call(f"{id}-call", parent, event), None
+        call, self.draft = _Call(f"{id}-call", parent, event, made_by=made_by), None
         self._calls.append(call)
         # Clients parse the arguments, and clipped ones are no longer JSON.
         is_clipped = event.arguments.endswith("...")
         arguments = to_json({"clipped": event.arguments}).decode() if is_clipped else event.arguments
         made = {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}}
-        self._put(parent, toolCalls=[*self._field(parent, "toolCalls", []), made])
+        self._put(parent, toolCalls=[*self._field(parent, "toolCalls", []), made], **_attributed(made_by))
+        about: JsonObject = {"tool_call_id": call.id, "subagent_run_id": made_by}
         return [
-            ag.ToolCallStartEvent(tool_call_id=call.id, tool_call_name=name, parent_message_id=parent),
-            ag.ToolCallArgsEvent(tool_call_id=call.id, delta=arguments),
-            ag.ToolCallEndEvent(tool_call_id=call.id),
+            ag.ToolCallStartEvent(**about, tool_call_name=name, parent_message_id=parent),
+            ag.ToolCallArgsEvent(**about, delta=arguments),
+            ag.ToolCallEndEvent(**about),
         ]
+
+    def _delegate(self, event: CallEvent) -> str | None:
+        open_calls = (it for it in reversed(self._calls) if not it.is_answered)
+        if (
+            asker := next((it for it in open_calls if it.event.call_id == event.parent_call_id), None)
+        ) is None:
+            return None
+        self.delegates[asker.delegate] = ag.SubagentStartedEvent(
+            subagent_run_id=asker.delegate,
+            name=str(event.agent),
+            parent_subagent_run_id=asker.made_by,
+            parent_tool_call_id=asker.id,
+            parent_message_id=asker.parent,
+        )
+        return asker.delegate
 
     def _named(self, call_id: str, tool: str) -> list[_Call]:
         """Gemini chooses the IDs of calls, and nothing stops it from using one twice."""
@@ -213,8 +241,17 @@ class Thread:
         if call is None:
             return []
         call.is_answered, id, content = True, f"{call.id}-result", _outcome(event.outcome, event.write)
-        self._groups[call.parent][id] = {"id": id, "role": "tool", "toolCallId": call.id, "content": content}
-        return [ag.ToolCallResultEvent(message_id=id, tool_call_id=call.id, content=content, role="tool")]
+        message = {"id": id, "role": "tool", "toolCallId": call.id, "content": content}
+        self._groups[call.parent][id] = message | _attributed(call.made_by)
+        result = ag.ToolCallResultEvent(
+            message_id=id, tool_call_id=call.id, content=content, role="tool", subagent_run_id=call.made_by
+        )
+        if call.delegate not in self.delegates:
+            return [result]
+        if event.outcome == "OK":
+            return [ag.SubagentFinishedEvent(subagent_run_id=call.delegate), result]
+        why = "It ended without an answer."
+        return [ag.SubagentErrorEvent(subagent_run_id=call.delegate, message=why, code=event.outcome), result]
 
     def _turn(self, event: TurnEvent) -> list[Change]:
         text, shown = sendable(event.turn.text), self._field(self.draft, "content", "") if self.draft else ""
@@ -232,6 +269,10 @@ class Thread:
 
 def approval_event(request: ApprovalRequest) -> ag.BaseEvent:
     return ag.CustomEvent(name="surecall.approval", value=request.model_dump(mode="json"))
+
+
+def _attributed(delegate: str | None) -> JsonObject:
+    return {"subagentRunId": delegate} if delegate else {}
 
 
 def sendable(text: str) -> str:

@@ -42,6 +42,8 @@ class Translation:
         self._is_live = False
         self._open: str | None = None
         """The text message that this run has started and not ended."""
+        self._delegates: list[str] = []
+        """Those that this run has announced and not ended."""
         self._turn_before = self.thread.last_turn
 
     def caught_up(self, waiting: str | None) -> list[ag.BaseEvent]:
@@ -52,7 +54,9 @@ class Translation:
     def take(self, event: Event) -> list[ag.BaseEvent]:
         changes = self.thread.take(event)
         if self._is_live:
-            shown = [event for change in changes for event in self._shown(change)]
+            shown = [
+                event for change in changes for event in (*self._announced(change), *self._shown(change))
+            ]
             return shown if self._open == self.thread.draft else [*shown, *self._end_text()]
         if self._waiting not in self.thread.said:
             return []
@@ -84,7 +88,12 @@ class Translation:
 
     def wind_up(self) -> list[ag.BaseEvent]:
         """Before the last event, whether that is `RUN_FINISHED` or `RUN_ERROR`."""
-        return self._end_text() if self._is_live else self._go_live()
+        waiting = ag.SubagentFinishedSuspendedOutcome()
+        suspended = [
+            ag.SubagentFinishedEvent(subagent_run_id=it, outcome=waiting) for it in self._delegates[::-1]
+        ]
+        self._delegates = []
+        return [*suspended, *(self._end_text() if self._is_live else self._go_live())]
 
     def finish(self) -> list[ag.BaseEvent]:
         thread, outcome = self.thread, ag.RunFinishedSuccessOutcome()
@@ -109,8 +118,20 @@ class Translation:
             *map(approval_event, self.thread.requests.values()),
         ]
 
+    def _announced(self, change: Change) -> list[ag.BaseEvent]:
+        """The delegate that `change` is about, and those above it, unless this run has announced them."""
+        starts: list[ag.SubagentStartedEvent] = []
+        delegate = getattr(change, "subagent_run_id", None)
+        while delegate and delegate not in self._delegates:
+            starts.insert(0, self.thread.delegates[delegate])
+            delegate = starts[0].parent_subagent_run_id
+        self._delegates += [it.subagent_run_id for it in starts]
+        return [*starts]
+
     def _shown(self, change: Change) -> list[ag.BaseEvent]:
         match change:
+            case ag.SubagentFinishedEvent() | ag.SubagentErrorEvent():
+                self._delegates.remove(change.subagent_run_id)
             case Told():
                 return [*self._end_text(), Snapshot(messages=self._copy.merged(change))]
             case ag.TextMessageContentEvent(message_id=id) if id != self._open:

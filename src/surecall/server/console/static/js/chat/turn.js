@@ -147,14 +147,24 @@ export function standingOf(call, card, turn) {
   if (BENIGN.includes(call.outcome)) return ["plain", "cross", words(call.outcome)];
   if (call.outcome)
     return [call.outcome === "OUTCOME_UNKNOWN" ? "warn" : "bad", "alert", words(call.outcome)];
+  if (call.delegated_to && turn.status === "awaiting_confirmation") return ["plain", "clock", "waiting"];
   if (card?.state === "pending") return ["accent", "clock", "waiting for approval"];
   return hasEnded(turn) ? ["plain", "cross", "not answered"] : ["accent", "spinner", "running"];
 }
 
+export const delegateOf = (call) => call.depth > 0 && h("bdi.delegate", null, `${call.agent}: `);
+
 function progress(session, call, card, turn) {
   const [tone, symbol, exact] = standingOf(call, card, turn);
   const label = tone === "bad" && !session.me.operator ? "not done" : exact;
-  return h("p.progress", { class: tone }, icon(symbol), h("code", null, call.tool), h("span", null, label));
+  return h(
+    "p.progress",
+    { class: tone, "data-depth": call.depth || null },
+    icon(symbol),
+    delegateOf(call),
+    h("code", null, call.tool),
+    h("span", null, label),
+  );
 }
 
 function stopNote({ me }, { reason }) {

@@ -1,6 +1,6 @@
 // Each turn's calls, with what the model was told beside what the tool returned.
 
-import { canBeRated, standingOf } from "../chat/turn.js";
+import { canBeRated, delegateOf, standingOf } from "../chat/turn.js";
 import { hasEnded } from "../conversation/timeline.js";
 import { cached, h } from "../lib/dom.js";
 import { counted, duration, words } from "../lib/format.js";
@@ -110,10 +110,11 @@ function callView(call, before, turn) {
   const tries = call.attempts > 1 && ` in ${call.attempts} tries`;
   return h(
     "details.call",
-    { open: true },
+    { open: true, "data-depth": call.depth || null },
     h(
       "summary",
       null,
+      delegateOf(call),
       h("code", null, call.tool),
       badge(tone, label),
       call.seconds > 0 && h("span.took", null, duration(call.seconds), tries),
@@ -134,6 +135,7 @@ function callView(call, before, turn) {
       facts([
         ["effect", call.effect],
         ["call", call.call_id],
+        ["asked by call", call.parent_call_id],
         ["ledger key", call.ledger_key && h("a", { href: writeLink(call.ledger_key) }, call.ledger_key)],
         ["response", call.response_id],
         ["trace", call.trace_id],
