@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, aclosing, asynccontextmanager, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -106,10 +106,10 @@ class Stage:
             self.workers.pop().stop(number)
 
     @contextmanager
-    def serving_http(self, secret: str) -> Iterator[str]:
+    def serving_http(self, secret: str, agents: Sequence[str]) -> Iterator[str]:
         """The API as a process of its own. Yields its URL."""
         port = free_port()
-        command = [sys.executable, "-m", "benchmarks.interfaces.api", str(port)]
+        command = [sys.executable, "-m", "benchmarks.interfaces.api", str(port), *agents]
         # One user makes all the requests.
         limits = {"SURECALL_HTTP_REQUESTS_PER_MINUTE": "1000000", "SURECALL_HTTP_STREAMS": "100"}
         environment = self._environment | limits | {"SURECALL_JWT_SECRET": secret}

@@ -18,24 +18,29 @@ from benchmarks.interfaces.ways import STREAMED, WAYS, Blocking, Clients, Way
 from benchmarks.report import figure, table
 from benchmarks.scripts import Turn
 from benchmarks.stage import Stage
+from benchmarks.workers.common import AGENT
 from benchmarks.workloads import p95
-from surecall import Settings, connect_blocking
+from surecall import Principal, Settings, connect_blocking
 from surecall.server.tokens import sign
 
 TURNS = 10
 
 
 @asynccontextmanager
-async def clients_of(stage: Stage) -> AsyncIterator[Clients]:
+async def clients_of(stage: Stage, agents: Sequence[str] = (AGENT,)) -> AsyncIterator[Clients]:
     secret = secrets.token_hex(32)
-    token = sign(Settings(jwt_secret=secret), CUSTOMER, timedelta(hours=2))
+    settings = Settings(jwt_secret=secret)
+
+    def bearer(principal: Principal) -> str:
+        return f"Bearer {sign(settings, principal, timedelta(hours=2))}"
+
     with (
-        stage.serving_http(secret) as url,
-        closing(connect_blocking(target_host=stage.server.address)) as blocking,
+        stage.serving_http(secret, agents) as url,
+        closing(connect_blocking(stage.surecall.settings, target_host=stage.server.address)) as blocking,
     ):
-        headers = {"Authorization": f"Bearer {token}"}
+        headers = {"Authorization": bearer(CUSTOMER)}
         async with httpx2.AsyncClient(base_url=url, headers=headers, timeout=120, trust_env=False) as http:
-            yield Clients(stage.surecall, blocking, http)
+            yield Clients(stage.surecall, blocking, http, bearer)
 
 
 def _script(kind: str, turns: int, size: int = 0) -> list[Turn]:

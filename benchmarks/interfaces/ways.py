@@ -5,14 +5,14 @@ import json
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 import httpx2
 
 from benchmarks.contenders import CUSTOMER
 from benchmarks.workers.common import AGENT
-from surecall import BlockingClient, Client
+from surecall import BlockingClient, Client, Principal
 from surecall.base_models import JsonObject
 from surecall.events import Event
 
@@ -22,6 +22,8 @@ class Clients:
     client: Client
     blocking: BlockingClient
     http: httpx2.AsyncClient
+    """It acts as the customer, unless a request has another `bearer`."""
+    bearer: Callable[[Principal], str]
 
 
 class Way(ABC):

@@ -30,6 +30,9 @@ class SlowRefund:
     async def commit(self, ctx: Context, plan: RefundPlan) -> shop.Receipt | Pending:
         return Pending(ctx.idempotency_key, timedelta(days=3))
 
+    async def on_settled(self) -> None:
+        """The shop has nothing to do."""
+
     async def reconcile(self) -> None:
         """The provider has nothing to say yet."""
 
