@@ -25,7 +25,7 @@ describe the [options of every tool](../how-to/tools.md#tool-options), the
 SECTIONS = {
     "Declaring agents and tools": [
         "Agent: read write action add_tool mcp verify",
-        "App: agents workflows activities lifespan demo on_event",
+        "App: agents workflows activities lifespan demo on_event deps",
         "worker.Demo",
         "Context",
         "anyone",
@@ -46,7 +46,7 @@ SECTIONS = {
         " hand_off reply hand_back state",
         "client.records.Records: transcript conversations search find index file writes written_tools write"
         " resolve settle acknowledge"
-        " audit report feedback erase_conversation erase_user prune rotate_keys"
+        " import_history audit report feedback erase_conversation erase_user prune rotate_keys"
         " handoffs labels compare undelivered unsubscribe ping aclose",
         "client.approvals.Approvals",
         "client.controls.Controls",
@@ -71,6 +71,8 @@ SECTIONS = {
         "api.controls.Control",
         "api.messages.Write",
         "api.messages.Flag",
+        "Citation: url host title",
+        "PastMessage",
         "File: from_path",
         "FileRef",
     ],

@@ -75,7 +75,7 @@ async def test_a_backend_a_workflow_and_a_worker_of_ones_own(
     assert said == "Sorry that it is late."
 
 
-@runs(python=[("results.md", "class Delivery", "from_path", "records.file")])
+@runs(python=[("results.md", "class Delivery", "invoice.pdf", "records.file")])
 async def test_files_reach_the_model_and_come_back(manual, deployed, agent):
     photo, signature, invoice = png(seed=1), png(seed=2), pdf()
     (manual.folder / "invoice.pdf").write_bytes(invoice)
@@ -89,7 +89,7 @@ async def test_files_reach_the_model_and_come_back(manual, deployed, agent):
 
     deployed.gemini.script("I see.", call("get_delivery"), "Thank you.")
     async with deployed.worker(agent):
-        await manual.python("results.md", "from_path", chat=deployed.chat(agent, "ticket-42"), upload=photo)
+        await manual.python("results.md", "invoice.pdf", chat=deployed.chat(agent, "ticket-42"), upload=photo)
     shown = [(file.data, file.tool) for file in deployed.gemini.requests[-1].files]
     assert shown == [(photo, None), (invoice, None), (photo, "get_delivery")]
 
