@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -104,6 +105,8 @@ def run(
     try:
         settings = settings or Settings()
         log_to_stderr(settings.log_format)
+        # Temporal's SDK would warn of every task that local model calls keep open for over 5 s.
+        os.environ.setdefault("TEMPORAL_WORKFLOW_TASK_DURATION_WARN_SECONDS", "8")
         logging.captureWarnings(settings.log_format == "json")
         with exporting_spans():
             uvloop.run(serve())
