@@ -140,7 +140,7 @@ async def _until(deadline: float) -> AsyncIterator[None]:
     pause = 0.01
     yield
     while time.monotonic() < deadline:
-        await asyncio.sleep(pause := min(pause * 1.3, 0.25))
+        await asyncio.sleep(pause := min(pause * 1.1, 0.25))
         yield
 
 

@@ -110,3 +110,11 @@ def standing(tx: Tx, key: str) -> WriteStanding:
         commit=is_ready or None,
         approval=approval,
     )
+
+
+def if_ready(tx: Tx, key: str) -> WriteStanding | None:
+    """The standing of a write that has all its approvals, and nothing else to do before its commit."""
+    entry = catch_up(tx, key)
+    if not entry or entry.state is not State.AWAITING_APPROVAL or entry.follow_up_at:
+        return None
+    return ready if (ready := standing(tx, key)).commit else None

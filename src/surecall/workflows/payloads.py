@@ -322,13 +322,15 @@ class JudgeRequest(Record):
     problem: str | None = None
 
 
-class Judged(Record):
-    refusal: Refusal | None = None
-
-
 class WriteStanding(Record):
     state: str
     seconds: float | None = None
     """Until something is due. None where nothing ever is."""
     commit: bool | None = None
     approval: ApprovalRequest | None = None
+
+
+class Judged(Record):
+    refusal: Refusal | None = None
+    ready: WriteStanding | None = None
+    """Where the commit is next, so that the workflow need not ask what is due."""

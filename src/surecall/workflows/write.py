@@ -29,12 +29,14 @@ class Write:
     @workflow.run
     async def run(self, key: str) -> str:
         while True:
-            self._is_woken = False
+            self._is_woken, ready = False, None
             while self._decisions:
                 request = self._decisions.pop(0)
                 summary = ui_summaries.of_decision(request.decision)
-                await activity_stubs.start(payloads.JUDGE, request, Judged, summary)
-            standing = await activity_stubs.start(payloads.ADVANCE, key, WriteStanding, "Do what is due")
+                ready = (await activity_stubs.start(payloads.JUDGE, request, Judged, summary)).ready
+            standing = ready or await activity_stubs.start(
+                payloads.ADVANCE, key, WriteStanding, "Do what is due"
+            )
             workflow.set_current_details(ui_summaries.of_write(standing))
             if self._has_news():
                 continue  # A withdrawal goes before a commit.

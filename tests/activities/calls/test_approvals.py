@@ -14,7 +14,7 @@ from surecall.workflows import Write
 from tests.activities.calls.provider import asking
 from tests.activities.calls.treasury import DAY, Bank, Treasury
 from tests.helpers.database import events, on_each_database
-from tests.helpers.histories import handle_of, reset
+from tests.helpers.histories import activities_in, handle_of, reset
 from tests.helpers.waiting import until
 
 
@@ -286,3 +286,16 @@ async def test_a_page_of_requests_takes_as_many_statements_as_one_request(treasu
         return len(seen)
 
     assert statements_for(2) == statements_for(1) > 0
+
+
+async def test_the_commit_follows_the_last_approval_at_once(treasury):
+    t, chat = treasury, treasury.chat()
+    (card,) = (await t.ask("prepare_refund", chat, amount=900)).confirmations
+    await chat.confirm(card.id)
+    (request,) = (await t.approvals.list(principal=t.ann)).items
+    for manager in (t.ann, t.person("m9", "manager")):
+        await t.approve(request, manager)
+    history = await t.surecall.client.temporal.get_workflow_handle(request.workflow_id).fetch_history()
+    names = [it.name.removeprefix("surecall.") for it in activities_in(history)]
+    assert t.paid == [900]
+    assert names[names.index("commit_approved") - 1] == "judge_decision"

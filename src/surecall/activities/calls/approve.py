@@ -14,7 +14,7 @@ from surecall.rules.approval import refusal
 from surecall.rules.call_errors import Refused, ToolFault
 from surecall.rules.limits import Terms
 from surecall.rules.result import Result
-from surecall.store import approvals, journal, ledger
+from surecall.store import approvals, journal, ledger, waking
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry
 from surecall.store.sealed import Ruling, WriteRequest
@@ -24,7 +24,9 @@ from surecall.workflows.payloads import Judged, JudgeRequest
 
 
 async def judge(runtime: Runtime, request: JudgeRequest) -> Judged:
-    return Judged(refusal=await _judge(runtime, request))
+    if refused := await _judge(runtime, request):
+        return Judged(refusal=refused)
+    return Judged(ready=await runtime.database.write(waking.if_ready, request.key))
 
 
 async def _judge(runtime: Runtime, request: JudgeRequest) -> Refusal | None:
