@@ -26,7 +26,7 @@ from surecall.api.messages import (
 )
 from surecall.base_models import Json, JsonObject
 from surecall.journal.entries import ApprovalChanged
-from surecall.journal.fold import ResponseFacts, fold
+from surecall.journal.fold import TurnFacts, fold
 from surecall.quality import feedback
 from surecall.quality.feedback import Labels
 from surecall.redaction.scrub import scrub
@@ -111,6 +111,8 @@ class CallRecord(BaseModel, frozen=True):
     """How many delegations lie between the conversation's agent and this call."""
     transferred_to: str | None = None
     """The agent to which this call has given the conversation."""
+    preloaded: bool = False
+    """Whether Surecall made the call, and not the model."""
     # The rest is for staff.
     resolution: Resolution | None = None
     approvals: list[ApprovalStep] = []
@@ -266,7 +268,9 @@ class _Reader:
             for seq, rows in groupby(found, lambda row: row.seq)
         }
         self.cards = {(row.seq, row.position): row for row in self._rows(cards, cards.select())}
-        self.responses = self._responses() if for_staff and self.steps else {}
+        facts = self._facts() if for_staff and self.steps else []
+        self.responses = {it.step: it for turn in facts for it in turn.responses}
+        self.call_facts = {step: found for turn in facts for step, found in turn.by_step.items()}
 
     def _rows(
         self, table: sa.Table, query: sa.Select[*tuple[Any, ...]], spans: Sequence[range] = ()
@@ -279,10 +283,10 @@ class _Reader:
     def _message_ids(self) -> list[str]:
         return [*dict.fromkeys(step.message_id for step in self.steps)]
 
-    def _responses(self) -> dict[int, ResponseFacts]:
-        """By step. Verdicts, tries and a read's raw result are kept once, in the journal."""
+    def _facts(self) -> list[TurnFacts]:
+        """Verdicts, tries and a read's raw result are kept once, in the journal."""
         turns = journal.of_messages(self.tx, self.workflow_id, self._message_ids())
-        return {it.step: it for entries in turns for it in fold(entries, keep_raw=True).responses}
+        return [fold(entries, keep_raw=True) for entries in turns]
 
     def turns(self) -> list[TurnRecord]:
         turns = [(rows[0].at, self._turn(rows)) for rows in _by_message(self.steps)]
@@ -355,7 +359,7 @@ class _Reader:
     def _calls(self, row: Any, state: StepState, asker: CallRecord | None) -> Iterator[Entry]:
         """Of one step. What a delegate says is in the `view` of the call that asked it."""
         for call in self.calls.get(row.seq, []):
-            record = self._call(call, row.at)
+            record = self._call(call, row.at, preloaded=state.held_prompt is not None)
             to = state.calls[call.position].delegated if call.position < len(state.calls) else None
             if to or asker:
                 place = {"parent_call_id": asker.call_id, "depth": asker.depth + 1} if asker else {}
@@ -366,7 +370,7 @@ class _Reader:
             for own in self.delegated.get(to.number, ()) if to else ():
                 yield from self._calls(own, self.tx.open_as(StepState, own.state), record)
 
-    def _call(self, row: Any, at: datetime) -> CallRecord:
+    def _call(self, row: Any, at: datetime, *, preloaded: bool) -> CallRecord:
         proposal = self.tx.open_as(Proposal, row.proposal)
         answer = self.tx.open_as(Answer, row.answer) if row.answer else None
         # A tool's reason for a handoff is a note for staff.
@@ -383,15 +387,16 @@ class _Reader:
             files=list(answer.result.files) if answer else [],
             write=answer.write if answer else None,
             write_state=row.state,
+            preloaded=preloaded,
             agent=proposal.agent,
             transferred_to=answer.result.transfer if answer else None,
             **self._for_staff(row, proposal),
         )
 
     def _for_staff(self, row: Any, proposal: Proposal) -> JsonObject:
-        if (response := self.responses.get(row.seq)) is None:
+        if row.seq not in self.call_facts:
             return {"raw": None}
-        call = response.calls[row.position]
+        call, response = self.call_facts[row.seq][row.position], self.responses.get(row.seq)
         result = self.tx.open_as(WriteResult, row.result) if row.result else None
         return {
             # An operator's receipt is not what the tool returned.
@@ -401,7 +406,7 @@ class _Reader:
             else None,
             **self._later(row),
             "trace_id": call.trace_id,
-            "response_id": response.response_id,
+            "response_id": response and response.response_id,
             "version": proposal.version,
             "verdicts": _NO_VERDICTS | call.verdicts,
             "seconds": call.seconds,

@@ -144,7 +144,7 @@ class CaseRun:
         proposed = [(at, call) for at, reply in enumerate(self.exchange.replies) for call in reply.calls]
         cards = {entry.call_id: entry for entry in record.entries if isinstance(entry, CardRecord)}
         seen = []
-        for call in record.calls:
+        for call in (call for call in record.calls if not call.preloaded):
             named = [it for it in proposed if it[1].name == call.tool]
             same = (it for it in named if scrub(it[1].args) == call.arguments)
             proposed.remove(found := next(same, named[0]))  # A NaN equals nothing.

@@ -34,7 +34,7 @@ async def export_case(records: Records, agent: str, conversation_id: str, *, ten
             break  # A case holds no files, and without them the model would rightly behave otherwise.
         calls = [call for call in turn.calls if call.tool != READ_MORE and call.outcome not in _MISTAKES]
         cards = {entry.call_id: entry for entry in turn.entries if isinstance(entry, CardRecord)}
-        exported.append(_turn(turn, opening, calls, list(cards.values())))
+        exported.append(_turn(turn, opening, [it for it in calls if not it.preloaded], list(cards.values())))
         stubs += [_stub(call, cards.get(call.call_id)) for call in calls if not call.delegated_to]
         if turn.status == "handed_off":
             break

@@ -12,6 +12,7 @@ from surecall.base_models import JsonObject
 EventName = Literal[
     "message",
     "model",
+    "preload",
     "call",
     "transfer",
     "card_shown",

@@ -122,6 +122,17 @@ class ModelResponded(JournalEntry):
         return super().detail() | ({} if self.cause is not None else {"response_id": self.response_id})
 
 
+class ReadsPreloaded(JournalEntry):
+    """Calls that Surecall made itself, before the conversation's first model call."""
+
+    KIND = "preload"
+    agent: str
+    parent_call_id: str | None = None
+    """Of a delegate: the call that asked it."""
+    step: int
+    calls: list[ProposedCall]
+
+
 class CallNotes(Grounds, total=False):
     """The fields of `CallAnswered` that are gathered while the call runs."""
 

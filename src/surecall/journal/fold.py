@@ -11,11 +11,21 @@ from surecall.journal.entries import (
     ContextCompacted,
     JournalEntry,
     ModelResponded,
+    ReadsPreloaded,
     WriteChanged,
 )
 
 FOLDED = tuple(
-    it.KIND for it in (ModelResponded, CallAnswered, CardShown, WriteChanged, AttemptFailed, ContextCompacted)
+    it.KIND
+    for it in (
+        ModelResponded,
+        ReadsPreloaded,
+        CallAnswered,
+        CardShown,
+        WriteChanged,
+        AttemptFailed,
+        ContextCompacted,
+    )
 )
 _FAULTS = ("TIMEOUT", "TOOL_FAILED")
 _DUPLICATES = ("ALREADY_DONE", "IDEMPOTENCY_CONFLICT", "RESOURCE_BLOCKED")
@@ -94,6 +104,8 @@ class ResponseFacts:
     stand_in: bool
     seconds: float
     tokens: int
+    input_tokens: int
+    cached_tokens: int
     calls: list[CallFacts]
     agent: str | None
     parent_call_id: str | None
@@ -108,9 +120,13 @@ class ResponseFacts:
 class TurnFacts:
     responses: list[ResponseFacts] = field(default_factory=list)
     unpriced: bool = False
+    preloaded: list[CallFacts] = field(default_factory=list)
+    by_step: dict[int, list[CallFacts]] = field(default_factory=dict)
+    """The model's calls, and the preloaded ones."""
 
     @property
     def calls(self) -> list[CallFacts]:
+        """Those that the model chose."""
         return [call for response in self.responses for call in response.calls]
 
 
@@ -121,15 +137,18 @@ def fold(entries: Iterable[JournalEntry], *, keep_raw: bool) -> TurnFacts:
         match entry:
             case ModelResponded():
                 turn.responses.append(_response(entry))
+                turn.by_step[entry.step] = turn.responses[-1].calls
                 turn.unpriced |= entry.unpriced
+            case ReadsPreloaded():
+                turn.by_step[entry.step] = _calls(entry)
+                turn.preloaded += turn.by_step[entry.step]
             case ContextCompacted():
                 turn.unpriced |= entry.spent.tokens > 0 and not entry.spent.dollars
             case CallAnswered():
-                response = next(it for it in reversed(turn.responses) if it.step == entry.step)
-                response.calls[entry.position].answer(entry, keep_raw=keep_raw)
-            case CardShown() | WriteChanged() | AttemptFailed() if turn.responses:
+                turn.by_step[entry.step][entry.position].answer(entry, keep_raw=keep_raw)
+            case CardShown() | WriteChanged() | AttemptFailed() if turn.by_step:
                 # With delegates, several responses have open calls at once.
-                unanswered = (it for each in reversed(turn.responses) for it in each.calls if not it.outcome)
+                unanswered = (it for each in reversed(turn.by_step.values()) for it in each if not it.outcome)
                 if call := next((it for it in unanswered if it.call_id == entry.about.call_id), None):
                     call.note(entry)
     return turn
@@ -145,7 +164,9 @@ def _response(entry: ModelResponded) -> ResponseFacts:
         stand_in=entry.stand_in,
         seconds=entry.spent.seconds,
         tokens=entry.spent.tokens,
-        calls=[CallFacts(call.id, call.tool, entry.trace_id) for call in entry.calls],
+        input_tokens=entry.usage.input_tokens,
+        cached_tokens=entry.usage.cached_tokens,
+        calls=_calls(entry),
         agent=entry.agent,
         parent_call_id=entry.parent_call_id,
         version=entry.version,
@@ -154,3 +175,7 @@ def _response(entry: ModelResponded) -> ResponseFacts:
         urls=entry.urls,
         code=entry.code,
     )
+
+
+def _calls(entry: ModelResponded | ReadsPreloaded) -> list[CallFacts]:
+    return [CallFacts(call.id, call.tool, entry.trace_id) for call in entry.calls]

@@ -12,6 +12,7 @@ from surecall.journal.entries import (
     MessageReceived,
     ModelResponded,
     OlderEvents,
+    ReadsPreloaded,
     Subject,
     TextShown,
     TextWithdrawn,
@@ -28,7 +29,7 @@ from surecall.workflows.payloads import MAX_CALLS_IN_RESPONSE
 def count_of(entry: JournalEntry) -> int:
     """How many event IDs a new entry takes. That is stored with it, so no later release can renumber."""
     match entry:
-        case ModelResponded():
+        case ModelResponded() | ReadsPreloaded():
             return min(len(entry.calls), MAX_CALLS_IN_RESPONSE)
         case CallAnswered():
             return int(entry.position < MAX_CALLS_IN_RESPONSE)
@@ -44,7 +45,7 @@ def events_of(entry: JournalEntry) -> list[ev.Event]:
             return [ev.TextEvent(message_id=id, step=entry.step, text=entry.text)]
         case TextWithdrawn():
             return [ev.DiscardEvent(message_id=entry.message_id, step=entry.step)]
-        case ModelResponded():
+        case ModelResponded() | ReadsPreloaded():
             return [
                 ev.CallEvent(
                     message_id=id,

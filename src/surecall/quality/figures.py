@@ -44,6 +44,8 @@ class Figures(BaseModel, frozen=True):
     """Of the calls in `succeeded.of`."""
     duplicates_blocked: Ratio
     rounds: Ratio
+    cached: Ratio
+    """Of the input tokens of the model's responses."""
     flagged: Ratio
     wrong_by_check: Ratio
     wrong_by_judge: Ratio

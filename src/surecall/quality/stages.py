@@ -37,13 +37,15 @@ class Group:
         if said.tools is not None:
             self._select(turn, set(said.tools) - {_READ_MORE})
         self._fill(turn)
-        for call in turn.calls:
+        for call in (*turn.preloaded, *turn.calls):
             self._execute(call)
         if (judge := said.judge) and judge.verdict in ("right", "wrong", "unsure"):
             self.judges.add(f"{judge.model} (stand-in)" if judge.stand_in else judge.model)
         answer = dict(_answer(turn, ending, said, source))
         for tally in self.tallies(*((call.tool, call.version) for call in turn.calls)):
             tally.spend(ending.spent, unpriced=turn.unpriced)
+            for response in turn.responses:
+                tally.count("cached", response.cached_tokens, response.input_tokens)
             if judge:
                 tally.bills["judge"].add(judge.tokens, judge.dollars)
             for figure, is_wrong in answer.items():
@@ -59,6 +61,8 @@ class Group:
         for tool, version in chosen.items():
             for tally in self.tallies((tool, version)):
                 tally.count("selection", tool in expected)
+        # The model had no need to choose what was preloaded.
+        expected -= {call.tool for call in turn.preloaded if call.outcome == "OK"} - chosen.keys()
         for missed in expected - chosen.keys():
             for tally in (self.total, self.tools[missed, None]):
                 tally.count("selection", False)

@@ -39,7 +39,9 @@ class Progress(Record):
         mistakes = {result.invalid for result in results if result.invalid}
         barred = {fingerprint for _, fingerprint, result in answers if result.retryable is False}
         # A model that fails twice in differing ways is let off too, so that it can ask the user.
-        was_obeyed = mode.name == "ANY" and (self.mistakes or any(not result.invalid for result in results))
+        # A search that finds tools only leads up to the call.
+        has_called = any(not (result.invalid or result.found) for result in results)
+        was_obeyed = mode.name == "ANY" and (self.mistakes or has_called)
         ending: str | None
         if any(result.hand_off for result in results):
             ending = "hand_off"

@@ -39,6 +39,8 @@ class Result(Record):
     hand_off: bool | None = None
     invalid: str | None = None
     paged: bool | None = None
+    found: tuple[str, ...] | None = None
+    """The tools on demand that are declared from the next step on."""
     transfer: str | None = None
     """The agent that has the conversation from the next step on."""
 

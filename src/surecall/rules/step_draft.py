@@ -9,7 +9,16 @@ from pydantic_core import to_json
 from surecall.api.messages import Flag, Message, Status, Turn, Write
 from surecall.base_models import Json, JsonObject
 from surecall.redaction.scrub import scrub_text
-from surecall.rules import endings, idempotency, setbacks, standard_results, transfers, visible_files, wire
+from surecall.rules import (
+    endings,
+    found_tools,
+    idempotency,
+    setbacks,
+    standard_results,
+    transfers,
+    visible_files,
+    wire,
+)
 from surecall.rules.budget import Spend
 from surecall.rules.progress import PastCall, Progress
 from surecall.rules.provenance import Exposure
@@ -62,6 +71,19 @@ class Draft:
     answered: Sequence[AnsweredCall] = ()
     exposures: tuple[Exposure, ...] = ()
     """Untrusted content that is neither in the message nor in an answer."""
+    lead: tuple[JsonObject, ...] = ()
+    """The preloaded reads. They join the transcript ahead of `contents`, and only with it."""
+    after_preload: StepState | None = None
+    """The step of preloaded reads that has held this one's prompt back."""
+
+    @property
+    def opening(self) -> StepState | None:
+        """The turn's first step, where the prompt is its message. None where the prompt answers calls."""
+        return self.after_preload if self.round else self.state
+
+    @property
+    def added(self) -> tuple[JsonObject, ...]:
+        return (*self.lead, *self.contents) if self.contents else ()
 
     def exposed_to(self, *names: str) -> Self:
         """`names` are for a card, as in "a web search"."""
@@ -151,6 +173,9 @@ def of_answers(message_id: str, round: int, before: StepState, calls: Sequence[A
     )
     if to := next((it.result.transfer for it in calls if it.result.transfer), None):
         state = transfers.after(state, to)
+    if matches := [name for it in calls for name in it.result.found or ()]:
+        found = found_tools.after_searches(state.standing.found, matches)
+        state = replace(state, standing=replace(state.standing, found=found))
     seconds = critical_path([it.waits_for for it in before.calls], [it.seconds for it in calls])
     spent = sum(filter(None, (it.delegated_spend for it in calls)), spend_on_calls(before.calls))
     spent = spent.model_copy(update={"seconds": seconds})

@@ -46,6 +46,9 @@ class Standing:
         """Whether the model has been shown untrusted content."""
         return bool(self.watch and self.watch.exposures)
 
+    found: Annotated[tuple[str, ...], Field(exclude_if=lambda found: not found)] = ()
+    """The tools on demand that are declared, oldest first."""
+
 
 @dataclass(frozen=True)
 class StepState:
@@ -78,6 +81,9 @@ class StepState:
     """In a delegate's last step: its answer to the call that asked it."""
     signed: str | None = None
     """The digest of this step's reply with the prompt that its signatures are bound to."""
+
+    held_prompt: JsonObject | None = None
+    """In a step of preloaded reads: the message as the model is to get it, after their results."""
 
     @model_serializer(mode="wrap")
     def _without_nulls(self, serialize: SerializerFunctionWrapHandler) -> JsonObject:

@@ -8,11 +8,12 @@ from surecall.api.citations import Citation, merged
 from surecall.api.messages import Flag, Message, Status
 from surecall.api.mode import Mode
 from surecall.base_models import Json, JsonObject
-from surecall.rules import compaction, endings, handoff, wire
+from surecall.rules import compaction, endings, handoff, preload, wire
 from surecall.rules.budget import Budget, Spend
 from surecall.rules.sentences import Sentences
 from surecall.rules.step_draft import Draft, charged
 
+RECEIPT = "receipt"
 _TOO_LARGE = ("context_overflow", "request_too_large")
 # What Gemini refused for its content would make it refuse every later request too.
 _REFUSED_CONTENT = ("prompt_blocked", "bad_request", *_TOO_LARGE)
@@ -39,6 +40,7 @@ class Policy:
     reads: Collection[str]
     compact_after_tokens: int
     always_streams: bool
+    preload: Sequence[str] = ()
     shares: Sequence[Share] = ()
 
 
@@ -76,6 +78,20 @@ class GiveUp:
 @dataclass(frozen=True)
 class Compact:
     """The transcript must shrink first. Nothing is stored."""
+
+
+@dataclass(frozen=True)
+class Preload:
+    """Surecall makes these calls itself, and the model is not asked yet."""
+
+    tools: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Receipted:
+    """The receipts of the turn's writes are its answer, and the model is not asked again."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -128,16 +144,15 @@ class Failed:
     detail: str
 
 
-Outcome = PassToStaff | HandOff | Stop | GiveUp | Replied | Failed
+Decision = PassToStaff | HandOff | Stop | GiveUp | Preload | Compact | Ask
+Outcome = PassToStaff | Preload | Receipted | HandOff | Stop | GiveUp | Replied | Failed
 
 HOOK_FAILED = GiveUp(
     "hook_failed", "The agent's `instructions` or `choose_mode` failed. The audit trail has the cause."
 )
 
 
-def decide(
-    draft: Draft, policy: Policy, halt: str | None
-) -> PassToStaff | HandOff | Stop | GiveUp | Compact | Ask:
+def decide(draft: Draft, policy: Policy, halt: str | None) -> Decision:
     """The first rule that holds wins."""
     message, standing = draft.state.message, draft.state.standing
     is_new_turn = draft.round == 0
@@ -161,6 +176,8 @@ def decide(
         # The agent that asked will answer for it, so it needs no round of its own to say so.
         if limit := share.budget.reached(share.others + draft.state.progress.spent):
             return GiveUp(f"{share.prefix}{limit}_budget", f"The shared {limit} budget is used up.")
+    if tools := preload.due(draft, policy.preload):
+        return Preload(tools)
     if context_is_full and not draft.was_compacted:
         return Compact()
     return _ask(draft, policy)
@@ -195,6 +212,13 @@ def _budget_near_its_end(draft: Draft, policy: Policy) -> str | None:
     return limit and f"{limit}_budget"
 
 
+def has_only_written(draft: Draft, calls: int) -> bool:
+    """Whether the last response's `calls` all made writes, the turn has no others, and nothing went wrong."""
+    state = draft.state
+    went_well = all(call.outcome == "OK" for call in state.progress.calls[-calls:]) and not state.setbacks
+    return went_well and [write.state for write in state.writes] == ["succeeded"] * calls
+
+
 def compaction_may_help(draft: Draft, failure_code: str, *, has_history: bool) -> bool:
     return failure_code in _TOO_LARGE and has_history and not draft.was_compacted
 
@@ -204,6 +228,11 @@ def apply(draft: Draft, outcome: Outcome, policy: Policy) -> Draft:
     match outcome:
         case PassToStaff(message):
             return _passed_to_staff(draft, message, policy)
+        case Preload():
+            return preload.scheduled(draft)
+        case Receipted(text):
+            draft = replace(draft, contents=(*draft.contents, wire.model_text(text)))
+            return _counted(draft.ended("answered", text, RECEIPT))
         case HandOff(reason):
             return _stopped(
                 _with_staff(draft, handoff.begun(reason)),
@@ -226,7 +255,7 @@ def apply(draft: Draft, outcome: Outcome, policy: Policy) -> Draft:
 
 def may_hand_off(draft: Draft, outcome: Outcome) -> bool:
     """The agent's `hand_off_when` is asked about each turn that the agent itself has ended."""
-    return draft.state.turn is not None and isinstance(outcome, GiveUp | Replied | Failed)
+    return draft.state.turn is not None and isinstance(outcome, GiveUp | Receipted | Replied | Failed)
 
 
 def hand_off(draft: Draft, policy: Policy) -> Draft:
@@ -234,7 +263,7 @@ def hand_off(draft: Draft, policy: Policy) -> Draft:
     turn = draft.state.turn
     assert turn
     text = f"{turn.text}\n{policy.sentences.handoff}"
-    reason = turn.reason or "policy"
+    reason = "policy" if turn.reason in (None, RECEIPT) else turn.reason
     return _with_staff(draft, handoff.begun(reason)).ended("handed_off", text, "hand_off", reason)
 
 
@@ -302,10 +331,14 @@ def _replied(draft: Draft, reply: Replied, policy: Policy) -> Draft:
 
 
 def _failed(draft: Draft, failure: Failed, policy: Policy) -> Draft:
-    ending, detail, message = failure.round.ask.ending, failure.detail, draft.state.message
+    ending, detail, message = (
+        failure.round.ask.ending,
+        failure.detail,
+        draft.opening and draft.opening.message,
+    )
     if failure.code in _REFUSED_CONTENT:
         # A message can go altogether, but the calls of the step before need their answers.
-        draft = replace(draft, contents=(compaction.withhold(draft.contents[0]),) if draft.round else ())
+        draft = replace(draft, contents=() if draft.opening else (compaction.withhold(draft.contents[0]),))
     if failure.code == "bad_request" and message and message.files:
         detail = f"A file may be damaged or need a password. Send another copy. Otherwise: {detail}"
     if ending == "invalid_calls":

@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast, overload
@@ -16,6 +17,7 @@ from surecall.api.messages import Name, Principal
 from surecall.api.mode import Mode
 from surecall.base_models import JsonObject
 from surecall.rules.budget import DEFAULT_TURN_BUDGET, Budget
+from surecall.rules.found_tools import MAX_FOUND
 from surecall.rules.progress import Progress
 from surecall.rules.result import Effect
 from surecall.rules.sentences import ENGLISH, Catalogue, Wordings
@@ -36,14 +38,17 @@ from surecall.tools.options import (
     several,
 )
 from surecall.tools.output import OutputType
+from surecall.tools.preloading import preloaded_names, require_preloadable
+from surecall.tools.read_more import READ_MORE as READ_MORE
+from surecall.tools.read_more import READ_MORE_TOOL
 from surecall.tools.remote import RemoteTool, ToolServer
 from surecall.tools.terms import require_shared_alike
 from surecall.tools.tool import Tool, names_of
+from surecall.tools.tool_search import SEARCH_TOOLS, ToolSearch
 
 if TYPE_CHECKING:
     from google.genai.types import GenerateContentConfigOrDict
 
-READ_MORE = "read_more"
 MAX_DECLARATIONS = 512
 
 F = TypeVar("F", bound=Function)
@@ -51,20 +56,8 @@ T = TypeVar("T")
 Hook = Callable[[Principal, Progress], T | Awaitable[T]]
 
 
-def _read_more(cursor: str) -> Any:
-    """Fetch the next page of a result that was too long to send at once.
-
-    Args:
-        cursor: The cursor from that result, exactly as given.
-    """
-    raise TypeError("read_more is answered from the stored result, not by calling it")
-
-
 async def _transfer() -> None:
     """All that a transfer does follows from its guards having passed."""
-
-
-_READ_MORE_TOOL = Tool(READ_MORE, None, "read", definitions.of_function(_read_more), {"authorize": anyone})
 
 
 @contextmanager
@@ -105,6 +98,8 @@ class Agent:
             `failed`, `undone` and `unknown`, each with `{summary}` in it, and `nothing` and `nothing_else`.
         sentences: Other wordings of any fixed sentence, by language and then by key, as in
             `{"de": {"failed": "Nicht erledigt: {summary}."}}`. The principal's `locale` attribute chooses.
+        preload: Names of reads that need no arguments. They run before a conversation's first model call,
+            so that the model starts with their results.
         reading_time: On a text channel, how long a card that follows a typed yes or no takes no answer, so
             that a yes sent twice cannot approve it.
         trust_files: Whether files count as no untrusted content, as where only your own systems make them.
@@ -138,6 +133,7 @@ class Agent:
         hand_off_when: Hook[bool] | None = None,
         write_notes: Mapping[str, str] | None = None,
         sentences: Mapping[str, Wordings] | None = None,
+        preload: Sequence[str] = (),
         reading_time: timedelta = timedelta(seconds=3),
         trust_files: bool = False,
         transfers: "Sequence[Agent | str]" = (),
@@ -161,6 +157,7 @@ class Agent:
         self.handoff_message = ENGLISH.handoff if handoff_message is None else handoff_message
         self.hand_off_when = hand_off_when
         self.reading_time = reading_time
+        self.preload = preloaded_names(name, preload)
         self.trust_files = trust_files
         self._version = version
         self.client = client
@@ -174,7 +171,9 @@ class Agent:
         except DefinitionError as error:
             raise DefinitionError(f"agent {name}: {error}") from None
         self.budget = budget.over(DEFAULT_TURN_BUDGET)
-        self.read_more = _READ_MORE_TOOL
+        self.read_more = READ_MORE_TOOL
+        self.search: Tool | None = None
+        """One of `tools`, once any is on demand."""
         self._tools: dict[str, Tool] = {}
         self.tools: Mapping[str, Tool] = MappingProxyType(self._tools)
         self._names = {READ_MORE: READ_MORE}
@@ -312,6 +311,7 @@ class Agent:
             {"authorize": authorize or self._authorize_without_arguments(), "check": check},
         )
         tool.transfers_to = target
+        require_preloadable(tool, self.preload)
         self.reached += [to] if isinstance(to, Agent) else []
 
     def delegate(
@@ -405,6 +405,7 @@ class Agent:
         self._names |= {name: name, short_name: name}
 
     def _register(self, tool: Tool, origin: object, options: Options) -> Tool:
+        require_preloadable(tool, self.preload)
         if tool.declared_terms.limits:
             with _about(tool.name):
                 require_shared_alike(
@@ -419,6 +420,10 @@ class Agent:
         for waiting, prerequisites in self._after.items():
             found = (name for prerequisite in prerequisites for name in self.find(prerequisite))
             self._tools[waiting].after = tuple(dict.fromkeys(found))
+        if tool.on_demand and self.search is None:
+            search = ToolSearch(self.tools).search
+            definition = partial(definitions.of_function, search)
+            self.search = self._add(SEARCH_TOOLS, None, "read", search, definition, {"authorize": anyone})
         return tool
 
     def origin_of(self, name: str) -> object:
@@ -439,9 +444,9 @@ class Agent:
 
     @property
     def declarations(self) -> list[JsonObject]:
-        """In wire form, sorted by name so that import order cannot spoil Gemini's prefix cache."""
+        """Of the tools that are not on demand, sorted so that import order cannot spoil Gemini's cache."""
         if self._declarations is None:
-            tools = [self._tools[name] for name in sorted(self._tools)]
+            tools = [self._tools[name] for name in sorted(self._tools) if not self._tools[name].on_demand]
             self._declarations = [tool.declaration for tool in (*tools, self.read_more)] if tools else []
         return self._declarations
 
@@ -463,13 +468,15 @@ class Agent:
 
     def verify(self) -> None:
         """Check what can be judged only once every tool is declared."""
-        if len(self.declarations) > MAX_DECLARATIONS:
+        if (count := len(self.declarations) + (MAX_FOUND if self.search else 0)) > MAX_DECLARATIONS:
+            found = f" and the {MAX_FOUND} that a search can add" if self.search else ""
             raise DefinitionError(
-                f"agent {self.name} has {len(self.declarations)} declarations, counting {READ_MORE}, "
-                f"and Gemini takes {MAX_DECLARATIONS}; split it into several agents"
+                f"agent {self.name} has {count} declarations, counting {READ_MORE}{found}, and Gemini takes "
+                f"{MAX_DECLARATIONS}; split it into several agents, or give tools on_demand=True"
             )
         named = [("the mode's allowlist", name) for name in self.mode.allow or ()]
         named += [(f"`after` of {tool}", each) for tool, after in self._after.items() for each in after]
+        named += [("preload", name) for name in self.preload]
         for place, reference in named:
             if not self.find(reference):
                 name = reference if isinstance(reference, str) else label(reference)

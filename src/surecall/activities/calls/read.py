@@ -13,6 +13,7 @@ from surecall.rules.result import Result
 from surecall.store import calls, receipts
 from surecall.store.sealed import Answer
 from surecall.tools import READ_MORE
+from surecall.tools.tool_search import Matches
 from surecall.workflows.payloads import CallOutcome, CallRequest
 
 _TOO_LARGE = Result.error(
@@ -47,7 +48,10 @@ async def run_read(run: Execution, approver: Principal | None = None) -> Answer:
         answer = _TOO_LARGE if shaped.too_large else standard_results.failed(timed_out=False)
         raise Refused(answer, grounds=Grounds(cause=shaped.problem))
     run.answering.pages, run.answering.files = shaped.pages, shaped.files
-    return await read_groups.answer(run, shaped.as_result())
+    result = shaped.as_result()
+    if isinstance(value, Matches):
+        result = result.model_copy(update={"found": tuple(value.tools), "origin": "model"})
+    return await read_groups.answer(run, result)
 
 
 async def _turn_page(run: Execution) -> Answer:

@@ -10,7 +10,8 @@ from surecall.activities.model.load import Loaded
 from surecall.activities.model.retries import ModelCall, ModelResult, call_model
 from surecall.activities.runtime import Runtime
 from surecall.api.mode import Mode
-from surecall.gemini import ModelFailure, Reply, Request
+from surecall.gemini import ModelFailure, Request
+from surecall.gemini.exchange import ProposedCall
 from surecall.journal.entries import CallNotes
 from surecall.rules import turn
 from surecall.rules.call_errors import ToolFault
@@ -18,6 +19,7 @@ from surecall.rules.result import Result
 from surecall.rules.step_draft import Draft
 from surecall.store.provisional_text import TextAttempt
 from surecall.store.sealed import Proposal
+from surecall.tools.offer import offer
 
 _MAX_ID_CHARACTERS = 100
 
@@ -49,7 +51,8 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
     except ToolFault as fault:
         return Response(turn.HOOK_FAILED, hook_fault=fault)
 
-    contents = [*known.contents, asked.prompt]
+    offered = offer(agent, state.standing.found, mode)
+    contents = [*known.contents, *draft.lead, asked.prompt]
     effects = runtime.effects.get(loaded.conversation.address.agent, {})
     asking = runtime.asking_tools.get(loaded.conversation.address.agent, ())
     check = Check(runtime.database, loaded.conversation.id, agent, draft, instructions, effects, asking)
@@ -64,8 +67,8 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
             agent.model or runtime.settings.model,
             told,
             contents,
-            agent.declarations,
-            mode,
+            offered.declarations,
+            offered.sent,
             response_schema=schema,
             options=options,
             account=account,
@@ -89,7 +92,7 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
             return Response(turn.Compact())
         return Response(turn.Failed(round, reply.code, reply.detail), result, call.streamed)
     prompt = result.prompt or asked.prompt
-    delivery = await check.deliver(reply, [*known.contents, prompt])
+    delivery = await check.deliver(reply, [*known.contents, *draft.lead, prompt])
     replied = turn.Replied(
         round,
         prompt,
@@ -103,12 +106,26 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
         citations=reply.built_in.citations if reply.built_in else (),
         without_signatures=result.without_signatures,
     )
-    proposals = _proposals(loaded, draft, reply)
-    candidates = scheduling.screen(runtime.runner, agent, proposals, mode, state.progress, asked.calls_left)
+    proposals = _proposals(loaded, draft, reply.calls)
+    candidates = scheduling.screen(
+        runtime.runner, agent, proposals, offered.enforced, state.progress, asked.calls_left
+    )
     return Response(replied, result, call.streamed, candidates, instructions=instructions)
 
 
-def _proposals(loaded: Loaded, draft: Draft, reply: Reply) -> list[Proposal]:
+def preloading(runtime: Runtime, loaded: Loaded, draft: Draft, preload: turn.Preload) -> Response:
+    """Calls that pass the same screen as the model's, with no request."""
+    assert loaded.agent
+    proposals = _proposals(
+        loaded, draft, [ProposedCall(id=None, name=name, args={}) for name in preload.tools]
+    )
+    candidates = scheduling.screen(
+        runtime.runner, loaded.agent, proposals, Mode.auto(), draft.state.progress, len(proposals)
+    )
+    return Response(preload, candidates=candidates)
+
+
+def _proposals(loaded: Loaded, draft: Draft, calls: Sequence[ProposedCall]) -> list[Proposal]:
     return [
         Proposal(
             address=loaded.conversation.address,
@@ -121,5 +138,5 @@ def _proposals(loaded: Loaded, draft: Draft, reply: Reply) -> list[Proposal]:
             agent=draft.state.standing.agent,
             is_run=draft.state.standing.is_run or None,
         )
-        for position, call in enumerate(reply.calls)
+        for position, call in enumerate(calls)
     ]

@@ -13,7 +13,7 @@ from surecall.api.messages import Message, Principal, Write
 from surecall.api.mode import Mode
 from surecall.journal.entries import Subject
 from surecall.redaction.scrub import scrub_text
-from surecall.rules import delegation
+from surecall.rules import delegation, preload
 from surecall.rules import step_draft as drafts
 from surecall.rules.budget import Budget
 from surecall.rules.sentences import LOCALE, STANDARD, Sentences
@@ -162,6 +162,7 @@ def policy_of(runtime: Runtime, loaded: Loaded, request: ModelRequest) -> Policy
         reads=runtime.reads_in(address),
         compact_after_tokens=settings.compact_after_tokens,
         always_streams=settings.stream,
+        preload=agent.preload if agent else (),
     )
 
 
@@ -189,7 +190,8 @@ async def next_draft(runtime: Runtime, loaded: Loaded, request: ModelRequest) ->
     last, sentences = loaded.transcript.last, _sentences(loaded, request)
     if last and loaded.open_calls:
         answered = await _answered(runtime, last, loaded)
-        draft = drafts.of_answers(last.message_id, last.round + 1, last.state, answered)
+        of_answers = preload.answered if last.state.held_prompt else drafts.of_answers
+        draft = of_answers(last.message_id, last.round + 1, last.state, answered)
         draft = drafts.with_news(draft, loaded.news.values(), sentences) if loaded.news else draft
     elif own := loaded.conversation.delegation:
         draft = delegation.first_draft(request.message_id, own.task)

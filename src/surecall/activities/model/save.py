@@ -19,6 +19,7 @@ from surecall.journal.entries import (
     MessageReceived,
     ModelResponded,
     ProposedCall,
+    ReadsPreloaded,
     TurnEnded,
 )
 from surecall.quality import feedback, judge
@@ -60,7 +61,7 @@ async def save(
         new_calls, planned, refusals = scheduling.plan(tx, conversation.id, seq, response.candidates)
         whole = delegates.concluded(conversation, replace(state, calls=planned), response)
         step = StoredStep(seq, draft.message_id, draft.round, whole)
-        size = transcript.append(tx, conversation.id, step, draft.contents)
+        size = transcript.append(tx, conversation.id, step, draft.added)
         if size is None:
             return None
         calls.add(tx, new_calls)
@@ -82,7 +83,7 @@ async def save(
     if (stored := await runtime.database.write(store)) is None:
         return None
     step, size, new_calls = stored
-    runtime.transcripts.put(conversation.thread, loaded.transcript.plus(step, draft.contents, size))
+    runtime.transcripts.put(conversation.thread, loaded.transcript.plus(step, draft.added, size))
     # A compensation replaces an answer, perhaps on another worker.
     may_be_compensated = any(call.group is not None for call in step.state.calls)
     if new_calls and not may_be_compensated:
@@ -101,8 +102,7 @@ def _entries(
     about, state = loaded.subject(draft.message_id), draft.state
     if state.message:
         yield MessageReceived(about=about, outcome=state.message.kind, message=state.message)
-    if response.result:
-        entry = _model_entry(loaded, draft, response, response.result)
+    if entry := _source_of_calls(loaded, draft, response):
         if own := loaded.conversation.delegation:
             entry.parent_call_id = own.call.proposal.call_id
         yield entry
@@ -117,6 +117,15 @@ def _entries(
             checked=draft.answer_flags is not None,
             flags=ended.flags,
         )
+
+
+def _source_of_calls(
+    loaded: Loaded, draft: Draft, response: Response
+) -> ModelResponded | ReadsPreloaded | None:
+    if loaded.agent and isinstance(response.outcome, turn.Preload):
+        about, calls = loaded.subject(draft.message_id), _proposed(response)
+        return ReadsPreloaded(about=about, agent=loaded.agent.name, step=loaded.next_seq, calls=calls)
+    return response.result and _model_entry(loaded, draft, response, response.result)
 
 
 def _model_entry(loaded: Loaded, draft: Draft, response: Response, result: ModelResult) -> ModelResponded:
@@ -134,7 +143,6 @@ def _model_entry(loaded: Loaded, draft: Draft, response: Response, result: Model
             unpriced=result.is_unpriced,
             cause=scrub_text(reply.detail),
         )
-    proposals = (it.proposal for it in response.candidates)
     return ModelResponded(
         about=about,
         outcome="calls" if reply.calls else "answer",
@@ -150,8 +158,13 @@ def _model_entry(loaded: Loaded, draft: Draft, response: Response, result: Model
         usage=reply.usage,
         text=scrub_text(reply.text),
         **_for_staff(reply),
-        calls=[ProposedCall(id=it.call_id, tool=it.tool, arguments=scrub(it.arguments)) for it in proposals],
+        calls=_proposed(response),
     )
+
+
+def _proposed(response: Response) -> list[ProposedCall]:
+    proposals = (it.proposal for it in response.candidates)
+    return [ProposedCall(id=it.call_id, tool=it.tool, arguments=scrub(it.arguments)) for it in proposals]
 
 
 def _for_staff(reply: Reply) -> JsonObject:

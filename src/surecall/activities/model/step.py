@@ -1,7 +1,7 @@
 """The model activity: load, decide, ask, apply, save. The rules are in `rules/turn.py`."""
 
 from surecall.activities.model import delegates
-from surecall.activities.model.ask import Response, ask
+from surecall.activities.model.ask import Response, ask, preloading
 from surecall.activities.model.hooks import apply_hand_off_hook
 from surecall.activities.model.load import (
     Loaded,
@@ -13,10 +13,12 @@ from surecall.activities.model.load import (
     with_active_agent,
     with_late_news,
 )
+from surecall.activities.model.receipts import receipted
 from surecall.activities.model.save import save
 from surecall.activities.runtime import Runtime, try_again
 from surecall.rules import turn
 from surecall.rules.delegation import steps_of
+from surecall.rules.step_draft import Draft
 from surecall.store import transcript
 from surecall.store.transcript import Conversation, StoredStep
 from surecall.workflows.payloads import (
@@ -51,10 +53,7 @@ async def advance(runtime: Runtime, request: ModelRequest) -> Step:
         is_own_turn = draft.message_id == request.message_id
 
         decision = turn.decide(draft, policy, request.halt if is_own_turn else "interrupted")
-        if isinstance(decision, turn.Ask):
-            response = await delegates.refusal(runtime, loaded) or await ask(runtime, loaded, draft, decision)
-        else:
-            response = Response(decision)
+        response = await _carry_out(runtime, loaded, draft, decision)
         if isinstance(response.outcome, turn.Compact):
             conversation, seq = loaded.conversation.id, loaded.transcript.seq
             return Step(conversation=conversation, seq=seq, round=request.round, compact_first=True)
@@ -67,6 +66,18 @@ async def advance(runtime: Runtime, request: ModelRequest) -> Step:
         if saved and is_own_turn:
             return _for_workflow(runtime, loaded.conversation, saved)
         was_overtaken = saved is None
+
+
+async def _carry_out(runtime: Runtime, loaded: Loaded, draft: Draft, decision: turn.Decision) -> Response:
+    if isinstance(decision, turn.Ask | turn.Compact) and (ended := await receipted(runtime, loaded, draft)):
+        return Response(ended)
+    if not isinstance(decision, turn.Ask | turn.Preload):
+        return Response(decision)
+    if refused := await delegates.refusal(runtime, loaded):
+        return refused
+    if isinstance(decision, turn.Preload):
+        return preloading(runtime, loaded, draft, decision)
+    return await ask(runtime, loaded, draft, decision)
 
 
 async def _end_delegates(runtime: Runtime, loaded: Loaded, request: ModelRequest) -> bool:

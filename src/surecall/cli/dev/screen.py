@@ -18,6 +18,7 @@ from surecall.journal.entries import (
     JournalEntry,
     MessageReceived,
     ModelResponded,
+    ReadsPreloaded,
     Transferred,
     TurnEnded,
     WriteResolved,
@@ -54,6 +55,9 @@ class Screen:
                 self._speech(entry.agent or agent, entry.text)
                 for call in entry.calls:
                     self._step("→", "cyan", f"{call.tool} {as_json(call.arguments)}")
+            case ReadsPreloaded():
+                for call in entry.calls:
+                    self._step("→", "cyan", f"{call.tool} (preloaded)")
             case CallAnswered(outcome="OK") if entry.about.key:
                 replayed = " (done before, and not repeated)" if entry.view.get("replayed") else ""
                 self._step("✓", "green", f"{tool} OK{replayed}")
