@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from pydantic_core import to_json
 
+from surecall.api.citations import Citation, merged
 from surecall.api.messages import Flag, Message, Status, Turn, Write
 from surecall.base_models import Json, JsonObject
 from surecall.redaction.scrub import scrub_text
@@ -50,6 +51,8 @@ class AnsweredCall:
     write: Write | None = None
     card: ShownCard | None = None
     seconds: float = 0
+    citations: list[Citation] | None = None
+    """Those of a delegate."""
     delegated_spend: Spend | None = None
     delegated_rounds: "Sequence[Sequence[AnsweredCall]]" = ()
     """Of a delegate: the writes and actions of each of its responses, and of its own delegates'."""
@@ -118,6 +121,10 @@ class Draft:
         return replace(self, state=replace(self.state, turn=turn))
 
 
+def cited(state: StepState, more: Sequence[Citation]) -> StepState:
+    return replace(state, citations=merged([*(state.citations or ()), *more])) if more else state
+
+
 def charged(state: StepState, spent: Spend) -> StepState:
     """To both the turn's budget and the conversation's."""
     standing = replace(state.standing, spent=state.standing.spent + spent)
@@ -171,6 +178,7 @@ def of_answers(message_id: str, round: int, before: StepState, calls: Sequence[A
         signed=None,
         progress=before.progress.after_round(before.mode, _past(calls)),
     )
+    state = cited(state, [each for it in calls for each in it.citations or ()])
     if to := next((it.result.transfer for it in calls if it.result.transfer), None):
         state = transfers.after(state, to)
     if matches := [name for it in calls for name in it.result.found or ()]:

@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import assert_never
 
-from surecall.api.citations import Citation, merged
+from surecall.api.citations import Citation
 from surecall.api.messages import Flag, Message, Status
 from surecall.api.mode import Mode
 from surecall.base_models import Json, JsonObject
 from surecall.rules import compaction, endings, handoff, preload, wire
 from surecall.rules.budget import Budget, Spend
 from surecall.rules.sentences import Sentences
-from surecall.rules.step_draft import Draft, charged
+from surecall.rules.step_draft import Draft, charged, cited
 
 RECEIPT = "receipt"
 _TOO_LARGE = ("context_overflow", "request_too_large")
@@ -320,8 +320,7 @@ def _replied(draft: Draft, reply: Replied, policy: Policy) -> Draft:
         signatures_refused=before.signatures_refused + reply.without_signatures,
     )
     state = replace(draft.state, standing=standing, signed=reply.signed)
-    if reply.citations:
-        state = replace(state, citations=merged([*(state.citations or ()), *reply.citations]))
+    state = cited(state, reply.citations)
     if reply.has_calls:
         state = replace(state, text=reply.text or None, flags=(*state.flags, *(reply.flags or ())))
         return replace(draft, state=state, contents=contents)

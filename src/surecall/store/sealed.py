@@ -9,6 +9,7 @@ from typing import ClassVar
 from pydantic import AwareDatetime, Field, StrictBool
 
 from surecall.api.approvals import ApprovalRequest, ApprovalState
+from surecall.api.citations import Citation
 from surecall.api.messages import Address, Confirmation, Decision, Principal, Refusal, Write
 from surecall.api.origins import Origin
 from surecall.base_models import Json, Record
@@ -136,6 +137,7 @@ class Report(Record):
     spent: Spend
     has_attempts: bool
     """Whether it, or a delegate of its own, has called a write or an action."""
+    citations: list[Citation] | None = None
 
 
 class Answer(Record):

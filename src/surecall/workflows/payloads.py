@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import AwareDatetime, Field
 
 from surecall.api.approvals import ApprovalDecision, ApprovalRequest
+from surecall.api.citations import Citation
 from surecall.api.messages import (
     Address,
     Confirmation,
@@ -182,6 +183,7 @@ class Step(Record):
     text: str | None = None
     writes: tuple[Write, ...] = Field((), exclude_if=lambda writes: not writes)
     notices: tuple[str, ...] = Field((), exclude_if=lambda notices: not notices)
+    citations: list[Citation] | None = None
     turn: Turn | None = None
     outcome: CallOutcome | None = None
     """In place of `turn`, at the end of a delegate's work."""

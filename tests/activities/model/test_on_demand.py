@@ -3,12 +3,12 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from surecall.rules.found_tools import MAX_FOUND, after_searches
-from surecall.tools.tool_search import ToolSearch
 
 from surecall import Agent, DefinitionError, Mode, anyone
 from surecall.lint import review
+from surecall.rules.found_tools import MAX_FOUND, after_searches
 from surecall.testing import call
+from surecall.tools.tool_search import ToolSearch
 from tests.helpers.bank import Bank
 
 ALWAYS = ["add_note", "get_order", "prepare_refund", "search_tools", "read_more"]

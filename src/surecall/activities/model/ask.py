@@ -8,6 +8,7 @@ from surecall.activities.model import hooks
 from surecall.activities.model.delivery import Check
 from surecall.activities.model.load import Loaded
 from surecall.activities.model.retries import ModelCall, ModelResult, call_model
+from surecall.activities.model.tracing import may_be_exposed
 from surecall.activities.runtime import Runtime
 from surecall.api.mode import Mode
 from surecall.gemini import ModelFailure, Request
@@ -56,7 +57,8 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
     effects = runtime.effects.get(loaded.conversation.address.agent, {})
     asking = runtime.asking_tools.get(loaded.conversation.address.agent, ())
     check = Check(runtime.database, loaded.conversation.id, agent, draft, instructions, effects, asking)
-    options, told = agent.options.for_round(mode, instructions, is_exposed=state.standing.is_exposed)
+    is_exposed = bool(agent.options.built_in) and may_be_exposed(runtime, loaded, draft)
+    options, told = agent.options.for_round(mode, instructions, is_exposed=is_exposed)
     account = hooks.account_of(runtime, agent, state.principal)
     # Gemini refuses a schema where a call is forced.
     schema = agent.output.schema if agent.output and mode.name != "ANY" else None
@@ -103,6 +105,7 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
         context_tokens=reply.usage.total,
         signed=result.signed,
         output=result.output,
+        untrusted=reply.built_in.kinds if reply.built_in else (),
         citations=reply.built_in.citations if reply.built_in else (),
         without_signatures=result.without_signatures,
     )

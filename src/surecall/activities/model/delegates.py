@@ -106,7 +106,7 @@ def record(
     delegations.note_step(tx, conversation.id, own.number, step.seq, delegation.spent_by(state))
     if state.result:
         spent, has_attempts = state.progress.spent, any(it.effect != "read" for it in state.progress.calls)
-        report = Report(number=own.number, spent=spent, has_attempts=has_attempts)
+        report = Report(number=own.number, spent=spent, has_attempts=has_attempts, citations=state.citations)
         has_begun = step.round or response.result
         notes = response.refusal[1] if response.refusal else CallNotes(verdicts=_PASSED if has_begun else {})
         answer = Answer(result=state.result, seconds=round(spent.seconds, 4), report=report)

@@ -311,5 +311,6 @@ def _as_answered(call: Call, card: ShownCard | None) -> AnsweredCall:
         write=answer.write,
         card=card,
         seconds=answer.seconds,
+        citations=answer.report.citations if answer.report else None,
         delegated_spend=answer.report.spent if answer.report else None,
     )

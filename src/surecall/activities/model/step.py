@@ -127,6 +127,7 @@ def _for_workflow(runtime: Runtime, conversation: Conversation, stored: StoredSt
         calls=state.calls,
         text=state.text if shows_cards else None,
         writes=state.writes if shows_cards or has_delegates or result else (),
+        citations=state.citations if shows_cards or has_delegates else None,
         notices=state.notices if shows_cards or has_delegates else (),
         turn=None if result else state.turn,
         outcome=CallOutcome(outcome=result.outcome, final=result.final) if result else None,
