@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import json
 import os
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from benchmarks.workloads import WORKLOADS, Workload, measure
 _PROFILE_SUFFIXES = {"py-spy": "folded", "cprofile": "prof"}
 _MODES = {"surecall": False, "surecall-local": True}
 _PAGE, _CHART = ROOT / "docs" / "evidence" / "performance.md", ROOT / "docs" / "images" / "benchmark.svg"
-_TABLE = re.compile(r"^\| Measure \|.*(?:\n\|.*)+", re.MULTILINE)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -37,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
             help=f"each contender's {meaning} where turns a second are measured (default: {default})",
         )
     parser.add_argument(
-        "--publish", action="store_true", help=f"put the table and the chart into {_PAGE.name}"
+        "--publish", action="store_true", help=f"put the tables and the chart into {_PAGE.name}"
     )
     parser.add_argument("--profile", choices=_PROFILE_SUFFIXES, help="profile each worker after its warm-up")
     parser.add_argument(
@@ -100,6 +98,8 @@ def main() -> None:
             raise SystemExit(f"{retail.CORPUS} must name the folder that holds retail/: {error}") from None
     for note in notes:
         print(note, file=sys.stderr)
+    if options.publish and len(workloads) < len(WORKLOADS):
+        raise SystemExit("--publish needs every workload.")
     if not workloads:
         raise SystemExit("No workload is left to run.")
     for contender in contenders:
@@ -112,8 +112,7 @@ def main() -> None:
     (options.output / "report.md").write_text(report.markdown(results), encoding="utf-8")
     (options.output / "chart.svg").write_text(bars, encoding="utf-8")
     if options.publish:
-        page = _PAGE.read_text(encoding="utf-8")
-        _PAGE.write_text(_TABLE.sub(lambda _: targets, page, count=1), encoding="utf-8")
+        _PAGE.write_text(report.published(_PAGE.read_text(encoding="utf-8"), found), encoding="utf-8")
         _CHART.write_text(bars, encoding="utf-8")
     print(targets)
     print(f"Wrote runs.json, report.md and chart.svg in {options.output}", file=sys.stderr)

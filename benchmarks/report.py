@@ -1,5 +1,6 @@
 """Medians of the runs, the targets that they meet or miss, and both as Markdown."""
 
+import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -108,7 +109,7 @@ def target_table(found: Medians) -> str:
         for target in TARGETS
         if (figures := target.figures(found))
     ]
-    return table(["Measure", *everyone, *(f"{who} against the better peer" for who in own)], rows)
+    return table(["Measure", *everyone, *(f"Ratio, {who}" for who in own)], rows)
 
 
 def _judged(target: Target, figures: dict[str, float], who: str) -> str:
@@ -127,9 +128,22 @@ def is_clearly_behind(found: Medians, workload: str, who: str) -> bool:
     return who in speeds and speeds[who] * _CLEARLY_BEHIND < max(speeds.values())
 
 
+def cpu_table(contenders: dict[str, dict[str, float]]) -> str:
+    rows = ([who, *(figure(its[f"cpu_ms_{each}"]) for each in _PROCESSES)] for who, its in contenders.items())
+    return table(["CPU a turn, ms", *_PROCESSES], rows)
+
+
+def published(page: str, found: Medians) -> str:
+    """`page`, with its tables of the targets and of the CPU time replaced."""
+    for new in (target_table(found), cpu_table(found["24x5"])):
+        old = re.search(rf"^{re.escape(new[: new.index('|', 1) + 1])}.*(?:\n\|.*)+", page, re.MULTILINE)
+        assert old, "The page has lost a table"
+        page = page[: old.start()] + new + page[old.end() :]
+    return page
+
+
 def _workload(name: str, contenders: dict[str, dict[str, float]], runs: int) -> str:
     main = [[who, *(figure(its[measure]) for measure in _COLUMNS)] for who, its in contenders.items()]
-    cpu = [[who, *(figure(its[f"cpu_ms_{each}"]) for each in _PROCESSES)] for who, its in contenders.items()]
     work, workload = list(contenders.values())[-1], WORKLOADS[name]
     return "\n\n".join(
         [
@@ -137,7 +151,7 @@ def _workload(name: str, contenders: dict[str, dict[str, float]], runs: int) -> 
             f"{workload.description}. The server is {'tuned' if workload.tuned else 'stock'}. "
             f"Worker processes: {work['processes']:g}. Runs: {runs}.",
             table(["Contender", *_COLUMNS.values()], main),
-            table(["CPU a turn, ms", *_PROCESSES], cpu),
+            cpu_table(contenders),
         ]
     )
 

@@ -1,9 +1,11 @@
+import re
 from xml.etree import ElementTree
 
 import pytest
 from temporalio.api.history.v1 import HistoryEvent
 
 from benchmarks import chart, driver, history, report
+from benchmarks.contenders import ROOT
 from benchmarks.scripts import Turn
 from benchmarks.workloads import p95
 
@@ -78,3 +80,13 @@ def test_actions_count_every_attempt_and_one_tasks_local_activities_once():
     assert history.billable_actions(events) == 7
     events += [marker("core_local_activity", task) for task in (4, 4, 9)]
     assert history.billable_actions(events) == 9
+
+
+def test_publishing_replaces_two_tables_of_the_page_and_nothing_else():
+    page = (ROOT / "docs" / "evidence" / "performance.md").read_text(encoding="utf-8")
+    cpu = {f"cpu_ms_{it}": 7 for it in ("worker", "temporal", "database", "stand-in", "driver")}
+    published = report.published(page, {"24x5": {"mine": {"turns_per_second": 30, **cpu}}})
+    added = [line for line in published.splitlines() if re.search(r"\bmine\b|× 5 \| 30.0 \|  \|$", line)]
+    assert [line.split(" | ")[0] for line in added] == ["| Measure", "| Turns/s, 24 × 5", "| mine"]
+    prose = [[line for line in it.splitlines() if not line.startswith("|")] for it in (page, published)]
+    assert prose[0] == prose[1]
