@@ -22,6 +22,8 @@ READINGS = json.loads(text_of(RECORDINGS / "0.2.0" / "readings.json.gz"))
 EVENTFUL = [name for name in READINGS if "eventful" in name]
 ADDED = ("opened_by", "write_state", "resolution")
 ADDED_EMPTY = [("warnings", []), ("approvals", []), ("reference", None)]
+ADDED_EMPTY += [(name, None) for name in ("agent", "output", "transferred_to")]
+ADDED_EMPTY += [("thoughts", ""), *((name, []) for name in ("citations", "queries", "urls", "code"))]
 
 
 @pytest.fixture
@@ -34,6 +36,8 @@ def settings(name, request, tmp_path):
 def without_additions(value):
     """Since 0.2.0, cards and transcripts have gained the fields in `ADDED` and `ADDED_EMPTY`."""
     if isinstance(value, dict):
+        if "stand_in" in value and "seconds" in value:  # A response. Calls have always had a version.
+            assert value.pop("version") is None
         kept = {name: it for name, it in value.items() if name not in ADDED and (name, it) not in ADDED_EMPTY}
         return {name: without_additions(it) for name, it in kept.items()}
     return list(map(without_additions, value)) if isinstance(value, list) else value
@@ -45,6 +49,10 @@ async def test_transcripts_events_export_and_report_are_the_same(name, settings)
     async with Records(settings) as records:
         now = await reading(records)
         assert now["export"] == then["export"] != []
+        for figures in now["report"]["agents"]:
+            assert [(it["version"], it["turns"]) for it in figures.pop("versions")] == [
+                (None, figures["turns"])
+            ]
         assert now["report"] == then["report"]
         assert without_additions(now["conversations"]) == then["conversations"] != {}
         for workflow_id, conversation in then["conversations"].items():
@@ -91,7 +99,8 @@ def test_the_recordings_have_what_the_migration_must_carry(name):
 def shapes(export):
     found = defaultdict(set)
     for record in export:
-        found[record["event"], record["outcome"]].add(frozenset(record["detail"]))
+        added = {"agent", "version"} if record["event"] == "model" else set()
+        found[record["event"], record["outcome"]].add(frozenset(record["detail"]) - added)
     return found
 
 

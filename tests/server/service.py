@@ -94,6 +94,7 @@ class Service:
             "agent": agent,
             "conversation_id": conversation_id,
             "message_id": "m1",
+            "run_id": f"run-{conversation_id}",
             "approval_id": approval_id,
         }
         return Scene(
