@@ -121,6 +121,7 @@ def run(
     tenant: Tenant,
     user: Annotated[str, typer.Option(help="On whose behalf it runs.")],
     paths: Paths = None,
+    untrusted: Annotated[bool, typer.Option("--untrusted", help="TEXT is a third party's.")] = False,
     roles: Roles = None,
     locale: Locale = None,
     timeout: Timeout = TIMEOUT_SECONDS,
@@ -135,7 +136,7 @@ def run(
         run_id,
         _principal(tenant, user, roles, locale),
         lambda chat: chat.deliver(
-            compose_run(chat.principal, said, files), timedelta(seconds=timeout), files
+            compose_run(chat.principal, said, files, untrusted=untrusted), timedelta(seconds=timeout), files
         ),
     )
     _print(turn, json)

@@ -470,8 +470,12 @@ def compose(
     return message.model_copy(update={"text": scrub_text(text)})
 
 
-def compose_run(principal: Principal, text: str, files: Sequence[File] = ()) -> Message:
-    return compose(principal, text, RUN_MESSAGE_ID, files, is_run=True)
+def compose_run(
+    principal: Principal, text: str, files: Sequence[File] = (), *, untrusted: bool = False
+) -> Message:
+    return compose(
+        principal, text, RUN_MESSAGE_ID, files, is_run=True, origin="untrusted" if untrusted else None
+    )
 
 
 def _is_jammed(error: RPCError) -> bool:

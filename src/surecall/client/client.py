@@ -43,14 +43,16 @@ class Client:
         principal: Principal,
         run_id: str,
         files: Sequence[File] = (),
+        untrusted: bool = False,
         timeout: timedelta = DEFAULT_TIMEOUT,
     ) -> Turn:
         """Do one job with no user present. A repeat of `run_id` returns the first answer, however late.
 
         The run's records are those of the conversation `run_id`. Its workflow closes when it is done.
+        Pass `untrusted` where `text` is a third party's, such as a ticket.
         """
         chat = self.conversation(agent, run_id, principal=principal)
-        return await chat.deliver(compose_run(principal, text, files), timeout, files)
+        return await chat.deliver(compose_run(principal, text, files, untrusted=untrusted), timeout, files)
 
     @cached_property
     def records(self) -> "Records":

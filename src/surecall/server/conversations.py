@@ -71,14 +71,16 @@ async def list_conversations(
 
 
 @own.post("/agents/{agent}/runs/{run_id}", response_model=Turn, responses=WORKING | problems(404, 409, 422))
-async def run_job(caller: TheCaller, agent: Id, run_id: Id, body: inputs.TheMessage) -> Turn | Response:
+async def run_job(caller: TheCaller, agent: Id, run_id: Id, body: inputs.TheRun) -> Turn | Response:
     """Do one job with no user present. A repeat of `run_id` gets the first answer.
 
     The run's transcript and events are those of the conversation `run_id`.
     """
     caller.check_agent(agent)
     client, files = await caller.service.client(), [it.as_file() for it in body.files]
-    running = client.run(agent, body.text, principal=caller.principal, run_id=run_id, files=files)
+    running = client.run(
+        agent, body.text, principal=caller.principal, run_id=run_id, files=files, untrusted=body.untrusted
+    )
     return _for_user(await in_time(caller, running))
 
 

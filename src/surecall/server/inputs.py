@@ -103,6 +103,10 @@ class NewMessage(Body):
     files: list[NewFile] = Field([], max_length=MAX_FILES)
 
 
+class NewRun(NewMessage):
+    untrusted: StrictBool = Field(False, description="Whether the text is a third party's, such as a ticket.")
+
+
 class ChannelMessage(NewMessage):
     sent_at: AwareDatetime | None = Field(None, description="When the user sent it, by the channel's clock.")
 
@@ -202,6 +206,7 @@ ThePlace = Annotated[int | None, Depends(_place)]
 TheText = Annotated[Text, Depends(JsonBody(Text))]
 TheNote = Annotated[Note, Depends(JsonBody(Note))]
 TheMessage = Annotated[NewMessage, Depends(JsonBody(NewMessage, MAX_BODY_BYTES_WITH_FILES))]
+TheRun = Annotated[NewRun, Depends(JsonBody(NewRun, MAX_BODY_BYTES_WITH_FILES))]
 TheChannelMessage = Annotated[ChannelMessage, Depends(JsonBody(ChannelMessage, MAX_BODY_BYTES_WITH_FILES))]
 TheHistory = Annotated[History, Depends(JsonBody(History, _MAX_HISTORY_BYTES))]
 TheDecision = Annotated[CardDecision, Depends(JsonBody(CardDecision))]

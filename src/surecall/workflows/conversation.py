@@ -157,6 +157,7 @@ class Conversation(TextHandlers):
                     confirmations=calls.cards,
                     writes=calls.writes,
                     notices=list(step.notices),
+                    agent=step.agent,
                     citations=step.citations or [],
                 )
             await self._wait_for_user(calls, pending)

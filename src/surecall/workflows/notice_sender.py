@@ -39,13 +39,20 @@ async def send_notice(
 
 
 async def run_agent(
-    agent: str, text: str, *, principal: Principal, run_id: str, task_queue: str | None = None
+    agent: str,
+    text: str,
+    *,
+    principal: Principal,
+    run_id: str,
+    untrusted: bool = False,
+    task_queue: str | None = None,
 ) -> Turn:
     """As `Client.run`: one job with no user present, once for each `run_id`.
 
     `task_queue` is that of the agent's app, where it is not this process's `SURECALL_TASK_QUEUE`.
     """
     message = {"principal": principal, "message_id": RUN_MESSAGE_ID, "text": scrub_text(text), "is_run": True}
+    message["origin"] = "untrusted" if untrusted else None
     # A ticket's text can be empty or too long, and any other exception would jam the caller's workflow.
     address = parse(Address, [{"agent": agent, "tenant": principal.tenant, "conversation_id": run_id}])
     return await _send(agent, address.conversation_id, parse(Message, [message]), task_queue, "Run")

@@ -187,6 +187,7 @@ class Step(Record):
     turn: Turn | None = None
     outcome: CallOutcome | None = None
     """In place of `turn`, at the end of a delegate's work."""
+    agent: str | None = None
     compact_first: bool | None = None
     idle_seconds: float | None = None
     local_seconds: float | None = None

@@ -130,6 +130,7 @@ def _for_workflow(runtime: Runtime, conversation: Conversation, stored: StoredSt
         citations=state.citations if shows_cards or has_delegates else None,
         notices=state.notices if shows_cards or has_delegates else (),
         turn=None if result else state.turn,
+        agent=state.standing.agent if shows_cards or has_delegates else None,
         outcome=CallOutcome(outcome=result.outcome, final=result.final) if result else None,
         idle_seconds=idle_seconds if state.turn else None,
         local_seconds=limit,

@@ -1,0 +1,1 @@
+"""Small applications, each about one feature. The sample shop is in the other top-level folders."""
