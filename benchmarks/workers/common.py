@@ -55,7 +55,7 @@ async def until_stopped() -> None:
     loop.add_signal_handler(signal.SIGUSR1, profile.enable)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     gc.freeze()  # As `surecall worker` does, and likewise the next.
-    gc.set_threshold(5_000)
+    gc.set_threshold(5_000, 1, 1)
     (Path(os.environ[FOLDER]) / f"ready-{os.getpid()}").touch()
     await stop.wait()
     if path := os.environ.get(PROFILE):

@@ -16,7 +16,7 @@ from surecall.store.sealed import Proposal
 from surecall.tools.runner import DirectRunner
 from surecall.workflows.calls import Calls
 from surecall.workflows.local_attempts import LocalAttempts
-from surecall.workflows.payloads import Step
+from surecall.workflows.payloads import InTurn, Step
 from tests.proof.application import AGENT, STAFF_HAVE, STEPS, WITH_BUSINESS_KEY, accounts_of
 from tests.proof.cluster import Workflow
 from tests.proof.provider import TENANT
@@ -102,7 +102,7 @@ class Customer:
 
     async def _run(self, message, step):
         earlier = []
-        running = Calls(LocalAttempts(), message, step, bool, earlier.append)
+        running = Calls(LocalAttempts(), InTurn(message_id=message.message_id), step, bool, earlier.append)
         await running.run()
         while running.cards:
             card = running.cards[0]

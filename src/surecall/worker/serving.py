@@ -35,8 +35,14 @@ logger = logging.getLogger("surecall")
 
 # Activities mostly wait, on Gemini or on a lock, so a slot is cheap and a shortage would stall everyone.
 _ACTIVITY_SLOTS = 1_000
-# At Python's default of 700, the objects of turns in progress are searched again and again.
-_YOUNG_OBJECTS = 5_000
+
+
+def tune_garbage_collector() -> None:
+    """For a process that has loaded all that it needs, and now only serves."""
+    gc.freeze()  # What is loaded by now stays, and need not be searched for garbage again.
+    # At Python's default of 700, the objects of turns in progress are searched again and again. A workflow
+    # that leaves the cache is old garbage, so full searches wait only for Python's own rule of 25% growth.
+    gc.set_threshold(5_000, 1, 1)
 
 
 @asynccontextmanager
@@ -96,8 +102,7 @@ def run(
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with serving(app, settings) as client:
             logger.info("Serving on the task queue %s", client.settings.task_queue)
-            gc.freeze()  # What is loaded by now stays, and need not be searched for garbage again.
-            gc.set_threshold(_YOUNG_OBJECTS)
+            tune_garbage_collector()
             on_serving()
             await stop.wait()
             logger.info("Finishing what is in flight")
