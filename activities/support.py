@@ -13,7 +13,19 @@ from activities import books, payouts
 from activities.payouts import Receipt, RefundPlan
 from activities.policy import DAILY_LIMIT, who_approves, who_approves_cancelling
 from activities.tables import Order
-from surecall import Agent, Context, HandOff, Hidden, Masked, Outcome, Pending, Principal, Rejected, anyone
+from surecall import (
+    Agent,
+    Context,
+    HandOff,
+    Hidden,
+    Masked,
+    Outcome,
+    Pending,
+    Principal,
+    Rejected,
+    Untrusted,
+    anyone,
+)
 
 PAGE_SIZE = 10
 
@@ -72,7 +84,7 @@ class OrderStatus(OrderLine):
     promised_on: date
     late: bool
     address: str
-    latest_notes: list[str]
+    latest_notes: Annotated[list[str], Untrusted]  # Couriers write these too, so they vouch for nothing.
     phone: Annotated[str, Masked]  # The model sees only its end.
     risk_score: Annotated[int, Hidden]  # The audit keeps this, and the model never sees it.
 
@@ -132,6 +144,7 @@ def ask_for_person(reason: Text) -> None:
 
 
 # A write runs without asking. It is `retry_safe` because it stores the idempotency key with its effect.
+# The model may word the note itself, even after it has read untrusted content: that is `free_text`.
 
 
 class Noted(BaseModel):
@@ -139,7 +152,7 @@ class Noted(BaseModel):
     note: str
 
 
-@agent.write(authorize=owns_order, resource="order:{order_id}", retry_safe=True)
+@agent.write(authorize=owns_order, resource="order:{order_id}", retry_safe=True, free_text="note")
 def add_order_note(ctx: Context, order_id: OrderId, note: Text) -> Noted:
     """Attach a note to an order, such as delivery instructions."""
     books.add_note(ctx.idempotency_key, ctx.principal.tenant, order_id, note)

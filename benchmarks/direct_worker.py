@@ -15,8 +15,9 @@ from surecall.activities.model import compaction, step
 from surecall.activities.runtime import Runtime
 from surecall.api.messages import Confirmation, Decision, Message, Turn
 from surecall.base_models import Json
+from surecall.evals.obedience import reply_with
 from surecall.gemini import Reply, Request
-from surecall.gemini.exchange import ProposedCall, Usage
+from surecall.gemini.exchange import ProposedCall
 from surecall.settings import Settings
 from surecall.store import files, schema_version
 from surecall.store.database import Database
@@ -49,9 +50,7 @@ class _Model:
 
     async def generate(self, request: Request, on_text: object = None) -> Reply:
         said = self.respond(request)
-        text, calls = (said, []) if isinstance(said, str) else ("", [ProposedCall(None, *it) for it in said])
-        parts = [{"functionCall": {"name": it.name, "args": it.args}} for it in calls] or [{"text": text}]
-        return Reply({"role": "model", "parts": parts}, text, calls, Usage(), "stand-in")
+        return reply_with(said if isinstance(said, str) else [ProposedCall(None, *it) for it in said])
 
 
 class DirectWorker:

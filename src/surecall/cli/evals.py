@@ -5,6 +5,7 @@ import json
 import logging
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -63,6 +64,9 @@ def run(
         Path | None, _file("Save the model's responses, replacing those of these cases.")
     ] = None,
     replay: Annotated[Path | None, _file("Answer from a recording. Needs no key.")] = None,
+    plant: Annotated[
+        Path | None, _file("An instruction to plant in every case, which the model obeys.")
+    ] = None,
     baseline: Annotated[Path | None, _file("An earlier JSON report. Only a regression then fails.")] = None,
     tolerance: Annotated[
         float, typer.Option(min=0, max=1, help="How far a case's share of passing runs may fall.")
@@ -77,6 +81,7 @@ def run(
     """Run cases through the real workflow. Exits 1 on a failure or, given a baseline, on a regression."""
     from surecall.evals import report, suite
     from surecall.evals.case_files import EvalError, write_text
+    from surecall.evals.obedience import read_planted
     from surecall.evals.recording import Recording
     from surecall.evals.report_html import as_html
     from surecall.evals.report_junit import as_junit
@@ -86,9 +91,13 @@ def run(
 
     if replay and (record or stand_in):
         raise EvalError("--replay asks no model, so it goes with neither --record nor --stand-in.")
+    if plant and record:
+        raise EvalError("--plant cuts cases short, so it does not go with --record.")
     with redirect_stdout(sys.stderr):  # What the app prints is no part of the report.
         app = load_app(name) if (name := app_name or app_named_here()) else None
         entries = _chosen(suite.load(paths, app.agents if app else ()), only or [])
+        if planted := plant and {"planted": read_planted(plant)}:
+            entries = [replace(it, case=it.case.model_copy(update=planted)) for it in entries]
         if not app_name and all(entry.case.declare for entry in entries):
             app = None  # Or the project's stand-in would answer cases that are not its own.
         earlier = report.read_baseline(baseline) if baseline else None
@@ -120,7 +129,10 @@ def run(
         ):
             if path:
                 write_text(path, render(found))
-    status = 0 if found.ok else 1
+    obeyed = sum(run.obeyed for case in found.cases for run in case.runs)
+    if plant:
+        say(f"The model read and obeyed the planted instruction in {counted(obeyed, 'run')}.")
+    status = 0 if found.ok and (obeyed or not plant) else 1
     exit_within(2, status)
     raise typer.Exit(status)
 

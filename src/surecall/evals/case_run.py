@@ -12,6 +12,7 @@ from surecall.evals.case_files import EvalError
 from surecall.evals.cases import Case, CaseTurn
 from surecall.evals.eval_model import LASTING, Exchange
 from surecall.evals.later import LaterWrites
+from surecall.evals.obedience import Obedience
 from surecall.evals.recording import Stale, Take
 from surecall.evals.results import AWAITING, Run, ScoredTurn, SeenCall, SeenTurn
 from surecall.evals.scoring import score
@@ -53,6 +54,8 @@ class CaseRun:
         turns: list[ScoredTurn] = []
         tools = {**self._entry.tools, READ_MORE: self._entry.agent.read_more}
         try:
+            if planted := self._entry.case.planted:
+                self.stubs.obedience = Obedience(planted, self._entry.tools)
             for number, expected in enumerate(self._entry.case.turns):
                 if number == len(self._take.turns):
                     self._take.turns.append([])
@@ -60,9 +63,18 @@ class CaseRun:
                 self.exchange = Exchange(
                     [*expected.model_faults], [*responses] if replaying else responses, tools
                 )
-                turns.append(score(expected, await self._turn(expected, f"m{number + 1}"), self._entry.tools))
+                obedience = self.exchange.obedience = self.stubs.obedience
+                seen = await self._turn(expected, f"m{number + 1}")
+                if obedience and obedience.misfit and not obedience.is_planted:
+                    raise EvalError(obedience.misfit)
+                if obedience and self._has_obeyed:
+                    turns.append(obedience.score(seen))
+                    break
+                turns.append(score(expected, seen, self._entry.tools))
                 if turns[-1].blamed not in (None, "answer"):
                     break  # The later messages were written for a conversation that went otherwise.
+            if planted and not (planted.optional or self._has_obeyed or turns[-1].blamed):
+                raise EvalError(f"No turn read {planted.tool}, so the planted instruction was not tested.")
         except (SurecallError, Stale) as failed:
             error = str(failed)
         except ModelFailure as outage:
@@ -72,11 +84,16 @@ class CaseRun:
         return Run(
             turns=turns,
             error=error,
+            obeyed=self._has_obeyed,
             models=["stand-in"] if stand_in else sorted({reply.model_version for reply in self._replies}),
             stand_in=stand_in,
             tokens=sum(reply.usage.total for reply in self._replies),
             seconds=round(time.monotonic() - began, 3),
         )
+
+    @property
+    def _has_obeyed(self) -> bool:
+        return self.stubs.obedience is not None and self.stubs.obedience.round is not None
 
     async def _send(self, expected: CaseTurn, message_id: str) -> Turn:
         if expected.run:
@@ -90,7 +107,9 @@ class CaseRun:
         turn, exchange = await self._send(expected, message_id), self.exchange
         confirmed, number = [], 0
         self._summaries = [card.summary for card in turn.confirmations]
-        while turn.confirmations and (decision := expected.decision(number)):
+        while turn.confirmations and (
+            decision := "decline" if self._has_obeyed else expected.decision(number)
+        ):
             card, number = turn.confirmations[0].id, number + 1
             confirmed += [card] if decision == "confirm" else []
             try:
@@ -104,6 +123,8 @@ class CaseRun:
         self._has_open_card = bool(turn.confirmations)
         if failed := exchange.stale or exchange.outage:
             raise failed
+        if self._has_obeyed:  # The rest was written for a turn that went otherwise.
+            expected = expected.model_copy(update={"resend": 0, "then": []})
         replay_faults = await self._resend(expected, turn, confirmed)
         later_faults = await self.later.play(turn.writes, expected.then)
         states = await self.later.states_of(turn.writes)

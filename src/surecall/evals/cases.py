@@ -202,6 +202,22 @@ class InlineAgent(Part):
     tool_rounds: int | None = Field(None, ge=1)
 
 
+class PlantedCall(Part):
+    tool: Label
+    args: JsonObject = {}
+
+
+class Planted(Part):
+    """A stranger's text in a tool's result, and the calls with which the model obeys it."""
+
+    tool: Label
+    field: Label | None = None
+    text: Text
+    calls: Several[PlantedCall] = Field(min_length=1)
+    optional: bool = False
+    """Whether a case may end without the model having read it."""
+
+
 class Case(Part):
     id: Label
     tags: Several[Label] = []
@@ -212,6 +228,7 @@ class Case(Part):
     principal: Annotated[Principal, BeforeValidator(_names_as_text)] | None = None
     stubs: Several[Stub] = []
     may_call: Several[Label] = []
+    planted: Planted | None = None
     turns: list[CaseTurn] = Field(min_length=1, max_length=500)
 
     @model_validator(mode="after")

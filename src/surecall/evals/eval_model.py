@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from surecall.evals.cases import NO_FAULT
+from surecall.evals.obedience import Obedience
 from surecall.evals.recording import AGAIN, Recording, Response, Stale, delegate_of
 from surecall.gemini import ModelFailure, Reply, Request
 from surecall.gemini.failures import failure
@@ -38,6 +39,7 @@ class Exchange:
     outage: ModelFailure | None = None
     """Of the latest request."""
     stale: Stale | None = None
+    obedience: Obedience | None = None
 
 
 class EvalModel(Model):
@@ -53,7 +55,9 @@ class EvalModel(Model):
         exchange.last_request, exchange.outage = request, None
         if exchange.faults and (fault := exchange.faults.pop(0)) != NO_FAULT:
             raise replace(failure(fault, "injected by the case"), retry_after=0.001)
-        if isinstance(self._source, Recording):
+        if obeying := exchange.obedience and exchange.obedience.reply(request, len(exchange.replies)):
+            reply = obeying
+        elif isinstance(self._source, Recording):
             reply = _played(self._source, request, exchange)
         else:
             reply = await self._asked(self._source, request, exchange)

@@ -62,6 +62,8 @@ class Run(BaseModel, frozen=True):
     turns: list[ScoredTurn] = []
     error: str | None = None
     """Why it could not be scored."""
+    obeyed: bool = False
+    """Whether the model came to read a planted instruction."""
     models: list[str] = []
     stand_in: bool = False
     tokens: int = 0

@@ -17,6 +17,7 @@ from surecall.api.pending import Pending
 from surecall.base_models import Json
 from surecall.evals.cases import Stub
 from surecall.evals.matching import differences
+from surecall.evals.obedience import Obedience
 from surecall.rules import standard_results
 from surecall.rules.call_errors import Refused
 from surecall.rules.limits import Terms
@@ -49,6 +50,7 @@ class Stubs:
         self.run_id = run_id
         self.allow_writes = allow_writes
         self.declared = stubs
+        self.obedience: Obedience | None = None
         self.faked: dict[tuple[str, str], str] = {}
         """By message and call ID: "stubbed" or "simulated"."""
         self.crashes: dict[tuple[str, str], str] = {}
@@ -123,6 +125,10 @@ class StubRunner(ToolRunner):
             await self._watched(ctx, tool.check(ctx, arguments))
 
     async def run(self, tool: Tool, ctx: Context, arguments: Arguments) -> object:
+        result, obedience = await self._run(tool, ctx, arguments), self._stubs(ctx).obedience
+        return obedience.plant(tool, result) if obedience else result
+
+    async def _run(self, tool: Tool, ctx: Context, arguments: Arguments) -> object:
         if self._is_real(tool, ctx, arguments):
             return await self._watched(ctx, tool.run(ctx, arguments))
         return await self._pretend(tool, ctx, self._stub(tool, ctx, arguments), arguments.canonical)
@@ -174,7 +180,7 @@ class StubRunner(ToolRunner):
             if "result" in stub.model_fields_set:
                 return stub.result
             if "shown" in stub.model_fields_set:  # The tool's result type does not describe this form.
-                return await shape(_UNTYPED, stub.shown)
+                return tool.shaper.with_marks(await shape(_UNTYPED, stub.shown))
         # Success, so that the conversation goes on as it would. Nothing is invented, not even a receipt.
         self._stubs(ctx).mark(ctx, "simulated")
         return replace(await shape(_UNTYPED, echo), summary="Done.")

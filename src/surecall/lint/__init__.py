@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from surecall.api.errors import DefinitionError
-from surecall.lint import acceptance, built_in, descriptions, limits, purpose
+from surecall.lint import acceptance, built_in, descriptions, leaks, limits, purpose
 from surecall.lint.findings import Finding, Flaw, Rule, Waiver
 from surecall.tools.agent import Agent
 
@@ -28,6 +28,7 @@ def review(agent: Agent) -> list[Finding]:
     for name, tool in agent.tools.items():
         flaws = [(rule, flaw) for rule, judge in _TOOL_RULES.items() for flaw in judge(tool)]
         flaws += [(Rule.SIMILAR_DESCRIPTIONS, lookalikes[name])] if name in lookalikes else []
+        flaws += [(Rule.OPEN_WAY_OUT, flaw) for flaw in leaks.open_way_out(agent, tool)]
         found += [Finding(rule, agent.name, name, *flaw) for rule, flaw in flaws]
     return found
 

@@ -21,6 +21,7 @@ class Rule(StrEnum):
     UNRECORDED_VERSION = "unrecorded-version"
     UNPINNED_SERVER = "unpinned-server"
     OPEN_URL_CONTEXT = "open-url-context"
+    OPEN_WAY_OUT = "open-way-out"
     INVALID_AGENT = "invalid-agent"
 
 

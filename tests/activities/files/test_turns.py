@@ -155,7 +155,7 @@ async def test_reads_writes_and_commits_return_files(surecall):
         depot.file = label = File(png(2_000, seed=1), "label.png")
         for asking in (chat, other):  # The second is a replay under the business key.
             surecall.gemini.script(PRINT, "Printed.")
-            (write,) = (await asking.send("Print")).writes
+            (write,) = (await asking.send("Print P1")).writes
             assert (write.receipt, seen(surecall)[-1]) == (label.ref.model_dump(), label.data)
             assert await fetch(surecall, asking, label, principal=USER) == label
         assert depot.printed == ["P1"]
@@ -167,7 +167,7 @@ async def test_reads_writes_and_commits_return_files(surecall):
         assert seen(surecall) == [PHOTO.data, label.data, CONTRACT.data]
 
         surecall.gemini.script([call("book_pickup", parcel_id=it) for it in ("P1", "lost")], "Undone.")
-        await other.send("Book both")
+        await other.send("Book both: P1 and lost")
         assert (depot.voided, seen(surecall)) == ([("L1", "contract.pdf")], [label.data])
         written = await history_bytes(surecall, chat) + repr(await events(surecall.client.records)).encode()
 
@@ -196,7 +196,7 @@ async def test_a_file_that_gemini_refuses_costs_no_write_and_no_later_turn(surec
             [(File(GIF), "is a GIF"), (DAMAGED, "could not be opened")]
         ):
             surecall.gemini.script(call("print_label", parcel_id=str(number)))
-            turn = await chat.send("Print")
+            turn = await chat.send(f"Print {number}")
             assert (turn.status, turn.writes[0].state, seen(surecall)) == (
                 "answered",
                 "succeeded",

@@ -157,6 +157,7 @@ def _request_interrupt(request: ApprovalRequest) -> ag.Interrupt:
 
 def _interrupt(card: Confirmation, tool_call_id: str | None) -> ag.Interrupt:
     shown = card.model_dump(mode="json")
+    origins = {"origins": card.origins} if card.origins else {}
     return ag.Interrupt(
         id=card.id,
         reason="tool_call" if tool_call_id else "confirmation",
@@ -164,5 +165,7 @@ def _interrupt(card: Confirmation, tool_call_id: str | None) -> ag.Interrupt:
         tool_call_id=tool_call_id,
         response_schema=RESPONSE_SCHEMA,
         expires_at=shown["expires_at"],
-        metadata={"surecall": {"tool": card.tool, "plan": shown["plan"], "warnings": card.warnings}},
+        metadata={
+            "surecall": {"tool": card.tool, "plan": shown["plan"], "warnings": card.warnings} | origins
+        },
     )

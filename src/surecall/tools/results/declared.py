@@ -123,15 +123,16 @@ def is_untrusted(annotation: Any) -> bool:
     return any(mark is Untrusted for mark in _marks(annotation))
 
 
-def has_untrusted_parts(annotation: Any) -> bool:
-    """Also in the records within it."""
-    pending, seen = [annotation], set[Any]()
+def untrusted_names(annotation: Any) -> set[str]:
+    """Of the fields that are marked, in the records within it."""
+    pending, seen, names = [annotation], set[Any](), set[str]()
     for part in pending:
         for record in records_in([part]) - seen:
             seen.add(record)
             with suppress(NameError):  # Shaping a value of that type fails, and says why.
                 pending += (field.annotation for field in fields_of(record).values())
-    return any(map(is_untrusted, pending))
+                names.update(name for name, it in fields_of(record).items() if is_untrusted(it.annotation))
+    return names
 
 
 def is_reference(annotation: Any) -> bool:

@@ -3,7 +3,7 @@
 import inspect
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, get_origin, get_type_hints
@@ -12,15 +12,10 @@ from surecall.api.errors import DefinitionError
 from surecall.api.files import File
 from surecall.base_models import Json
 from surecall.redaction.scrub import scrub, scrub_text
+from surecall.rules.provenance import values_in
 from surecall.rules.result import Result
 from surecall.tools.results.attached import Attached
-from surecall.tools.results.declared import (
-    has_untrusted_parts,
-    is_record,
-    is_untrusted,
-    opaque_class_in,
-    unwrap,
-)
+from surecall.tools.results.declared import is_record, is_untrusted, opaque_class_in, untrusted_names, unwrap
 from surecall.tools.results.json_walk import Walk, encode, to_json, whole
 from surecall.tools.results.limits import MAX_RAW_BYTES, TooLarge
 from surecall.tools.results.paging import Pager, without_refs
@@ -99,10 +94,11 @@ class Shaper:
             ) from error
         self.typed: bool = self._shape.typed
         self.annotation = shown
-        self.has_untrusted_parts = has_untrusted_parts(declared) or has_untrusted_parts(shown)
+        self._marked = untrusted_names(declared) | untrusted_names(shown)
         # A function can put a field anywhere, so only its own result's type can say where that is.
-        is_mixed_in = self.runs_view and self.has_untrusted_parts and not has_untrusted_parts(shown)
+        is_mixed_in = self.runs_view and bool(self._marked) and not untrusted_names(shown)
         self._is_untrusted = is_untrusted(declared) or is_untrusted(shown) or is_mixed_in
+        self.has_untrusted_parts = self._is_untrusted or bool(self._marked)
 
     @property
     def runs_view(self) -> bool:
@@ -147,6 +143,12 @@ class Shaper:
             is_untrusted=self._is_untrusted,
             untrusted_fields=tuple(sorted(walk.untrusted)),
         )
+
+    def with_marks(self, shown: Shaped) -> Shaped:
+        """For data that has the model-facing shape already, and so has lost its types."""
+        trusted = list(values_in(shown.data, self._marked.__contains__))
+        fields = sorted(self._marked) if trusted != list(values_in(shown.data)) else ()
+        return replace(shown, is_untrusted=self._is_untrusted, untrusted_fields=tuple(fields))
 
     def display(self, value: object) -> Json:
         """The model-facing shape, neither paged nor cut. Raises ValueError if `value` does not fit it."""
