@@ -5,6 +5,7 @@ import asyncio
 import json
 import os
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,12 @@ async def run_all(
                     name = f"{workload.name}-{contender.name}-{number + 1}"
                     suffix = _PROFILE_SUFFIXES.get(options.profile)
                     profile = options.output.resolve() / f"{name}.{suffix}" if suffix else None
-                    run = await measure(venue, contender, workload, options.processes, profile)
+                    try:
+                        run = await measure(venue, contender, workload, options.processes, profile)
+                    except Exception:  # The other runs are still worth their minutes.
+                        traceback.print_exc()
+                        results["failed"].append(name)
+                        continue
                     results["runs"].append(run)
                     (options.output / "runs.json").write_text(json.dumps(results, indent=1))
                     print(
@@ -105,8 +111,19 @@ def main() -> None:
     for contender in contenders:
         contender.python()
     options.output.mkdir(parents=True, exist_ok=True)
-    results: dict[str, Any] = {"notes": notes, "setup": machine.describe(contenders), "runs": []}
+    results: dict[str, Any] = {
+        "notes": notes,
+        "setup": machine.describe(contenders),
+        "runs": [],
+        "failed": [],
+    }
     asyncio.run(run_all(options, contenders, workloads, results))
+    failure = (
+        f"These runs failed, and are left out: {', '.join(results['failed'])}." if results["failed"] else ""
+    )
+    if not results["runs"]:
+        raise SystemExit(failure)
+    notes += [failure] if failure else []
     found = report.medians(results["runs"])
     targets, bars = report.target_table(found), chart.svg(found)
     (options.output / "report.md").write_text(report.markdown(results), encoding="utf-8")
@@ -116,6 +133,8 @@ def main() -> None:
         _CHART.write_text(bars, encoding="utf-8")
     print(targets)
     print(f"Wrote runs.json, report.md and chart.svg in {options.output}", file=sys.stderr)
+    if failure:
+        raise SystemExit(failure)
 
 
 if __name__ == "__main__":

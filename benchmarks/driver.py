@@ -95,8 +95,6 @@ class Asked(NamedTuple):
 
 def check_work(stage: Stage, conversations: Sequence[Sequence[Turn]], *, may_compact: bool = False) -> Asked:
     """Compare the call logs with the script."""
-    # How many contents carry preloaded results is the contender's own affair.
-    may_differ = may_compact or any(turns[0].preloaded for turns in conversations)
     requests = stage.venue.model_requests.take()
     arrivals = defaultdict(list)
     for tag, _, _, arrived, _ in requests:
@@ -104,15 +102,15 @@ def check_work(stage: Stage, conversations: Sequence[Sequence[Turn]], *, may_com
     tools: Counter[object] = Counter()
     model: Counter[object] = Counter()
     for turns in conversations:
-        contents = 1
+        contents = 5 if turns[0].preloaded else 1  # Preloaded results are an exchange of four contents.
         for turn in turns:
             tools.update(call.log_entry for call in turn.preloaded)
             for number, (_, calls) in enumerate(turn.rounds):
-                model[turn.tag, number, None if may_differ else contents] += 1
+                model[turn.tag, number, None if may_compact else contents] += 1
                 tools.update(call.log_entry for call in calls if call.log_entry)
                 contents += 2
     asked: Counter[object] = Counter(
-        (tag, number, None if may_differ else contents)
+        (tag, number, None if may_compact else contents)
         for tag, number, contents, *_ in requests
         if not (may_compact and tag == SUMMARY_TAG)
     )

@@ -30,8 +30,7 @@ def respond(request: StandInRequest) -> Scripted:
         requests.add(SUMMARY_TAG, 0, len(request.contents), arrived, _size(request))
         return "The customer asked after many orders, and each was looked up and settled. " * 40
     turn = Turn.of(request.user_text)
-    # Preloaded results may come as a round of the model's own.
-    rounds, number = turn.rounds, 0 if turn.preloaded else request.round
+    rounds, number = turn.rounds, request.round
     requests.add(turn.tag, number, len(request.contents), arrived, _size(request))
     if fault := _fault(request, turn, rounds[number - 1] if number else Round(None)):
         return fault
@@ -58,7 +57,7 @@ def _fault(request: StandInRequest, turn: Turn, previous: Round) -> str | None:
         return "Some tools are not declared."
     if any(call.evidence not in json.dumps(request.contents) for call in turn.preloaded):
         return "The preloaded results are missing."
-    for call, (_, result) in zip(previous.calls, request.results if previous.calls else (), strict=True):
+    for call, (_, result) in zip(previous.calls, request.results, strict=True):
         if not any(call.evidence in text for text in texts_of(result)):
             return f"The result of {call.name} is wrong: {json.dumps(result)[:300]}"
     return None

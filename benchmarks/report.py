@@ -124,7 +124,7 @@ def _judged(target: Target, figures: dict[str, float], who: str) -> str:
 
 def is_clearly_behind(found: Medians, workload: str, who: str) -> bool:
     """Whether the other peer is so much faster that more runs of this one would change no ratio."""
-    speeds = {it: its["turns_per_second"] for it, its in found[workload].items() if it in PEERS}
+    speeds = {it: its["turns_per_second"] for it, its in found.get(workload, {}).items() if it in PEERS}
     return who in speeds and speeds[who] * _CLEARLY_BEHIND < max(speeds.values())
 
 
