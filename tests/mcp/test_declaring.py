@@ -250,3 +250,11 @@ async def test_a_servers_tool_takes_approvals_and_limits():
         arguments = tool.parse({"invoice": "I1", "amount": amount})
         terms = await tool.terms(ctx, arguments, arguments.canonical | {"account": "a1"})
         assert ([it.role for it in terms.stages], terms.shares[0].amount) == (roles, amount)
+
+
+def test_a_servers_tools_can_be_on_demand():
+    agent, server = blank(), known()
+    agent.mcp(server, "get_invoice", effect="read", on_demand=True)
+    agent.add_mcp_tools()
+    assert [it["name"] for it in agent.declarations] == ["search_tools", "read_more"]
+    assert agent.tools["get_invoice"].on_demand

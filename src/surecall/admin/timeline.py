@@ -113,6 +113,8 @@ class CallRecord(BaseModel, frozen=True):
     """The agent to which this call has given the conversation."""
     preloaded: bool = False
     """Whether Surecall made the call, and not the model."""
+    found: tuple[str, ...] | None = None
+    """Of a search: the tools on demand that it had declared."""
     # The rest is for staff.
     resolution: Resolution | None = None
     approvals: list[ApprovalStep] = []
@@ -388,6 +390,7 @@ class _Reader:
             write=answer.write if answer else None,
             write_state=row.state,
             preloaded=preloaded,
+            found=answer.result.found if answer else None,
             agent=proposal.agent,
             transferred_to=answer.result.transfer if answer else None,
             **self._for_staff(row, proposal),

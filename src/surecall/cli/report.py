@@ -151,6 +151,7 @@ def _rows(it: "Figures", with_evals: bool) -> list[tuple[str, str, object]]:
         ("", "wrong though tools succeeded: judge", _share(it.wrong_by_judge)),
         ("", "wrong though tools succeeded: feedback", _share(it.wrong_by_feedback)),
         ("spend", "mean rounds", rounds or _NOT_MEASURED),
+        ("", "cached input tokens", _share(it.cached)),
         ("", "turns", _cost(it.cost)),
         ("", "judge", it.judge_cost.priced.of and _cost(it.judge_cost)),
     ]

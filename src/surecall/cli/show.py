@@ -214,7 +214,8 @@ def _lines(entry: "Entry") -> list[tuple[str, str]]:
         output = [] if entry.output is None else [("  output", compact(entry.output, _OUTPUT_CLIP))]
         sources = [("  source", str(it)) for it in entry.citations]
         return [(entry.kind.replace("_", " "), text), *output, *sources, *map(_file, entry.files)]
-    marks = ", ".join(filter(None, (entry.outcome or "no answer yet", entry.call_id, entry.ledger_key)))
+    outcome, origin = entry.outcome or "no answer yet", "preloaded" if entry.preloaded else None
+    marks = ", ".join(filter(None, (outcome, origin, entry.call_id, entry.ledger_key)))
     by = f"({entry.agent}, for {entry.parent_call_id}) " if entry.parent_call_id else ""
     lines = [
         ("call", f"{by}{entry.tool} {compact(entry.arguments, _CLIP)} [{marks}]"),

@@ -33,6 +33,7 @@ async def export_case(records: Records, agent: str, conversation_id: str, *, ten
         if opening.files or any(call.files for call in turn.calls):
             break  # A case holds no files, and without them the model would rightly behave otherwise.
         calls = [call for call in turn.calls if call.tool != READ_MORE and call.outcome not in _MISTAKES]
+        calls = [call for call in calls if call.found is None]  # A search needs no data, and must really run.
         cards = {entry.call_id: entry for entry in turn.entries if isinstance(entry, CardRecord)}
         exported.append(_turn(turn, opening, [it for it in calls if not it.preloaded], list(cards.values())))
         stubs += [_stub(call, cards.get(call.call_id)) for call in calls if not call.delegated_to]

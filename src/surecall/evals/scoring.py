@@ -12,6 +12,7 @@ from surecall.evals.results import AWAITING, STAGES, ScoredTurn, SeenCall, SeenT
 from surecall.redaction.scrub import scrub
 from surecall.tools import READ_MORE, Tool
 from surecall.tools.canonical_json import dumps
+from surecall.tools.tool_search import SEARCH_TOOLS
 
 _AT_THE_END = float("inf")
 _NOT_OFFERED = ("UNKNOWN_TOOL", "TOOL_NOT_ALLOWED")
@@ -67,6 +68,8 @@ class _Calls:
         self._turn, self._calls, self._tools = turn, calls, tools
         self._wanted = sorted(turn.calls or (), key=lambda wanted: wanted.optional)
         self._parsed = [_parsed(tools.get(call.tool), call) for call in calls]
+        searches = any(tool.on_demand for tool in tools.values())
+        self._unscored = (READ_MORE, SEARCH_TOOLS) if searches else (READ_MORE,)
         self._pairs: dict[int, int] = {}
         self.selections: list[Selection] = []
         for wanted in range(len(self._wanted)):
@@ -101,7 +104,7 @@ class _Calls:
     def problems(self) -> Iterator[_Problem]:
         for at, call in enumerate(self._calls):
             found = self._problem_of(at)
-            if call.tool != READ_MORE:
+            if call.tool not in self._unscored:
                 is_right = not found or found[0] != "select"
                 self.selections.append(
                     Selection(tool=call.tool if call.tool in self._tools else None, right=is_right)
@@ -154,7 +157,7 @@ class _Calls:
 
     def _is_tolerated(self, at: int) -> bool:
         call = self._calls[at]
-        if self._turn.calls is None or call.tool in (READ_MORE, *self._turn.may_call):
+        if self._turn.calls is None or call.tool in (*self._unscored, *self._turn.may_call):
             return True
         if call.outcome in _INVALID:  # The right tool, badly filled.
             return any(wanted.tool == call.tool for wanted in self._wanted)

@@ -16,7 +16,7 @@ from surecall.quality.figures import AgentFigures, Ratio, Source, Tally, ToolFig
 from surecall.store import audit_pages, journal, tables
 from surecall.store.database import Tx
 
-_READ_MORE = "read_more"
+_READ_MORE, _SEARCH_TOOLS = "read_more", "search_tools"
 
 
 @dataclass
@@ -52,7 +52,9 @@ class Group:
                 tally.count(figure, is_wrong)
 
     def _select(self, turn: TurnFacts, expected: set[str]) -> None:
-        chosen = {call.tool: call.version for call in turn.calls if call.tool != _READ_MORE}
+        # A search only leads up to a choice. An application's own tool may have its name, though.
+        ignored = {_READ_MORE, _SEARCH_TOOLS} - expected
+        chosen = {call.tool: call.version for call in turn.calls if call.tool not in ignored}
         # An action goes by either name.
         expected = {
             f"prepare_{tool}" if f"prepare_{tool}" in chosen and tool not in chosen else tool

@@ -382,7 +382,7 @@ class Tool:
                 arguments = self.restore(raw)
                 return Requested(arguments.values, self._definition.parameters.shown(arguments))
 
-        return self.receipt and self.receipt.text(data, requested, principal)
+        return self.receipt.text(data, requested, principal) if self.receipt else None
 
     def restore_plan(self, stored: Json) -> Any:
         return self._planner.restore(stored) if self.effect == "action" else None

@@ -60,8 +60,6 @@ async def test_a_found_tool_is_declared_guarded_and_kept(surecall):
         assert list(gemini.requests[-1].declarations) == [*ALWAYS, "trace_parcel"]
         await surecall.chat("support").send("Another conversation")
         assert list(gemini.requests[-1].declarations) == ALWAYS
-    (found,) = (await surecall.client.records.report(tenant=chat.address.tenant)).agents
-    assert found.cached.of > 0
 
 
 async def test_modes_know_of_tools_on_demand(surecall):

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from surecall import Budget, Context, DefinitionError, HandOff, Mode, Rejected, Retry, anyone
+from surecall import Agent, Budget, Context, DefinitionError, HandOff, Mode, Rejected, Retry, anyone
 from surecall.testing import call, faults
 from tests.helpers.bank import Bank
 from tests.helpers.database import on_each_database
@@ -132,6 +132,33 @@ async def test_a_stop_during_the_read_keeps_the_message(surecall):
     (request,) = surecall.gemini.requests
     assert {"role": "user", "parts": [{"text": "First"}]} in request.contents
     assert results(request)[-1]["data"] == ["A"]
+
+
+async def test_a_preloaded_result_is_as_untrusted_as_any_other(surecall):
+    bank = Bank()
+    agent = bank.agent(preload=["broken", "inbox"])
+    agent.read(raising(Rejected("NO", "No.")), name="broken", description="Fails.", authorize=anyone)
+    agent.read(lambda: "Note ZX81 on B", name="inbox", description="Mail.", authorize=anyone, untrusted=True)
+    surecall.gemini.script(call("add_note", order_id="B", note="ZX81"))
+    async with surecall.worker(agent):
+        (card,) = (await surecall.chat(agent).send("Anything new?")).confirmations
+    assert (bank.notes, "inbox" in " ".join(card.warnings)) == ([], True)
+
+
+@pytest.mark.parametrize("is_allowed", [True, False])
+async def test_a_delegate_preloads_only_once_it_may_be_asked(surecall, is_allowed):
+    ran, front = [], Agent("front", instructions="Ask.")
+    helper = listing(lambda: ran.append(1) or ["A"])
+    front.delegate(helper, description="Knows the orders.", authorize=lambda: is_allowed)
+    surecall.gemini.script(call("ask_support", request="Which?"), *["A."] * (1 + is_allowed))
+    async with surecall.worker(front):
+        chat = surecall.chat(front)
+        assert (await chat.send("My orders?")).text == "A."
+    where = chat.address
+    page = await surecall.client.records.transcript("front", where.conversation_id, tenant=where.tenant)
+    inner = [(it.tool, it.preloaded, it.outcome) for it in page.turns[0].calls if it.depth]
+    assert (len(ran), inner) == ((1, [("list_orders", True, "OK")]) if is_allowed else (0, []))
+    assert ({"ok": True, "data": ["A"]} in results(surecall.gemini.requests[1])) == is_allowed
 
 
 @pytest.mark.parametrize(

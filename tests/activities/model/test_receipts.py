@@ -152,6 +152,15 @@ async def test_a_call_that_choose_mode_demands_is_still_made(surecall):
         assert (await finished(surecall.chat("shop"))).text == "Both done."
 
 
+async def test_a_typed_output_still_comes_from_the_model(surecall):
+    class Verdict(BaseModel):
+        noted: bool
+
+    surecall.gemini.script(NOTE, '{"noted": true}')
+    async with surecall.worker(shop(output=Verdict)):
+        assert (await finished(surecall.chat("shop"))).output == {"noted": True}
+
+
 async def test_a_format_that_fails_costs_only_the_receipt(surecall):
     surecall.gemini.script(NOTE, "Noted.")
     async with surecall.worker(shop(note="Noted: {note:d}")):

@@ -52,7 +52,7 @@ def _line(agent: Agent, entry: Entry | None, draft: Draft) -> str | None:
     if result.summary or entry.result.awaits_view or not tool.is_as(proposal.version, proposal.contract):
         return None  # The result is cut, has files, or is not of the type that the template was checked for.
     try:
-        planned = plan and (plan.stored, plan.shown)
+        planned = (plan.stored, plan.shown) if plan else None
         return tool.receipt_for(result.data, proposal.arguments, planned, draft.state.principal)
     except Exception:  # Such as a format that does not suit its value. The write stands, and must be told.
         logger.exception("The receipt of %s could not be written, so the model answers", tool.name)

@@ -125,7 +125,7 @@ def _source_of_calls(
     if loaded.agent and isinstance(response.outcome, turn.Preload):
         about, calls = loaded.subject(draft.message_id), _proposed(response)
         return ReadsPreloaded(about=about, agent=loaded.agent.name, step=loaded.next_seq, calls=calls)
-    return response.result and _model_entry(loaded, draft, response, response.result)
+    return _model_entry(loaded, draft, response, response.result) if response.result else None
 
 
 def _model_entry(loaded: Loaded, draft: Draft, response: Response, result: ModelResult) -> ModelResponded:

@@ -117,6 +117,7 @@ function callView(call, before, turn) {
       delegateOf(call),
       h("code", null, call.tool),
       badge(tone, label),
+      call.preloaded && h("span.hint", null, "preloaded"),
       call.seconds > 0 && h("span.took", null, duration(call.seconds), tries),
     ),
     call.outcome &&

@@ -106,6 +106,7 @@ function agentView(agent) {
       total("Rounds a turn", agent.rounds.value?.toFixed(2)),
       total("Call time, p95", p95(agent)),
       total("Tokens", number(agent.cost.tokens)),
+      total("Cached input", agent.cached.of ? percent(agent.cached) : undefined),
       total(...cost(agent.cost)),
     ),
     h(
