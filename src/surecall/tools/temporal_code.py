@@ -26,6 +26,7 @@ from surecall.api.context import Context
 from surecall.api.errors import DefinitionError, NotApplied, Rejected
 from surecall.api.pending import Pending
 from surecall.api.validation import require_duration
+from surecall.redaction import known_secrets
 from surecall.rules.call_errors import Proven
 from surecall.tools.invocation import Function, invoke
 from surecall.workflows.remote_activity import ACTIVITY_WORKFLOW, Target
@@ -124,6 +125,11 @@ class RemoteWorkflow:
         client, key = await self._client(), ctx.idempotency_key
         handle = self._handle(client, key or f"read-{secrets.token_hex(12)}")
         payloads = client.data_converter.payload_converter.to_payloads(arguments)
+        if known_secrets.are_in([it.data.decode(errors="replace") for it in payloads]):
+            raise Rejected(
+                "CREDENTIAL_IN_ARGUMENTS",
+                f"Not run: the arguments of {self._name} hold a credential, which Temporal would store.",
+            )
         digest = hashlib.sha256(repr([it.data for it in payloads]).encode()).hexdigest()[:24]
         name, task_queue, given = self._launch(key, arguments)
         try:

@@ -15,12 +15,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, SecretStr
 
-from surecall import Agent, App, Context, DefinitionError, NotApplied, Pending, Rejected, Retry, Role
+from surecall import (
+    Agent,
+    App,
+    Context,
+    DefinitionError,
+    NotApplied,
+    Pending,
+    Rejected,
+    RemoteWorkflow,
+    Retry,
+    Role,
+)
+from surecall.evals import suite
+from surecall.evals.runner import Options, evaluate
 from surecall.redaction import known_secrets
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.testing import call
 from surecall.testing.harness import USER
 from surecall.tools import deps
+from surecall.worker import Demo
 from tests.helpers.database import everything_in
 from tests.helpers.histories import history_bytes
 from tests.helpers.outcomes import codes, states
@@ -135,6 +149,16 @@ async def test_a_tool_that_does_not_use_deps_builds_none(surecall):
         assert states(await chat.send("Note it")) == ["succeeded"] and not built
         await chat.send("Look")
     assert surecall.gemini.requests[-1].results[0][1]["data"] == "pool" and built == [USER]
+
+
+async def test_an_eval_builds_deps_too(temporal_server, tmp_path):
+    agent, seen, cases = shop(), [], tmp_path / "cases.yaml"
+    agent.read(lambda ctx: seen.append(ctx.deps), name="look", description="Look.")
+    cases.write_text("cases: [{id: a, principal: {tenant: acme, user: u1}, say: Look, calls: look}]")
+    demo = Demo(responder=lambda request: "Seen." if request.results else call("look"))
+    options = Options(temporal_address=temporal_server.address)
+    await evaluate(suite.load([cases], [agent]), App([agent], demo=demo, deps=plain), options)
+    assert seen == ["u1"]
 
 
 async def test_later_work_gets_fresh_deps_for_the_user_who_asked(surecall):
@@ -286,6 +310,11 @@ async def test_a_token_goes_nowhere_whatever_a_tool_does_with_it(surecall, caplo
         """Write, and raise it."""
         raise ValueError(ctx.deps["crm_token"])
 
+    @agent.write
+    async def forwards(ctx: Context) -> str:
+        """Give it to a workflow."""
+        return await RemoteWorkflow("Sync", task_queue="crm")(ctx, ctx.deps)
+
     @agent.action(resource="{order_id}")
     class Plans:
         """Put it into a plan."""
@@ -298,14 +327,22 @@ async def test_a_token_goes_nowhere_whatever_a_tool_does_with_it(surecall, caplo
 
     calls = [
         call("prepare_plans", order_id="A"),
-        *map(call, ("returns", "raises", "rejects", "writes", "breaks")),
+        *map(call, ("returns", "raises", "rejects", "forwards", "writes", "breaks")),
     ]
     surecall.gemini.script(*calls, "That is all.")
     async with surecall.worker(App([agent], deps=lambda principal: {"crm_token": TOKEN})):
         chat = surecall.chat(agent)
         turn = await chat.send("Try everything")
     outcomes = [code for request in surecall.gemini.requests for code in codes(request)]
-    assert outcomes == ["TOOL_FAILED", "OK", "TOOL_FAILED", "NO", "OK", "OUTCOME_UNKNOWN"]
+    assert outcomes == [
+        "TOOL_FAILED",
+        "OK",
+        "TOOL_FAILED",
+        "NO",
+        "CREDENTIAL_IN_ARGUMENTS",
+        "OK",
+        "OUTCOME_UNKNOWN",
+    ]
     places = {
         "history": repr(await history_bytes(surecall, chat)),
         "tables": everything_in(surecall.database),

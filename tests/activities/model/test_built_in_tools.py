@@ -5,7 +5,9 @@ from decimal import Decimal
 
 import pytest
 
-from surecall import Agent, Budget, File, anyone
+from surecall import Agent, Budget, File, Turn, anyone
+from surecall.cli import chat as cli_chat
+from surecall.cli.dev.screen import Screen
 from surecall.testing import call, computed, opened, searched, thought
 from tests.helpers.commands import CommandLine
 from tests.helpers.database import events
@@ -65,6 +67,13 @@ async def test_users_get_citations_and_only_staff_get_thoughts_and_queries(surec
     cli = CommandLine(monkeypatch, capsys, surecall.settings.database_url)
     shown = (await cli("show", "support", "cited", "--tenant", "acme")).out
     assert all(it in shown for it in ("PONDER again.", "QUERY strike", f"{PAGE} (The strike)"))
+
+
+def test_the_terminal_gives_a_sources_address_before_its_title(capsys):
+    turn = Turn(message_id="m1", status="answered", text="It is over.", citations=CITED)
+    Screen()._turn("support", turn)
+    assert capsys.readouterr().out.splitlines()[-1] == f"    source {PAGE} (The strike)"
+    assert cli_chat._lines(turn) == ["It is over.", f"Source: {PAGE} (The strike)"]
 
 
 async def test_searches_use_up_a_budget_in_dollars(surecall):
