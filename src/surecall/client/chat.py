@@ -188,10 +188,15 @@ class Chat:
         files: Sequence[File] = (),
         message_id: str | None = None,
         mode: Mode | None = None,
+        untrusted: bool = False,
         timeout: timedelta = DEFAULT_TIMEOUT,
     ) -> Turn:
-        """As `send`, for what your application has to say. It waits behind an open card."""
-        return await self._say(text, message_id, timeout, files, mode=mode, kind="notice")
+        """As `send`, for what your application has to say. It waits behind an open card.
+
+        Pass `untrusted` where `text` quotes a third party, such as a courier's remark.
+        """
+        origin = "untrusted" if untrusted else None
+        return await self._say(text, message_id, timeout, files, mode=mode, kind="notice", origin=origin)
 
     async def confirm(
         self, confirmation_id: str, *, decision_id: str | None = None, timeout: timedelta = DEFAULT_TIMEOUT

@@ -104,8 +104,8 @@ class Result(Record):
         view: JsonObject = {"ok": self.ok}
         if self.origin == "untrusted":
             view["untrusted"] = frames.AS_DATA
-        elif self.untrusted_fields:
-            view["untrusted"] = dict.fromkeys(self.untrusted_fields, frames.AS_DATA)
+        elif parts := [*self.untrusted_fields, *(["attached files"] if self.files else [])]:
+            view["untrusted"] = dict.fromkeys(parts, frames.AS_DATA)
         if self.ok:
             summary = _RAN_ONCE if self.twin else _REPLAYED if self.replayed else self.summary
             view |= ({"summary": summary} if summary else {}) | {"data": self.data}

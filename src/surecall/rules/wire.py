@@ -13,6 +13,7 @@ def user_text(*texts: str) -> JsonObject:
 
 def user_message(notes: Iterable[str], files: Sequence[FileRef], text: str) -> JsonObject:
     """Files go before the text that asks about them. Gemini refuses an empty text."""
+    notes = [*notes, endings.FILES_ARE_DATA] if files else notes
     parts = [*({"text": note} for note in notes), *map(visible_files.label, files)]
     return {"role": "user", "parts": [*parts, {"text": text}] if text.strip() else parts}
 

@@ -26,6 +26,7 @@ async def send_notice(
     text: str,
     message_id: str,
     mode: Mode | None = None,
+    untrusted: bool = False,
     task_queue: str | None = None,
 ) -> Turn:
     """Tell the model something, opening the conversation if need be, and return its answer for the user.
@@ -33,7 +34,12 @@ async def send_notice(
     `task_queue` is that of the agent's app, where it is not this process's `SURECALL_TASK_QUEUE`.
     """
     message = Message(
-        principal=principal, message_id=message_id, text=scrub_text(text), kind="notice", mode=mode
+        principal=principal,
+        message_id=message_id,
+        text=scrub_text(text),
+        kind="notice",
+        mode=mode,
+        origin="untrusted" if untrusted else None,
     )
     return await _send(agent, conversation_id, message, task_queue, "Notify conversation")
 

@@ -233,7 +233,7 @@ async def test_the_largest_file_fits_and_displaces_the_others(surecall):
         assert [event async for event in chat.stream("And?")][-1].turn.text == "Seen."
     assert (largest.ref.size, seen(surecall) == [largest.data]) == (MAX_FILE_BYTES, True)
     assert (
-        'You cannot see "photo.png" any more' in surecall.gemini.requests[-1].contents[0]["parts"][0]["text"]
+        'You cannot see "photo.png" any more' in surecall.gemini.requests[-1].contents[0]["parts"][1]["text"]
     )
     with surecall.database.connect() as tx:
         assert transcript.catch_up(tx, transcript.find(tx, chat.workflow_id), None).size < 40_000

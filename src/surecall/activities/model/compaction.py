@@ -48,7 +48,8 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
         summary, spent = await _summarise(runtime, loaded, model, contents[:cut], room // 10)
     if summary is not None:
         listed = await runtime.database.read(_receipts, conversation.id, room // 8)
-        opening = wire.user_text(endings.as_summary(summary), *listed)
+        caveat = [endings.SUMMARY_IS_DATA] if known.last and known.last.state.standing.is_exposed else []
+        opening = wire.user_text(endings.as_summary(summary), *caveat, *listed)
         contents = [opening, wire.model_text(endings.FILLER), *contents[cut:]]
     compacted = Compacted(bytes_before=before, bytes_after=compaction.size(contents), spent=spent)
     entry = ContextCompacted(
