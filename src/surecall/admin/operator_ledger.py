@@ -17,7 +17,7 @@ from surecall.journal.audit import AuditRecord
 from surecall.journal.entries import Evidence, IncidentAcknowledged
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules.ledger import UNRESOLVED, WAITING, Event, Incident, State
-from surecall.store import approvals, audit_pages, journal, keyset, ledger, step_findings, tables
+from surecall.store import approvals, audit_pages, journal, keyset, ledger, references, step_findings, tables
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import WriteResult
@@ -88,9 +88,12 @@ class WriteHistory(WriteRecord, frozen=True):
     receipt_schema: Json = None
     """The JSON Schema that an operator's receipt must fit, while the write is unresolved."""
 
-    def was_resolved(self, *, by: str, succeeded: bool, reason: str, receipt: Json) -> bool:
+    def was_resolved(
+        self, *, by: str, succeeded: bool, reason: str, receipt: Json, reference: str | None = None
+    ) -> bool:
         """Whether just this verdict has settled it. Its sender may not have got the answer."""
         verdict = {"by": by, "operator": True, "reason": scrub_text(reason)}
+        verdict |= {"reference": reference} if reference else {}
         return self.state is (State.SUCCEEDED if succeeded else State.FAILED) and any(
             verdict.items() <= it.detail.items() and it.detail.get("raw") == scrub(receipt)
             for it in self.history
@@ -213,7 +216,15 @@ def resolve(
             f"{key} is already failed, by its provider's word. If the provider's records show a later "
             "success, pass on both words with `settle`, the failure first, and each with its time as `at`."
         )
-    if state not in (State.UNKNOWN, *WAITING):
+    if (
+        reference
+        and entry.request
+        and entry.request.accepted
+        and entry.request.accepted.reference != reference
+    ):
+        raise LedgerError(f"{key} was accepted under another reference. Check the key, or leave it out.")
+    lacks_only_reference = state is State.SUCCEEDED and references.is_lost(entry)
+    if state not in (State.UNKNOWN, *WAITING) and not (lacks_only_reference and reference):
         raise LedgerError(f"{key} is already {state}. Only an unknown or a waiting write can be resolved.")
     if not succeeded and ledger.is_running(tx, key):
         raise LedgerError(
@@ -228,6 +239,8 @@ def resolve(
     elif succeeded and entry.step and not _may_be_null(_receipt_schema(tx, key)):
         raise LedgerError(f"The rest of {entry.parent} needs this step's result. Give it as the receipt.")
     evidence = Evidence(by=verdict.by, operator=True, reason=verdict.reason)
+    if reference:
+        evidence["reference"] = reference
     if state is State.AWAITING_APPROVAL and not succeeded:
         return record_of(approvals.end(tx, ledger.look_again(tx, key), "void", verdict, evidence))
     if not succeeded and entry.progress and entry.progress.is_stuck:

@@ -139,6 +139,7 @@ def resolve(
     succeeded: Annotated[bool, typer.Option("--succeeded", help="It went through.")] = False,
     failed: Annotated[bool, typer.Option("--failed", help="It did not go through, and now cannot.")] = False,
     receipt: Annotated[str | None, typer.Option(metavar="JSON", help="Of the tool's result type.")] = None,
+    reference: Annotated[str | None, typer.Option(help="The provider's ID for a success.")] = None,
     tenant: AnyTenantOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -148,7 +149,7 @@ def resolve(
     given = parsed("--receipt", receipt, _RECEIPT)
     write = with_records(
         lambda records: records.resolve(
-            key, tenant=tenant, succeeded=succeeded, by=by, reason=reason, receipt=given
+            key, tenant=tenant, succeeded=succeeded, by=by, reason=reason, receipt=given, reference=reference
         )
     )
     if as_json:

@@ -258,19 +258,32 @@ class Records:
         return await (await self._database()).read(operator_ledger.history, key, tenant)
 
     async def resolve(
-        self, key: str, *, tenant: str | None, succeeded: bool, by: str, reason: str, receipt: Json = None
+        self,
+        key: str,
+        *,
+        tenant: str | None,
+        succeeded: bool,
+        by: str,
+        reason: str,
+        receipt: Json = None,
+        reference: str | None = None,
     ) -> WriteRecord:
-        """Say what became of a write that is `unknown`, or that waits. Its conversation is told."""
-        check_names({"key": key, "by": by}, tenant=tenant)
+        """Say what became of a write that is `unknown`, or that waits. Its conversation is told.
+
+        `reference` is the provider's ID for a success. It also closes the incident `reference_unknown`.
+        """
+        check_names({"key": key, "by": by}, tenant=tenant, reference=reference)
         why = checked_reason(reason)
         if receipt is not None and not succeeded:
             raise LedgerError("A write that failed has no receipt. Leave the receipt out.")
+        if reference is not None and not succeeded:
+            raise LedgerError("Only a success takes a reference. Leave the reference out.")
         said = (
             Result(ok=True, summary=standard_results.BY_OPERATOR) if succeeded else standard_results.DISPROVED
         )
         verdict = WriteResult(result=said, by=by, by_operator=True, reason=why, **_receipt_fields(receipt))
         database = await self._database()
-        resolved = await database.write(operator_ledger.resolve, key, tenant, verdict)
+        resolved = await database.write(operator_ledger.resolve, key, tenant, verdict, reference)
         # A worker applies the tool's view and runs `on_settled`. If none is up, the next one will.
         for _ in range(_PASS_ON_SECONDS * 10):
             with suppress(DatabaseUnavailable):

@@ -137,6 +137,7 @@ class Acknowledgement(Body):
 class Resolution(Acknowledgement):
     succeeded: StrictBool
     receipt: Json = Field(None, description="Only for a write that succeeded.")
+    reference: Name | None = Field(None, description="The provider's ID for a write that succeeded.")
 
 
 class ApprovalVerdict(CardDecision):

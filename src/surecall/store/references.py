@@ -35,7 +35,6 @@ def is_lost(entry: Entry) -> bool:
 def _named_by(entry: Entry, finding: Finding) -> str | None:
     if finding.acceptance:
         return finding.acceptance.reference
-    if not (entry.request and (place := entry.request.reference_place)):
-        return None
+    place = entry.request and entry.request.reference_place
     receipt = finding.result and finding.result.awaits_view and finding.result.exact
-    return finding.reference or (place.read(receipt.value) if receipt else None)
+    return finding.reference or (place.read(receipt.value) if place and receipt else None)

@@ -131,11 +131,20 @@ async def test_a_return_finds_a_write_whose_reply_was_lost(treasury, finder, is_
     assert (await t.reaches(write.key, "reversed")).incidents == []
 
 
-async def test_a_success_without_its_reference_is_an_incident(treasury):
+@pytest.mark.parametrize("is_looked_up", [False, True])
+async def test_a_success_without_its_reference_is_an_incident(treasury, is_looked_up):
     t = treasury
     t.bank.silent.add(t.order)
     (write,) = (await t.ask("pay_out")).writes
     resolved = await t.records.resolve(write.key, succeeded=True, **t.operator)
     assert (resolved.state, resolved.incidents) == ("succeeded", ["reference_unknown"])
-    returned = await t.records.settle(write.key, tenant=t.tenant, succeeded=False)
+    name = f"po-{t.order}" if is_looked_up else write.key
+    if is_looked_up:
+        verdict = {"succeeded": True, "reference": name} | t.operator
+        assert (await t.records.resolve(write.key, **verdict)).incidents == []
+        with pytest.raises(LedgerError, match="already succeeded"):
+            await t.records.resolve(write.key, **verdict)
+        del verdict["tenant"]
+        assert (await t.write(write.key)).was_resolved(receipt=None, **verdict)
+    returned = await t.records.settle(name, tenant=t.tenant, succeeded=False)
     assert (returned.state, returned.incidents) == ("reversed", [])

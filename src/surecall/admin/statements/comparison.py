@@ -133,8 +133,10 @@ class Comparer:
             if entry.state is State.NOT_APPLIED:
                 # The one state that holds no share of a limit, and that an operator's word can end.
                 ledger.change(tx, entry, state=State.AWAITING_APPROVAL)
+            is_wanted = entry.request and entry.request.reference_place and not entry.request.accepted
             try:
-                operator_ledger.resolve(tx, str(proved.key), self.tenant, verdict, proved.reference)
+                reference = proved.reference if is_wanted else None
+                operator_ledger.resolve(tx, str(proved.key), self.tenant, verdict, reference)
             except LedgerError:  # A step whose result the rest needs, which no statement has.
                 return proved
         return proved.model_copy(update={"kind": "settled"})

@@ -77,7 +77,7 @@ export const INCIDENTS = {
   ],
   reference_unknown: [
     "The provider's reference is not known",
-    "A return that names only the reference would miss this write. If the payment comes back, settle it by its key.",
+    "A return that names only the reference would miss this write. Look the reference up at the provider, and enter it.",
   ],
   on_settled_failed: [
     "The application has not heard the outcome",

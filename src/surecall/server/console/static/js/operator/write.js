@@ -27,7 +27,7 @@ import { ledgerLink, staffLink } from "./links.js";
 import { namedTexts, ReceiptForm } from "./receipt.js";
 
 const POLL_MS = 5_000;
-const EMPTY_FORM = { succeeded: null, reason: "", typed: {} };
+const EMPTY_FORM = { succeeded: null, reason: "", reference: "", typed: {} };
 const QUESTIONS = {
   unknown: [
     "Resolve",
@@ -99,6 +99,10 @@ export class WriteReview {
     return new ReceiptForm(this.write.receipt_schema, this.form.typed);
   }
 
+  #lacksReference() {
+    return this.write.incidents.includes("reference_unknown");
+  }
+
   #review() {
     const { succeeded } = this.form;
     try {
@@ -121,10 +125,13 @@ export class WriteReview {
     redraw();
     try {
       const incident = this.write.incidents.length > 0;
-      if (incident) await post(`${this.route}/acknowledgement`, { reason: this.#reason() });
-      else await post(`${this.route}/resolution`, this.#verdict);
+      const reference = this.#lacksReference() && this.form.reference.trim();
+      const verdict = reference ? { succeeded: true, reason: this.#reason(), reference } : this.#verdict;
+      const acknowledges = incident && !reference;
+      if (acknowledges) await post(`${this.route}/acknowledgement`, { reason: this.#reason() });
+      else await post(`${this.route}/resolution`, verdict);
       keep(this.route, null);
-      announce(incident ? "The incident is acknowledged." : "The write is resolved.");
+      announce(acknowledges ? "The incident is acknowledged." : "The write is resolved.");
     } catch (problem) {
       this.problem = problem;
     }
@@ -194,13 +201,18 @@ export class WriteReview {
 
   #incidentView() {
     const explained = ([title, advice]) => [h("h2", null, title), h("p.hint", null, advice)];
+    const { reference } = this.form;
+    const oninput = ({ target }) => this.#change({ reference: target.value });
+    const action = this.#lacksReference() && reference.trim() ? "Save the reference" : "Acknowledge the incident";
     return h(
       "form.panel.resolution",
       { key: "incident", onsubmit: submitting(() => this.#resolve()) },
       this.write.incidents.flatMap((it) => explained(INCIDENTS[it])),
+      this.#lacksReference() &&
+        h("label", null, "The provider's reference", h("input", { value: reference, maxlength: 200, oninput })),
       this.#reasonInput("What was done about it?"),
       problemNote(this.problem),
-      button("primary", { type: "submit", off: this.isSaving }, "Acknowledge the incident"),
+      button("primary", { type: "submit", off: this.isSaving }, action),
     );
   }
 
