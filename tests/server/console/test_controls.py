@@ -69,6 +69,20 @@ async def test_an_operator_settles_a_pending_write_and_acknowledges_the_provider
     await expect(tab.page.get_by_role("region", name="Unknown writes and incidents")).to_contain_text("None.")
 
 
+async def test_an_operator_gives_the_reference_that_a_lost_reply_took_with_it(visit):
+    records = visit.surecall.client.records
+    visit.treasury.silent.add("lost")
+    visit.script(call("pay_out", order="lost"), "I am not sure.")
+    [write] = (await visit.chat("c1", "treasury").send("Pay out")).writes
+    await records.resolve(write.key, tenant=visit.tenant, succeeded=True, by="ops1", reason="Seen.")
+    tab = await visit.open("inbox", "write", write.key, user="ops1", operator=True)
+    await tab.page.get_by_label("The provider's reference").fill("po-lost")
+    await tab.page.get_by_label("What was done about it?").fill("Looked it up.")
+    await tab.button("Save the reference").click()
+    await expect(tab.page.get_by_role("region", name="Unknown writes and incidents")).to_contain_text("None.")
+    assert (await records.settle("po-lost", tenant=visit.tenant, succeeded=False)).state == "reversed"
+
+
 async def test_a_verdict_outlasts_the_providers_word(visit):
     records = visit.surecall.client.records
     visit.script(call("pay_out", order="A"), "Here you are.")
