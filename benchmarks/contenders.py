@@ -93,6 +93,8 @@ class Contender:
     """Surecall has one, and the peers have none."""
     local_model_calls: bool = False
     can_search: bool = True
+    workers: str = "benchmarks.workers"
+    """The package that has the module `worker`."""
 
     @property
     def _pins(self) -> Path:

@@ -41,13 +41,17 @@ def use_default_settings() -> None:
 class Venue(ExitStack):
     """What all runs share: a scratch folder, the stand-in and, once it is needed, PostgreSQL's server."""
 
+    def __init__(self, stand_in: str = "benchmarks.model") -> None:
+        super().__init__()
+        self._stand_in = stand_in
+
     def __enter__(self) -> "Venue":
         super().__enter__()
         self.folder = Path(self.enter_context(TemporaryDirectory(prefix="surecall-benchmark-")))
         self.model_requests = CallLog(self.folder / "model")
         self.model = self.enter_context(
             Child(
-                [sys.executable, "-m", "benchmarks.model"],
+                [sys.executable, "-m", self._stand_in],
                 log=self.folder / "model.log",
                 cwd=ROOT,
                 env=os.environ | _CACHED_BYTECODE | {FOLDER: str(self.folder)},
@@ -95,7 +99,7 @@ class Stage:
 
     def start_workers(self, count: int = 1) -> None:
         command: list[str | Path] = [self.contender.python(), "-m"]
-        command += [f"benchmarks.workers.{self.contender.worker}"]
+        command += [f"{self.contender.workers}.{self.contender.worker}"]
         self.workers = [Child(command, log=self.log, cwd=ROOT, env=self._environment) for _ in range(count)]
         for worker in self.workers:
             ready = self.folder / f"ready-{worker.pid}"

@@ -1,0 +1,1 @@
+"""Typed runs and a delegated turn, beside Pydantic AI on Temporal."""
