@@ -66,7 +66,7 @@ def concluded(conversation: Conversation, state: StepState, response: Response) 
         return state
     refused = response.refusal[0] if response.refusal else None
     return delegation.concluded(
-        state, has_answered=isinstance(response.outcome, turn.Replied), refused=refused
+        state, has_answered=isinstance(response.outcome, turn.Replied | turn.Receipted), refused=refused
     )
 
 
