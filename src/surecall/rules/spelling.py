@@ -1,7 +1,7 @@
 """When two spellings are one value, and which values a text names. A part of a word is never one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -56,12 +56,17 @@ def _plain(number: Decimal) -> str:
     return text.rstrip("0").removesuffix(".") if "." in text else text
 
 
+def _amounts(found: Iterable[numerals.Numeral]) -> Iterator[str]:
+    """Each in its likeliest reading alone. With a leading zero, digits are a code."""
+    return (_plain(it.readings[0]) for it in found if not re.match(r"0\d", it.digits))
+
+
 def forms_of_field(value: Value) -> set[str]:
     """A record's field names one whole value, which may be an amount such as `$1,250.00`."""
     forms = {form(value)}
     if isinstance(value, str) and _FORMATTED.fullmatch(value) and not _NUMBER.fullmatch(value):
         whole = (it for it in numerals.read(value) if (it.start, it.end) == (0, len(value)))
-        forms.update(_plain(it.readings[0]) for it in whole if it.digits[0] != "0" or it.is_money)
+        forms.update(_amounts(whole))
     return forms
 
 
@@ -109,7 +114,7 @@ class Prose:
             starts = {it.end() - len(it[0].lstrip(_OPENING)) for it, _ in whole}
             ends = {it.start() + len(it[0].rstrip(_CLOSING)) for it, _ in whole}
             found = (it for it in numerals.read(text) if it.start in starts and it.end in ends)
-            forms.update(_plain(it.readings[0]) for it in found)
+            forms.update(_amounts(found))
         return forms - {""}
 
     @cached_property

@@ -82,7 +82,7 @@ class Office:
 
         def who_approves(plan: Payment, origins: Origins):
             if origins.untraced and plan.amount > 500:
-                return [Role("manager", may_edit=["account_number"])]
+                return [Role("manager", may_edit=["amount"])]
             return []
 
         @agent.action(resource="account:{account_number}", approvals=who_approves)
