@@ -24,6 +24,7 @@ from surecall.worker import serving
 
 # Opening thousands of cards can take longer than the default expiry.
 _EXPIRY = timedelta(hours=2)
+_IS_LOCAL = bool(os.environ.get(LOCAL_MODEL_CALLS))
 
 
 class RefundPlan(BaseModel):
@@ -49,20 +50,20 @@ async def is_customer(ctx: Context) -> bool:
     return "customer" in ctx.principal.roles
 
 
-def _agent(name: str, **options: Any) -> Agent:
-    if os.environ.get(LOCAL_MODEL_CALLS):
-        options["local_model_calls"] = True
-    return Agent(name, **options)
-
-
 def shop_agent(name: str = AGENT, refund: type = Refund, **policy: Any) -> Agent:
-    options: dict[str, Any] = {"on_demand": True} if serves(CATALOGUE) else {}
-    preload: dict[str, Any] = {}
-    if serves(RECEIPTS):
-        preload["preload"], policy["receipt"] = [shop.latest_order.__name__], shop.RECEIPT
-    agent = _agent(name, instructions=shop.INSTRUCTIONS, authorize=owns, **preload)
+    agent = Agent(
+        name,
+        instructions=shop.INSTRUCTIONS,
+        authorize=owns,
+        preload=[shop.latest_order.__name__] if serves(RECEIPTS) else [],
+        local_model_calls=_IS_LOCAL,
+    )
     for read in shop_reads():
-        agent.read(read, authorize=is_customer if read is shop.latest_order else owns, **options)
+        agent.read(
+            read, authorize=is_customer if read is shop.latest_order else owns, on_demand=serves(CATALOGUE)
+        )
+    if serves(RECEIPTS):
+        policy["receipt"] = shop.RECEIPT
     agent.action(
         refund,
         name="refund",
@@ -75,7 +76,8 @@ def shop_agent(name: str = AGENT, refund: type = Refund, **policy: Any) -> Agent
 
 
 def retail_agent() -> Agent:
-    agent, backend = _agent(AGENT, instructions=retail.policy(), authorize=is_customer), retail.Backend()
+    agent = Agent(AGENT, instructions=retail.policy(), authorize=is_customer, local_model_calls=_IS_LOCAL)
+    backend = retail.Backend()
 
     def handler(name: str) -> Callable[[Context, dict[str, Any]], Awaitable[Any]]:
         async def handle(ctx: Context, args: dict[str, Any]) -> Any:
