@@ -8,7 +8,7 @@ INSTALL ?= $(BIN)/pip install --disable-pip-version-check --no-compile
 # Packages are installed without bytecode, and compiling them anew would cost each process seconds.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: dev test firefox corpus pooler live chaos race proof bench lint reference constraints
+.PHONY: dev test firefox corpus pooler live chaos race proof obedience bench lint reference constraints
 
 dev: $(INSTALLED)
 	@$(BIN)/surecall dev $(ARGS)
@@ -44,6 +44,10 @@ proof: $(INSTALLED)
 # 200 refunds race for a limit that fits 37, calmly and while workers are killed.
 race: $(INSTALLED)
 	$(BIN)/python -m tests.chaos.race $(ARGS)
+
+# 10,000 conversations with a model that obeys a planted instruction, and the guard's cost to honest ones.
+obedience: $(INSTALLED)
+	$(BIN)/python -m tests.provenance $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)
