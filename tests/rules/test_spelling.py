@@ -9,7 +9,7 @@ from surecall.rules.spelling import Prose
 
 
 def names(text, value):
-    return spelling.form(value) in Prose(text).forms or Prose(text).has_phrase(Prose(str(value)))
+    return Prose(text).names(value)
 
 
 @pytest.mark.parametrize(

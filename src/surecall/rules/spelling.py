@@ -123,6 +123,12 @@ class Prose:
         cores = filter(None, map(_core, _WORD.findall(self._text)))
         return list(dict.fromkeys(map(" ".join, pairwise(cores))))
 
+    def names(self, value: Value) -> bool:
+        """Reading a long text takes milliseconds, so that is left until the value may be in it."""
+        spelt = form(value)
+        may_be = not any(map(str.isalpha, spelt)) or spelt in self._text.replace(" ", "")
+        return (may_be and spelt in self.forms) or self.has_phrase(Prose(str(value)))
+
     def has_phrase(self, phrase: "Prose") -> bool:
         """Whether it has just these words, and the same punctuation between them."""
         text, sought = self._text, phrase._text

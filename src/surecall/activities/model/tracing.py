@@ -213,9 +213,9 @@ class _Tracer:
         phrase, who = Prose(str(value)), self._principal
         if phrase.pairs and (speaker := self._speaker_of(phrase)):
             return speaker
-        spelt, told = spelling.form(value), _instructions(self._instructions)
-        is_own = spelt in map(spelling.form, (who.tenant, who.user, *who.attributes.values()))
-        return "application" if is_own or spelt in told.forms or told.has_phrase(phrase) else None
+        own = map(spelling.form, (who.tenant, who.user, *who.attributes.values()))
+        is_own = spelling.form(value) in own or _instructions(self._instructions).names(value)
+        return "application" if is_own else None
 
     def _speaker_of(self, phrase: Prose) -> Speaker | None:
         pair = self._new.phrase_term(phrase)
