@@ -39,7 +39,7 @@ class Workload:
         return [self._script(contender, kind, f"c{place}", self.turns) for place in range(self.at_once)]
 
     def unmeasured(self, contender: Contender, count: int) -> list[list[Turn]]:
-        """The conversations of the warm-up, with no model delay."""
+        """The conversations of the warm-up."""
         if self.kind == "recorded":
             return [
                 scripts.recorded(name) for name in list(retail.conversations())[1:RECORDED_STRIDE][:count]
