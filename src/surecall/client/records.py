@@ -1,7 +1,6 @@
 """What operators and staff do: read transcripts and the audit, settle writes, erase, and rotate keys."""
 
 import asyncio
-import secrets
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -42,10 +41,11 @@ from surecall.api.messages import Address, Message, Principal
 from surecall.api.page import Page
 from surecall.api.statement import Comparison, Difference, Statement
 from surecall.api.validation import check_names, checked, checked_reason
-from surecall.base_models import Json, JsonObject
+from surecall.base_models import Json
 from surecall.client.addresses import address_for, checked_address
 from surecall.client.connection import connect_temporal
 from surecall.client.event_poller import Follower
+from surecall.client.given_receipts import receipt_fields
 from surecall.journal.audit import AuditRecord, EventName, Selection
 from surecall.quality.feedback import Feedback, Labels, add_feedback, of_conversation
 from surecall.quality.figures import Report
@@ -56,8 +56,7 @@ from surecall.rules.result import Result
 from surecall.settings import Settings
 from surecall.store import audit_pages, files, lookup, provider_words, schema_version, search_index
 from surecall.store.database import Database, Tx
-from surecall.store.sealed import Exact, ProviderWord, WriteResult
-from surecall.tools.results import Shaper, to_json
+from surecall.store.sealed import ProviderWord, WriteResult
 
 _PASS_ON_SECONDS = 3
 _LONGEST_RETENTION = timedelta(days=36_500)
@@ -281,7 +280,7 @@ class Records:
         said = (
             Result(ok=True, summary=standard_results.BY_OPERATOR) if succeeded else standard_results.DISPROVED
         )
-        verdict = WriteResult(result=said, by=by, by_operator=True, reason=why, **_receipt_fields(receipt))
+        verdict = WriteResult(result=said, by=by, by_operator=True, reason=why, **receipt_fields(receipt))
         database = await self._database()
         resolved = await database.write(operator_ledger.resolve, key, tenant, verdict, reference)
         # A worker applies the tool's view and runs `on_settled`. If none is up, the next one will.
@@ -316,7 +315,7 @@ class Records:
             raise LedgerError("A write that failed has no result. Leave the result out.")
         said = Result(ok=True) if succeeded else standard_results.DISPROVED
         why = checked_reason(reason) if reason else None
-        verdict = WriteResult(result=said, by=by, reason=why, **_receipt_fields(result))
+        verdict = WriteResult(result=said, by=by, reason=why, **receipt_fields(result))
         word = checked(
             ProviderWord, "settlement", succeeded=succeeded, result=verdict, at=at, tool=tool, agents=agents
         )
@@ -480,17 +479,6 @@ def _addressed(
     if (tenant := principal.tenant if principal else tenant) is None:
         raise InvalidMessage("Give the `tenant`, or the user's `principal`.")
     return checked_address(agent, tenant, conversation_id), principal.user if principal else None
-
-
-def _receipt_fields(receipt: Json) -> JsonObject:
-    if receipt is None:
-        return {}
-    shaped = Shaper(None).shape(receipt, secrets.token_hex(16))
-    if shaped.files:
-        raise LedgerError("An operator's receipt cannot hold a file. Give the file's name or address.")
-    if shaped.problem:
-        raise LedgerError(f"The receipt cannot be stored. {shaped.problem}")
-    return {"raw": shaped.raw, "exact": Exact(value=to_json(receipt)), "awaits_view": True}
 
 
 def _check_selection(selection: Selection) -> None:
