@@ -97,10 +97,7 @@ class Eraser:
             for each in (*(Histories(self._temporal, write_workflow_id(key)) for key in keys), histories):
                 runs += await self._delete(each)
             # After the conversation's own workflow, which would start a deleted delegate again.
-            asked = await self._database.read(delegations.of_workflow, workflow_id)
-            for batch in _in_groups([delegate_workflow_id(*it) for it in asked], _IN_A_LISTING):
-                for own, own_runs in (await listed_runs(self._temporal, batch)).items():
-                    runs += await self._delete(Histories(self._temporal, own, own_runs))
+            runs += await self._delete_delegates(workflow_id)
             if not report.dry_run:
                 await self._database.write(erasure.remove, workflow_id, cutoff)
         except Kept as kept:
@@ -114,6 +111,16 @@ class Eraser:
 
     async def _delete(self, histories: Histories) -> int:
         return len(await histories.runs()) if self._report.dry_run else await histories.delete()
+
+    async def _delete_delegates(self, workflow_id: str) -> int:
+        """Until its own workflow is gone, a delegate can ask another."""
+        runs = done = 0
+        while asked := (await self._database.read(delegations.of_workflow, workflow_id))[done:]:
+            for batch in _in_groups([delegate_workflow_id(*it) for it in asked], _IN_A_LISTING):
+                for own, listed in (await listed_runs(self._temporal, batch)).items():
+                    runs += await self._delete(Histories(self._temporal, own, listed))
+            done += len(asked)
+        return runs
 
     async def _finish(self) -> Erasure:
         # Also where nothing was found, since an earlier run may have died just before this.

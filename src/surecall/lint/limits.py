@@ -8,6 +8,7 @@ from surecall.lint.fields import Field, fields_of
 from surecall.lint.findings import Flaw, listed
 from surecall.lint.vocabulary import AMOUNT
 from surecall.tools.agent import Agent
+from surecall.tools.delegate_tool import DelegateTool
 from surecall.tools.tool import Tool
 
 _FREE_TEXT = re.compile(
@@ -25,7 +26,7 @@ _CEILING = {"maximum", "exclusiveMaximum"}
 
 
 def untyped_result(tool: Tool) -> Iterator[Flaw]:
-    if not tool.shaper.typed:
+    if not (tool.shaper.typed or isinstance(tool, DelegateTool)):
         yield Flaw(
             "Its result has no declared fields, so whatever it returns reaches the model.",
             "Annotate the return with a pydantic model, dataclass or TypedDict, or pass one as view=.",

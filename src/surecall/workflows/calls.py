@@ -58,7 +58,9 @@ class Calls:
 
     @property
     def open_cards(self) -> list[OpenCard]:
-        return [it for position in sorted(self._cards) for it in self._cards[position]]
+        """No more than one response can have, so that they fit a payload. Delegates' others come later."""
+        cards = [it for position in sorted(self._cards) for it in self._cards[position]]
+        return cards[: payloads.MAX_CALLS_IN_RESPONSE]
 
     @property
     def cards(self) -> list[Confirmation]:

@@ -10,14 +10,16 @@ from surecall.workflows import payloads, ui_summaries
 from surecall.workflows.payloads import DelegateOutcome, DelegateRequest
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10
+# Temporal itself terminates a workflow that passes one of its limits, and would do so again.
+_RESTARTS = 3
 
 
 async def run_delegate(
     conversation: str, asked: DelegateRequest, halted: Callable[[], object]
 ) -> DelegateOutcome | None:
     """None where it was cancelled or has failed. The asker's next step then ends it in SQL."""
-    pause = _FIRST_PAUSE_SECONDS
-    while not halted():
+    pause, restarts = _FIRST_PAUSE_SECONDS, 0
+    while restarts <= _RESTARTS and not halted():
         try:
             child = await workflow.start_child_workflow(
                 payloads.DELEGATE,
@@ -43,7 +45,7 @@ async def run_delegate(
                 return None
         else:
             return outcome
-        asked = asked.model_copy(update={"is_resumed": True})
+        asked, restarts = asked.model_copy(update={"is_resumed": True}), restarts + 1
     return None
 
 
