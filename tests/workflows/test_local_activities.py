@@ -4,24 +4,33 @@ import asyncio
 import json
 import threading
 from collections.abc import Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 import pytest
 from temporalio import activity
 from temporalio.api.update.v1 import UpdateRef
-from temporalio.api.workflowservice.v1 import PollWorkflowExecutionUpdateRequest
+from temporalio.api.workflowservice.v1 import (
+    PollWorkflowExecutionUpdateRequest,
+    PollWorkflowTaskQueueRequest,
+    RespondWorkflowTaskFailedRequest,
+)
+from temporalio.client import WorkflowFailureError, WorkflowUpdateFailedError, WorkflowUpdateStage
 from temporalio.common import RawValue
 from temporalio.service import RPCError
 from temporalio.worker import Replayer
 
-from surecall import Agent, Context, Retry, SurecallPlugin, anyone, connect
+from surecall import Agent, Retry, SurecallPlugin, anyone, connect
+from surecall.activities import registry
 from surecall.activities.model import step
-from surecall.client.chat import Chat
+from surecall.client.chat import Chat, compose_run
 from surecall.testing import call, held
 from surecall.worker import serving
+from surecall.workflows import payloads
+from surecall.workflows.handlers import WAITING_CALLERS
 from tests.helpers.bank import Bank
 from tests.helpers.histories import activities_in, handle_of
+from tests.helpers.slow_desk import Desk, until_handed_over
 from tests.helpers.waiting import until
 
 in_each_mode = pytest.mark.parametrize("local_model_calls", [False, True])
@@ -32,45 +41,6 @@ def patient(monkeypatch):
     """However slow the machine is, no local attempt runs out of time."""
     monkeypatch.setattr(step, "LOCAL_SECONDS", 50)
     monkeypatch.setattr(step, "LOCAL_SECONDS_WITH_MODEL", 50)
-
-
-class Desk:
-    """`look` and the action's `prepare` wait for `release`."""
-
-    def __init__(self, *, attempts=3, failures=0, **options):
-        self.release, self.looks, self.written, self.cancelled = asyncio.Event(), 0, [], False
-        self.agent = agent = Agent("desk", instructions="Help.", authorize=anyone, **options)
-        desk = self
-
-        @agent.read(retry=Retry(attempts=attempts), timeout=timedelta(seconds=90))
-        async def look() -> int:
-            """Look something up."""
-            desk.looks += 1
-            try:
-                await desk.release.wait()
-            except asyncio.CancelledError:
-                desk.cancelled = True
-                raise
-            if desk.looks <= failures:
-                raise OSError("No connection.")
-            return desk.looks
-
-        @agent.write
-        async def note(ctx: Context) -> None:
-            """Write something down."""
-            desk.written.append("note")
-
-        @agent.action(approvals=lambda plan: [], resource="tips", summary="Tip {amount}?")
-        class Tip:
-            """Pay a small tip."""
-
-            async def prepare(self, amount: int) -> dict[str, int]:
-                desk.looks += 1
-                await desk.release.wait()
-                return {"amount": amount}
-
-            async def commit(self, ctx: Context, plan: dict[str, int]) -> None:
-                desk.written.append("tip")
 
 
 @asynccontextmanager
@@ -135,14 +105,6 @@ async def test_state_and_stop_answer_while_a_read_hangs(surecall, monkeypatch):
         await until(lambda: desk.cancelled)
     assert desk.looks == 1
     await rows(surecall, chat, desk.agent)
-
-
-async def until_handed_over(surecall, chat):
-    async def is_running():
-        pending = (await handle_of(surecall, chat).describe()).raw_description.pending_activities
-        return any(it.activity_type.name == "surecall.read" and it.last_worker_identity for it in pending)
-
-    await until(is_running)
 
 
 async def test_a_slow_read_runs_once_and_its_next_call_is_regular_from_the_start(surecall):
@@ -221,6 +183,7 @@ async def test_a_cancel_that_comes_during_a_local_activity_prevents_the_write_af
     surecall, patient, monkeypatch, calls, waits_in
 ):
     desk, answer = Desk(local_model_calls=waits_in == "model"), threading.Event()
+    desk.agent.delegate(Agent("clerk", instructions="Help."), description="Writes notes.")
     surecall.gemini.script("Hello.", held(answer, calls) if waits_in == "model" else calls, "Done.")
     temporal, new_id = surecall.client.temporal, Chat._new_update_id
     monkeypatch.setattr(
@@ -246,6 +209,77 @@ async def test_a_cancel_that_comes_during_a_local_activity_prevents_the_write_af
         answer.set()
         assert ((await stopping).reason, (await sending).writes, desk.written) == ("cancelled", [], [])
     assert "surecall.write" not in [it.name for it in await rows(surecall, chat, desk.agent)]
+    events = (await handle_of(surecall, chat).fetch_history()).events
+    assert not any(it.HasField("start_child_workflow_execution_initiated_event_attributes") for it in events)
+
+
+@pytest.mark.parametrize(
+    "calls", [[call("look"), call("note")], [call("prepare_tip", amount=1)]], ids=["read", "prepare"]
+)
+async def test_a_workflow_cancellation_in_the_task_that_ends_a_catch_up_prevents_the_write(
+    surecall, patient, monkeypatch, calls
+):
+    desk, chat, tokens = Desk(), surecall.chat("desk"), []
+    desk.release.set()
+
+    async def leave_open(*_):
+        tokens.append(activity.info().task_token)
+        activity.raise_complete_async()
+
+    surecall.gemini.script(calls, "Done.")
+    with monkeypatch.context() as patch:
+        patch.setitem(registry._ACTIVITIES, payloads.CATCH_UP, (leave_open, None))
+        async with surecall.worker(desk.agent):
+            sending = asyncio.create_task(chat.send("Do it"))
+            await until(lambda: tokens)
+            sending.cancel()
+    await surecall.client.temporal.get_async_activity_handle(task_token=tokens[-1]).complete(None)
+    await handle_of(surecall, chat).cancel()
+    async with surecall.worker(desk.agent):
+        with pytest.raises(WorkflowFailureError):
+            await handle_of(surecall, chat).result()
+    assert desk.written == []
+
+
+async def test_callers_whose_signals_never_came_do_not_shut_out_a_typed_answer(surecall):
+    surecall.gemini.script(call("prepare_refund", order_id="A", amount=15), "Refunded.")
+    async with surecall.worker(Bank().agent()):
+        chat = surecall.chat("support")
+        (card,) = (await chat.receive("Refund A", message_id="1")).confirmations
+        for number in range(WAITING_CALLERS):
+            with suppress(WorkflowUpdateFailedError):
+                await handle_of(surecall, chat).start_update(
+                    "early_verdict",
+                    chat._decision(card.id, True, f"lost-{number}"),
+                    wait_for_stage=WorkflowUpdateStage.ACCEPTED,
+                )
+        answered = await chat.receive("yes", message_id="2", timeout=timedelta(seconds=20))
+        assert answered.taken_as == "approval"
+
+
+@pytest.mark.parametrize("is_repeat", [False, True])
+async def test_a_run_is_local_from_its_first_task_unless_that_is_a_repeat(
+    surecall, patient, monkeypatch, is_repeat
+):
+    """The first try may have been killed by a tool, and would be again."""
+    monkeypatch.setattr(payloads, "LOCAL_SECONDS_WITH_MODEL", 50)
+    desk, chat = Desk(), surecall.chat("desk")
+    desk.release.set()
+    surecall.gemini.script(call("look"), "One.")
+    temporal, queue = surecall.client.temporal, surecall.settings.task_queue
+    running = asyncio.create_task(chat.deliver(compose_run(chat.principal, "Look")))
+    if is_repeat:
+        service, namespace = temporal.workflow_service, temporal.namespace
+        task = await service.poll_workflow_task_queue(
+            PollWorkflowTaskQueueRequest(namespace=namespace, task_queue={"name": queue})
+        )
+        await service.respond_workflow_task_failed(
+            RespondWorkflowTaskFailedRequest(namespace=namespace, task_token=task.task_token)
+        )
+    async with surecall.worker(desk.agent):
+        assert (await running).text == "One."
+    found = await rows(surecall, chat, desk.agent)
+    assert [it.is_local for it in found] == ([True, False, True, True] if is_repeat else [True] * 3)
 
 
 async def test_a_long_local_model_call_is_asked_once_and_can_be_stopped(surecall, monkeypatch):

@@ -68,8 +68,8 @@ class Runtime:
         self.unstorable: dict[str, object] = {}
         """The latest results that JSON cannot hold, by their keys, for a compensation on this worker."""
         self.fresh = FreshCalls()
-        self.handed_over: dict[str, asyncio.Task[Any]] = {}
-        """Work that has outlasted its local attempt, by the name of its lease."""
+        self.handed_over: dict[str, tuple[asyncio.Task[Any], asyncio.Task[None]]] = {}
+        """By its lease: work that has outlasted its local attempt, and what keeps it until it is taken."""
         self.serves_labelled_types = True
         self.last_seconds: dict[str, float] = {}
         """How long each tool's latest read or `prepare` took on this worker."""

@@ -24,6 +24,8 @@ class _Outbound(ActivityOutboundInterceptor):
         self._thread = threading.get_ident()
 
     def heartbeat(self, *details: Any) -> None:
+        if self.info().is_local:
+            return  # It has nowhere to go, and the SDK would log a warning for each.
         if threading.get_ident() == self._thread:
             super().heartbeat(*details)
         else:

@@ -97,7 +97,7 @@ class Conversation(TextHandlers):
         turn = InTurn(message_id=pending.message.message_id, traceparent=pending.message.traceparent)
         if pending.message.is_run and self._inbox.owner is None:
             # Nobody waits to press Stop, so a whole run may take one task. Even a refused one then closes.
-            self._attempts.limit, self._calls_model_locally = payloads.LOCAL_SECONDS_WITH_MODEL, True
+            self._attempts.limit, self._steps.calls_model_locally = payloads.LOCAL_SECONDS_WITH_MODEL, True
             self._idle_seconds = 0
         try:
             while not (step := await self._next_step(pending, summary)).turn:

@@ -21,6 +21,8 @@ from surecall.workflows.payloads import Found, ModelRequest
 # of messages cannot shut out a decision or a cancellation.
 _WAITING_SENDERS = 6
 WAITING_CALLERS = 8
+# One whose signal never comes keeps its place until the card closes.
+_EARLY_CALLERS = 2
 
 
 class Handlers:
@@ -95,6 +97,10 @@ class Handlers:
         if not (self._is_open and self._inbox.is_for_open_card(parse(Decision, arguments))):
             raise refuse(
                 StillWorking, "This run has no such card open. Signal the decision, and ask `verdict`."
+            )
+        if self._callers >= _EARLY_CALLERS:
+            raise refuse(
+                StillWorking, "Too many callers are waiting. Signal the decision, and ask `verdict`."
             )
         self._check_verdict(*arguments)
 

@@ -22,6 +22,7 @@ R = TypeVar("R", bound=Record)
 _ONCE = RetryPolicy(maximum_attempts=1)
 # The activity keeps to the time limit by itself. This only backs that up.
 _LONGEST = timedelta(seconds=60)
+_FIRST_TASK = 3
 
 
 def current_task() -> int:
@@ -38,7 +39,7 @@ class LocalAttempts:
         self._first_began = workflow.now()
         self._answered_in: int | None = None
         self._writes = 0
-        self._was_replayed = False
+        self._was_replayed = current_task() > _FIRST_TASK  # A repeat of the first has nothing to replay.
 
     @property
     def is_idle(self) -> bool:
@@ -63,15 +64,16 @@ class LocalAttempts:
     ) -> R | None:
         """The activity's result, or None where `stop` came true first. Never used for a write."""
         self._was_replayed |= (is_replayed := workflow.unsafe.is_replaying())
+        lease = None
         # A write that this task has scheduled would be held back with it.
         if local and self.limit and not self._writes:
             ended = await self._try(local_name or name, request, result_type, summary)
             if not isinstance(ended, Handover):
                 return ended
             request = request.model_copy(update={"handover": ended})
-            seconds = seconds and seconds + ended.delay
+            seconds, lease = seconds and seconds + ended.delay, ended.lease
             summary = f"{summary} · continued"
-        running = activity_stubs.start(name, request, result_type, summary, seconds=seconds)
+        running = activity_stubs.start(name, request, result_type, summary, seconds=seconds, key=lease)
         result = await (activity_stubs.unless(stop, running) if stop else running)
         self._was_replayed = is_replayed
         return result

@@ -10,7 +10,7 @@ from surecall.workflows.payloads import Compacted, Halt, ModelRequest, Step
 class Steps:
     def __init__(self, attempts: LocalAttempts) -> None:
         self._attempts = attempts
-        self._calls_model_locally = False
+        self.calls_model_locally = False
 
     async def next(
         self,
@@ -28,14 +28,14 @@ class Steps:
                 step = await attempts.finish(payloads.CALL_MODEL, request, Step, f"End the turn: {halt}")
             else:
                 step = await attempts.run(
-                    payloads.CALL_MODEL, request, Step, summary, local=self._calls_model_locally, stop=halted
+                    payloads.CALL_MODEL, request, Step, summary, local=self.calls_model_locally, stop=halted
                 )
             if step is None:
                 continue
             on_reply()
             if not step.compact_first:
                 attempts.limit = step.local_seconds or 0
-                self._calls_model_locally = bool(step.local_model_calls)
+                self.calls_model_locally = bool(step.local_model_calls)
                 return step
             compacting = activity_stubs.start(
                 payloads.COMPACT, request, Compacted, "Shorten the model's context"
