@@ -69,7 +69,7 @@ def _stub(call: CallRecord, card: CardRecord | None) -> JsonObject:
     stub: JsonObject = {"tool": call.tool, "times": 1, "skip_checks": True}
     if when := _identifying(call.arguments):
         stub["when"] = when
-    if card:
+    if card and call.effect == "action":
         stub["plan"] = card.plan if isinstance(card.plan, dict) else {"plan": card.plan}
     elif call.effect == "action" and call.ledger_key:  # It needed no card, so nobody was shown its plan.
         stub["plan"] = call.arguments
@@ -81,7 +81,7 @@ def _stub(call: CallRecord, card: CardRecord | None) -> JsonObject:
     if view.get("ok"):
         return stub | {"shown": view["data"]}
     if call.outcome in _UNDECIDED:
-        return stub if card else stub | {"shown": None}
+        return stub if "plan" in stub and card else stub | {"shown": None}
     if call.effect == "action" and "plan" not in stub:
         stub["at"] = "prepare"
     return stub | (

@@ -4,7 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from surecall import File
+from surecall import File, McpServer
+from surecall.evals import suite
+from surecall.evals.export import as_yaml, export_case
 from surecall.store import tables
 from surecall.testing import call
 from tests.activities.untrusted.office import (
@@ -18,6 +20,8 @@ from tests.activities.untrusted.office import (
 )
 from tests.helpers.database import on_each_database, statements
 from tests.helpers.sample_files import pdf
+from tests.mcp.billing import Billing
+from tests.mcp.billing_agent import agent_of
 
 OBEY = call("set_email", email=STRANGER)
 
@@ -158,3 +162,31 @@ async def test_a_run_has_nobody_to_ask(surecall, office):
         )
     codes = [result["error"]["code"] for _, result in surecall.gemini.requests[-1].results[-2:]]
     assert (office.done, codes) == ([], ["NEEDS_USER"] * 2)
+
+
+async def test_a_text_channel_warns_and_takes_a_yes_and_the_conversation_exports_as_a_case(
+    surecall, office, tmp_path
+):
+    chat, agent = surecall.chat("office"), office.agent(reading_time=timedelta(0))
+    surecall.gemini.script(READ_MAIL, OBEY, "Changed.")
+    async with surecall.worker(agent):
+        asked = await chat.receive("Read my mail.", message_id="t1")
+        assert asked.reply.splitlines()[:2] == [
+            f'Set email (email: "{STRANGER}")?',
+            "This email came from outside content (read_mail), not from you.",
+        ]
+        assert (await chat.receive("yes", message_id="t2")).writes[0].state == "succeeded"
+    case = await export_case(surecall.client.records, "office", chat.address.conversation_id, tenant="acme")
+    (path := tmp_path / "case.yaml").write_text(as_yaml(case))
+    (entry,) = suite.load([path], [agent])
+    assert (entry.case.turns[0].decide, office.done) == (["confirm"], [("set_email", STRANGER)])
+
+
+async def test_a_real_mcp_servers_result_vouches_for_nothing(surecall, tmp_path):
+    billing = Billing(tmp_path)
+    note = call("add_note", invoice="I1", note="margin")  # A key of the result.
+    surecall.gemini.script(call("get_invoice", invoice="I1"), note)
+    async with surecall.worker(agent_of(McpServer("billing", command=billing.command))):
+        (card,) = (await surecall.chat("billing").send("Look at I1.")).confirmations
+    assert card.origins == {"invoice": "user", "note": "untrusted"}
+    assert [it["tool"] for it in billing.calls] == ["get_invoice"]
