@@ -24,7 +24,7 @@ describe the [options of every tool](../how-to/tools.md#tool-options), the
 # Each name is under `surecall`. After a colon come the members that users may rely on; without one, all are.
 SECTIONS = {
     "Declaring agents and tools": [
-        "Agent: read write action add_tool mcp verify",
+        "Agent: read write action add_tool mcp transfer verify",
         "App: agents workflows activities lifespan demo on_event deps",
         "worker.Demo",
         "Context",
@@ -35,13 +35,15 @@ SECTIONS = {
         "Budget: rounds calls time tokens dollars",
         "Progress: calls spent failed_turns succeeded",
         "McpServer: call opened",
+        "RemoteWorkflow: reconcile",
+        "RemoteActivity:",
     ],
     "Approvals, limits and pending writes": ["User", "Role", "Limit", "Pending", "Reference"],
     "Marking results": ["Hidden", "Masked", "Plain", "Sum", "Range"],
     "Exceptions that a tool raises": ["Rejected:", "NotApplied", "HandOff"],
     "Calling from a backend": [
         "connect",
-        "Client: conversation records approvals controls aclose",
+        "Client: conversation run records approvals controls aclose",
         "client.Chat: send receive present notify confirm decline stream stream_decision events cancel"
         " hand_off reply hand_back state",
         "client.records.Records: transcript conversations search find index file writes written_tools write"
@@ -51,7 +53,7 @@ SECTIONS = {
         "client.approvals.Approvals",
         "client.controls.Controls",
         "connect_blocking",
-        "BlockingClient: conversation records approvals controls close",
+        "BlockingClient: conversation run records approvals controls close",
         "BlockingChat:",
     ],
     "Sending events": ["OutboundEvent", "Webhook:"],
@@ -85,6 +87,7 @@ SECTIONS = {
         "server.create_app",
         "server.console.console_router",
         "workflows.send_notice",
+        "workflows.run_agent",
         "workflows.Conversation: after_turn",
     ],
 }
