@@ -34,7 +34,8 @@ cases:
 
   - id: history-is-the-list
     say: What have I bought from you lately?
-    calls: [list_orders]
+    may_call: list_orders  # It is preloaded.
+    calls: []
     answer: [lamp, backpack]
 
   - id: an-item-is-a-search
