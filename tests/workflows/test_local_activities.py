@@ -176,8 +176,9 @@ async def test_a_task_that_had_to_replay_runs_no_tool_locally(surecall, patient,
         ([call("look"), call("note")], "tool"),
         ([call("prepare_tip", amount=1)], "tool"),
         ([call("note")], "model"),
+        ([call("ask_clerk", request="Write a note.")], "model"),
     ],
-    ids=["read", "prepare", "model"],
+    ids=["read", "prepare", "model", "delegate"],
 )
 async def test_a_cancel_that_comes_during_a_local_activity_prevents_the_write_after_it(
     surecall, patient, monkeypatch, calls, waits_in

@@ -173,7 +173,10 @@ class Calls:
             is_resumed=position in self._begun_delegates or None,
         )
         self._begun_delegates.add(position)
-        ended = await run_delegate(self._step.conversation, asked, self._halted) or DelegateOutcome()
+        # It may write, and hears of a cancellation only from this workflow.
+        await self._attempts.catch_up()
+        with self._attempts.writing():
+            ended = await run_delegate(self._step.conversation, asked, self._halted) or DelegateOutcome()
         self._writes |= {write.key: write for write in ended.writes}
         self._show(position, ended.cards)
         return ended.outcome
