@@ -4,7 +4,9 @@ import asyncio
 import secrets
 import sys
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import product
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +17,9 @@ from surecall import Agent, anyone
 from surecall.activities.model import save
 from surecall.keyring import Keyring
 from surecall.store import sources
+
+Taken = tuple[float, float]
+"""Milliseconds of CPU, and elapsed."""
 
 LENGTHS = (10, 2_000)
 SAMPLES = 50
@@ -55,6 +60,10 @@ class _Clock:
             self.elapsed + sign * time.perf_counter(),
         )
 
+    def take(self) -> Taken:
+        taken, self.cpu, self.elapsed = (self.cpu * 1_000, self.elapsed * 1_000), 0, 0
+        return taken
+
     def around(self, traced: Callable[..., Any], add: Callable[..., Any]) -> tuple[Any, Any]:
         async def timed_trace(*given: Any) -> Any:
             self.count(-1)
@@ -70,55 +79,65 @@ class _Clock:
         return timed_trace, timed_add
 
 
+class _Conversation:
+    def __init__(self, worker: DirectWorker, clock: _Clock) -> None:
+        self.chat = DirectChat(worker, _agent(), secrets.token_hex(8), self._respond, lambda _: False)
+        self._clock = clock
+        self._due: list[Said] = []
+        self._steps: list[Taken] = []
+
+    def _respond(self, _: object) -> Said:
+        self._steps.append(self._clock.take())
+        return self._due.pop() if self._due else "Right."
+
+    async def turn(self, text: str, tool: str, arguments: dict[str, Any]) -> list[Taken]:
+        """What the step with the call took, and then the step with its result."""
+        self._due, self._steps = [[(tool, arguments)]], []
+        await self.chat.send(text)
+        return [*self._steps[1:], self._clock.take()]
+
+    async def grow(self, length: int) -> None:
+        await self.turn(_FIRST, "get_orders", {"page": 1})
+        for page in range(2, length):
+            await self.turn(
+                f"Thanks. Could you show me page {page} of my orders?", "get_orders", {"page": page}
+            )
+            if page % 100 == 0:
+                await self.chat.compact()
+
+
 async def measure(
-    worker: DirectWorker, length: int, samples: int = SAMPLES
-) -> dict[str, tuple[float, float]]:
-    """Median milliseconds of CPU and of elapsed time, for the step that proposes each kind of call."""
-    due: list[Said] = []
-    clock, steps = _Clock(), list[tuple[float, float]]()
-
-    def respond(_: object) -> Said:
-        steps.append((clock.cpu * 1_000, clock.elapsed * 1_000))
-        clock.cpu = clock.elapsed = 0
-        return due.pop() if due else "Right."
-
-    chat = DirectChat(worker, _agent(), secrets.token_hex(8), respond, lambda _: False)
-
-    async def turn(text: str, tool: str, arguments: dict[str, Any]) -> list[tuple[float, float]]:
-        due.append([(tool, arguments)])
-        steps.clear()
-        await chat.send(text)
-        return [*steps[1:], (clock.cpu * 1_000, clock.elapsed * 1_000)]
-
-    await turn(_FIRST, "get_orders", {"page": 1})
-    for number in range(2, length):
-        await turn(
-            f"Thanks. Could you show me page {number} of my orders now?", "get_orders", {"page": number}
-        )
-        if number % 100 == 0:
-            await chat.compact()
+    worker: DirectWorker, lengths: Sequence[int] = LENGTHS, samples: int = SAMPLES
+) -> dict[tuple[int, str], Taken]:
+    """Medians. The conversations take turns, so that a busy machine slows them alike."""
+    clock, taken = _Clock(), defaultdict[tuple[int, str], list[Taken]](list)
+    conversations = {length: _Conversation(worker, clock) for length in lengths}
+    for length, it in conversations.items():
+        await it.grow(length)
     timed_trace, timed_add = clock.around(vars(save)["traced"], sources.add)
     with patch.object(save, "traced", timed_trace), patch.object(sources, "add", timed_add):
-        found = {"the first untrusted result, once": (await turn("Read my mail.", "read_mail", {}))[1]}
-        for name, arguments in _CALLS.items():
-            taken = []
-            for number in range(samples):
-                chat.change_worker()
-                text = f"Please send order number {number} as I said at the start."
-                taken.append((await turn(text, "send", arguments))[0])
-            found[name] = median(it[0] for it in taken), median(it[1] for it in taken)
-    return found
+        for length, it in conversations.items():
+            taken[length, "the first untrusted result"] += (await it.turn("Read my mail.", "read_mail", {}))[
+                1:
+            ]
+        for number, (name, arguments), (length, it) in product(
+            range(samples), _CALLS.items(), conversations.items()
+        ):
+            it.chat.change_worker()
+            proposing, answering = await it.turn(
+                f"Please send order {number} as I said at first.", "send", arguments
+            )
+            taken[length, name].append(proposing)
+            taken[length, "the step after it"].append(answering)
+    return {key: (median(it[0] for it in each), median(it[1] for it in each)) for key, each in taken.items()}
 
 
 def main() -> None:
     with TemporaryDirectory() as folder:
         url = sys.argv[1] if len(sys.argv) > 1 else f"sqlite:///{folder}/surecall.db"
         with DirectWorker(url, encryption_keys=Keyring.generate(), compact_after_tokens=8_000) as worker:
-            for length in LENGTHS:
-                for name, (cpu, elapsed) in asyncio.run(measure(worker, length)).items():
-                    print(
-                        f"turn {length:,}, {name}: {cpu:.2f} ms of CPU, {elapsed:.2f} ms elapsed", flush=True
-                    )
+            for (length, name), (cpu, elapsed) in sorted(asyncio.run(measure(worker)).items()):
+                print(f"turn {length:,}, {name}: {cpu:.2f} ms of CPU, {elapsed:.2f} ms elapsed")
 
 
 if __name__ == "__main__":

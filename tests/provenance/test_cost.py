@@ -25,6 +25,6 @@ async def test_a_new_worker_traces_with_the_same_statements_however_long_the_con
     counts = []
     for length in (3, 30):
         with statements() as sent:
-            await tracing.measure(worker, length, samples=1)
+            await tracing.measure(worker, [length], samples=1)
         counts.append(sum("surecall_sources" in it for it in sent))
     assert counts[0] == counts[1] > 0
