@@ -131,6 +131,11 @@ class Message(Input):
         return self
 
     @property
+    def id_name(self) -> str:
+        """What its sender calls the ID by which a repeat is recognised."""
+        return "run_id" if self.is_run else "message_id"
+
+    @property
     def from_staff(self) -> bool:
         return self.kind not in ("user", "notice")
 

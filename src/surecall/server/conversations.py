@@ -70,7 +70,7 @@ async def list_conversations(
     )
 
 
-@own.post("/agents/{agent}/runs/{run_id}", response_model=Turn, responses=WORKING | problems(404, 409, 422))
+@own.post("/agents/{agent}/runs/{run_id}", response_model=Turn, responses=WORKING | problems(404, 422))
 async def run_job(caller: TheCaller, agent: Id, run_id: Id, body: inputs.TheRun) -> Turn | Response:
     """Do one job with no user present. A repeat of `run_id` gets the first answer.
 

@@ -114,11 +114,13 @@ class Inbox:
         if known := self.find(message):
             if (known.message.text, known.message.kind) != (message.text, message.kind):
                 raise refuse(
-                    MessageConflict, "This message_id was already used for another text. Give each its own."
+                    MessageConflict,
+                    f"This {message.id_name} was already used for another text. Give each its own.",
                 )
             if known.message.files != message.files:
                 raise refuse(
-                    MessageConflict, "This message_id was already used with other files. Give each its own."
+                    MessageConflict,
+                    f"This {message.id_name} was already used with other files. Give each its own.",
                 )
             return known
         if (

@@ -93,6 +93,8 @@ async def test_a_typed_run_is_one_model_call_and_closes(conversation, run):
     (request,) = conversation.requests
     assert request.response_schema["properties"]["team"]["enum"] == ["billing", "repairs"]
     assert await is_closed(conversation)
+    events = (await conversation.handle.fetch_history()).events
+    assert any(it.HasField("marker_recorded_event_attributes") for it in events), "it was not tried locally"
 
 
 async def test_a_run_id_runs_once_and_only_for_its_own_text_and_user(conversation, run):

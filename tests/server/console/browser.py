@@ -12,7 +12,7 @@ import httpx2
 from playwright.async_api import expect
 from pydantic import BaseModel
 
-from surecall import Context, File, Hidden, Principal
+from surecall import Agent, Context, File, Hidden, Principal
 from surecall.testing import call
 from tests.activities.calls import treasury
 from tests.helpers.bank import Bank
@@ -59,6 +59,7 @@ class ConsoleAgents:
     def agents(self):
         agent = self.bank.agent()
         agent.delegate(self.bank.agent("billing"), description="Refunds orders.")
+        agent.transfer(Agent("sorter", instructions="Sort.", output=Payout))
 
         async def anyone() -> bool:
             return True

@@ -4,7 +4,7 @@ import re
 
 from playwright.async_api import expect
 
-from surecall.devserver.standin import pause
+from surecall.devserver.standin import call, pause
 from tests.helpers.waiting import until
 from tests.server.console.browser import PHONE, refund, tab_to
 
@@ -141,3 +141,12 @@ async def test_a_search_covers_the_conversations_that_the_list_has_not_loaded(vi
     await expect(tab.button("Show more")).to_have_count(0)
     await search.fill("")
     await expect(rows).to_have_text([re.compile("Third")])
+
+
+async def test_a_transfer_and_typed_output_are_shown(visit):
+    visit.script(call("transfer_to_sorter"), '{"payment_id": "<b>p</b>", "cents": 5}')
+    await visit.chat("sorted").send("Sort this")
+    tab = await visit.open("chat", "support", "sorted")
+    await expect(tab.thread.locator(".progress")).to_contain_text("sorter takes over")
+    await expect(tab.thread.locator(".assistant .speaker")).to_have_text("sorter")
+    await expect(tab.said.last).to_contain_text('"payment_id": "<b>p</b>"')

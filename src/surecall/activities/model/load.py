@@ -89,7 +89,7 @@ async def load(runtime: Runtime, request: ModelRequest) -> Loaded:
         raise UnknownConversation("The conversation is no longer in the database. Start a new one.")
     if message and loaded.stored and loaded.stored.state.message_digest != drafts.digest_of(message):
         raise MessageConflict(
-            "This message_id was already used for another text or other files. Give each message its own."
+            f"This {message.id_name} was already used for another text or other files. Give each its own."
         )
     runtime.transcripts.put(loaded.conversation.thread, loaded.transcript)
     return loaded
