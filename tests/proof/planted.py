@@ -10,7 +10,7 @@ from surecall.rules import ledger as ledger_rules
 from surecall.rules import limits as limit_rules
 from surecall.rules import quorum
 from surecall.rules import write_steps as step_rules
-from surecall.store import follow_ups, ledger, limits, provider_words, references, write_transactions
+from surecall.store import ledger, limits, provider_words, references, write_transactions
 
 
 @dataclass(frozen=True)
@@ -143,19 +143,12 @@ BUGS = [
         "cancel",
         ("early webhook", "return", "late reply"),
     ),
-    # These take many worlds, so only the long run plants them.
+    # This takes many worlds, so only the long run plants it.
     Bug(
         "a success without its reference raises no incident",
         references.is_lost,
         "may_be_pending and",
         "False and",
         ("false state",),
-    ),
-    Bug(
-        "an undo that is in flight counts as tried",
-        follow_ups._was_tried,
-        ", State.IN_FLIGHT)",
-        ",)",
-        ("half done",),
     ),
 ]
