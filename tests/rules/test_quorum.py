@@ -1,9 +1,10 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surecall import Principal
 from surecall.api.approvals import ApprovalDecision
-from surecall.rules.quorum import REQUESTER, Chain, Stage, Tally, why_not, with_requester_first
+from surecall.rules.quorum import REQUESTER, Chain, Stage, Tally, is_foreseen, why_not, with_requester_first
 
 ROLES = ("manager", "director")
 MANAGER = Stage(role="manager", may_edit=("amount",))
@@ -88,3 +89,23 @@ def test_who_may_end_or_edit_a_request():
     edited = tally.after_edit_by("m2")
     assert edited.waits_for_requester
     assert voted(edited, person("u1")).open_stage.needed == 1
+
+
+@pytest.mark.parametrize(
+    ("edit", "changed", "is_known"),
+    [
+        ({"amount": 600}, {"amount": "600.00"}, True),
+        ({"amount": "600.5"}, {"amount": "600.50"}, True),
+        ({"payee": "8"}, {"payee": "8"}, True),
+        ({"payee": "8"}, {"payee": "008"}, False),
+        ({"amount": 600.004}, {"amount": "600.00"}, False),
+        ({"amount": 600}, {}, False),
+        ({"amount": 600}, {"amount": "600", "payee": "9"}, False),
+        ({"amount": 600}, {"amount": "600", "fee": "5"}, False),
+        ({"percent": 50}, {"amount": "450"}, False),
+        ({"percent": 50}, {}, False),
+    ],
+)
+def test_an_editor_knows_only_the_old_plan_and_what_they_gave(edit, changed, is_known):
+    before = {"amount": "900", "payee": "007"}
+    assert is_foreseen(before, edit, before | changed) is is_known

@@ -78,6 +78,9 @@ def approve(
         )
     )
     _print(request, as_json)
+    if edit and not as_json and request.state == "waiting" and user not in request.approved_by:
+        say("Your edit changed more of the plan than you gave, so you have not approved it.")
+        say(f"Read it, and approve {request.id} when it is your turn.")
 
 
 @approvals.command()

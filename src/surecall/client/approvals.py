@@ -72,8 +72,9 @@ class Approvals:
         """Approve, approve with an `edit`, or deny with a `reason`. Raises `ApprovalRefused`.
 
         After the last approval it waits for the commit, so `write` has the outcome unless that is held up.
+        If an edit changes more of the plan than the values given, it is made without the editor's approval.
         With `preview`, an edit changes nothing and returns the request as it would be. Pass its `id` as
-        `edited_id`, and the edit counts only if it still leads to the same plan.
+        `edited_id` to edit and approve at once, which is refused unless it still leads to the same plan.
         """
         try:
             changes = to_jsonable_python(edit) or None

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal, InvalidOperation
 from typing import Self
 
 from surecall.api.approvals import ApprovalDecision
 from surecall.api.messages import Principal
 from surecall.api.policy import APPROVAL_EXPIRY, Role, User
-from surecall.base_models import Record
+from surecall.base_models import Json, JsonObject, Record
 from surecall.rules.approval import may_decide
 
 
@@ -116,7 +117,7 @@ class Tally(Record):
         return self.model_copy(update={"votes": (*self.votes, vote)})
 
     def after_edit_by(self, user: str) -> Self:
-        """The editor has seen the new plan, and nobody else has."""
+        """Where the editor knows the new plan. Nobody else does."""
         return self.model_copy(update={"votes": self.with_vote_of(user).votes[-1:]})
 
     def after_timeout(self) -> Self | None:
@@ -125,6 +126,25 @@ class Tally(Record):
         if open_stage is None or open_stage.stage.escalate is None:
             return None
         return self.model_copy(update={"escalated": (*self.escalated, open_stage.place)})
+
+
+def is_foreseen(before: Json, edit: JsonObject, after: Json) -> bool:
+    """Whether the new plan shows nothing but the old one's values and those that the editor gave."""
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return False
+    if not edit.keys() <= before.keys() == after.keys():
+        return False
+    return all(_is_same(edit[name], it) if name in edit else before[name] == it for name, it in after.items())
+
+
+def _is_same(given: Json, shown: Json) -> bool:
+    """A plan shows the amount 600 as "600.00". Whole numbers that are both text may be IDs, such as "007"."""
+    if isinstance(given, str) and isinstance(shown, str) and "." not in given + shown:
+        return given == shown
+    try:
+        return Decimal(str(given)) == Decimal(str(shown))
+    except InvalidOperation:
+        return bool(given == shown)
 
 
 def with_requester_first(stages: Sequence[Stage]) -> tuple[Stage, ...]:

@@ -139,6 +139,8 @@ def edit(tx: Tx, key: str, decision: ApprovalDecision, edited: WriteRequest, sen
     if repeats.awaiting_approval(tx, edited.proposal, edited.plan, edited=key):
         raise Rejected("ALREADY_REQUESTED", "Another request for just that is waiting. Deny one of the two.")
     so_far = before.tally.after_edit_by(decision.principal.user)
+    if not _knows_plan(decision, request, edited):
+        so_far = so_far.model_copy(update={"votes": ()})
     found = clearance.assess(tx, edited.proposal, edited.plan, edited.terms, so_far, sentences, now)
     doubts = provenance.warnings(edited.proposal.trace, sentences, for_staff=True)
     # So a preview has the ID that its edit will have, unless what the editor saw no longer holds.
@@ -160,6 +162,13 @@ def edit(tx: Tx, key: str, decision: ApprovalDecision, edited: WriteRequest, sen
     entry = ledger.change(tx, entry, request=edited, lease_until=now, updated_at=now)
     _audit(tx, entry, "edited", decision, before, was=request)
     return _rule(tx, entry, decision)
+
+
+def _knows_plan(decision: ApprovalDecision, request: WriteRequest, edited: WriteRequest) -> bool:
+    """`prepare` may have changed more than the editor did. A write has only its arguments."""
+    if decision.preview or decision.edited_id or edited.plan is None:
+        return True
+    return quorum.is_foreseen(_plan(request), decision.edit or {}, _plan(edited))
 
 
 def expire(tx: Tx, entry: Entry) -> Entry:
