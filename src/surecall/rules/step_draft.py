@@ -155,8 +155,8 @@ def of_message(
         progress=Progress(failed_turns=standing.failed_turns, paged=bool(before and before.progress.paged)),
         standing=standing,
         setbacks=(),
-        notices=tuple(endings.note(write, sentences) for write in news),
     )
+    state = _with_notices(state, news, sentences)
     prompt = wire.user_message(map(endings.news_for_model, news), message.files, endings.framed(message))
     if message.kind == "hand_back" and standing.handoff and (question := standing.handoff.question):
         # The model answers now, as it would have answered the user: staff lend it no rights and lift no mode.
@@ -197,13 +197,23 @@ def with_news(draft: Draft, news: Collection[Write], sentences: Sentences) -> Dr
     """For a draft of answers, where outcomes became known while a card was open."""
     (prompt,), state = draft.contents, draft.state
     latest = {write.key: write for write in news}
-    own = {write.key for write in state.writes}
-    # The turn's own lines tell of its writes that went wrong.
-    notices = (endings.note(it, sentences) for it in news if it.key not in own or it.state == "succeeded")
+    # The turn's own lines tell of its writes that have a setback, unless those succeed.
+    own = {it.key for it in state.writes if it.state != "succeeded"} | {it.key for it in state.setbacks or ()}
+    in_lines = [it.key for it in latest.values() if it.key in own and it.state != "succeeded"]
     writes = tuple(latest.get(write.key, write) for write in state.writes)
     prompt = wire.with_note(prompt, " ".join(map(endings.news_for_model, news)))
-    state = replace(state, writes=writes, notices=(*state.notices, *notices))
+    state = _with_notices(replace(state, writes=writes), news, sentences, but_for=in_lines)
     return replace(draft, state=state, contents=(prompt,))
+
+
+def _with_notices(
+    state: StepState, news: Collection[Write], sentences: Sentences, but_for: Collection[str] = ()
+) -> StepState:
+    """One for each write, which says where it stands now. An older release stored them without keys."""
+    notices = dict(zip(state.noticed or map(str, range(len(state.notices))), state.notices, strict=True))
+    notices |= {write.key: endings.note(write, sentences) for write in news}
+    kept = {key: notice for key, notice in notices.items() if key not in but_for}
+    return replace(state, notices=tuple(kept.values()), noticed=tuple(kept) or None)
 
 
 def _past(calls: Sequence[AnsweredCall]) -> list[tuple[PastCall, str, Result]]:

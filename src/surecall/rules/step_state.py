@@ -75,6 +75,8 @@ class StepState:
     flags: tuple[Flag, ...] = ()
     """The false claims that were corrected beside this turn's cards."""
     notices: tuple[str, ...] = ()
+    noticed: tuple[str, ...] | None = None
+    """The key of the write that each of `notices` tells of."""
     citations: list[Citation] | None = None
     turn: Turn | None = None
     result: Result | None = None

@@ -6,7 +6,9 @@ import pytest
 
 from surecall import Outcome
 from surecall.api.errors import InvalidMessage, LedgerError
+from surecall.rules.sentences import ENGLISH
 from surecall.store import ledger
+from tests.activities.calls.provider import asking
 from tests.activities.calls.treasury import Receipt
 from tests.helpers.waiting import until
 
@@ -84,6 +86,32 @@ async def test_the_reconciler_is_asked_and_past_the_deadline_it_is_unknown(treas
     assert [it.receipt for it in await t.news(chat, 1)] == [{"payment": "p2"}]
     await until(lambda: t.bank.heard[order])
     assert (t.paid, t.bank.paid[order]) == ([1], [1])
+
+
+async def test_a_notice_says_only_where_a_write_stands_now(treasury):
+    t, chat = treasury, treasury.chat()
+    await t.ask("pay_out", chat, blocks=False)
+    await settle(t, True, at=NOON)
+    await heard(t, 1)
+    await settle(t, False, at=NOON + timedelta(hours=1))
+    await heard(t, 2)
+    turn = await t.ask("prepare_refund", chat, order=t.order + "b", amount=30)
+    assert turn.notices == [ENGLISH.of_write("reversed", "Pay out")]
+    await settle(t, True, at=NOON + timedelta(hours=2))
+    await heard(t, 3)
+    assert (await chat.confirm(turn.confirmations[0].id)).notices == ["Done: Pay out."]
+
+
+async def test_a_turn_tells_of_its_own_payment_that_came_back_while_its_card_was_open(treasury):
+    t, chat = treasury, treasury.chat()
+    turn = await chat.send(
+        asking(t.call("tip", amount=5), t.call("prepare_refund", order=t.order + "b", amount=30))
+    )
+    (tip,) = (await t.records.writes(tenant=t.tenant, states=["succeeded"])).items
+    await t.records.settle(tip.key, tenant=t.tenant, succeeded=False)
+    await t.news(chat, 1)
+    turn = await chat.confirm(turn.confirmations[0].id)
+    assert turn.notices == [ENGLISH.of_write("reversed", "Tip")]
 
 
 async def test_one_that_blocks_nothing_is_news_while_a_card_is_open(treasury):
