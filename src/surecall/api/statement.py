@@ -37,6 +37,8 @@ class Statement:
     currency_fields: Collection[str] = ()
     user_column: str | None = None
     """Has the principal's `user`, so that a forgotten payment can count towards that user's limits."""
+    conversation_column: str | None = None
+    """Has `ctx.conversation_id`, likewise for the limits per conversation."""
     status_column: str | None = None
     paid_statuses: Collection[str] = ()
     """The values of `status_column` which say that money has moved."""
@@ -57,7 +59,7 @@ class Statement:
     @property
     def columns(self) -> dict[str, str]:
         """The declared headers, by what each holds."""
-        roles = ("amount", "key", "reference", "currency", "status", "user")
+        roles = ("amount", "key", "reference", "currency", "status", "user", "conversation")
         return {it: name for it in roles if (name := getattr(self, f"{it}_column")) is not None}
 
     def _problem(self) -> str | None:
@@ -124,6 +126,8 @@ class Difference(BaseModel, frozen=True):
     claimed_at: datetime | None = None
     user: str | None = None
     """From the statement's `user_column`."""
+    conversation_id: str | None = None
+    """From the statement's `conversation_column`."""
 
 
 class Comparison(BaseModel):

@@ -47,6 +47,9 @@ def compare(
         list[str] | None, _option("currency-field", "Such as plan.currency. Repeatable.")
     ] = None,
     user_column: Annotated[str | None, _option("user-column", "The header of the users, for limits.")] = None,
+    conversation_column: Annotated[
+        str | None, _option("conversation-column", "The header of the conversations' IDs, for limits.")
+    ] = None,
     status_column: Annotated[str | None, _option("status-column", "The header of the statuses.")] = None,
     paid_statuses: Annotated[
         list[str] | None, _option("paid-status", "A status which says that money moved. Repeatable.")
@@ -83,6 +86,7 @@ def compare(
         currency_column=currency_column,
         currency_fields=currency_fields or (),
         user_column=user_column,
+        conversation_column=conversation_column,
         status_column=status_column,
         paid_statuses=paid_statuses or (),
         all_paid=all_paid,

@@ -20,13 +20,13 @@ from surecall.store.tables import calls, cards, ledger, ledger_resources, steps
 
 RECENTLY = timedelta(hours=24)
 _LONGEST_UNKNOWN = timedelta(days=30)
-_FORGOTTEN_FAILURES = 5
+_FORGOTTEN_FAILURES = 20
 
 _c = ledger.c
 _INTENTS: sa.BindParameter[Any] = sa.bindparam("intents", expanding=True)
 _OF_INTENTS = (
     ledger.select()
-    .where(sa.or_(_c.intent.in_(_INTENTS), _c.shared_intent.in_(_INTENTS)))
+    .where(sa.or_(_c.intent.in_(sa.bindparam("or_keys", expanding=True)), _c.shared_intent.in_(_INTENTS)))
     .order_by(_c.generation)
 )
 # Writes that 0.2.0 settled do not say which resource they had.
@@ -89,8 +89,6 @@ def place_of(
     own: Collection[str] = (),
     rivals: Collection[str] = (),
     version: str | None = None,
-    *,
-    is_business_key: bool = False,
 ) -> tuple[str, int]:
     """The intent and generation of a call: that of its earlier rows, or else the first free one of `intents`.
 
@@ -98,9 +96,11 @@ def place_of(
     after a proven failure, and changes back if that write lands after all.
     """
     # A restored ledger may have forgotten failures too. A forgotten payment has its key as its intent.
-    generations = range(_FORGOTTEN_FAILURES + 1) if is_business_key else ()
-    later = {idempotency_key(intents[0], it): it for it in generations}
-    rows = tx.execute(_OF_INTENTS, {"intents": [*intents, *later]}).all()
+    later = _keys_from(intents[0], 0)
+    rows = tx.execute(_OF_INTENTS, {"intents": intents, "or_keys": [*intents, *later]}).all()
+    if failures := sum(row.intent == intents[0] and row.state in WITHOUT_EFFECT for row in rows):
+        later |= _keys_from(intents[0], failures)
+        rows = tx.execute(_OF_INTENTS, {"intents": intents, "or_keys": [*intents, *later]}).all()
     if paid := [later[row.intent] for row in rows if row.intent in later and row.state in COUNTED]:
         return intents[0], max(paid)
     returned = [later[row.intent] for row in rows if row.intent in later]
@@ -118,6 +118,10 @@ def place_of(
             return intent, row.generation
         generation = row.generation + 1
     return intent, max(generation, max(returned, default=-1) + 1)
+
+
+def _keys_from(intent: str, first: int) -> dict[str, int]:
+    return {idempotency_key(intent, it): it for it in range(first, first + _FORGOTTEN_FAILURES + 1)}
 
 
 def _was_shared(entry: Entry, version: str | None) -> bool:

@@ -46,6 +46,11 @@ class DeclaredLimit:
                     f"{', '.join(CONTEXT_FIELDS)}, principal.attributes.NAME"
                 )
 
+    @property
+    def per_fields(self) -> set[str]:
+        """What tells one of its totals from another, such as `ctx.principal.user`."""
+        return set(map(str, self._per.slots))
+
     def share(self, ctx: Context, fields: Any) -> Share:
         limit = self.limit
         amount = amount_of(follow(fields, self._of)) if self._of else Decimal(1)

@@ -135,10 +135,7 @@ def plan(
     for position, candidate in enumerate(candidates):
         if (tool := candidate.tool) and candidate.intents and not candidate.refusal:
             own, rivals = tool.agents_where(Likeness.SAME), tool.agents_where(Likeness.DIFFERENT)
-            is_shared = candidate.proposal.shared_intent is not None
-            intent, generation = repeats.place_of(
-                tx, candidate.intents, own, rivals, tool.version, is_business_key=is_shared
-            )
+            intent, generation = repeats.place_of(tx, candidate.intents, own, rivals, tool.version)
             place = {"intent": intent, "generation": generation}
             candidate.proposal = candidate.proposal.model_copy(update=place)
         answer = Answer(result=candidate.refusal) if candidate.refusal else None

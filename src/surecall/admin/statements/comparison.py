@@ -52,12 +52,17 @@ class Comparer:
             with closing(Matching()) as matching:
                 matching.add_rows(rows.read(self.statement))
                 self._add_writes(matching)
+                self._check_names(matching)
                 self._check_fields(matching)
-                return self._report(matching, each)
+                report = self._report(matching, each)
         except sqlite3.OperationalError as error:
             raise ConfigurationError(
                 f"The comparison's temporary file failed: {error}. Set TMPDIR to a folder with room."
             ) from None
+        if self.forgotten:
+            with self.database.transaction() as tx:
+                self.forgotten.end_superseded(tx)
+        return report
 
     def _add_writes(self, matching: Matching) -> None:
         for batch in self._between(self.since, self.until):
@@ -76,6 +81,21 @@ class Comparer:
             while batch := writes.between(tx, self.statement, self.tenant, since, until, last):
                 yield batch
                 last = batch[-1]
+
+    def _check_names(self, matching: Matching) -> None:
+        """A misspelt tool or status leaves things out, and the two could then seem to agree."""
+        if not self.forgotten:  # Which has the app's own tools.
+            unseen = set(self.statement.tools) - matching.tools()
+            with self.database.connect() as tx:
+                if unknown := [it for it in sorted(unseen) if not writes.is_tool(tx, it)]:
+                    raise InvalidMessage(
+                        f"No write or action is named {unknown[0]!r}. An action is named prepare_NAME."
+                    )
+        elif (
+            self.statement.status_column
+            and matching.count("rows") == matching.count("rows", "NOT is_paid") > 0
+        ):
+            raise InvalidMessage("No row has a paid status, so none would be recorded. Check --paid-status.")
 
     def _check_fields(self, matching: Matching) -> None:
         """A misspelt field would turn every write into a difference."""

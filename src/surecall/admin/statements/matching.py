@@ -37,8 +37,9 @@ _PAIRING = """
 """
 # A row that is not paid matters only where the ledger says that the money has gone for good.
 _ROWS = f"""
-    SELECT r.line, r.user, r.key AS given_key, p.write AS key, r.reference, r.amount AS provider_amount,
-        r.currency AS provider_currency, w.amount AS ledger_amount, w.currency AS ledger_currency,
+    SELECT r.line, r.user, r.conversation_id, r.key AS given_key, p.write AS key, r.reference,
+        r.amount AS provider_amount, r.currency AS provider_currency,
+        w.amount AS ledger_amount, w.currency AS ledger_currency,
         w.state, w.tool, w.claimed_at, w.is_accepted, p.is_paid,
         r.key IS NULL AND EXISTS (
             SELECT 1 FROM writes o
@@ -93,6 +94,9 @@ class Matching:
 
     def count(self, table: str, condition: str = "true") -> int:
         return int(self._sql.execute(f"SELECT count(*) FROM {table} WHERE {condition}").fetchone()[0])
+
+    def tools(self) -> set[str]:
+        return {it["tool"] for it in self._sql.execute("SELECT DISTINCT tool FROM writes")}
 
     def keys_not_found(self) -> Iterator[list[str]]:
         after = 0

@@ -26,6 +26,7 @@ class Row(NamedTuple):
     currency: str | None
     is_paid: bool
     user: str | None = None
+    conversation_id: str | None = None
 
 
 def read(statement: Statement) -> Iterator[Row]:
@@ -137,6 +138,7 @@ def _row(line: int, cells: dict[str, str], statement: Statement, paid: set[str])
         currency,
         is_paid,
         cells.get("user") or None,
+        cells.get("conversation") or None,
     )
 
 
