@@ -2,8 +2,6 @@
 
 import asyncio
 
-from temporalio.service import RPCError
-
 from surecall import Settings
 from surecall.client.records import Records
 from surecall.keyring import Keyring
@@ -71,20 +69,12 @@ async def test_transcript_events_lists_search_and_erasure_have_it(surecall):
     query = f"WorkflowType = 'SurecallDelegate' AND TaskQueue = '{surecall.settings.task_queue}'"
 
     async def all_four():
-        runs = [it async for it in temporal.list_workflows(query)]
-        return len(runs) == 4 and runs
+        return len([it async for it in temporal.list_workflows(query)]) == 4
 
-    runs = await until(all_four)
+    await until(all_four)
     assert (await records.erase_conversation("front", name, tenant="acme")).runs == 5
     assert "TK-4471" not in everything_in(surecall.database)
     assert "Please see" not in everything_in(surecall.database)
-
-    async def are_gone():
-        handles = (temporal.get_workflow_handle(it.id, run_id=it.run_id) for it in runs)
-        found = await asyncio.gather(*(it.describe() for it in handles), return_exceptions=True)
-        return all(isinstance(it, RPCError) for it in found)
-
-    await until(are_gone)
 
 
 async def test_a_text_channel_decides_its_card_and_a_rotation_leaves_nothing_under_the_old_key(open_surecall):

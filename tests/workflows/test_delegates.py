@@ -312,6 +312,16 @@ async def test_a_late_outcome_reaches_the_outer_conversation(surecall):
         assert (await chat.send("And?")).notices == ["Done: Pay Ann."]
 
 
+async def test_a_delegate_with_local_model_calls_tries_its_first_one_locally(surecall):
+    surecall.gemini.responder = Cast(front=[ask("quick")], quick=[])
+    async with surecall.worker(front := desk("front", desk("quick", local_model_calls=True))):
+        chat = surecall.chat(front)
+        await chat.send("Go.")
+    _, own = await family_of(surecall, await handle_of(surecall, chat).fetch_history())
+    kinds = [it.WhichOneof("attributes") for it in own.events]
+    assert next(it for it in kinds if it.startswith(("marker", "activity"))).startswith("marker")
+
+
 async def test_depth_and_fan_out_are_limited(surecall):
     loop, leaf = desk("loop"), desk("leaf")
     loop.delegate(loop, description="Itself.")

@@ -163,6 +163,11 @@ class Calls:
             self._running_actions.remove(position)
 
     async def _delegate(self, position: int, to: Delegated) -> CallOutcome | None:
+        is_resumed = position in self._begun_delegates
+        # One that goes on begins by finding its last step, which takes no model call.
+        local_seconds = self._step.local_seconds if is_resumed else None
+        if position in self._step.local_delegates:
+            local_seconds = payloads.LOCAL_SECONDS_WITH_MODEL
         asked = DelegateRequest(
             message_id=self._turn.message_id,
             traceparent=self._turn.traceparent,
@@ -170,7 +175,8 @@ class Calls:
             agent=to.agent,
             arguments=self._step.calls[position].arguments,
             number=to.number,
-            is_resumed=position in self._begun_delegates or None,
+            is_resumed=is_resumed or None,
+            local_seconds=local_seconds,
         )
         self._begun_delegates.add(position)
         # It may write, and hears of a cancellation only from this workflow.

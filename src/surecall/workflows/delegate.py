@@ -38,6 +38,7 @@ class Delegate:
         """None once history is full."""
         attempts = LocalAttempts()
         steps, summary = Steps(attempts), ui_summaries.of_request(asked)
+        attempts.limit, steps.calls_model_locally = asked.local_seconds or 0, bool(asked.local_seconds)
         request = ModelRequest(
             message_id=asked.message_id,
             round=0,

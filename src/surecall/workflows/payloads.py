@@ -196,6 +196,8 @@ class Step(Record):
     """The worker cannot serve `labelled` types, since the application has the one dynamic activity."""
     regular: tuple[int, ...] = Field((), exclude_if=lambda positions: not positions)
     """The calls whose tools have lately been too slow for a local attempt."""
+    local_delegates: tuple[int, ...] = Field((), exclude_if=lambda positions: not positions)
+    """The calls whose delegates have `local_model_calls`."""
 
 
 class CallRequest(Attemptable):
@@ -241,6 +243,8 @@ class DelegateRequest(InTurn):
     """Scrubbed and clipped, for people to read."""
     number: int
     is_resumed: bool | None = None
+    local_seconds: float | None = None
+    """For its first model activity, where that is to be tried locally."""
 
 
 class DelegateOutcome(Record):

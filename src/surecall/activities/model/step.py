@@ -136,6 +136,11 @@ def _for_workflow(runtime: Runtime, conversation: Conversation, stored: StoredSt
         local_seconds=limit,
         local_model_calls=calls_locally or None,
         unlabelled=not runtime.serves_labelled_types or None,
+        local_delegates=tuple(
+            position
+            for position, call in enumerate(state.calls)
+            if call.delegated and (it := runtime.agents.get(call.delegated.agent)) and it.local_model_calls
+        ),
         regular=tuple(
             position
             for position, call in enumerate(state.calls)
