@@ -38,8 +38,8 @@ SECTIONS = {
         "RemoteWorkflow: reconcile",
         "RemoteActivity:",
     ],
-    "Approvals, limits and pending writes": ["User", "Role", "Limit", "Pending", "Reference"],
-    "Marking results": ["Hidden", "Masked", "Plain", "Sum", "Range"],
+    "Approvals, limits and pending writes": ["User", "Role", "Limit", "Origins", "Pending", "Reference"],
+    "Marking results": ["Hidden", "Masked", "Plain", "Untrusted", "Sum", "Range"],
     "Exceptions that a tool raises": ["Rejected:", "NotApplied", "HandOff"],
     "Calling from a backend": [
         "connect",
