@@ -34,6 +34,8 @@ async def test_a_request_is_edited_and_approved_and_a_payout_is_settled(
 
         await t.ask("pay_out", order="P")
         assert "reference po-P, due by" in (await cli("ledger", "list", "--state", "pending")).out
+        assert "prepare_NAME" in (await cli("ledger", "list", "--tool", "refund")).err
+        assert "No write needs" in (await cli("ledger", "list", "--tool", "prepare_refund")).out
         assert "kept" in (await cli("ledger", "settle", "po-Q", *tenant, "--failed")).out
         paid = await cli("ledger", "settle", "po-P", *tenant, "--succeeded", "--result", '{"payment": "p"}')
         assert "now succeeded" in paid.out

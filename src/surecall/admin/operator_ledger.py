@@ -10,14 +10,24 @@ import jsonschema
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from surecall.api.errors import LedgerError
+from surecall.api.errors import InvalidMessage, LedgerError
 from surecall.api.page import Page
 from surecall.base_models import Json
 from surecall.journal.audit import AuditRecord
 from surecall.journal.entries import Evidence, IncidentAcknowledged
 from surecall.redaction.scrub import scrub, scrub_text
 from surecall.rules.ledger import UNRESOLVED, WAITING, Event, Incident, State
-from surecall.store import approvals, audit_pages, journal, keyset, ledger, references, step_findings, tables
+from surecall.store import (
+    approvals,
+    audit_pages,
+    controls,
+    journal,
+    keyset,
+    ledger,
+    references,
+    step_findings,
+    tables,
+)
 from surecall.store.database import Tx
 from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import WriteResult
@@ -183,6 +193,18 @@ def tools(tx: Tx, tenant: str, agents: Collection[str] | None) -> list[str]:
         if agents is None or not set(agents).isdisjoint(tx.execute(latest).scalars()):
             found.append(name)
     return found
+
+
+def require_tool(tx: Tx, name: str) -> None:
+    """A filter on a misspelt name finds nothing, which reads as if all were well."""
+
+    def has(*wanted: sa.ColumnElement[bool]) -> bool:
+        return tx.execute(sa.select(_c.key).where(*wanted).limit(1)).first() is not None
+
+    if has(_c.tool == name) or not has():
+        return
+    if controls.short_name(name) not in controls.served(tx) or has(_c.tool == f"prepare_{name}"):
+        raise InvalidMessage(f"No write or action is named {name!r}. An action is named prepare_NAME.")
 
 
 def history(tx: Tx, key: str, tenant: str | None) -> WriteHistory:

@@ -22,6 +22,7 @@ from surecall.rules.ledger import State
 
 if TYPE_CHECKING:
     from surecall.admin.operator_ledger import WriteRecord
+    from surecall.client.records import Records
 
 commands = typer.Typer()
 ledger = typer.Typer(
@@ -67,6 +68,8 @@ def list_writes(
             limit=limit,
         )
     )
+    if tool and not page.items:
+        with_records(lambda records: _require_tool(records, tool))
     if as_json:
         print_json(page)
         return
@@ -211,6 +214,12 @@ def acknowledge(
         print_json(write)
     else:
         say(f"The incident of {write.key} is acknowledged.")
+
+
+async def _require_tool(records: "Records", name: str) -> None:
+    from surecall.admin.operator_ledger import require_tool
+
+    await (await records._database()).read(require_tool, name)
 
 
 def _state(write: "WriteRecord") -> str:

@@ -85,12 +85,9 @@ class Comparer:
     def _check_names(self, matching: Matching) -> None:
         """A misspelt tool or status leaves things out, and the two could then seem to agree."""
         if not self.forgotten:  # Which has the app's own tools.
-            unseen = set(self.statement.tools) - matching.tools()
             with self.database.connect() as tx:
-                if unknown := [it for it in sorted(unseen) if not writes.is_tool(tx, it)]:
-                    raise InvalidMessage(
-                        f"No write or action is named {unknown[0]!r}. An action is named prepare_NAME."
-                    )
+                for name in sorted(set(self.statement.tools) - matching.tools()):
+                    operator_ledger.require_tool(tx, name)
         elif (
             self.statement.status_column
             and matching.count("rows") == matching.count("rows", "NOT is_paid") > 0

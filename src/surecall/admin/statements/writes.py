@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from surecall.api.statement import Statement
 from surecall.base_models import Json
 from surecall.rules.ledger import State
-from surecall.store import controls
 from surecall.store.database import Tx
 from surecall.store.keyset import unindexed
 from surecall.store.sealed import WriteRequest, WriteResult
@@ -56,18 +55,6 @@ def between(
 
 def with_keys(tx: Tx, statement: Statement, tenant: str | None, keys: Collection[str]) -> list[Write]:
     return _read(tx, _of(tenant).where(_c.key.in_(keys)), statement)
-
-
-def is_tool(tx: Tx, name: str) -> bool:
-    """Whether the ledger has writes of this name, or would list those of a served tool under it."""
-
-    def has_written(tool: str) -> bool:
-        return tx.execute(sa.select(_c.key).where(_c.tool == tool).limit(1)).first() is not None
-
-    if tx.execute(sa.select(_c.key).limit(1)).first() is None:  # No name can leave a write out.
-        return True
-    is_served = controls.short_name(name) in controls.served(tx)
-    return has_written(name) or (is_served and not has_written(f"prepare_{name}"))
 
 
 def _of(tenant: str | None) -> sa.Select[*tuple[Any, ...]]:
