@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import zlib
 from collections import Counter, deque
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from tests.chaos import payouts
 _ASK = re.compile(r"refund (?P<amount>\S+) for (?P<order>\S+) with (?P<tool>\w+)")
 _COUNT = re.compile(r"count the stock until (\S+)")
 _SHELVES = 60
+_TRANSFERS = _TO_DESK, _TO_SPECIALIST = [f"transfer_to_{it}" for it in (payouts.AGENT, payouts.SPECIALIST)]
 _NEWS = re.compile(r"Done: Refund \S+ for ([\w-]+)")
 _MESSAGE_ID = re.compile(r"^\[([\w-]+)\]")
 LAST_WORDS = "are you still there?"
@@ -35,6 +37,8 @@ class Model:
         self.requests = Counter()
         self.read = Counter()
         """How often each message stood in the transcript that came with its conversation's last words."""
+        self.transfers = Counter()
+        """How often it was asked to go on after a transfer, by the transfer's tool."""
         self._answers = itertools.count()
 
     def __call__(self, request):
@@ -52,16 +56,25 @@ class Model:
         parts = [part for content in request.contents for part in content["parts"]]
         if LAST_WORDS in text:
             self.read |= Counter(it[1] for part in parts if (it := _MESSAGE_ID.match(part.get("text", ""))))
-        if (count := _COUNT.search(text)) and request.round == 0 and request.mode != "NONE":
+        ask, count, has_tools = _ASK.search(text), _COUNT.search(text), request.mode != "NONE"
+        self.transfers.update(name for name, it in request.results if name in _TRANSFERS and it["ok"])
+        rounds = request.round - sum(name in _TRANSFERS for name, _ in request.turn_results)
+        if _TO_SPECIALIST in request.declarations:
+            if (ask or count) and request.round == 0 and has_tools:
+                return call(_TO_SPECIALIST)
+            has_tools = False
+        if count and rounds == 0 and has_tools:
             return [call(payouts.HANGING_READ, switch=count[1], shelf=it) for it in range(_SHELVES)]
-        ask = _ASK.search(text)
-        if ask and request.mode != "NONE":
-            is_new = request.round == 0 and ask["order"] not in _known_as_paid(parts)
+        if ask and has_tools:
+            is_new = rounds == 0 and ask["order"] not in _known_as_paid(parts)
             # A model may repeat a call that has just succeeded.
-            stutters = STUTTER in text and request.round == 1 and request.results[0][1]["ok"]
+            stutters = STUTTER in text and rounds == 1 and request.results[0][1]["ok"]
             if is_new or stutters:
                 amount = {} if ask["tool"] == payouts.SHOP_CANCEL else {"amount": ask["amount"]}
                 return call(f"prepare_{ask['tool']}", order_id=ask["order"], **amount)
+            # So a late approval or a payout's end meets either agent.
+            if zlib.crc32(ask["order"].encode()) % 2:
+                return call(_TO_DESK)
         return f"Answer {next(self._answers)}."  # Numbered, so that a second turn cannot pass for the first.
 
 

@@ -12,7 +12,8 @@ from pydantic import BaseModel
 from activities import support
 from surecall import Agent, Context, NotApplied, Retry, anyone
 
-AGENT = "payouts"
+AGENT = "desk"  # Every conversation begins here, and is transferred for each refund.
+SPECIALIST = "payouts"
 KEYED = "keyed_refund"  # Its gateway honours keys, so it is retry_safe.
 RECONCILED = "reconciled_refund"  # Its gateway pays every request, and can be asked what it paid.
 BLIND = "blind_refund"  # The same gateway, with no reconciler: only an operator can settle it.
@@ -78,7 +79,7 @@ def agent(http, keyed_url, keyless_url, probe, timeout):
     def owns(ctx: Context, order_id: str) -> bool:
         return owner_of(order_id) == ctx.principal.user and not probe.is_revoked(order_id)
 
-    built = Agent(AGENT, instructions="Refund orders.", authorize=owns)
+    built = Agent(SPECIALIST, instructions="Refund orders.", authorize=owns, transfers=[AGENT])
     limit = timedelta(seconds=timeout)
     actions = {
         KEYED: Refund(http, keyed_url, probe),

@@ -199,6 +199,7 @@ class Run:
 
     async def _evidence(self):
         started = self.world
+        self.diary.counts.update({f"rounds after {it}": n for it, n in started.model.transfers.items()})
         mishaps = [f"Gemini would refuse a request: {why}" for why in started.gemini.rejections]
         mishaps += [f"the scripted model failed: {error!r}" for error in started.gemini.errors]
         mishaps += [

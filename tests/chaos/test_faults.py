@@ -14,6 +14,7 @@ async def test_every_kind_of_fault_leaves_every_promise_kept(tmp_path):
     assert set(+evidence.errands) == set(errands.KINDS)
     assert len(evidence.diary.confirmed) >= SHORT.refunds
     assert evidence.diary.counts["events read as they happened"] > len(evidence.diary.sent)
+    assert all(evidence.diary.counts[f"rounds after transfer_to_{it}"] for it in ("desk", "payouts"))
     assert evidence.books.payouts
     assert evidence.replayed >= len({message.partition("-")[0] for message in evidence.diary.sent})
     assert any(row.doubted for row in evidence.ledger.values())

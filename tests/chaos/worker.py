@@ -23,7 +23,7 @@ import httpx2
 from temporalio.worker._worker import load_default_build_id
 
 from activities.gateway import client as shop_gateway
-from surecall import App, Settings
+from surecall import Agent, App, Settings
 from surecall.activities.calls import write_attempt
 from surecall.gemini import Gemini, pricing
 from surecall.rules.ledger import Event
@@ -163,7 +163,7 @@ def wrap_steps(probe):
 def agent(keyed_url, keyless_url, probe, timeout):
     given = httpx2.AsyncClient(timeout=120, trust_env=False), keyed_url, keyless_url, probe, timeout
     governed.add_to(built := payouts.agent(*given), *given)
-    return built
+    return Agent(payouts.AGENT, instructions="Pass refunds on.", transfers=[built])
 
 
 def work(order):
@@ -179,7 +179,7 @@ def work(order):
     on_event = Receiver(probe.switches).on_event(probe)
     app = App([agent(*order["gateways"], probe, order["timeout"])], on_event=on_event)
     is_local = {"never": False, "always": True, "some": random.Random(order["log"]).random() < 0.5}
-    for served in app.agents:
+    for served in app.every_agent:
         served.local_model_calls = is_local[order["local_model_calls"]]
     run(app)
     probe.tell("drained")
