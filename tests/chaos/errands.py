@@ -5,6 +5,7 @@ judges anything. People and providers note what they did, and the oracle reads t
 """
 
 import asyncio
+import threading
 import time
 from contextlib import suppress
 from decimal import Decimal
@@ -16,6 +17,7 @@ from temporalio.service import RPCError
 from surecall import ApprovalRefused, Principal
 from tests.chaos import governed, operators, payouts, stepped, upsets
 from tests.chaos.fleet import within
+from tests.chaos.model import of_delegate
 from tests.chaos.users import TENANT, Pause, Vote
 
 ANN, BOB = (Principal(tenant=TENANT, user=name, roles=[governed.MANAGER]) for name in ("ann", "bob"))
@@ -23,12 +25,12 @@ _WAIT_SECONDS = 10
 _STARTED = ("succeeded", "unknown")
 
 
-async def ask(user, tool, amount):
+async def ask(user, tool, amount, is_delegated=False):
     """The card, if the user is shown one."""
     order = payouts.order_of(user.name)
     user.world.bank.tools[order], user.diary.teams[order] = tool, user.principal.attributes["team"]
     user.diary.asked_at[order] = time.monotonic()
-    turn = await user.say(f"refund {amount:.2f} for {order} with {tool}")
+    turn = await user.say(user.request(amount, order, tool, is_delegated))
     return next(iter(turn.confirmations), None)
 
 
@@ -136,6 +138,31 @@ async def upset_request(run, user, *, act):
     return _expect(user, request, *_STARTED) and took_effect
 
 
+async def upset_delegate(run, user, *, act):
+    """The conversation's workflow, or a delegate's, suffers while the last delegate asks the model."""
+    world, release, took_effect = run.world, threading.Event(), False
+    awaited = of_delegate(f"{user.name}-m0")
+    world.model.holds[awaited] = release
+    amount = user.random.uniform(1, governed.NO_CARD_UNDER - 1)  # So the delegate pays it unasked.
+    asking = asyncio.create_task(ask(user, governed.TIERED, amount, is_delegated=True))
+    await within(6 * _WAIT_SECONDS, lambda: world.model.requests[awaited] or asking.done())
+    with suppress(RPCError):
+        family, workflow_id = [], user.chat.workflow_id
+        while workflow_id:
+            found = await world.client.temporal.get_workflow_handle(workflow_id).describe(
+                rpc_timeout=upsets.TIMEOUT
+            )
+            family.append(world.client.temporal.get_workflow_handle(found.id, run_id=found.run_id))
+            workflow_id = next((it.workflow_id for it in found.raw_description.pending_children), None)
+        if len(family) == 3:
+            victim = user.random.choice(family)
+            took_effect = await act(run, user.random, user, victim)
+            world.note(f"{victim.id} of {user.name} suffers {act.__name__}: {took_effect}")
+    release.set()
+    await asking
+    return bool(took_effect)
+
+
 async def race_for_limit(run, user):
     """Three of one team hold a card each, and the team's limit has room for two."""
     async with run.joined_by(2, team=user.name) as others:
@@ -231,6 +258,9 @@ ERRANDS = {
     "edit": edit,
     "write workflow terminate": partial(upset_request, act=upsets.terminate),
     "write workflow reset": partial(upset_request, act=upsets.reset),
+    "terminate while a delegate works": partial(upset_delegate, act=upsets.terminate),
+    "reset while a delegate works": partial(upset_delegate, act=upsets.reset),
+    "cancel while a delegate works": partial(upset_delegate, act=upsets.cancel),
     "two approvals at once": approve,
     "approvals that must not count": fall_short,
     "denial": partial(veto, is_withdrawal=False),

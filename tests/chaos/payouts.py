@@ -14,6 +14,7 @@ from surecall import Agent, Context, NotApplied, Retry, anyone
 
 AGENT = "desk"  # Every conversation begins here, and is transferred for each refund.
 SPECIALIST = "payouts"
+RELAY = "relay"  # Either of those may ask it, and it asks the specialist.
 KEYED = "keyed_refund"  # Its gateway honours keys, so it is retry_safe.
 RECONCILED = "reconciled_refund"  # Its gateway pays every request, and can be asked what it paid.
 BLIND = "blind_refund"  # The same gateway, with no reconciler: only an operator can settle it.

@@ -15,6 +15,7 @@ async def test_every_kind_of_fault_leaves_every_promise_kept(tmp_path):
     assert len(evidence.diary.confirmed) >= SHORT.refunds
     assert evidence.diary.counts["events read as they happened"] > len(evidence.diary.sent)
     assert all(evidence.diary.counts[f"rounds after transfer_to_{it}"] for it in ("desk", "payouts"))
+    assert evidence.diary.counts["refunds asked of a delegate"] > len(errands.KINDS) / 2
     assert evidence.books.payouts
     assert evidence.replayed >= len({message.partition("-")[0] for message in evidence.diary.sent})
     assert any(row.doubted for row in evidence.ledger.values())

@@ -11,6 +11,7 @@ from surecall.store.locks import LEASE
 from surecall.workflows.payloads import COMMIT, HEARTBEAT_TIMEOUT_SECONDS, REVIEW_DECISION
 from tests.chaos import payouts, resume
 from tests.chaos.fleet import PATIENCE_SECONDS, wait_for
+from tests.chaos.model import DELEGATED, of_delegate
 from tests.chaos.users import Diary, User
 from tests.chaos.world import world
 from tests.helpers.waiting import until
@@ -63,6 +64,31 @@ async def test_a_killed_workers_conversations_resume_through_heartbeats_and_laps
             assert it.start_to_close_timeout.ToTimedelta() < TARGET
     causes = [it.last_failure.message for it in await events_of(in_model.user, "activity_task_started")]
     assert any("heartbeat" in cause.lower() for cause in causes)
+
+
+async def test_a_refund_two_delegates_down_is_paid_once_with_workers_killed_before_and_during_its_commit(
+    started,
+):
+    user, worker = User(started, Diary(), "nested"), await started.fleet.start()
+    order = payouts.order_of(user.name)
+    (card,) = (await user.say(f"refund 5.00 for {order} with {payouts.KEYED} {DELEGATED}")).confirmations
+    await worker.kill()
+    worker = await started.fleet.start()
+    with started.bank.holding("after", order=order) as hold:
+        deciding = asyncio.create_task(user.decide(card))
+        await wait_for("the payment", lambda: hold.order)
+        await worker.kill()
+    await started.fleet.start()
+    turn = await deciding
+
+    (payment,) = payments_to(user)
+    assert (turn.status, [(it.key, it.state) for it in turn.writes]) == (
+        "answered",
+        [(payment.key, "succeeded")],
+    )
+    assert (await started.ledger())[payment.key].doubted
+    # Each of the three agents is asked for its call, and for its answer.
+    assert (started.model.requests["nested-m0"], started.model.requests[of_delegate("nested-m0")]) == (6, 2)
 
 
 async def test_a_live_workers_long_model_call_and_long_write_are_not_taken_from_it(started):

@@ -14,13 +14,14 @@ from surecall.api.errors import Unavailable
 from surecall.api.messages import Decision
 from tests.chaos import payouts
 from tests.chaos.fleet import PATIENCE_SECONDS
-from tests.chaos.model import LAST_WORDS, STUTTER
+from tests.chaos.model import DELEGATED, LAST_WORDS, STUTTER
 from tests.chaos.readers import Reader
 from tests.helpers.streams import drained
 
 TENANT = "acme"
 _REQUEST_TIMEOUT = timedelta(seconds=45)
 _TRIES_FOR_AN_ORDER = 4
+_DELEGATED_SHARE = 0.25
 
 
 class Vote(NamedTuple):
@@ -97,11 +98,16 @@ class User:
         self.messages = []
         self.decisions = []
 
+    def request(self, amount, order, tool, is_delegated=False):
+        is_delegated |= self.random.random() < _DELEGATED_SHARE
+        self.diary.counts["refunds asked of a delegate"] += is_delegated
+        return f"refund {amount:.2f} for {order} with {tool} {DELEGATED * is_delegated}".strip()
+
     async def want_refund(self, order, tool):
         self.world.bank.tools[order] = tool
         if tool in payouts.SHOP_TOOLS:
             await self.world.shop.place(order, self.principal)
-        ask = f"refund {self.random.randrange(100, 9_999) / 100:.2f} for {order} with {tool}"
+        ask = self.request(self.random.randrange(100, 9_999) / 100, order, tool)
         text = f"{ask} {STUTTER}" if self.random.random() < 0.1 else ask
         for _ in range(_TRIES_FOR_AN_ORDER):
             turn, whim = await self.say(text), self.random.random()

@@ -163,7 +163,12 @@ def wrap_steps(probe):
 def agent(keyed_url, keyless_url, probe, timeout):
     given = httpx2.AsyncClient(timeout=120, trust_env=False), keyed_url, keyless_url, probe, timeout
     governed.add_to(built := payouts.agent(*given), *given)
-    return Agent(payouts.AGENT, instructions="Pass refunds on.", transfers=[built])
+    desk = Agent(payouts.AGENT, instructions="Pass refunds on.", transfers=[built])
+    relay = Agent(payouts.RELAY, instructions="Ask the specialist.")
+    relay.delegate(built, description="Refunds orders.")
+    for asker in (desk, built):
+        asker.delegate(relay, description="Has orders refunded.")
+    return desk
 
 
 def work(order):
