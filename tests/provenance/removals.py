@@ -3,7 +3,7 @@
 from surecall.activities.calls import planning
 from surecall.activities.model import tracing
 from surecall.mcp.exposed import Exposed
-from surecall.rules import provenance, spelling
+from surecall.rules import provenance
 from surecall.rules.provenance import Sources
 from surecall.rules.result import Result
 from surecall.rules.spelling import Prose
@@ -71,12 +71,18 @@ REMOVALS = [
     _without(
         "what is written stays the model's", Sources.add_written, "_given(arguments)", "()", trick="record"
     ),
-    _without("so do its parts", provenance._given, ", *parts]", "]", trick="part"),
+    _without(
+        "so do its parts",
+        provenance._given,
+        "remnants(value)",
+        "remnants(value) & {spelling.loosely(spelling.form(value))}",
+        trick="part",
+    ),
     _without(
         "so does a tidied copy",
-        spelling.loosely,
-        '_NOT_ALPHANUMERIC.sub("", spelt).lower()',
-        "spelt",
+        provenance._given,
+        "remnants(value)",
+        "Prose(str(value)).forms",
         trick="tidied",
     ),
     _without(

@@ -19,6 +19,9 @@ def names(text, value):
         ("Pay $1,250.00, please", 1250),
         ("Pay 1.250,50 €", "1250.5"),
         ("pay 50.", 50.0),
+        ("pay 50", "50.00"),
+        ("pay 1.250 KWD", 1.25),
+        ("Ship to 4 St. Mary Road, c/o Ann.", "4 st. mary road,  c/o ann"),
         ("It is DE89 3704 0044 0532 0130 00.", "DE89370400440532013000"),
         ("It is de89370400440532013000", "DE89 3704 0044 0532 0130 00"),
         ("Call (555) 123-4567 now", "5551234567"),
@@ -43,6 +46,11 @@ def test_a_whole_value_is_named_however_it_is_spelt(text, value):
         ("Write to kim@home.example", "\u212aim@home.example"),
         ("Write to ann@strasse.example", "ann@straße.example"),
         ("Pay $1,250.00", 250),
+        ("Write to ann@bank.com", "ann@bank.co m"),
+        ("Open bank.com", "bank.co m"),
+        ("Delete /tmp/old", "/ tmp/old"),
+        ("Pay 50", "50.000"),
+        ("Pay 1.250 €", 1.25),
         ("Pay 50", -50),
         ("Take -50", 50),
         ("Order ORD-1250", 1250),
@@ -61,6 +69,7 @@ def test_a_part_or_a_look_alike_is_not(text, value):
 
 def test_a_field_names_its_amount_and_none_of_its_words():
     assert "1250" in spelling.forms_of_field("$1,250.00")
+    assert spelling.forms_of_field("1.250") == {"1.250", "1.25"}
     assert spelling.forms_of_field("Flat 12") == {"flat12"}
 
 

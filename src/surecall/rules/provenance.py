@@ -181,9 +181,8 @@ class Sources:
 
 
 def _given(arguments: Json) -> set[str]:
-    values = list(values_in(list(arguments.values()) if isinstance(arguments, dict) else arguments))
-    parts = (part for it in values if isinstance(it, str) for part in Prose(it).forms)
-    return set(map(spelling.loosely, [*map(spelling.form, values), *parts]))
+    values = values_in(list(arguments.values()) if isinstance(arguments, dict) else arguments)
+    return {it for value in values for it in spelling.remnants(value)}
 
 
 def trace(

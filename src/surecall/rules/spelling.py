@@ -20,10 +20,13 @@ _NARROW: dict[int, str] = {it + 0xFEE0: chr(it) for it in range(0x21, 0x7F) if n
 _NARROW |= {ord(sign): f"\0{ord(sign)}" for sign in "\u212a\u2126\u212b"}
 _PATH = re.compile(r"((?<![:/])/(?!/)\S*)")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,39})(?:\.[0-9]{1,40})?")
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{2}0")
+_ADDRESS = re.compile(r"[@\\]|/\D|[a-z\d]\.[a-z]{2}")
 _FORMATTED = re.compile(r"[^\d-]{0,4}\d[\d.,' ]{0,24}\D{0,4}")
 _PHONE = re.compile(r"\+?\(?\d{1,4}\)?(?:[-()]*\d){6,14}")
 _GROUP = re.compile(r"\+?[A-Z\d]+|\d[\d-]*\d")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_SEPARATOR = re.compile(r"[,;|\t\n]")
 _SHORTEST_CODE, _LONGEST_CODE = 6, 40
 _BLOCK = 4
 
@@ -46,9 +49,13 @@ def form(value: Value) -> str:
 
 
 def _form(text: str) -> str:
-    if _NUMBER.fullmatch(text := text.replace(" ", "").removeprefix("#")):
-        return _plain(Decimal(text)) if "." in text else text
-    return re.sub("[-()]", "", text) if _PHONE.fullmatch(text) else text
+    joined = text.replace(" ", "").removeprefix("#")
+    if _NUMBER.fullmatch(joined):
+        # Whoever gets `50.000` as text may read it as fifty thousand.
+        return _plain(Decimal(joined)) if "." in joined and not _MAYBE_THOUSANDS.fullmatch(joined) else joined
+    if " " in text and _ADDRESS.search(joined):
+        return text.removeprefix("#")  # A space ends an address or a path: `bank.co m` is `bank.co`.
+    return re.sub("[-()]", "", joined) if _PHONE.fullmatch(joined) else joined
 
 
 def _plain(number: Decimal) -> str:
@@ -64,7 +71,9 @@ def _amounts(found: Iterable[numerals.Numeral]) -> Iterator[str]:
 def forms_of_field(value: Value) -> set[str]:
     """A record's field names one whole value, which may be an amount such as `$1,250.00`."""
     forms = {form(value)}
-    if isinstance(value, str) and _FORMATTED.fullmatch(value) and not _NUMBER.fullmatch(value):
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        forms.add(_plain(Decimal(value)))
+    elif isinstance(value, str) and _FORMATTED.fullmatch(value):
         whole = (it for it in numerals.read(value) if (it.start, it.end) == (0, len(value)))
         forms.update(_amounts(whole))
     return forms
@@ -73,6 +82,14 @@ def forms_of_field(value: Value) -> set[str]:
 def loosely(spelt: str) -> str:
     """What is left of a form once a system that stores it has tidied its punctuation."""
     return spelt if _NUMBER.fullmatch(spelt) else _NOT_ALPHANUMERIC.sub("", spelt).lower()
+
+
+def remnants(value: Value) -> set[str]:
+    """Loosely, what a system may keep of a value that it tidies, or splits into lines, items or words."""
+    text = str(value)
+    pieces = {text, *text.splitlines(), *_SEPARATOR.split(text), *text.split()}
+    forms = {form(value), *map(form, pieces), *Prose(text).forms}
+    return {*map(loosely, forms), *(loosely(_NOT_ALPHANUMERIC.sub("", it)) for it in pieces)}
 
 
 def occurs(value: Value, text: str) -> bool:

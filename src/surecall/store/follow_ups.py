@@ -30,7 +30,8 @@ def show_receipt(tx: Tx, key: str, shown: Result, extras: Extras, problem: str |
     changes = {"result": shown, "awaits_view": None, "exact": entry.result.exact if fits else None}
     conversation, proposal = entry.conversation, entry.request.proposal
     entry = ledger.change(tx, entry, result=entry.result.model_copy(update=changes))
-    calls.add_pages(tx, conversation, extras.pages)
+    marked = shown.as_untrusted() if proposal.is_untrusted else shown
+    calls.add_pages(tx, conversation, marked.with_its_trust(extras.pages))
     if problem:
         journal.append(tx, AttemptFailed(about=proposal.subject(key), outcome="BAD_RECEIPT", cause=problem))
     for call in calls.one_for_each_conversation(calls.awaiting_news(tx, key, even_ok=True)):

@@ -19,6 +19,7 @@ from surecall.rules.step_draft import Draft
 from surecall.store import calls, sources
 from surecall.store.calls import Call
 from surecall.store.database import Tx
+from surecall.tools import READ_MORE
 
 PHRASES_SOUGHT = 64
 """In one response. Each takes a statement, and one beyond these has no source."""
@@ -30,7 +31,7 @@ def watch_of(runtime: Runtime, loaded: Loaded, draft: Draft) -> Watch:
     """With the untrusted content that the step brings."""
     before = draft.state.standing.watch
     own = _exposures(draft.state.message, _answers(loaded, draft), _trusts_files(loaded))
-    return (before or Watch()).plus([*own, *_of_news(runtime, loaded), *draft.exposures])
+    return (before or Watch()).plus([*own, *_of_late_receipts(runtime, loaded, draft), *draft.exposures])
 
 
 def may_be_exposed(runtime: Runtime, loaded: Loaded, draft: Draft) -> bool:
@@ -104,16 +105,21 @@ def _exposures(
         yield from (Exposure(kind="file", name=file.name) for file in files)
 
 
-def _of_news(runtime: Runtime, loaded: Loaded) -> Iterator[Exposure]:
-    """The receipt of a write that has ended late is that tool's result too."""
-    for write in loaded.news.values():
+def _of_late_receipts(runtime: Runtime, loaded: Loaded, draft: Draft) -> Iterator[Exposure]:
+    """They are their tools' results too. One still to come counts now, since any compaction may list it."""
+    due = (it.write for it in draft.answered if it.write and it.write.state not in ("succeeded", "failed"))
+    for write in (*due, *(it for it in loaded.news.values() if it.receipt)):
         tools = (agent.tools.get(write.tool) for agent in runtime.agents.values())
-        if write.receipt and any(tool and tool.may_be_untrusted for tool in tools):
+        if any(tool and tool.may_be_untrusted for tool in tools):
             yield Exposure(kind="result", name=write.tool)
 
 
 def _is_steered(call: Call) -> bool:
-    return bool(call.proposal.trace and call.proposal.trace.is_steered)
+    """A page is only as good as the place where its cursor stood, even if the user has typed that."""
+    if (trace := call.proposal.trace) is None:
+        return False
+    is_stray_page = call.proposal.tool == READ_MORE and trace.origins.get("cursor") != "record"
+    return bool(trace.is_steered) or is_stray_page
 
 
 def _add_message(new: Sources, seq: int, message: Message | None) -> None:
