@@ -67,6 +67,16 @@ async def _require_all_closed(stage: Stage, expected: int) -> None:
         await asyncio.sleep(0.2)
 
 
+async def _typed_runs(stage: Stage, options: argparse.Namespace) -> list[Figures]:
+    await _measure(stage, "triage", "warm", _WARM_UPS, options.at_once)
+    found = [
+        await _measure(stage, "triage", str(it), options.runs, options.at_once)
+        for it in range(options.repeats)
+    ]
+    await _require_all_closed(stage, _WARM_UPS + options.repeats * options.runs)
+    return found
+
+
 def _table(title: str, found: dict[str, list[Figures]]) -> str:
     rows = []
     for name, repeats in found.items():
@@ -78,21 +88,22 @@ def _table(title: str, found: dict[str, list[Figures]]) -> str:
 
 
 async def run_all(options: argparse.Namespace) -> None:
-    everyone = [*map(surecall_on, options.databases), *([] if options.alone else [PEERS["pydantic-ai"]])]
+    local = surecall_on(options.databases[0], local_model_calls=True)
+    everyone = [
+        *map(surecall_on, options.databases),
+        local,
+        *([] if options.alone else [PEERS["pydantic-ai"]]),
+    ]
     contenders = [replace(it, workers="benchmarks.agents") for it in everyone]
     print(report.table(["Part", "Version"], machine.describe(contenders).items()), flush=True)
-    runs: dict[str, list[Figures]] = defaultdict(list)
+    runs: dict[str, list[Figures]] = {}
     turns: dict[str, list[Figures]] = defaultdict(list)
     with Venue("benchmarks.agents.model") as venue:
         for contender in contenders:
             name = contender.name
             async with staged(venue, contender, 0) as stage:
-                await _measure(stage, "triage", "warm", _WARM_UPS, options.at_once)
-                for repeat in range(options.repeats):
-                    runs[name].append(
-                        await _measure(stage, "triage", str(repeat), options.runs, options.at_once)
-                    )
-                await _require_all_closed(stage, _WARM_UPS + options.repeats * options.runs)
+                if not contender.local_model_calls:  # A run's are local anyway.
+                    runs[name] = await _typed_runs(stage, options)
                 fronts = {"front": name} | (
                     {} if contender.database else {"front-inline": f"{name}, no child"}
                 )
