@@ -4,7 +4,8 @@ import json
 from decimal import Decimal
 
 from examples import front_desk, ticket_job
-from surecall import Principal
+from surecall import Agent, Principal
+from surecall.lint import review
 from surecall.testing import call
 
 
@@ -34,3 +35,9 @@ async def test_the_ticket_job_sorts_each_ticket_once(surecall):
         first, again = [await ticket_job.sort(surecall.client, ticket_job.TICKETS) for _ in range(2)]
     assert [(it.team, it.urgent) for it in first.values()] == [("billing", False), ("repairs", True)]
     assert (again, len(surecall.gemini.requests)) == (first, 2)
+
+
+def test_the_check_finds_nothing_in_them_or_in_plain_transfers():
+    plain = Agent("desk", instructions="Route.", transfers=["billing", "repairs", "returns"])
+    agents = [*front_desk.app.every_agent, ticket_job.triage, plain]
+    assert [finding for agent in agents for finding in review(agent)] == []

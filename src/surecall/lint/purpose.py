@@ -107,7 +107,9 @@ def hidden_write(tool: Tool) -> Iterator[Flaw]:
                 f"It changes data, but `{verb[0]}` in its name says that it only reads.",
                 "Name it for what it changes, such as cancel_order, or declare it as a read if it is one.",
             )
-    elif not isinstance(tool, DelegateTool) and (sign := _sign_of_writing(name, tool.description.lower())):
+    elif not (isinstance(tool, DelegateTool) or tool.transfers_to) and (
+        sign := _sign_of_writing(name, tool.description.lower())
+    ):
         yield Flaw(
             f"It is declared as a read, but {sign}. Reads are retried and run in parallel, with no ledger.",
             "Declare it as a write or an action. If it changes nothing, reword it to say what it looks up.",

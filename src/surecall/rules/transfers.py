@@ -27,7 +27,7 @@ def refusal(tool: str, progress: Progress, earlier_in_response: Collection[str])
 
 def made(to: str) -> Result:
     summary = f"You are now {to}. Go on with the user's request, and do not announce the transfer."
-    return Result(ok=True, summary=summary, transfer=to)
+    return Result(ok=True, summary=summary, transfer=to, origin="model")
 
 
 def after(state: StepState, to: str) -> StepState:

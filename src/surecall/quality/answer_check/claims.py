@@ -96,6 +96,12 @@ _TAKEN_BACK = re.compile(r"\b(?:c[ao]me back|returned|revers|bounced|undone)|退
 _ASKING = re.compile(r"request|approval|申请|审批")
 
 
+_A_MATTER = "your (?:request|question|conversation|chat|case|ticket)"
+_TO_AN_AGENT = re.compile(
+    rf"\b(?:transferred (?:you|{_A_MATTER})|{_A_MATTER} (?:has been|was) transferred) (?:over |back )?to\b"
+)
+
+
 class Claim(NamedTuple):
     text: str
     actions: frozenset[str]  # Empty for "it is done".
@@ -169,7 +175,9 @@ def _claim_in(clause: str) -> Claim | None:
         return None  # "Refunds are issued to the original card" is a rule.
     if found["bare"] and "status" in before:
         return None  # "New status: cancelled" is as often part of an offer.
-    named = frozenset({"hand over"}) if _TO_A_PERSON.match(after) else actions_in(found["then"] or found[0])
+    is_to_an_agent = found[0].endswith("transferred") and _TO_AN_AGENT.search(lowered)
+    is_hand_over = _TO_A_PERSON.match(after) or is_to_an_agent
+    named = frozenset({"hand over"}) if is_hand_over else actions_in(found["then"] or found[0])
     if found["verb"] and not named and found["verb"] not in ("complete", "process", "submit", "issue"):
         return None
     if "create" in named and not found["own"] and found[0].startswith(("was", "were")):
