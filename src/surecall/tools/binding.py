@@ -92,10 +92,7 @@ class Call:
         self.fn = fn
         self._parameters = parameters
         self._supplied = supplied
-        self._needs_deps = any(
-            supplied.get(it.name) == "ctx" and deps.may_be_reached(fn, place, it)
-            for place, it in enumerate(parameters)
-        )
+        self._takes_ctx = any(supplied.get(it.name) == "ctx" for it in parameters)
 
     def bound(self, values: Mapping[str, Any], **supplies: Any) -> "functools.partial[Any]":
         positional, keywords = [], {}
@@ -113,7 +110,7 @@ class Call:
         return functools.partial(self.fn, *positional, **keywords)
 
     async def __call__(self, values: Mapping[str, Any], **supplies: Any) -> Any:
-        if self._needs_deps:
+        if self._takes_ctx:
             supplies["ctx"] = await deps.with_deps(supplies["ctx"])
         return await invoke(self.bound(values, **supplies))
 

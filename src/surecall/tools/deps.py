@@ -1,6 +1,5 @@
-"""`ctx.deps`: built for the first function that can reach it, and cleaned up when the work is over."""
+"""`ctx.deps`: built for the first function that takes `ctx`, and cleaned up when the work is over."""
 
-import dis
 import inspect
 import logging
 from collections.abc import AsyncIterator, Callable
@@ -12,10 +11,8 @@ from contextlib import (
     contextmanager,
 )
 from contextvars import ContextVar
-from dataclasses import dataclass, field, fields, replace
-from functools import lru_cache, partial
-from itertools import pairwise
-from types import CodeType
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from surecall.api.context import Context
@@ -27,9 +24,6 @@ from surecall.tools.invocation import GATE, Function, invoke
 logger = logging.getLogger("surecall")
 
 Builder = Callable[[Principal], Any]
-
-_PLAIN_FIELDS = {it.name for it in fields(Context)} - {"deps"}
-_SEES_ALL_VARIABLES = {"locals", "vars", "eval", "exec", "f_locals"}
 
 
 @dataclass
@@ -110,38 +104,6 @@ async def with_deps(ctx: Context) -> Context:
 def could_not_be_built() -> bool:
     scope = _SCOPE.get()
     return scope is not None and scope.has_failed
-
-
-def may_be_reached(fn: Function, place: int, parameter: inspect.Parameter) -> bool:
-    """False only where it is certain: `fn` does nothing with this `ctx` but read its other fields.
-
-    `ctx.deps` cannot wait for a builder, and a write must not find out halfway that there is none.
-    """
-    function = fn.__func__ if inspect.ismethod(fn) else fn
-    if not inspect.isfunction(function) or vars(function).keys() & {"__wrapped__", "__signature__"}:
-        return True
-    code, name = function.__code__, parameter.name
-    if parameter.kind is parameter.POSITIONAL_ONLY:  # Surecall's name for it need not be the function's.
-        place += inspect.ismethod(fn)
-        if place >= code.co_argcount:
-            return True
-        name = code.co_varnames[place]
-    return _escapes(code, name)
-
-
-@lru_cache(maxsize=1024)
-def _escapes(code: CodeType, name: str) -> bool:
-    if name not in code.co_varnames or name in code.co_cellvars or _SEES_ALL_VARIABLES & {*code.co_names}:
-        return True
-    for this, following in pairwise(dis.get_instructions(code)):
-        if this.opcode not in dis.haslocal:
-            continue
-        # Newer versions of Python load two variables with one instruction.
-        *others, last = this.argval if isinstance(this.argval, tuple) else (this.argval,)
-        reads_a_field = following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval in _PLAIN_FIELDS
-        if name in others or (name == last and not reads_a_field):
-            return True
-    return False
 
 
 def _yields(fn: Function) -> bool:

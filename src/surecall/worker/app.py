@@ -56,7 +56,7 @@ class App:
     It may be async. If it raises, it is given the same event again later.
     """
     deps: Callable[[Principal], Any] | None = None
-    """Builds `ctx.deps` on the worker, for each call that uses it. It is never stored.
+    """Builds `ctx.deps` on the worker, for each call that takes `ctx`. It is never stored.
 
     It may be async. If it yields its value, the code after the `yield` cleans up.
     """

@@ -1,7 +1,5 @@
 """`ctx.deps`: when it is built and cleaned up, what its failure does to a write, and where it never goes."""
 
-import functools
-import inspect
 import logging
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import copy_context
@@ -26,6 +24,7 @@ from surecall import (
     RemoteWorkflow,
     Retry,
     Role,
+    anyone,
 )
 from surecall.evals import suite
 from surecall.evals.runner import Options, evaluate
@@ -48,7 +47,7 @@ class Order(BaseModel):
 
 
 def shop():
-    return Agent("shop", instructions="Help.", authorize=lambda ctx: ctx.principal.user == "u1")
+    return Agent("shop", instructions="Help.", authorize=anyone)
 
 
 def plain(principal):
@@ -94,61 +93,42 @@ async def test_a_builder_that_yields_cleans_up_and_cannot_swallow_an_error(which
     assert log == ["rolled back", "closed"]
 
 
-def test_only_a_function_that_cannot_reach_deps_goes_without():
-    def reaches(fn):
-        return deps.may_be_reached(fn, 0, next(iter(inspect.signature(fn).parameters.values())))
-
-    def renamed(ctx, order):
-        other = ctx
-        return order, other.deps
-
-    spared = [
-        lambda ctx: 1,
-        lambda ctx, a: (a, ctx.principal.user, ctx.idempotency_key),
-        lambda c, /: c.agent,
-    ]
-    assert not any(map(reaches, spared))
-    reaching = [
-        lambda ctx: ctx.deps,
-        lambda ctx, a: print(ctx, a),
-        lambda ctx, a: print(a, ctx),
-        lambda ctx, a: (ctx if a else a).agent and (a or ctx).deps,
-        lambda ctx: lambda: ctx.deps,
-        lambda ctx: ctx.step("a", print),
-        lambda ctx: locals(),
-        lambda c, /: c.deps,
-        renamed,
-        functools.partial(lambda ctx: 1),
-        functools.wraps(spared[0])(lambda *args: 1),
-    ]
-    assert all(map(reaches, reaching))
-
-
 @pytest.mark.parametrize("builder", ["pool", lambda: 1, lambda principal, more: 1])
 def test_a_builder_takes_the_principal(builder):
     with pytest.raises(DefinitionError, match=r"deps must be a function of the principal"):
         App([shop()], deps=builder)
 
 
-async def test_a_tool_that_does_not_use_deps_builds_none(surecall):
+async def test_deps_are_built_once_for_a_read_and_only_where_a_function_takes_ctx(surecall):
     agent, built = shop(), []
+    agent.write(lambda: "noted", name="note", description="Make a note.")
+    agent.read(lambda ctx: ctx.principal.user, name="who", description="Name the user.")
 
-    @agent.write
-    def note(ctx: Context) -> str:
-        """Make a note."""
-        return ctx.idempotency_key
-
-    @agent.read(check=lambda ctx: ctx.deps == "pool")
+    @agent.read(authorize=lambda ctx: ctx.deps == "pool", check=lambda ctx: ctx.deps == "pool")
     async def look(ctx: Context) -> str:
         """Look."""
         return ctx.deps
 
-    surecall.gemini.script(call("note"), "Noted.", call("look"), "Seen.")
     async with surecall.worker(App([agent], deps=lambda principal: built.append(principal) or "pool")):
         chat = surecall.chat(agent)
-        assert states(await chat.send("Note it")) == ["succeeded"] and not built
-        await chat.send("Look")
-    assert surecall.gemini.requests[-1].results[0][1]["data"] == "pool" and built == [USER]
+        for tool, data, builds in (("note", "noted", 0), ("who", "u1", 1), ("look", "pool", 2)):
+            surecall.gemini.script(call(tool), "There.")
+            await chat.send("Go on")
+            assert (surecall.gemini.requests[-1].results[0][1]["data"], built) == (data, [USER] * builds)
+
+
+async def test_the_builders_reason_reaches_the_model_from_authorize_too(surecall):
+    agent = Agent("shop", instructions="Help.", authorize=lambda ctx: ctx.principal.user == "u1")
+    agent.read(lambda: 1, name="look", description="Look.")
+    agent.write(lambda: 1, name="pay", description="Pay.")
+
+    def build(_principal):
+        raise Rejected("NOT_CONNECTED", "Connect your account first.")
+
+    surecall.gemini.script([call("look"), call("pay")], "Please connect your account.")
+    async with surecall.worker(App([agent], deps=build)):
+        await surecall.chat(agent).send("Pay")
+    assert codes(surecall.gemini.requests[-1]) == ["NOT_CONNECTED"] * 2
 
 
 async def test_an_eval_builds_deps_too(temporal_server, tmp_path):

@@ -39,6 +39,8 @@ async def authorize(
     except HandOff:
         raise
     except Rejected as rejection:
+        if deps.could_not_be_built():
+            raise  # The builder knows only the principal, so it can tell of no record.
         # Its words were written before access was established, and may describe somebody else's record.
         raise Refused(
             standard_results.denied(tool.effect), CardState.DENIED, Grounds(cause=stack_of(rejection))
