@@ -131,7 +131,7 @@ def test_without_files_the_json_and_the_digest_are_as_in_the_first_release():
 SOUNDS = {
     "audio/wav": wav(),
     "audio/mpeg": b"ID3\x04\0\0\0\0\0\0\xff\xfb\x90\x64",
-    "audio/aac": b"\xff\xf1\x50\x80",
+    "audio/aac": b"\xff\xf1\x50\x80\x01\xbf\xfc\x21\x00\x49\x90\x02\x19",
     "audio/m4a": b"\0\0\0\x1cftypM4A \0\0\0\0",
     "audio/aiff": b"FORM\0\0\0\x2eAIFFCOMM",
     "audio/flac": b"fLaC\0\0\0\x22",
@@ -175,14 +175,22 @@ def test_text_may_begin_like_another_kind(start):
 @pytest.mark.parametrize(
     ("data", "encoding", "cause"),
     [
-        (ROWS.encode("cp1252"), None, 'is not UTF-8 text in line 2. .*"CSV UTF-8"'),
+        (
+            ROWS.encode("cp1252"),
+            None,
+            'is not UTF-8 text in line 2. .*another encoding.*Save As.*"CSV UTF-8"',
+        ),
+        ("ярлык;цена".encode("cp1251"), None, "is not UTF-8 text in line 1"),
+        ("явка;дата".encode("cp1251"), None, "is not UTF-8 text in line 1"),
+        (b"a-b", "punycode", "encoding that is not known"),
+        (rb"C:\new", "unicode_escape", "encoding that is not known"),
         ("a,b".encode("utf-16-le"), None, "NUL"),
         (b"a,b", "rot13", "encoding that is not known"),
         (b"\xef\xbb\xbf \r\n", None, "is empty"),
         (b"a" * (MAX_TEXT_BYTES + 1), None, "limit of 500 kB"),
         (b"PK\x03\x04xl/", None, "Office document"),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_text_that_could_be_misread_is_refused(data, encoding, cause):
     with pytest.raises(InvalidMessage, match=cause):

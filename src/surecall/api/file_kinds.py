@@ -1,7 +1,7 @@
 """What kind of file some bytes are, and the text of those that are text."""
 
 import re
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE, BOM_UTF32_LE
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE, BOM_UTF32_LE, lookup
 from pathlib import PurePosixPath
 
 EXTENSIONS = {
@@ -27,6 +27,8 @@ EXTENSIONS = {
 _TEXT = {".csv": "text/csv"} | dict.fromkeys((".txt", ".tsv", ".md", ".log", ".json"), "text/plain")
 _HEAD_BYTES = 1_024
 _MP4 = "a video"
+# In windows-1251 these begin ordinary words, so they are certain only with a NUL, which no text has.
+_MP3_FRAME, _AAC_FRAME = rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]", rb"\xff[\xf0\xf1\xf8\xf9]"
 _MARKED = {
     BOM_UTF32_LE: "utf-32",
     BOM_UTF32_BE: "utf-32",
@@ -34,7 +36,12 @@ _MARKED = {
     BOM_UTF16_BE: "utf-16",
     BOM_UTF8: "utf-8-sig",
 }
-_SAVE_IT = 'Save it as UTF-8 (in Excel, "CSV UTF-8"), or give its encoding.'
+_SAVE_IT = (
+    "It was probably saved in another encoding. Save it again as UTF-8: in Excel, choose Save As and "
+    '"CSV UTF-8". A program that sends it can give its encoding instead.'
+)
+# Python has these too. No file is saved in one, and some take minutes for a megabyte.
+_NO_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
 
 
 def _compiled(signatures: dict[str, bytes]) -> dict[str, re.Pattern[bytes]]:
@@ -52,8 +59,8 @@ _CERTAIN = _compiled(
         "image/heif": rb"....ftyp(?:mif1|msf1|heif)",
         "audio/m4a": rb"....ftypM4A ",
         "audio/wav": rb"RIFF....WAVE",
-        "audio/mpeg": rb"ID3[\x02-\x04]\0|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
-        "audio/aac": rb"\xff[\xf0\xf1\xf8\xf9]",
+        "audio/mpeg": rb"ID3[\x02-\x04]\0|%b.*\0" % _MP3_FRAME,
+        "audio/aac": rb"%b.*\0" % _AAC_FRAME,
         "audio/aiff": rb"FORM....AIF[FC]",
         "audio/flac": rb"fLaC[\0\x80]",
         "audio/ogg": rb"OggS\0.{23}(?:OpusHead|\x01vorbis|\x7fFLAC)",
@@ -69,6 +76,8 @@ _CERTAIN = _compiled(
 # A text file can begin like these too.
 _LIKELY = _compiled(
     {
+        "audio/mpeg": _MP3_FRAME,
+        "audio/aac": _AAC_FRAME,
         "an SVG image or a web page": rb"(?:\xef\xbb\xbf)?\s*<(?i:\?xml|!doctype|!--|svg|html)",
         "base64 text, not yet decoded": rb"data:[\w/+.-]+;base64,|iVBORw0KGgo|/9j/|JVBERi0|UklGR",
         # Mailers and scanners put bytes before a PDF's header, and readers allow it.
@@ -93,6 +102,8 @@ def text_of(data: bytes, encoding: str | None) -> str:
     """Raises ValueError with the end of a sentence. A guessed encoding could turn £40 into Ł40."""
     encoding = next((it for mark, it in _MARKED.items() if data.startswith(mark)), encoding or "UTF-8")
     try:
+        if lookup(encoding).name in _NO_CHARSETS:
+            raise LookupError
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = len(data[: error.start + 1].splitlines())
