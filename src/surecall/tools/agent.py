@@ -1,19 +1,16 @@
 """An agent: instructions, limits and tools."""
 
-import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
-from graphlib import CycleError, TopologicalSorter
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast, overload
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel
 
 from surecall.api.errors import DefinitionError
-from surecall.api.messages import Name, Principal
+from surecall.api.messages import Principal
 from surecall.api.mode import Mode
 from surecall.base_models import JsonObject
 from surecall.rules.budget import DEFAULT_TURN_BUDGET, Budget
@@ -22,7 +19,8 @@ from surecall.rules.progress import Progress
 from surecall.rules.result import Effect
 from surecall.rules.sentences import ENGLISH, Catalogue, Wordings
 from surecall.tools import definitions
-from surecall.tools.binding import anyone, bind_check, named_parameters_of, require_positional
+from surecall.tools.agent_settings import check_settings, is_name
+from surecall.tools.binding import anyone, bind_check
 from surecall.tools.callables import name_of
 from surecall.tools.delegate_tool import DelegateTool
 from surecall.tools.gemini_config import options_of
@@ -45,6 +43,7 @@ from surecall.tools.remote import RemoteTool, ToolServer
 from surecall.tools.terms import require_shared_alike
 from surecall.tools.tool import Tool, names_of
 from surecall.tools.tool_search import SEARCH_TOOLS, ToolSearch
+from surecall.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from google.genai.types import GenerateContentConfigOrDict
@@ -70,13 +69,6 @@ def _about(tool: object) -> Iterator[None]:
 
 def _in_a_name(agent: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.:-]", "_", agent)
-
-
-def _is_name(name: object) -> bool:
-    try:
-        return TypeAdapter(Name).validate_python(name, strict=True) is not None
-    except ValidationError:
-        return False
 
 
 class Agent:
@@ -161,7 +153,7 @@ class Agent:
         self.trust_files = trust_files
         self._version = version
         self.client = client
-        self._check_settings()
+        check_settings(self, version)
         messages = {"fallback": fallback_message, "handoff": handoff_message}
         everywhere = {key: text for key, text in messages.items() if text}
         try:
@@ -174,11 +166,8 @@ class Agent:
         self.read_more = READ_MORE_TOOL
         self.search: Tool | None = None
         """One of `tools`, once any is on demand."""
-        self._tools: dict[str, Tool] = {}
-        self.tools: Mapping[str, Tool] = MappingProxyType(self._tools)
-        self._names = {READ_MORE: READ_MORE}
-        self._origins: list[tuple[object, str]] = []
-        self._after: dict[str, tuple[Any, ...]] = {}
+        self._toolbox = Toolbox(name)
+        self.tools: Mapping[str, Tool] = self._toolbox.tools
         self._declarations: list[JsonObject] | None = None
         self.mcp_servers: list[ToolServer] = []
         self._awaited: list[RemoteTool] = []
@@ -189,38 +178,8 @@ class Agent:
         for target in transfers:
             self.transfer(target)
 
-    def _check_settings(self) -> None:
-        if not _is_name(self.name):
-            raise DefinitionError("an agent's name must be 1 to 200 printable characters")
-        for setting, kind, example in (
-            ("mode", Mode, "Mode.auto()"),
-            ("budget", Budget, "Budget(rounds=20)"),
-            ("conversation_budget", Budget | None, "Budget(dollars=2)"),
-            ("model", str | None, "a model's name"),
-            ("trust_files", bool, "True or False"),
-            ("reading_time", timedelta, "timedelta(seconds=3)"),
-            ("fallback_message", str, "a sentence for the user"),
-            ("handoff_message", str, "a sentence for the user"),
-        ):
-            value = getattr(self, setting)
-            if not isinstance(value, kind) or (isinstance(value, str) and not value.strip()):
-                raise DefinitionError(f"agent {self.name}: {setting} is {value!r}; pass {example}")
-        if self._version is not None and not _is_name(self._version):
-            raise DefinitionError(f"agent {self.name}: version must be 1 to 200 printable characters")
-        if not timedelta() <= self.reading_time <= timedelta(days=1):
-            raise DefinitionError(f"agent {self.name}: reading_time must be between zero and one day")
-        if not isinstance(self.instructions, str):
-            require_positional(self.instructions, f"agent {self.name}: instructions", "principal")
-        if self.client is not None:
-            require_positional(self.client, f"agent {self.name}: client", "principal")
-        if self.authorize is not None:
-            named_parameters_of(self.authorize, f"agent {self.name}: authorize")
-        for setting in ("choose_mode", "hand_off_when"):
-            if (hook := getattr(self, setting)) is not None:
-                require_positional(hook, f"agent {self.name}: {setting}", "principal", "progress")
-
     def __repr__(self) -> str:
-        return f"<Agent {self.name} with {len(self._tools)} tools>"
+        return f"<Agent {self.name} with {len(self.tools)} tools>"
 
     @overload
     def read(self, fn: F, /, **options: Unpack[ReadOptions]) -> F: ...
@@ -279,7 +238,7 @@ class Agent:
             with _about(tool):
                 exposed = server.expose(tool, effect, options)
                 authorizer(exposed.options, self.authorize)
-                self._take(*names_of(exposed.name, effect))
+                self._toolbox.take(*names_of(exposed.name, effect))
             self._awaited.append(exposed)
         self.mcp_servers += [] if server in self.mcp_servers else [server]
 
@@ -298,7 +257,7 @@ class Agent:
         unless there is none or it needs a tool's argument. Then anybody may be transferred.
         """
         target = to.name if isinstance(to, Agent) else to
-        if not (isinstance(target, str) and _is_name(target)):
+        if not (isinstance(target, str) and is_name(target)):
             raise DefinitionError(f"agent {self.name}: cannot transfer to {to!r}; pass an agent or its name")
         if target == self.name:
             raise DefinitionError(f"agent {self.name} cannot transfer to itself; name another agent")
@@ -337,14 +296,14 @@ class Agent:
         options = Options(authorize=guard, check=check, after=after)
         with _about(name):
             tool = DelegateTool(to.name, name, description, options)
-            self._take(tool.name, tool.short_name)
+            self._toolbox.take(tool.name, tool.short_name)
         self._register(tool, to, options)
         self.reached.append(to)
 
     @property
     def delegates(self) -> dict[str, str]:
         """The names of the agents that this one may ask, by the name of the tool."""
-        return {name: tool.agent for name, tool in self._tools.items() if isinstance(tool, DelegateTool)}
+        return {name: tool.agent for name, tool in self.tools.items() if isinstance(tool, DelegateTool)}
 
     def _authorize_without_arguments(self) -> Function:
         with suppress(DefinitionError):
@@ -355,7 +314,7 @@ class Agent:
     @property
     def transfers(self) -> list[str]:
         """The names of the agents to which this one may pass a conversation."""
-        return [tool.transfers_to for tool in self._tools.values() if tool.transfers_to]
+        return [tool.transfers_to for tool in self.tools.values() if tool.transfers_to]
 
     @property
     def version(self) -> str:
@@ -395,31 +354,18 @@ class Agent:
     ) -> Tool:
         with _about(name):
             tool = Tool(name, description, effect, definition(), options, self.authorize)
-            self._take(tool.name, tool.short_name)
+            self._toolbox.take(tool.name, tool.short_name)
         return self._register(tool, origin, options)
-
-    def _take(self, name: str, short_name: str) -> None:
-        for taken in {name, short_name} & self._names.keys():
-            cause = "reserved for paging" if taken == READ_MORE else f"already taken in agent {self.name}"
-            raise DefinitionError(f"the name {taken} is {cause}; rename the tool or pass name=")
-        self._names |= {name: name, short_name: name}
 
     def _register(self, tool: Tool, origin: object, options: Options) -> Tool:
         require_preloadable(tool, self.preload)
         if tool.declared_terms.limits:
             with _about(tool.name):
                 require_shared_alike(
-                    it for each in (*self._tools.values(), tool) for it in each.declared_terms.limits
+                    it for each in (*self.tools.values(), tool) for it in each.declared_terms.limits
                 )
-        self._tools[tool.name] = tool
-        self._origins.append((origin, tool.name))
+        self._toolbox.add(tool, origin, several(options.get("after")))
         self._declarations = None
-        if after := several(options.get("after")):
-            self._after[tool.name] = after
-        # A tool may come after one that is declared later.
-        for waiting, prerequisites in self._after.items():
-            found = (name for prerequisite in prerequisites for name in self.find(prerequisite))
-            self._tools[waiting].after = tuple(dict.fromkeys(found))
         if tool.on_demand and self.search is None:
             search = ToolSearch(self.tools).search
             definition = partial(definitions.of_function, search)
@@ -427,26 +373,16 @@ class Agent:
         return tool
 
     def origin_of(self, name: str) -> object:
-        """What a tool was declared from. It is equal for agents that were given the same thing."""
-        return next(origin for origin, declared in self._origins if declared == name)
+        return self._toolbox.origin_of(name)
 
     def find(self, reference: object) -> list[str]:
-        """The declared names of the tools that a name, a function or a class stands for."""
-        if isinstance(reference, str):
-            return [self._names[reference]] if reference in self._names else []
-        return [
-            name
-            for origin, name in self._origins
-            if origin is reference
-            or type(origin) is reference
-            or (inspect.ismethod(origin) and reference in (origin, origin.__func__))
-        ]
+        return self._toolbox.find(reference)
 
     @property
     def declarations(self) -> list[JsonObject]:
         """Of the tools that are not on demand, sorted so that import order cannot spoil Gemini's cache."""
         if self._declarations is None:
-            tools = [self._tools[name] for name in sorted(self._tools) if not self._tools[name].on_demand]
+            tools = [self.tools[name] for name in sorted(self.tools) if not self.tools[name].on_demand]
             self._declarations = [tool.declaration for tool in (*tools, self.read_more)] if tools else []
         return self._declarations
 
@@ -464,7 +400,9 @@ class Agent:
         """`mode` with declared names. Raises `KeyError` with a name that is no tool's."""
         if mode.allow is None:
             return mode
-        return Mode(name=mode.name, allow=tuple(dict.fromkeys(self._names[name] for name in mode.allow)))
+        return Mode(
+            name=mode.name, allow=tuple(dict.fromkeys(self._toolbox.names[name] for name in mode.allow))
+        )
 
     def verify(self) -> None:
         """Check what can be judged only once every tool is declared."""
@@ -474,26 +412,21 @@ class Agent:
                 f"agent {self.name} has {count} declarations, counting {READ_MORE}{found}, and Gemini takes "
                 f"{MAX_DECLARATIONS}; split it into several agents, or give tools on_demand=True"
             )
-        named = [("the mode's allowlist", name) for name in self.mode.allow or ()]
-        named += [(f"`after` of {tool}", each) for tool, after in self._after.items() for each in after]
+        named: list[tuple[str, Any]] = [("the mode's allowlist", name) for name in self.mode.allow or ()]
+        named += [(f"`after` of {tool}", each) for tool, each in self._toolbox.prerequisites()]
         named += [("preload", name) for name in self.preload]
         for place, reference in named:
             if not self.find(reference):
                 name = reference if isinstance(reference, str) else label(reference)
                 raise DefinitionError(
                     f"agent {self.name}: {place} names {name}, which is not one of its tools; "
-                    f"declare it, or use one of: {', '.join(self._tools)}"
+                    f"declare it, or use one of: {', '.join(self.tools)}"
                 )
-        if self.authorize and self._tools and len(self.transfers) + len(self.delegates) == len(self._tools):
-            with _about(next(iter(self._tools))):  # With no other tool, a mistake in it would go unnoticed.
+        if self.authorize and self.tools and len(self.transfers) + len(self.delegates) == len(self.tools):
+            with _about(next(iter(self.tools))):  # With no other tool, a mistake in it would go unnoticed.
                 bind_check(self.authorize, "authorize", (), ("ctx", "args"), shared=True)
-        if self.mode.name == "ANY" and not (self._tools or self._awaited):
+        if self.mode.name == "ANY" and not (self.tools or self._awaited):
             raise DefinitionError(
                 f"agent {self.name}: mode ANY needs a tool to call; declare one or use AUTO"
             )
-        try:
-            TopologicalSorter({name: tool.after for name, tool in self._tools.items()}).prepare()
-        except CycleError as error:
-            raise DefinitionError(
-                f"agent {self.name}: `after` forms a cycle ({' -> '.join(error.args[1])}); remove one link"
-            ) from None
+        self._toolbox.require_no_cycle()
