@@ -55,6 +55,8 @@ class Proposal(Record):
     """No user is there to ask."""
     is_untrusted: bool | None = None
     """Whatever its tool answers is."""
+    findable: tuple[str, ...] | None = None
+    """Of a search for tools: those that its round's allowlist leaves it."""
     trace: Trace | None = None
     """None until the conversation's sources are needed."""
 

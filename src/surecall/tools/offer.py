@@ -15,6 +15,8 @@ class Offer(NamedTuple):
     """Its allowlist names only what is declared, as Gemini demands."""
     enforced: Mode
     """It permits only what is declared."""
+    findable: tuple[str, ...] | None = None
+    """The tools on demand that the allowlist names. None for all, as where it only forces a search."""
 
 
 def offer(agent: Agent, found: Sequence[str], mode: Mode) -> Offer:
@@ -28,4 +30,5 @@ def offer(agent: Agent, found: Sequence[str], mode: Mode) -> Offer:
     declarations = [*agent.declarations, *extra[len(agent.declarations) - MAX_DECLARATIONS :]]
     permitted = tuple(it["name"] for it in declarations if mode.permits(it["name"]))
     enforced = Mode(name=mode.name, allow=permitted) if permitted else Mode.none()
-    return Offer(declarations, enforced if mode.allow else mode, enforced)
+    findable = tuple(name for name in mode.allow or () if (it := agent.tools.get(name)) and it.on_demand)
+    return Offer(declarations, enforced if mode.allow else mode, enforced, findable or None)

@@ -3,9 +3,9 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
-from heapq import nlargest
+from itertools import islice
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -26,6 +26,12 @@ _K1, _B = 1.2, 0.75  # BM25's usual constants.
 
 class Matches(BaseModel):
     tools: list[str]
+    """The best first."""
+
+    def best(self, among: Collection[str] | None) -> "Matches":
+        """What the model is told. `among` is None where any tool will do."""
+        wanted = (name for name in self.tools if among is None or name in among)
+        return Matches(tools=list(islice(wanted, MAX_MATCHES)))
 
 
 class ToolSearch:
@@ -46,8 +52,8 @@ class ToolSearch:
             for name, weight in self._index.get(stem, {}).items():
                 scores[name] = scores.get(name, 0) + weight
         named = {self._names[word] for word in re.findall(r"\w[\w.:-]*\w|\w", query) if word in self._names}
-        best = nlargest(MAX_MATCHES, sorted({*scores, *named}), lambda it: (it in named, scores.get(it, 0)))
-        return Matches(tools=best)
+        ranked = sorted({*scores, *named}, key=lambda it: (it not in named, -scores.get(it, 0), it))
+        return Matches(tools=ranked)
 
     @cached_property
     def _names(self) -> dict[str, str]:

@@ -78,6 +78,21 @@ async def test_modes_know_of_tools_on_demand(surecall):
 
 
 @pytest.mark.parametrize(
+    ("allowed", "found"),
+    [
+        (["report_9", "reship"], ["report_9"]),
+        (["get_order"], ["report_0", "report_1", "report_2", "report_3", "report_4"]),
+    ],
+)
+async def test_a_search_finds_five_of_the_tools_that_an_allowlist_leaves_it(surecall, allowed, found):
+    surecall.gemini.script(call("search_tools", query="sales"), "There are reports.")
+    async with surecall.worker(catalogue(10)):
+        await surecall.chat("support").send("Sales?", mode=Mode.auto("search_tools", *allowed))
+    request = surecall.gemini.requests[-1]
+    assert (request.results[0][1]["data"]["tools"], list(request.declarations)) == (found, ALWAYS + found)
+
+
+@pytest.mark.parametrize(
     ("query", "first"),
     [
         ("tracing parcels", ["trace_parcel"]),

@@ -42,6 +42,8 @@ async def run_read(run: Execution, approver: Principal | None = None) -> Answer:
     if isinstance(value, Pending):
         cause = "A read returned Pending. Declare it as a write or an action."
         raise Refused(standard_results.failed(timed_out=False), grounds=Grounds(cause=cause))
+    if isinstance(value, Matches):
+        value = value.best(run.proposal.findable)
     shaped = await shape(tool.shaper, value)
     run.answering.notes["raw"] = shaped.raw
     if shaped.problem:

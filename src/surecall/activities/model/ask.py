@@ -21,6 +21,7 @@ from surecall.rules.step_draft import Draft
 from surecall.store.provisional_text import TextAttempt
 from surecall.store.sealed import Proposal
 from surecall.tools.offer import offer
+from surecall.tools.tool_search import SEARCH_TOOLS
 
 _MAX_ID_CHARACTERS = 100
 
@@ -109,7 +110,7 @@ async def ask(runtime: Runtime, loaded: Loaded, draft: Draft, asked: turn.Ask) -
         citations=reply.built_in.citations if reply.built_in else (),
         without_signatures=result.without_signatures,
     )
-    proposals = _proposals(loaded, draft, reply.calls)
+    proposals = _proposals(loaded, draft, reply.calls, offered.findable)
     candidates = scheduling.screen(
         runtime.runner, agent, proposals, offered.enforced, state.progress, asked.calls_left
     )
@@ -128,7 +129,9 @@ def preloading(runtime: Runtime, loaded: Loaded, draft: Draft, preload: turn.Pre
     return Response(preload, candidates=candidates)
 
 
-def _proposals(loaded: Loaded, draft: Draft, calls: Sequence[ProposedCall]) -> list[Proposal]:
+def _proposals(
+    loaded: Loaded, draft: Draft, calls: Sequence[ProposedCall], findable: tuple[str, ...] | None = None
+) -> list[Proposal]:
     return [
         Proposal(
             address=loaded.conversation.address,
@@ -140,6 +143,7 @@ def _proposals(loaded: Loaded, draft: Draft, calls: Sequence[ProposedCall]) -> l
             arguments=call.args,
             agent=draft.state.standing.agent,
             is_run=draft.state.standing.is_run or None,
+            findable=findable if call.name == SEARCH_TOOLS else None,
         )
         for position, call in enumerate(calls)
     ]
