@@ -112,6 +112,8 @@ class Inbox:
         """Raises where `message` cannot be accepted. Returns its first copy where it is a repeat."""
         self.check_sender(message.principal)
         if known := self.find(message):
+            if known.message.is_run != message.is_run:
+                raise refuse(MessageConflict, "A run and a conversation cannot share an ID. Use another.")
             if (known.message.text, known.message.kind) != (message.text, message.kind):
                 raise refuse(
                     MessageConflict,

@@ -13,7 +13,8 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureEr
 from temporalio.worker import Worker
 
 from surecall import Agent, DefinitionError, Limit, Mode, Principal, Rejected, Role, User, anyone
-from surecall.api.errors import MessageConflict, UnknownAgent, WrongUser
+from surecall.api.errors import InvalidMessage, MessageConflict, UnknownAgent, WrongUser
+from surecall.api.messages import RUN_MESSAGE_ID
 from surecall.testing import call
 from surecall.workflows import run_agent
 from tests.activities.model.scripted_bank import Gate, bank
@@ -51,7 +52,7 @@ AGENTS = [triage, clerk, forced, Agent("front", instructions="Route.", transfers
 @clerk.action(
     authorize=anyone,
     resource="credit:{amount}",
-    approvals=lambda plan: [[], [Role("manager")], [Role("manager"), User()]][plan // 10],
+    approvals=lambda plan: [[], [Role("manager")], [Role("manager"), User()], [User()]][plan // 10],
 )
 class Credit:
     """Give credit."""
@@ -132,6 +133,33 @@ async def test_runs_and_chats_do_not_share_an_id(conversation, run):
     with pytest.raises(MessageConflict, match="A conversation has this ID"):
         await run(run_id=chat.address.conversation_id)
     assert not await is_closed(conversation)
+
+
+@pytest.mark.parametrize("is_terminated", [False, True])
+async def test_a_run_neither_gets_nor_withdraws_a_chats_card(conversation, run, is_terminated):
+    chat, text = conversation.open("clerk"), "Give me credit"
+    asked = await conversation.say(call("prepare_credit", amount=35), text=text, message_id=RUN_MESSAGE_ID)
+    assert asked.confirmations
+    if is_terminated:
+        await conversation.handle.terminate()
+    with pytest.raises(MessageConflict, match="run"):
+        await run(agent="clerk", text=text, run_id=chat.address.conversation_id)
+    with pytest.raises(InvalidMessage):
+        await chat.send("Hello", mode=Mode(allow=["no_such_tool"]))
+    assert (await chat.send(text, message_id=RUN_MESSAGE_ID)).confirmations == asked.confirmations
+    await chat.cancel()
+
+
+async def test_a_refused_message_does_not_end_an_unfinished_run(conversation, run):
+    bank.does["slow"] = gate = Gate()
+    first = asyncio.create_task(run(change("slow"), said(), agent="clerk"))
+    await gate.reached.wait()
+    first.cancel()
+    await conversation.handle.terminate()
+    gate.opened.set()
+    with pytest.raises(MessageConflict, match="belongs to a run"):
+        await conversation.say()
+    assert ((await run(agent="clerk")).output, bank.ran) == (output(), ["slow"])
 
 
 async def test_the_model_corrects_its_output_a_bounded_number_of_times(conversation, run, served):

@@ -87,6 +87,10 @@ async def load(runtime: Runtime, request: ModelRequest) -> Loaded:
         raise WrongUser("This conversation belongs to another user. Use another conversation ID.")
     if loaded is None:
         raise UnknownConversation("The conversation is no longer in the database. Start a new one.")
+    if message and loaded.stored and message.is_run != loaded.stored.state.standing.is_run:
+        _require_no_shared_id(message, loaded.stored)
+    if message and loaded.open_calls and not loaded.stored:
+        accepted(runtime, loaded, message)  # One that is refused must not end the turn that is open.
     if message and loaded.stored and loaded.stored.state.message_digest != drafts.digest_of(message):
         raise MessageConflict(
             f"This {message.id_name} was already used for another text or other files. Give each its own."
@@ -210,10 +214,8 @@ def accepted(runtime: Runtime, loaded: Loaded, message: Message) -> Message:
     address, last = loaded.conversation.address, loaded.transcript.last
     if loaded.agent is None:
         raise _unknown(runtime, address.agent)
-    if last and message.is_run and not last.state.standing.is_run:
-        raise MessageConflict("A conversation has this ID already. Give the run another.")
-    if last and last.state.standing.is_run and not message.from_staff:
-        raise MessageConflict("This ID belongs to a run, which takes no further message. Use another.")
+    if last:
+        _require_no_shared_id(message, last)
     is_handed_off = last and last.state.standing.handed_off
     if message.kind in ("reply", "hand_back") and not is_handed_off:
         raise InvalidMessage("The conversation is not handed off. Hand it off first.")
@@ -225,6 +227,14 @@ def accepted(runtime: Runtime, loaded: Loaded, message: Message) -> Message:
     mode = message.mode and _resolved(message.mode, [loaded.agent, *runtime.teams.get(address.agent, ())])
     # The client has scrubbed the text already, but a raw Temporal caller may not have.
     return message.model_copy(update={"mode": mode, "text": scrub_text(message.text)})
+
+
+def _require_no_shared_id(message: Message, earlier: StoredStep) -> None:
+    is_run = earlier.state.standing.is_run
+    if message.is_run and not is_run:
+        raise MessageConflict("A conversation has this ID already. Give the run another.")
+    if is_run and not message.from_staff:
+        raise MessageConflict("This ID belongs to a run, which takes no further message. Use another.")
 
 
 def _resolved(mode: Mode, team: Sequence[Agent]) -> Mode:
