@@ -94,6 +94,22 @@ async def ship_two(ctx: Context, item: str) -> list[Parcel]:
     return [await shipping(ctx, it, False) for it in (item, "gift")]
 
 
+@agent.write(retry=ONCE)
+async def pack_twice(ctx: Context, item: str) -> list[Parcel]:
+    """Pack an item in each of two warehouses, without steps."""
+    return [await packing(ctx, item), await nowhere(ctx, item)]
+
+
+async def _look_twice(ctx: Context) -> list[Parcel]:
+    return [await packing.read(ctx, "cup") for _ in range(2)]
+
+
+@agent.write(reconcile=_look_twice, retry=ONCE)
+async def post(item: str) -> list[Parcel]:
+    """Post an item, and lose the answer."""
+    raise ConnectionError
+
+
 @agent.write(retry_safe=True, retry=TWICE)
 async def pack_up(ctx: Context, item: str) -> Parcel:
     """Pack an item."""
@@ -198,8 +214,15 @@ async def test_a_long_workflow_is_pending_and_then_settled_by_its_result(convers
     assert (await late_news(conversation)).state == state
 
 
-async def test_a_second_call_under_one_key_does_not_pass_for_done(conversation):
-    assert ((await write_of(conversation, "ship_two", "cup")).state, len(packed)) == ("unknown", 1)
+@pytest.mark.parametrize("tool", ["ship_two", "pack_twice"])
+async def test_a_second_call_under_one_key_does_not_pass_for_done(conversation, tool):
+    assert ((await write_of(conversation, tool, "cup")).state, len(packed)) == ("unknown", 1)
+
+
+async def test_a_reconciler_that_reads_gets_a_new_answer_each_time(conversation):
+    write = await write_of(conversation, "post", "cup")
+    assert (write.state, len(packed)) == ("succeeded", 2)
+    assert write.key not in [activity_id for _, activity_id in packed]
 
 
 async def test_a_commit_calls_several_in_steps(conversation):

@@ -5,6 +5,7 @@ import hashlib
 import secrets
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -85,6 +86,10 @@ class RemoteWorkflow:
                     await handle.cancel(rpc_timeout=_CANCEL_TIMEOUT)
             raise
 
+    async def read(self, ctx: Context, /, *arguments: Any) -> Any:
+        """For a lookup in a write or a reconciler. It starts anew each time, so it must change nothing."""
+        return await self(replace(ctx, idempotency_key=""), *arguments)
+
     async def reconcile(self, ctx: Context) -> Any:
         """Pass this as the tool's or the step's `reconcile`. It reads how the write's execution has ended."""
         handle = self._handle(await self._client(), ctx.idempotency_key)
@@ -130,8 +135,10 @@ class RemoteWorkflow:
                 "CREDENTIAL_IN_ARGUMENTS",
                 f"Not run: the arguments of {self._name} hold a credential, which Temporal would store.",
             )
-        digest = hashlib.sha256(repr([it.data for it in payloads]).encode()).hexdigest()[:24]
         name, task_queue, given = self._launch(key, arguments)
+        # Code on another queue can have the same name, and so the same ID.
+        asked = [name, self._task_queue, *(it.data for it in payloads)]
+        digest = hashlib.sha256(repr(asked).encode()).hexdigest()[:24]
         try:
             await client.start_workflow(
                 name,
@@ -144,7 +151,7 @@ class RemoteWorkflow:
         except WorkflowAlreadyStartedError:
             if await (await handle.describe()).memo_value(_MEMO, digest) != digest:
                 raise DefinitionError(
-                    f"this write has called {self._name} already, with other arguments; "
+                    f"this write has called {self._name} already, with other arguments or on another queue; "
                     "give each call a ctx.step, and make its arguments from the plan alone"
                 ) from None
         return handle
