@@ -1,7 +1,7 @@
 """Refusing an agent's settings where they are of the wrong kind."""
 
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -11,9 +11,6 @@ from surecall.api.mode import Mode
 from surecall.rules.budget import Budget
 from surecall.tools.binding import named_parameters_of, require_positional
 
-if TYPE_CHECKING:
-    from surecall.tools.agent import Agent
-
 
 def is_name(name: object) -> bool:
     try:
@@ -22,7 +19,8 @@ def is_name(name: object) -> bool:
         return False
 
 
-def check_settings(agent: "Agent", version: str | None) -> None:
+def check_settings(agent: Any, version: str | None) -> None:
+    """Until this has passed, an attribute of `agent` can be of any type."""
     if not is_name(agent.name):
         raise DefinitionError("an agent's name must be 1 to 200 printable characters")
     for setting, kind, example in (
