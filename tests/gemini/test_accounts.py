@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import secrets
 
 import pytest
 from google import genai
@@ -78,6 +79,27 @@ async def test_every_request_of_a_conversation_goes_on_its_tenants_account(surec
     assert refused.reason == "permission_denied" and not acme.rejections
     kept = [repr(await history_bytes(surecall, chat)), everything_in(surecall.database), caplog.text]
     assert "may not" in kept[1] and not any("walnut" in it for it in kept)
+
+
+async def test_a_summary_goes_on_the_account_of_the_message_that_needs_it(surecall):
+    def chat(plan):
+        principal = Principal(tenant="acme", user="u1", attributes={"plan": plan})
+        return surecall.chat(agent, conversation, principal=principal)
+
+    conversation = secrets.token_hex(6)
+    with GeminiStandIn(lambda _: "word " * 800) as old, GeminiStandIn(lambda _: "Yes.") as new:
+        servers = {"old": old, "new": new}
+        agent = Agent(
+            "shop", instructions="Help.", client=lambda it: client_of(servers[it.attributes["plan"]])
+        )
+        settings = surecall.settings.model_copy(update={"compact_after_tokens": 1_000})
+        async with serving(agent, settings, temporal=surecall.client.temporal):
+            await chat("old").send("One")
+            await chat("new").send("Two")
+    assert [[it.instructions for it in server.requests] for server in (old, new)] == [
+        ["Help."],
+        [SUMMARY, "Help."],
+    ]
 
 
 async def test_a_test_never_reaches_a_tenants_account(surecall):

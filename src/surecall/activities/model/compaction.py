@@ -7,6 +7,7 @@ from surecall.activities.model.hooks import account_of
 from surecall.activities.model.load import Loaded, load
 from surecall.activities.model.retries import ModelCall, call_model
 from surecall.activities.runtime import Runtime
+from surecall.api.messages import Message
 from surecall.api.mode import Mode
 from surecall.base_models import JsonObject
 from surecall.gemini import Reply, Request
@@ -45,7 +46,7 @@ async def compact(runtime: Runtime, request: ModelRequest) -> Compacted:
         cut = len(contents)  # The last turn is over, and is itself what does not fit.
     if cut and compaction.size(contents) > room // 2:
         model = agent.model or runtime.settings.model
-        summary, spent = await _summarise(runtime, loaded, model, contents[:cut], room // 10)
+        summary, spent = await _summarise(runtime, loaded, request.message, model, contents[:cut], room // 10)
     if summary is not None:
         listed = await runtime.database.read(_receipts, conversation.id, room // 8)
         caveat = [endings.SUMMARY_IS_DATA] if known.last and known.last.state.standing.is_exposed else []
@@ -72,11 +73,18 @@ def _room(known: Transcript, size: int, threshold: int) -> int:
 
 
 async def _summarise(
-    runtime: Runtime, loaded: Loaded, model: str, old: Sequence[JsonObject], characters: int
+    runtime: Runtime,
+    loaded: Loaded,
+    message: Message | None,
+    model: str,
+    old: Sequence[JsonObject],
+    characters: int,
 ) -> tuple[str | None, Spend]:
     prose, agent, last = compaction.as_prose(old), loaded.agent, loaded.transcript.last
     assert agent and last
-    options, account = agent.options.for_own_requests, account_of(runtime, agent, last.state.principal)
+    # The last step may be staff's, or from before the user's attributes changed.
+    principal = message.principal if message and not message.from_staff else last.state.principal
+    options, account = agent.options.for_own_requests, account_of(runtime, agent, principal)
     call = ModelCall(
         loaded.conversation.id,
         f"summary {loaded.transcript.seq}",
