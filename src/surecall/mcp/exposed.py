@@ -139,8 +139,7 @@ class Exposed:
             raise
         except Exception as error:
             raise NotApplied from error
-        # Passing `ctx` itself on would have the app's `deps` built for nothing.
-        return await self._send(Context(ctx.principal, idempotency_key=ctx.idempotency_key), arguments)
+        return await self._send(ctx, arguments)
 
     async def _send(self, ctx: Context, arguments: JsonObject) -> Any:
         is_read = self.effect == "read"

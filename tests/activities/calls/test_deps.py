@@ -16,6 +16,7 @@ from pydantic import BaseModel, SecretStr
 from surecall import (
     Agent,
     App,
+    ConfirmationRefused,
     Context,
     DefinitionError,
     NotApplied,
@@ -129,6 +130,35 @@ async def test_the_builders_reason_reaches_the_model_from_authorize_too(surecall
     async with surecall.worker(App([agent], deps=build)):
         await surecall.chat(agent).send("Pay")
     assert codes(surecall.gemini.requests[-1]) == ["NOT_CONNECTED"] * 2
+
+
+async def test_the_builders_reason_closes_a_card_that_was_shown_before(surecall):
+    agent = Agent("shop", instructions="Help.", authorize=lambda ctx: ctx.deps)
+    tokens = [TOKEN]
+
+    def build(_principal):
+        if not tokens:
+            raise Rejected("NOT_CONNECTED", "Connect your account first.")
+        return True
+
+    @agent.action(resource="{order_id}")
+    class Pay:
+        """Pay an order."""
+
+        def prepare(self, order_id: str) -> Order:
+            return Order(order_id=order_id)
+
+        def commit(self, plan: Order) -> str:
+            return "paid"
+
+    surecall.gemini.script(call("prepare_pay", order_id="A"), "Please connect your account.")
+    async with surecall.worker(App([agent], deps=build)):
+        chat = surecall.chat(agent)
+        (card,) = (await chat.send("Pay")).confirmations
+        tokens.clear()
+        with pytest.raises(ConfirmationRefused, match="Ask again"):
+            await chat.confirm(card.id)
+    assert "Connect your account first." in str(surecall.gemini.requests[-1].results)
 
 
 async def test_an_eval_builds_deps_too(temporal_server, tmp_path):

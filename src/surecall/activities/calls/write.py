@@ -17,7 +17,7 @@ from surecall.rules.result import Result
 from surecall.store import ledger, repeats, write_transactions
 from surecall.store.ledger import Entry, Survey
 from surecall.store.sealed import Answer, Approval, Proposal, StoredPlan, WriteRequest
-from surecall.tools import Tool
+from surecall.tools import Tool, deps
 from surecall.tools.same_name_tools import Likeness
 
 
@@ -181,7 +181,7 @@ async def _recheck(run: Execution, tool: Tool, request: WriteRequest) -> WriteRe
     except Rejected as rejection:
         if shown is None:
             raise
-        if run.verdicts.get("authorization") == "refused":
+        if run.verdicts.get("authorization") == "refused" and not deps.could_not_be_built():
             raise Refused(standard_results.denied("action"), CardState.DENIED) from None
         why = f"{stale.message} {Result.of_rejection(rejection).message}"
         raise Refused(stale.model_copy(update={"message": why}), CardState.STALE) from None
