@@ -35,7 +35,7 @@ SECTIONS = {
         "Budget: rounds calls time tokens dollars",
         "Progress: calls spent failed_turns succeeded",
         "McpServer: call opened",
-        "RemoteWorkflow: reconcile",
+        "RemoteWorkflow: read reconcile",
         "RemoteActivity:",
     ],
     "Approvals, limits and pending writes": ["User", "Role", "Limit", "Origins", "Pending", "Reference"],
