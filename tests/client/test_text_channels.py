@@ -89,8 +89,12 @@ async def crashing(chat, text, message_id, *, after):
             raise Crashed
         return answer
 
+    async def too_late(*_):
+        """For `early_verdict`, so that the signal and the verdict are two steps."""
+
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Crashed):
         patch.setattr(Chat, "_update", dying)
+        patch.setattr(Chat, "_update_running", too_late)
         await chat.receive(text, message_id=message_id)
 
 

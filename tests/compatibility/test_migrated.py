@@ -53,6 +53,9 @@ async def test_transcripts_events_export_and_report_are_the_same(name, settings)
             assert [(it["version"], it["turns"]) for it in figures.pop("versions")] == [
                 (None, figures["turns"])
             ]
+            assert figures.pop("cached")["of"] > 0
+            for tool in figures["tools"]:
+                del tool["cached"]
         assert now["report"] == then["report"]
         assert without_additions(now["conversations"]) == then["conversations"] != {}
         for workflow_id, conversation in then["conversations"].items():

@@ -27,6 +27,8 @@ BODIES = {
         "runId": "r1",
         "messages": [{"id": secrets.token_hex(6), "role": "user", "content": "Hello"}],
     },
+    "run_job": lambda ids: {"text": "Hello"},
+    "import_history": lambda ids: {"messages": [{"role": "user", "text": "Hello"}]},
     "decide": lambda ids: {"approve": True},
     "parse_markdown": lambda ids: {"texts": ["**Hello**"]},
     "give_feedback": lambda ids: {"right": True},
@@ -44,6 +46,7 @@ BODIES = {
     ),
     "resume_writes": lambda ids: {"tool": "next", "mode": "pause", "reason": "It is over."},
 }
+NEED_A_NEW_ID = ("run_job", "import_history")
 each_route = pytest.mark.parametrize("name", OPERATIONS)
 
 
@@ -57,7 +60,7 @@ def names_something(name):
 
 def starts_a_conversation(name):
     """Such a route cannot answer for a missing conversation as it does for another user's."""
-    return name in ("send_message", "receive_text") or OPERATIONS[name][1].endswith("/ag-ui")
+    return name in ("send_message", "receive_text", *NEED_A_NEW_ID) or OPERATIONS[name][1].endswith("/ag-ui")
 
 
 async def ask(api, name, ids, headers):
@@ -66,7 +69,11 @@ async def ask(api, name, ids, headers):
     body = BODIES[name](ids) if "requestBody" in operation else None
     query = {"text": ids["conversation_id"]} if name == "search" else None
     request = api.http.build_request(
-        method, path.format(**ids), params=query, json=body, headers=new_key() | headers
+        method,
+        path.format(**ids | {"run_id": ids["conversation_id"]}),
+        params=query,
+        json=body,
+        headers=new_key() | headers,
     )
     if "Authorization" not in headers:
         del request.headers["Authorization"]
@@ -179,4 +186,5 @@ async def test_the_same_requests_succeed_for_those_who_may_make_them(service, ap
         if name == "acknowledge_incident":
             await lands_after_all(service.surecall, ids["key"])
         headers = bearer("s1", operator=True) if is_for_operators(name) else bearer()
-        assert (await ask(api, name, ids, headers)).status_code == 200, name
+        new = {"conversation_id": secrets.token_hex(6)} if name in NEED_A_NEW_ID else {}
+        assert (await ask(api, name, ids | new, headers)).status_code == 200, name

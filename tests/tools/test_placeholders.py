@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
@@ -88,6 +88,7 @@ def test_other_forms(text):
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
 @given(st.text() | st.integers() | st.from_regex(r"\w{1,9}@[a-z]{1,9}\.com", fullmatch=True))
+@example("00000*000")
 def test_every_mask_is_known(value):
     assert is_placeholder(mask(value))
 

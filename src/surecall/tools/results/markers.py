@@ -77,4 +77,5 @@ def mask(value: Json) -> Json:
     text = str(value)
     if email := _EMAIL.fullmatch(text):
         return f"{email[1]}***{email[2]}"
-    return _STARS + text[-4:] if len(text) >= _SHORTEST_WITH_HINT else _STARS
+    # With a star in its hint, a mask could not be told from markup when the model passes it on.
+    return _STARS + text[-4:] if len(text) >= _SHORTEST_WITH_HINT and "*" not in text[-4:] else _STARS
