@@ -22,7 +22,8 @@ READINGS = json.loads(text_of(RECORDINGS / "0.2.0" / "readings.json.gz"))
 EVENTFUL = [name for name in READINGS if "eventful" in name]
 ADDED = ("opened_by", "write_state", "resolution")
 ADDED_EMPTY = [("warnings", []), ("approvals", []), ("reference", None)]
-ADDED_EMPTY += [(name, None) for name in ("agent", "output", "transferred_to")]
+ADDED_EMPTY += [(name, None) for name in ("agent", "output", "transferred_to", "found")]
+ADDED_EMPTY += [("delegated_to", None), ("parent_call_id", None), ("depth", 0), ("preloaded", False)]
 ADDED_EMPTY += [("thoughts", ""), *((name, []) for name in ("citations", "queries", "urls", "code"))]
 
 
