@@ -101,7 +101,7 @@ async def run_all(options: argparse.Namespace) -> None:
     with Venue("benchmarks.agents.model") as venue:
         for contender in contenders:
             name = contender.name
-            async with staged(venue, contender, 0) as stage:
+            async with staged(venue, contender, 0, tuned=not options.stock) as stage:
                 if not contender.local_model_calls:  # A run's are local anyway.
                     runs[name] = await _typed_runs(stage, options)
                 fronts = {"front": name} | (
@@ -127,6 +127,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.agents", description=__doc__)
     parser.add_argument("--databases", nargs="+", choices=DATABASES, default=DATABASES, help="default: both")
     parser.add_argument("--alone", action="store_true", help="leave the peer out")
+    parser.add_argument("--stock", action="store_true", help="leave Temporal's server untuned")
     for option, default, meaning in (
         ("--runs", 200, "typed runs"),
         ("--at-once", 20, "typed runs under way at a time"),
