@@ -1,16 +1,19 @@
 """Policies, staff decisions and edits, end to end. The rules themselves are in tests/rules/test_quorum.py."""
 
 import asyncio
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
+from temporalio.service import RPCError
 from temporalio.worker import Replayer
 
 from surecall import ApprovalRefused, Principal, Role, User
 from surecall.api.errors import LedgerError
 from surecall.store import approvals
 from surecall.workflows import Write
+from surecall.workflows.payloads import write_workflow_id
 from tests.activities.calls.provider import asking
 from tests.activities.calls.treasury import DAY, Bank, Treasury
 from tests.helpers.database import events, on_each_database
@@ -299,3 +302,16 @@ async def test_the_commit_follows_the_last_approval_at_once(treasury):
     names = [it.name.removeprefix("surecall.") for it in activities_in(history)]
     assert t.paid == [900]
     assert names[names.index("commit_approved") - 1] == "judge_decision"
+
+
+async def test_a_requests_workflow_starts_without_waiting_for_the_workers_next_look(surecall, monkeypatch):
+    monkeypatch.setattr("surecall.worker.write_workflows._PAUSE_SECONDS", 600)
+    t = Treasury(surecall, bank := Bank())
+    async with surecall.worker(bank.agent()):
+        workflow_id = write_workflow_id((await t.request()).write.key)
+
+        async def has_started():
+            with suppress(RPCError):
+                return await surecall.client.temporal.get_workflow_handle(workflow_id).describe()
+
+        await until(has_started, 20)

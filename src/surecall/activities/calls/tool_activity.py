@@ -11,6 +11,7 @@ from surecall.api.messages import CardState, Decision
 from surecall.journal.entries import AttemptFailed, CallNotes, Verdicts
 from surecall.rules import standard_results
 from surecall.rules.call_errors import AlreadyRequested, Grounds, Refused, ToolFault
+from surecall.rules.ledger import WAITING
 from surecall.rules.result import Result
 from surecall.store import calls, journal, try_counts
 from surecall.store.call_results import Answering
@@ -115,6 +116,8 @@ async def execute(runtime: Runtime, call: Call, request: CallRequest, phase: str
     if isinstance(ended, CallOutcome):
         return ended
     runtime.fresh.note(call, ended)
+    if ended.write and ended.write.state in WAITING:
+        runtime.has_due_writes.set()  # Not before the answer, whose lock on the row would hide it.
     return outcome_of(ended)
 
 

@@ -12,7 +12,7 @@ from surecall.api.messages import CardState, Principal
 from surecall.base_models import JsonObject
 from surecall.rules import idempotency, standard_results
 from surecall.rules.call_errors import Grounds, Refused
-from surecall.rules.ledger import WAITING, Claim, State, on_claim
+from surecall.rules.ledger import Claim, State, on_claim
 from surecall.rules.result import Result
 from surecall.store import ledger, repeats, write_transactions
 from surecall.store.ledger import Entry, Survey
@@ -36,8 +36,6 @@ async def carry_out(
         reference_place=run.tool and run.tool.reference_place,
     )
     entry, answer = await write_once(run, request)
-    if entry.state in WAITING:
-        run.runtime.has_due_writes.set()
     return answer or await run.answer_from_ledger(entry.key)
 
 
