@@ -13,12 +13,14 @@ from tests.helpers.commands import Dev
 
 STORY = [
     r"Gemini reads the message `Refund 10 for ORD_123`",
-    r'`prepare_refund \{"order_id":"ORD_123","amount":"10"\}` · call `\w+`',
+    r"surecall.read list_orders",
+    r"surecall.prepare prepare_refund",
     r"Wait for `u1` to confirm `Refund \$10.00 for ORD_123",
     r"`prepare_refund` approved by `u1` · call `\w+`",
     r"Gemini reads the result `prepare_refund: OK`",
     r'"tenant": "acme"',
 ]
+IN_THE_HISTORY_TAB = r'`prepare_refund \{"order_id":"ORD_123","amount":"10"\}` · call `\w+`'
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
@@ -36,6 +38,8 @@ async def test_the_ui_tells_the_story_while_history_holds_no_plaintext(tmp_path)
             await page.goto(link)
             for words in STORY:
                 await page.get_by_text(re.compile(words)).first.wait_for(state="attached")
+            await page.get_by_text("Event History").first.click()
+            await page.get_by_text(re.compile(IN_THE_HISTORY_TAB)).first.wait_for(state="attached")
             await browser.close()
 
         keyless = await Client.connect(f"127.0.0.1:{dev.port}")
