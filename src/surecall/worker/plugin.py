@@ -195,7 +195,13 @@ class SurecallPlugin(SimplePlugin):
                 # A conversation stays on the queue that it starts on, even once a wrong setting is mended.
                 if activity.info().task_queue != home and await last_poll(client.temporal, home) is None:
                     raise no_worker(home)
-                return await chat.deliver(message)
+                try:
+                    return await chat.deliver(message)
+                except asyncio.CancelledError:
+                    # After a shutdown or a timeout, another attempt waits for the same run.
+                    if message.is_run and (why := activity.cancellation_details()) and why.cancel_requested:
+                        await chat.cancel(message_id=message.message_id)
+                    raise
 
 
 class _Mark(Interceptor):

@@ -1,10 +1,12 @@
 """Sending a notice to a conversation, or running an agent, from one of the application's own workflows."""
 
+import asyncio
 import os
 from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
+from temporalio.workflow import ActivityCancellationType
 
 from surecall.api.messages import RUN_MESSAGE_ID, Address, Message, Principal, Turn
 from surecall.api.mode import Mode
@@ -41,7 +43,7 @@ async def send_notice(
         mode=mode,
         origin="untrusted" if untrusted else None,
     )
-    return await _send(agent, conversation_id, message, task_queue, "Notify conversation")
+    return await _send(agent, conversation_id, message, task_queue)
 
 
 async def run_agent(
@@ -53,7 +55,7 @@ async def run_agent(
     untrusted: bool = False,
     task_queue: str | None = None,
 ) -> Turn:
-    """As `Client.run`: one job with no user present, once for each `run_id`.
+    """As `Client.run`: one job with no user present, once for each `run_id`. Cancelling this stops it.
 
     `task_queue` is that of the agent's app, where it is not this process's `SURECALL_TASK_QUEUE`.
     """
@@ -61,15 +63,27 @@ async def run_agent(
     message["origin"] = "untrusted" if untrusted else None
     # A ticket's text can be empty or too long, and any other exception would jam the caller's workflow.
     address = parse(Address, [{"agent": agent, "tenant": principal.tenant, "conversation_id": run_id}])
-    return await _send(agent, address.conversation_id, parse(Message, [message]), task_queue, "Run")
+    running = _send(agent, address.conversation_id, parse(Message, [message]), task_queue)
+    try:
+        # Unshielded, a run that ends just as it is cancelled would swallow the caller's cancellation.
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        running.cancel()
+        await workflow.wait([running])
+        raise
 
 
-async def _send(
-    agent: str, conversation_id: str, message: Message, task_queue: str | None, verb: str
-) -> Turn:
+def _send(
+    agent: str, conversation_id: str, message: Message, task_queue: str | None
+) -> workflow.ActivityHandle[Turn]:
     address = Address(agent=agent, tenant=message.principal.tenant, conversation_id=conversation_id)
     request = SendRequest(address=address, message=message)
-    turn: Turn = await workflow.execute_activity(
+    verb, on_cancel = (
+        ("Run", ActivityCancellationType.WAIT_CANCELLATION_COMPLETED)
+        if message.is_run
+        else ("Notify conversation", ActivityCancellationType.TRY_CANCEL)
+    )
+    return workflow.start_activity(
         payloads.SEND,
         request,
         result_type=Turn,
@@ -78,8 +92,8 @@ async def _send(
         start_to_close_timeout=timedelta(minutes=30),
         heartbeat_timeout=timedelta(seconds=payloads.HEARTBEAT_TIMEOUT_SECONDS),
         retry_policy=_UNTIL_ANSWERED,
+        cancellation_type=on_cancel,
     )
-    return turn
 
 
 def _queue_with_surecall() -> str:

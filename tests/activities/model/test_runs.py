@@ -261,6 +261,36 @@ async def test_a_workflow_on_another_queue_runs_an_agent(conversation, served, t
     assert failed.value.cause.type == "invalid_message"
 
 
+@workflow.defn(sandboxed=False)
+class Work:
+    @workflow.run
+    async def run(self, tenant: str, task_queue: str) -> None:
+        job = Principal(tenant=tenant, user="job")
+        await run_agent("clerk", "A ticket", principal=job, run_id="t-2", task_queue=task_queue)
+
+
+@pytest.mark.filterwarnings("ignore::pydantic.PydanticDeprecatedSince20", "ignore:If you're using Pydantic")
+async def test_cancelling_the_calling_workflow_stops_the_run(conversation, served, temporal_server):
+    plain, queue = await Client.connect(temporal_server.address), secrets.token_hex(4)
+    job = Principal(tenant=conversation.user.tenant, user="job")
+    conversation.chat = served.client.conversation("clerk", "t-2", principal=job)
+    bank.does["slow"] = gate = Gate()
+    conversation.replies += [[change("slow"), change("later")]]
+    async with Worker(plain, task_queue=queue, workflows=[Work]):
+        arguments = [job.tenant, served.client.settings.task_queue]
+        caller = await plain.start_workflow(Work.run, args=arguments, id=queue, task_queue=queue)
+        await gate.reached.wait()
+        await caller.cancel()
+        await until(lambda: conversation.handle.query("is_stopping", RUN_MESSAGE_ID))
+        assert (await caller.describe()).status is WorkflowExecutionStatus.RUNNING
+        gate.opened.set()
+        with pytest.raises(WorkflowFailureError):
+            await caller.result()
+    assert (await caller.describe()).status is WorkflowExecutionStatus.CANCELED
+    turn = await served.client.run("clerk", "A ticket", principal=job, run_id="t-2")
+    assert (turn.reason, bank.ran) == ("cancelled", ["slow"])
+
+
 def test_output_must_be_a_model():
     with pytest.raises(DefinitionError, match="agent a: output is <class 'dict'>; pass a pydantic model"):
         Agent("a", instructions="A", output=dict)
