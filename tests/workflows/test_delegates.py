@@ -5,6 +5,7 @@ import threading
 from datetime import timedelta
 
 import pytest
+from temporalio import workflow
 from temporalio.worker import Replayer
 
 from surecall import Agent, Budget, ConfirmationRefused, Context, HandOff, Limit, Role, SurecallPlugin, anyone
@@ -170,6 +171,44 @@ async def test_cancel_sees_a_delegates_write_through_and_starts_no_other(surecal
         turn = await cancelling
     assert (turn, turn.reason) == (await sending, "cancelled")
     assert (done, [it.state for it in turn.writes], len(cast.requests)) == ([1], ["succeeded"], 2)
+
+
+@pytest.mark.parametrize("asked", [NOTE, call("prepare_tip", amount=1)], ids=["write", "action"])
+@pytest.mark.parametrize("how", ["stop", "workflow"])
+async def test_a_delegate_that_has_yet_to_hear_of_a_cancellation_starts_no_write(
+    surecall, monkeypatch, asked, how
+):
+    async def never_pass_it_on(child, halted):
+        await workflow.wait_condition(child.done)
+
+    monkeypatch.setattr("surecall.workflows.delegate_stub._end_or_halt", never_pass_it_on)
+    bank, answer = Bank(), threading.Event()
+    payer = billing(bank)
+
+    @payer.action(authorize=anyone, resource="tips", approvals=lambda plan: [])
+    class Tip:
+        """Give a tip."""
+
+        async def prepare(self, amount: int) -> int:
+            return amount
+
+        async def commit(self, plan: int) -> None:
+            bank.paid.append(plan)
+
+    cast = Cast(front=[ask("orders")], orders=[ask("billing")], billing=[held(answer, asked)])
+    surecall.gemini.responder = cast
+    async with surecall.worker(front := desk("front", desk("orders", payer))):
+        chat = surecall.chat(front)
+        sending, handle = asyncio.create_task(chat.send("Do it.", message_id="m1")), handle_of(surecall, chat)
+        await until(lambda: cast.of("billing"))
+        assert not await handle.query("is_stopping", "m1")
+        stopping = asyncio.create_task(chat.cancel() if how == "stop" else handle.cancel())
+        await until(lambda: handle.query("is_stopping", "m1"))
+        answer.set()
+        await stopping
+        turn = await sending
+    assert (turn.reason, turn.writes, bank.paid, bank.notes) == ("cancelled", [], [], [])
+    assert [it["error"]["code"] for it in cast.told("billing")] == ["NOT_RUN"]
 
 
 async def test_a_delegates_card_expires(surecall):

@@ -179,7 +179,7 @@ class Calls:
             local_seconds=local_seconds,
         )
         self._begun_delegates.add(position)
-        # It may write, and hears of a cancellation only from this workflow.
+        # A cancellation that has come already must keep it from starting.
         await self._attempts.catch_up()
         with self._attempts.writing():
             ended = await run_delegate(self._step.conversation, asked, self._halted) or DelegateOutcome()

@@ -1,4 +1,4 @@
-"""What callers can do to a conversation: its updates, its signal and its query.
+"""What callers can do to a conversation: its updates, its signal and its queries.
 
 After a reset, Temporal's SDK hands over one task's signals and updates in the order of their events, but
 on replay it hands over the signals first. So every handler must come to what it would with signals first.
@@ -152,6 +152,11 @@ class Handlers:
             queued=len(messages[1:]),
             last_turn=self._inbox.last_turn,
         )
+
+    @workflow.query
+    def is_stopping(self, message_id: str) -> bool:
+        """For a delegate's write. The cancellation of a child workflow takes a trip for each level."""
+        return any(it.halt for it in self._inbox.messages if it.message.message_id == message_id)
 
     async def _resume(self, message_id: str, user: str) -> None:
         """A run that was terminated may have left the turn open, and its cards payable."""
