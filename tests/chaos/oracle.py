@@ -61,7 +61,10 @@ class Evidence:
         return found
 
     def halted_for_nothing(self):
-        """Only an operator can settle a PAY that never arrived, a refused retry, or an undo."""
+        """Only an operator can settle a PAY that never arrived, a refused retry, or an undo.
+
+        Or a write whose worker died before its first step: until then it is a commit like any other.
+        """
         made, paid, in_doubt = self.steps_made(), self.paid_keys, defaultdict(set)
         unknown = self.keys_in("unknown") & self.keys_of(stepped.TOOL)
         for key in unknown:
@@ -73,7 +76,8 @@ class Evidence:
                 return in_doubt[key] - paid
             return steps and order in self.diary.doomed and in_doubt[key]
 
-        return {key for key in in_doubt[None] if not needs_operator(key)}
+        begun = {row.parent for row in self.ledger.values()}
+        return {key for key in in_doubt[None] & begun if not needs_operator(key)}
 
     def keys_in(self, *states):
         return {key for key, row in self.ledger.items() if row.state in states}

@@ -206,11 +206,13 @@ def test_a_write_that_was_cleared_before_a_pause_may_land_in_it():
     [
         ("succeeded", "HOLD PAY MAIL", None, []),
         ("failed", "HOLD PAY UNPAY UNHOLD", None, []),
+        ("unknown", "", None, []),
         ("unknown", "HOLD", "unknown", []),
         ("unknown", "HOLD PAY UNPAY", "unknown", []),
         ("succeeded", "HOLD PAY", None, ["ledger successes with no payment"]),
         ("failed", "HOLD PAY UNPAY", None, ["steps out of order, or left standing"]),
         ("failed", "HOLD PAY UNHOLD UNPAY", None, ["steps out of order, or left standing"]),
+        ("unknown", "", "unknown", ["unknowns left unreconciled"]),
         ("unknown", "HOLD", None, ["unknowns left unreconciled"]),
         ("unknown", "HOLD PAY", "unknown", ["unknowns left unreconciled"]),
         (
