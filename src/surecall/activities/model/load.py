@@ -89,8 +89,6 @@ async def load(runtime: Runtime, request: ModelRequest) -> Loaded:
         raise UnknownConversation("The conversation is no longer in the database. Start a new one.")
     if message and loaded.stored and message.is_run != loaded.stored.state.standing.is_run:
         _require_no_shared_id(message, loaded.stored)
-    if message and loaded.open_calls and not loaded.stored:
-        accepted(runtime, loaded, message)  # One that is refused must not end the turn that is open.
     if message and loaded.stored and loaded.stored.state.message_digest != drafts.digest_of(message):
         raise MessageConflict(
             f"This {message.id_name} was already used for another text or other files. Give each its own."

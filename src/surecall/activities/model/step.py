@@ -41,6 +41,8 @@ async def advance(runtime: Runtime, request: ModelRequest) -> Step:
         loaded = remembered(runtime, request) or await load(runtime, request)
         if loaded.stored and (loaded.stored.round >= request.round or loaded.stored.state.result):
             return _for_workflow(runtime, loaded.conversation, loaded.stored)
+        if request.message and loaded.open_calls and loaded.stored is None:
+            accepted(runtime, loaded, request.message)  # One that is refused must not end the open turn.
         if was_overtaken and loaded.stored is None:
             # This attempt's run may be over, and the other turn alive. Temporal retries only for a live run.
             raise try_again("OVERTAKEN", 0)
