@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from surecall.store import controls, tables
-from tests.helpers.database import migrated
+from tests.helpers.database import migrated, statements
 from tests.helpers.waiting import wait_for
 
 _WAITING = sa.text(
@@ -40,3 +40,18 @@ def test_a_pause_waits_for_a_claim_under_way_but_not_for_a_backup_and_no_later_c
             wait_until_queued(2)
         pausing.result()
         assert later_claim.result() == "pause"
+
+
+def test_a_resume_does_not_read_the_tenants_whole_ledger(tmp_path):
+    with migrated(f"sqlite:///{tmp_path}/ledger.db") as database, database.transaction() as tx:
+        controls.put_on(tx, "pause", None, "acme", "ops", "A drill", undeployed=False)
+        with statements() as sent:
+            controls.lift(tx, None, None, "acme", "ops", "It is over")
+        plans = [
+            str(tx.connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {it}", ("",) * it.count("?")).all())
+            for it in sent
+            if it.startswith("UPDATE surecall_ledger")
+        ]
+    halted, held = plans
+    assert "surecall_ledger_one_unresolved" in halted
+    assert "surecall_ledger_by_requester" in held

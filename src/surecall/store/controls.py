@@ -98,14 +98,11 @@ def lift(
         c.state == State.UNKNOWN,
         sa.exists().where(ledger.alias().c.parent == c.key),
     )
-    halted = ledger.update().where(*is_halted)
-    tx.execute(
-        halted if tenant is None else halted.where(c.tenant == tenant), {"wake_at": now, "lease_until": now}
-    )
-    held = ledger.update().where(c.requester.is_not(None), c.waits_for.is_(None))
-    tx.execute(
-        held if tenant is None else held.where(c.tenant == tenant), {"wake_at": now, "lease_until": now}
-    )
+    is_held = c.requester.is_not(None), c.waits_for.is_(None)
+    # As an expression, or SQLite reads the tenant's whole ledger in place of the few open writes.
+    is_tenants = () if tenant is None else (c.tenant.concat("") == tenant,)
+    for is_waiting in (is_halted, is_held):
+        tx.execute(ledger.update().where(*is_waiting, *is_tenants), {"wake_at": now, "lease_until": now})
 
 
 def _wait_for_claims(tx: Tx) -> None:
