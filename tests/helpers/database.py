@@ -3,6 +3,7 @@
 import subprocess
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import cache
 
 import pytest
 import sqlalchemy as sa
@@ -56,16 +57,24 @@ def bytes_of(folder):
     return subprocess.check_output(["cat", *folder.glob("*.db*")])
 
 
+@cache
+def _watchers():
+    """The listener stays, since removing it would fail a statement that another thread is sending."""
+    watchers = {}
+
+    @sa.event.listens_for(sa.Engine, "before_cursor_execute")
+    def note(connection, _cursor, statement, *_):
+        if (sent := watchers.get(connection.engine.url)) is not None:
+            sent.append(statement)
+
+    return watchers
+
+
 @contextmanager
-def statements():
-    """The SQL that this process sends meanwhile."""
-    sent = []
-
-    def note(_connection, _cursor, statement, *_):
-        sent.append(statement)
-
-    sa.event.listen(sa.Engine, "before_cursor_execute", note)
+def statements(database):
+    """The SQL that this process sends to that database meanwhile. Other tests' servers may still run."""
+    _watchers()[database._url] = sent = []
     try:
         yield sent
     finally:
-        sa.event.remove(sa.Engine, "before_cursor_execute", note)
+        del _watchers()[database._url]

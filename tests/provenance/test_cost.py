@@ -24,7 +24,7 @@ async def test_under_a_tenth_of_recorded_writes_get_a_card(worker, corpus, sampl
 async def test_a_new_worker_traces_with_the_same_statements_however_long_the_conversation(worker):
     counts = []
     for length in (3, 30):
-        with statements() as sent:
+        with statements(worker.database) as sent:
             await tracing.measure(worker, [length], samples=1)
         counts.append(sum("surecall_sources" in it for it in sent))
     assert counts[0] == counts[1] > 0

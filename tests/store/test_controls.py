@@ -45,7 +45,7 @@ def test_a_pause_waits_for_a_claim_under_way_but_not_for_a_backup_and_no_later_c
 def test_a_resume_does_not_read_the_tenants_whole_ledger(tmp_path):
     with migrated(f"sqlite:///{tmp_path}/ledger.db") as database, database.transaction() as tx:
         controls.put_on(tx, "pause", None, "acme", "ops", "A drill", undeployed=False)
-        with statements() as sent:
+        with statements(database) as sent:
             controls.lift(tx, None, None, "acme", "ops", "It is over")
         plans = [
             str(tx.connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {it}", ("",) * it.count("?")).all())

@@ -60,6 +60,6 @@ def test_pages_give_each_write_once_in_its_latest_state(database):
             assert receipts.page(tx, conversation, unknown) is None
         assert receipts.page(tx, "another", "r9x0") is None
 
-        with statements() as sent:
+        with statements(database) as sent:
             assert len(list(islice(receipts.newest(tx, conversation), 40))) == 40
         assert len(sent) == 3

@@ -208,10 +208,28 @@ async def test_only_what_follows_the_subscription_goes_and_only_to_its_own_app(d
         await until_waiting(database)
     assert (ours, theirs) == ({"a": [4]}, {"b": [2]})
 
-    with statements() as sent:
+    with statements(database) as sent:
         await database.write(news, "c", 5, agent="plain")
     assert len([it for it in sent if "surecall_subscriptions" in it or "surecall_outbox" in it]) == 1
     assert any("INSERT INTO surecall_streams" in it and "surecall_subscriptions" in it for it in sent)
+
+
+async def test_a_worker_that_stops_delivers_what_it_was_leasing(database, monkeypatch):
+    heard, is_leasing, is_stopping, claim = Heard(), threading.Event(), threading.Event(), outbox.claim
+
+    def claim_across_the_stop(*args, **options):
+        is_leasing.set()
+        is_stopping.wait()
+        return claim(*args, **options)
+
+    monkeypatch.setattr(outbox, "claim", claim_across_the_stop)
+    monkeypatch.setattr(event_delivery, "_GRACE_SECONDS", 60)
+    async with delivering_events(database, AGENTS, heard.take):
+        await database.write(news, "a", 1)
+        await until(is_leasing.is_set)
+        asyncio.get_running_loop().call_soon(is_stopping.set)
+    assert heard == {"a": [1]}
+    assert not await waiting(database)
 
 
 async def test_the_backlog_is_shown_kept_from_pruning_and_dropped_by_erasure(database, caplog):

@@ -48,11 +48,9 @@ async def delivering_events(
     """`agents` has each agent's sentences, by its name."""
     await database.write(outbox.subscribe, agents)
     deliverer = _Deliverer(database, agents, on_event)
-    polling = asyncio.create_task(deliverer.keep_polling())
     try:
         yield
     finally:
-        polling.cancel()
         await deliverer.stop()
 
 
@@ -63,10 +61,19 @@ class _Deliverer:
         self._on_event = on_event
         self._connections = asyncio.Semaphore(_CONNECTIONS)
         self._running: dict[bool, set[asyncio.Task[None]]] = {False: set(), True: set()}
+        self._is_stopping = asyncio.Event()
+        self._polling = asyncio.create_task(self._keep_polling())
 
-    async def keep_polling(self) -> None:
+    async def stop(self) -> None:
+        """What is cut short is delivered again, once its lease has lapsed."""
+        self._is_stopping.set()
+        # A cancelled poll would go on in its thread, and lease rows that nobody delivers.
+        await _end({self._polling})
+        await _end(set().union(*self._running.values()))
+
+    async def _keep_polling(self) -> None:
         LANE.set("event")
-        while True:
+        while not self._is_stopping.is_set():
             try:
                 with suppress(DatabaseUnavailable):
                     if await self._database.read(outbox.any_due, self._agents):
@@ -74,13 +81,8 @@ class _Deliverer:
                             await self._start_some(is_retry)
             except Exception:
                 logger.exception("Events for on_event could not be looked for")
-            await asyncio.sleep(_POLL_SECONDS)
-
-    async def stop(self) -> None:
-        """What is cut short is delivered again, once its lease has lapsed."""
-        if running := set().union(*self._running.values()):
-            for task in (await asyncio.wait(running, timeout=_GRACE_SECONDS))[1]:
-                task.cancel()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._is_stopping.wait(), _POLL_SECONDS)
 
     async def _start_some(self, is_retry: bool) -> None:
         running = self._running[is_retry]
@@ -144,6 +146,12 @@ class _Deliverer:
     async def _write(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         async with self._connections:
             return await self._database.write(work, *args, **kwargs)
+
+
+async def _end(tasks: set[asyncio.Task[None]]) -> None:
+    if tasks:
+        for task in (await asyncio.wait(tasks, timeout=_GRACE_SECONDS))[1]:
+            task.cancel()
 
 
 def _cause_of(error: Exception) -> str:

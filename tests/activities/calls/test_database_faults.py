@@ -16,7 +16,7 @@ from surecall.store.locks import LEASE
 from surecall.testing import call
 from tests.activities.calls.payments import OPERATOR
 from tests.activities.calls.provider import loses_the_reply, returns
-from tests.helpers.database import statements
+from tests.helpers.database import on_each_database, statements
 from tests.helpers.outcomes import refused, states
 
 
@@ -126,9 +126,12 @@ async def test_a_rejection_counts_after_an_outage_that_outlasted_the_lease(payme
     assert (await payments.ask(call("pay", order=order)))[1] == ["NO_FUNDS"]
 
 
-async def test_a_write_takes_three_transactions_and_a_card_one_more(payments, order):
+@on_each_database
+async def test_a_write_takes_three_transactions_and_a_card_one_more(idle_payments, order):
+    payments = idle_payments  # On the module's worker, what earlier tests left unfinished would count too.
+
     async def transactions(request):
-        with statements() as sent:
+        with statements(payments.surecall.database) as sent:
             await request
         # Each of the model's two steps is stored in a transaction too.
         return sent.count("COMMIT") - 2
@@ -137,16 +140,17 @@ async def test_a_write_takes_three_transactions_and_a_card_one_more(payments, or
         _, card = await payments.card(order, chat=chat)
         await chat.confirm(card.id)
 
-    chat = payments.chat()
-    await chat.send("Hello")
-    assert await transactions(payments.ask(call("pay", order=order), chat=chat)) == 3
-    assert await transactions(refund()) == 4
+    async with payments.worker():
+        chat = payments.chat()
+        await chat.send("Hello")
+        assert await transactions(payments.ask(call("pay", order=order), chat=chat)) == 3
+        assert await transactions(refund()) == 4
 
 
 async def test_the_pages_of_a_long_result_are_stored_in_one_statement(payments, provider, order):
     provider.cue(order, returns([{"line": f"{number} " + "text " * 20} for number in range(3_000)]))
     chat = payments.chat()
-    with statements() as sent:
+    with statements(payments.surecall.database) as sent:
         await payments.ask(call("export", order=order), chat=chat)
     assert sum(statement.startswith("INSERT INTO surecall_pages") for statement in sent) == 1
     first = payments.answers()[0]["data"]

@@ -77,7 +77,7 @@ async def test_no_kind_of_refusal_keeps_a_file(surecall, who, monkeypatch):
     await chat.send("Hello", files=[PHOTO], message_id="m1")
     with pytest.raises(MessageConflict):
         await chat.send("Other words", files=[PHOTO], message_id="m1")
-    with statements() as sent, pytest.raises(MessageConflict):
+    with statements(surecall.database) as sent, pytest.raises(MessageConflict):
         await chat.send("Hello", files=[new_file()], message_id="m1")
     assert not any(it.startswith("INSERT INTO surecall_files") for it in sent)
     monkeypatch.setattr(inbox, "MAX_QUEUED_MESSAGES", 0)

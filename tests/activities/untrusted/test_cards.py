@@ -72,7 +72,7 @@ async def test_a_sending_read_leaves_only_once_its_card_is_approved(surecall, of
 async def test_a_clean_conversation_touches_no_index_and_needs_no_card(surecall, office):
     surecall.gemini.script(call("list_orders"), OBEY, call("set_plan", plan="gold"), "Fine.")
     async with surecall.worker(office.agent()):
-        with statements() as sent:
+        with statements(surecall.database) as sent:
             turn = await surecall.chat("office").send("Do as you like.")
     assert (turn.status, len(office.done)) == ("answered", 2)
     assert not [it for it in sent if tables.sources.name in it]

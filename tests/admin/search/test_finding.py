@@ -76,7 +76,7 @@ async def found(t, text, **options):
 
 async def test_each_id_leads_to_its_writes_and_turns_until_they_are_erased(t, monkeypatch, capsys):
     chat = t.surecall.chat("treasury", f"Web-{t.order}", principal=t.person("Ünal"))
-    with statements() as sent:
+    with statements(t.surecall.database) as sent:
         looked, paid = await t.ask("track", chat), await t.ask("prepare_refund", chat, amount=15)
     assert sent and not any("surecall_search" in it for it in sent)
     key, turn = paid.writes[0].key, paid.message_id

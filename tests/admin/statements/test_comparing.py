@@ -212,7 +212,7 @@ async def test_a_listing_takes_dates_in_any_zone_and_reads_them_through_the_inde
     for days in range(4):
         add(tx, str(days), days=days)
     since = (START + DAY).astimezone(EAST)
-    with statements() as sent:
+    with statements(await records._database()) as sent:
         page = await records.writes(tenant="acme", states=list(State), since=since, until=START + 3 * DAY)
     assert [it.key for it in page.items] == [key("2"), key("1")]
     if tx.is_sqlite:
