@@ -33,6 +33,7 @@ from surecall.store.sealed import Acceptance, Progress, Proposal, WriteRequest
 from surecall.store.tables import ledger, ledger_resources
 
 _UNSTARTED = (State.NOT_APPLIED, State.AWAITING_APPROVAL)
+_LONGEST_PAUSE = timedelta(hours=1)
 _c = ledger.c
 _BY_KEY = ledger.select().where(_c.key == sa.bindparam("wanted"))
 _LOCKED = _BY_KEY.with_for_update()
@@ -208,9 +209,12 @@ def due(tx: Tx, agents: Collection[str], limit: int) -> list[str]:
     return list(tx.execute(found.order_by(_c.lease_until).limit(limit)).scalars())
 
 
-def postpone(tx: Tx, key: str, pause: timedelta) -> None:
+def postpone(tx: Tx, key: str) -> None:
     """While a write is `unknown`, its lease only says when the sweeper should look again."""
-    tx.execute(_CHANGE.where(_c.state == State.UNKNOWN), {"wanted": key, "lease_until": tx.now() + pause})
+    if claimed_at := tx.execute(sa.select(_c.claimed_at).where(_c.key == key)).scalar():
+        now = tx.now()
+        next_look = now + min((now - claimed_at) / 4, _LONGEST_PAUSE)
+        tx.execute(_CHANGE.where(_c.state == State.UNKNOWN), {"wanted": key, "lease_until": next_look})
 
 
 def change(tx: Tx, entry: Entry, **values: Any) -> Entry:

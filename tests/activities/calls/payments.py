@@ -108,7 +108,11 @@ class Payments:
         await until(is_over)
 
     async def make_due(self, key):
-        await self.surecall.database.write(ledger.postpone, key, timedelta(seconds=-1))
+        c = tables.ledger.c
+        change = tables.ledger.update().where(c.key == key, c.state == "unknown")
+        await self.surecall.database.write(
+            lambda tx: tx.execute(change, {"lease_until": tx.now() - timedelta(seconds=1)}).close()
+        )
 
     @property
     def schedule(self):

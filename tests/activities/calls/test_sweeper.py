@@ -3,6 +3,8 @@
 import asyncio
 from datetime import timedelta
 
+import sqlalchemy as sa
+
 from surecall import NotApplied
 from surecall.store import ledger, tables
 from surecall.testing import call
@@ -61,9 +63,16 @@ async def test_an_unreadable_row_does_not_hold_up_the_sweep(payments, provider, 
         provider.cue(each, loses_the_reply)
         provider.cue(each, *DOWN, on="reconcile")
         keys.append(await left_unknown(payments, each, "pay_and_check"))
-    await change_row(payments, keys[0], request="enc:retired-key:AAAA")
+    stored = sa.select(tables.ledger).where(tables.ledger.c.key == keys[0])
+    before = await payments.surecall.database.read(lambda tx: tx.execute(stored).one())
+    claimed_at = before.claimed_at - timedelta(minutes=40)
+    await change_row(payments, keys[0], request="enc:retired-key:AAAA", claimed_at=claimed_at)
     assert (await payments.sweep())["settled"] == 1
     assert await payments.state_of(keys[1]) == "succeeded"
+
+    # The next worker may have the key, so it waits as any write of its age does.
+    after = await payments.surecall.database.read(lambda tx: tx.execute(stored).one())
+    assert timedelta(minutes=10) < after.lease_until - before.claimed_at < timedelta(minutes=15)
 
 
 async def test_a_proof_does_not_cover_an_attempt_made_after_it(payments, provider, order):

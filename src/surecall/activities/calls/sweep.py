@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from datetime import timedelta
 
 from surecall.activities.calls import recover
 from surecall.activities.runtime import Runtime
@@ -15,7 +14,6 @@ logger = logging.getLogger("surecall")
 
 _AT_ONCE = 20
 _IN_ONE_SWEEP = 500
-_LONGEST_PAUSE = timedelta(hours=1)
 
 
 async def sweep(runtime: Runtime) -> dict[str, int]:
@@ -33,7 +31,7 @@ async def sweep(runtime: Runtime) -> dict[str, int]:
             except Exception:
                 # One unreadable row must not hold up this sweep, and with it every later one.
                 logger.exception("The write %s could not be reconciled", key)
-                await runtime.database.write(ledger.postpone, key, _LONGEST_PAUSE)
+                await runtime.database.write(ledger.postpone, key)
                 return False
 
     settled = await asyncio.gather(*map(settle, keys))
@@ -55,6 +53,5 @@ async def _settle(runtime: Runtime, key: str) -> bool:
     if (entry := await recover.retry(runtime, tool, entry)).state is State.UNKNOWN:
         entry = await recover.reconcile(runtime, tool, entry)
     if entry.state is State.UNKNOWN:
-        pause = min((entry.read_at - entry.claimed_at) / 4, _LONGEST_PAUSE)
-        await runtime.database.write(ledger.postpone, key, pause)
+        await runtime.database.write(ledger.postpone, key)
     return entry.state in (State.SUCCEEDED, State.FAILED)
