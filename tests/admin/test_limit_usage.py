@@ -31,6 +31,16 @@ async def test_totals_roll_with_their_window_and_lose_their_subject_with_erasure
         await t.ask("tip", amount=0.1)
         await t.ask("prepare_credit", amount=7)
     assert await usage() == [(credit, "u1", 7, 100, None), (tips, t.tenant, Decimal("6.6"), 10, 10)]
+    assert await usage(subject="u1") == [(credit, "u1", 7, 100, None)]
+    for filters in (
+        {"subject": "u2"},
+        {"subject": "u1", "name": tips},
+        {"subject": "u1", "agents": ["other"]},
+    ):
+        assert (await t.controls.limits(tenant=t.tenant, **filters)).items == []
+    with pytest.raises(InvalidMessage, match="Give the tenant"):
+        await t.controls.limits(tenant=None, subject="u1")
+    assert (await t.controls.limits(tenant="other", subject="u1")).items == []
     assert (await t.controls.limits(tenant="other")).items == []
     assert (await t.controls.limits(tenant=None, agents=["other"])).items == []
     assert await t.controls.limit_names(tenant=t.tenant, agents=["treasury"]) == [credit, tips]
@@ -43,6 +53,7 @@ async def test_totals_roll_with_their_window_and_lose_their_subject_with_erasure
     assert everything_in(surecall.database) == before
     await t.records.erase_user("u1", tenant=t.tenant)
     assert await usage() == [(credit, None, 7, None, None), (tips, None, Decimal("0.1"), None, None)]
+    assert (await t.controls.limits(tenant=t.tenant, subject="u1")).items == []
     skipped.append(2 * DAY)
     assert [used for _, _, used, _, _ in await usage()] == [7, 0]
     with pytest.raises(InvalidMessage, match="cursor"):

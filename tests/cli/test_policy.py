@@ -44,6 +44,7 @@ async def test_a_request_is_edited_and_approved_and_a_payout_is_settled(
     shown = (await cli("ledger", "show", first.write.key)).out
     assert "approved_by  m1, u1, m2" in shown and 'edited, by m1\n  {"amount": 600.5}, where' in shown
     assert f"{t.tenant}  refunds  u1  600.5 of 2000 in 1 day\n" in (await cli("limits", *tenant)).out
+    assert (await cli("limits", *tenant, "--subject", "u2")).out == "No total matches.\n"
     timeline = (await cli("show", "treasury", chat.address.conversation_id, *tenant)).out
     assert 'edited by m1 as manager {"amount": 600.5}' in timeline and "now succeeded" in timeline
 

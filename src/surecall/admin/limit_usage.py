@@ -10,9 +10,10 @@ import sqlalchemy as sa
 from pydantic import StringConstraints, TypeAdapter
 
 from surecall.api.controls import LimitUsage
+from surecall.api.errors import InvalidMessage
 from surecall.api.page import Page
 from surecall.redaction.scrub import scrub_text
-from surecall.rules import limits
+from surecall.rules import idempotency, limits
 from surecall.store import keyset
 from surecall.store.database import Tx
 from surecall.store.sealed import WriteRequest
@@ -28,6 +29,7 @@ def listing(
     tx: Tx,
     tenant: str | None,
     name: str | None,
+    subject: str | None,
     agents: Collection[str] | None,
     cursor: str | None,
     limit: int,
@@ -36,15 +38,22 @@ def listing(
     keyset.check_limit(limit)
     order = _t.tenant, _t.name, _t.bucket
     request = sa.select(ledger.c.request).where(_OF_LATEST).scalar_subquery().label("request")
-    found = sa.select(limit_totals, request).where(*_within(tenant, agents))
-    found = found if name is None else found.where(_t.name == name)
+    found = sa.select(limit_totals, request)
+    if subject is None:
+        found = found.where(*_within(tenant, agents), sa.true() if name is None else _t.name == name)
+    else:
+        # A bucket stands for its tenant and name. Stating them too would have their whole index walked.
+        found = found.where(*_within(None, agents), _t.bucket.in_(_buckets_of(tx, tenant, name, subject)))
     if cursor is not None:
         # A column that is fixed must stay out of the comparison, or the index is walked from its start.
         fixed = 0 if tenant is None else 1 if name is None else 2
         found = found.where(sa.tuple_(*order[fixed:]) > _place_of(cursor)[fixed:])
     rows, now = tx.execute(found.order_by(*order).limit(limit + 1)).all(), tx.now()
     last = rows[limit - 1] if len(rows) > limit else None
-    return Page(items=[_usage(tx, row, now) for row in rows[:limit]], next=last and _cursor_of(last))
+    items = [_usage(tx, row, now) for row in rows[:limit]]
+    # Finding an erased total by its subject would tell whose it was.
+    shown = [it for it in items if subject is None or it.subject is not None]
+    return Page(items=shown, next=last and _cursor_of(last))
 
 
 def names(tx: Tx, tenant: str, agents: Collection[str] | None) -> list[str]:
@@ -54,6 +63,13 @@ def names(tx: Tx, tenant: str, agents: Collection[str] | None) -> list[str]:
     while name := tx.execute(following.order_by(_t.name).limit(1), {"after": name}).scalar():
         found.append(name)
     return found
+
+
+def _buckets_of(tx: Tx, tenant: str | None, name: str | None, subject: str) -> list[str]:
+    if tenant is None:
+        raise InvalidMessage("A subject's totals are kept for each tenant. Give the tenant too.")
+    wanted = names(tx, tenant, None) if name is None else [name]
+    return [idempotency.limit_bucket(tenant, it, [subject]) for it in wanted]
 
 
 def _within(tenant: str | None, agents: Collection[str] | None) -> Iterator[sa.ColumnElement[bool]]:

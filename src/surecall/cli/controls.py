@@ -78,19 +78,22 @@ def controls(tenant: AnyTenantOption = None, as_json: JsonOption = False) -> Non
 def limits(
     tenant: AnyTenantOption = None,
     name: Annotated[str | None, typer.Option(help="Only this limit's totals.")] = None,
+    subject: Annotated[str | None, typer.Option(help="Only the totals of this user or other value.")] = None,
     limit: int = 50,
     cursor: CursorOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List how much of each limit is used, and by whom."""
-    page = _with_controls(lambda it: it.limits(tenant=tenant, name=name, cursor=cursor, limit=limit))
+    page = _with_controls(
+        lambda it: it.limits(tenant=tenant, name=name, subject=subject, cursor=cursor, limit=limit)
+    )
     if as_json:
         print_json(page)
         return
     for it in page.items:
         say(f"{it.tenant}  {it.name}  ", f"{it.subject or '(erased)'}  {_amounts(it)}")
     if not page.items:
-        say("No write counts towards a limit.")
+        say("No total matches." if name or subject else "No write counts towards a limit.")
     if page.next:
         say(f"For more, add --cursor {page.next}")
 

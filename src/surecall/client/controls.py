@@ -66,13 +66,18 @@ class Controls:
         *,
         tenant: str | None,
         name: str | None = None,
+        subject: str | None = None,
         agents: Collection[str] | None = None,
         cursor: str | None = None,
         limit: int = 50,
     ) -> Page[LimitUsage]:
-        """Each limit's running totals, by the limit's name. `tenant=None` is every tenant."""
-        check_names({}, tenant=tenant, name=name)
-        return await (await self._database()).read(limit_usage.listing, tenant, name, agents, cursor, limit)
+        """Each limit's running totals, by the limit's name. `tenant=None` is every tenant.
+
+        `subject` finds the totals of one user, payee or other value, in limits that are per that alone.
+        """
+        check_names({}, tenant=tenant, name=name, subject=subject)
+        database = await self._database()
+        return await database.read(limit_usage.listing, tenant, name, subject, agents, cursor, limit)
 
     async def limit_names(self, *, tenant: str, agents: Collection[str] | None = None) -> list[str]:
         """The limits that the tenant has totals of, in order."""

@@ -59,12 +59,18 @@ async def resume_writes(caller: TheCaller, body: inputs.TheResumption) -> Contro
 async def list_limits(
     caller: TheCaller,
     name: Filter = None,
+    subject: Filter = None,
     cursor: Annotated[str | None, Query(max_length=5_000, description="From the page before.")] = None,
     limit: Limit = 50,
 ) -> Page[LimitUsage]:
     """Each limit's running totals, by the limit's name."""
     return await (await caller.service.client()).controls.limits(
-        tenant=caller.principal.tenant, name=name, agents=caller.service.agents, cursor=cursor, limit=limit
+        tenant=caller.principal.tenant,
+        name=name,
+        subject=subject,
+        agents=caller.service.agents,
+        cursor=cursor,
+        limit=limit,
     )
 
 

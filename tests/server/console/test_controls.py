@@ -47,6 +47,20 @@ async def test_an_operator_pauses_and_resumes_by_keyboard_on_a_phone(visit):
     assert [it.mode for it in await controls.active(tenant=visit.tenant)] == ["shadow"]
 
 
+async def test_an_operator_finds_the_totals_of_one_subject(visit):
+    visit.script(call("tip", order="A", amount="8.50"), "Thanks.")
+    await visit.chat("c1", "treasury").send("Tip")
+    tab = await visit.open("controls", user="ops1", operator=True)
+    limits, box = tab.page.get_by_role("region", name="Limits"), tab.page.get_by_label("Find the totals")
+    total, nothing = "8.5 of 10", "No total has that ID."
+    for typed, shown in [("nobody", nothing), (f" {visit.tenant} ", total), ("<b>", nothing)]:
+        await box.fill(typed)
+        await box.press("Enter")
+        await expect(limits).to_contain_text(shown)
+    await box.clear()
+    await expect(limits).to_contain_text(total)
+
+
 async def test_an_operator_settles_a_pending_write_and_acknowledges_the_providers_other_word(visit):
     visit.script(call("pay_out", order="A"), "Here you are.")
     [write] = (await visit.chat("c1", "treasury").send("Pay out")).writes

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { decimal } from "../lib/format.js";
-import { badge, bar, button } from "../lib/widgets.js";
+import { badge, bar, button, submitting } from "../lib/widgets.js";
 import { get } from "../net/api.js";
 import { Listing } from "../net/listing.js";
 import { Resource } from "../net/resource.js";
@@ -19,6 +19,7 @@ const SPANS = [
 /** Each limit has pages of its own, or one with thousands of users would hide the others. */
 export class Limits extends Resource {
   #totals = new Map();
+  #subject = "";
 
   constructor(signal) {
     super(signal, () => this.#read());
@@ -27,9 +28,35 @@ export class Limits extends Resource {
   async #read() {
     const names = await get("operator/limits/names");
     for (const name of names.filter((it) => !this.#totals.has(it)))
-      this.#totals.set(name, new Listing(this.signal, "operator/limits", { name }));
+      this.#totals.set(name, new Listing(this.signal, "operator/limits", this.#queryFor(name)));
     await Promise.all(names.map((name) => this.#totals.get(name).refresh()));
     return names;
+  }
+
+  #queryFor(name) {
+    return { name, subject: this.#subject };
+  }
+
+  #find(typed) {
+    this.#subject = typed.trim();
+    for (const [name, listing] of this.#totals) listing.filter(this.#queryFor(name));
+  }
+
+  #searchView() {
+    return h(
+      "form.search",
+      { key: "search", onsubmit: submitting(({ target }) => this.#find(target.elements.subject.value)) },
+      h("input", {
+        name: "subject",
+        type: "search",
+        placeholder: "Exact ID of a user or payee",
+        "aria-label": "Find the totals of a user or payee",
+        autocapitalize: "off",
+        autocomplete: "off",
+        spellcheck: "false",
+        oninput: ({ target }) => target.value || this.#find(""),
+      }),
+    );
   }
 
   view() {
@@ -40,6 +67,7 @@ export class Limits extends Resource {
       h("h2", null, "Limits"),
       readingView(this),
       names?.length === 0 && h("p.none", null, "A limit appears here once a write has counted towards it."),
+      names?.length > 0 && this.#searchView(),
       names?.map((name) => limitView(name, this.#totals.get(name))),
     );
   }
@@ -57,6 +85,7 @@ function limitView(name, listing) {
       totals.length > 0 && h("span.hint", null, windowOf(totals[0].window_seconds)),
     ),
     readingView(listing),
+    listing.items?.length === 0 && listing.query.subject && h("p.none", null, "No total has that ID."),
     h("ul", null, totals.toSorted((one, other) => shareOf(other) - shareOf(one)).map(totalView)),
     listing.hasMore && [
       button("small more", { onclick: () => listing.more() }, "Show more"),
