@@ -91,6 +91,12 @@ def note_doubt(tx: Tx, claimed: Entry) -> None:
         ledger.note_progress(tx, parent, is_in_doubt=True)
 
 
+def lift_doubt(tx: Tx, claimed: Entry) -> None:
+    """The code between the steps outlasted the timeout, but has ended well."""
+    if (parent := _still_held(tx, claimed)) and parent.progress:
+        ledger.note_progress(tx, parent, is_in_doubt=False)
+
+
 def give_up(tx: Tx, seen: Entry, cause: str) -> Entry:
     """Leave the steps that stand to an operator."""
     if (parent := _still_held(tx, seen)) is None or (parent.progress and parent.progress.is_stuck):

@@ -373,6 +373,28 @@ async def test_a_run_goes_on_past_its_timeout_and_is_not_resumed_meanwhile(t):
     assert ((await t.reaches(write.key, "succeeded")).attempts, t.paid) == (1, ["slow", "mail"])
 
 
+async def test_a_timeout_between_steps_leaves_no_doubt_once_the_run_has_come_to_a_paused_step(t):
+    may_go_on = threading.Event()
+
+    def commit(ctx):
+        ctx.step_sync("seat", t.effect("seat"))
+        may_go_on.wait(60)
+        return ctx.step_sync("mail", t.effect("mail"))
+
+    async def has_halted():
+        return "may not start now" in str((await t.write(write.key)).history)
+
+    write = await t.book(commit, tool="hurry")
+    await until(lambda: t.paid)
+    await t.controls.pause(**t.operator)
+    may_go_on.set()
+    await until(has_halted)
+    assert "mail" not in t.paid
+    await t.controls.resume(**t.operator)
+    await t.reaches(write.key, "succeeded")
+    assert t.paid == ["seat", "mail"]
+
+
 async def test_steps_are_erased_with_their_write_and_a_return_still_reaches_it(t):
     chat = t.chat()
     write = await t.book(lambda ctx: ctx.step_sync("pay", t.effect("pay")), chat, tool="rebook")

@@ -198,7 +198,8 @@ class Steps(Replay):
 
     def _halted(self, why: str) -> Concluded:
         has_begun = any(row.state is not State.NOT_APPLIED for row in self._rows.values())
-        return Concluded(Finding(Event.DOUBT if has_begun else Event.NO_EFFECT, Evidence(cause=why)))
+        finding = Finding(Event.DOUBT if has_begun else Event.NO_EFFECT, Evidence(cause=why))
+        return Concluded(finding, rests_on_steps=not self._is_in_doubt)
 
     def _diverged(self, cause: BaseException | None = None) -> DefinitionError:
         error = DefinitionError(

@@ -14,7 +14,7 @@ from surecall.activities.runtime import Runtime
 from surecall.api.errors import NotApplied
 from surecall.journal.entries import Evidence
 from surecall.rules.ledger import Event
-from surecall.store import ledger, locks, write_transactions
+from surecall.store import ledger, locks, write_steps, write_transactions
 from surecall.store.call_results import Answering
 from surecall.store.ledger import Entry, Finding
 from surecall.store.sealed import Answer
@@ -80,8 +80,14 @@ async def _listen_on(runtime: Runtime, tool: Tool, attempt: Attempt, body: "asyn
         await asyncio.wait([body])
         if not body.cancelled():
             await asyncio.shield(
-                runtime.in_background(_record(runtime, tool, attempt, body), must_finish=True)
+                runtime.in_background(_record_late(runtime, tool, attempt, body), must_finish=True)
             )
+
+
+async def _record_late(runtime: Runtime, tool: Tool, attempt: Attempt, body: "asyncio.Task[object]") -> None:
+    if isinstance(ended := body.exception(), write_outcome.Concluded) and ended.rests_on_steps:
+        await insist(runtime, write_steps.lift_doubt, attempt.entry)
+    await _record(runtime, tool, attempt, body)
 
 
 async def _record(

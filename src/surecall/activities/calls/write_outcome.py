@@ -27,8 +27,10 @@ _UNSTORABLE_KEPT = 256
 class Concluded(Exception):
     """A write's steps say how its attempt has ended, whatever its own code returned or raised."""
 
-    def __init__(self, finding: Finding) -> None:
+    def __init__(self, finding: Finding, *, rests_on_steps: bool = False) -> None:
         self.finding = finding
+        self.rests_on_steps = rests_on_steps
+        """The run has halted, and nothing outside its steps is in doubt."""
 
 
 def request_of(entry: Entry) -> WriteRequest:
