@@ -102,6 +102,5 @@ def _known_as_paid(parts):
             orders[proposed["id"]] = proposed["args"].get("order_id")
         elif (answer := part.get("functionResponse")) and answer["response"]["ok"]:
             paid.update([orders[answer["id"]], *_PAID.findall(str(part))])
-        else:
-            paid.update(_NEWS.findall(str(part)))
+        paid.update(_NEWS.findall(str(part)))  # A delegate's result can be ok and bring news too.
     return paid
