@@ -85,16 +85,10 @@ def begin_unwinding(tx: Tx, claimed: Entry, failure: WriteResult) -> WriteResult
     return failure
 
 
-def note_doubt(tx: Tx, claimed: Entry) -> None:
-    """The code between the steps has failed, and may have had an effect of its own."""
+def note_doubt(tx: Tx, claimed: Entry, is_in_doubt: bool) -> None:
+    """Whether the code between the steps may have had an effect of its own."""
     if (parent := _still_held(tx, claimed)) and parent.progress:
-        ledger.note_progress(tx, parent, is_in_doubt=True)
-
-
-def lift_doubt(tx: Tx, claimed: Entry) -> None:
-    """The code between the steps outlasted the timeout, but has ended well."""
-    if (parent := _still_held(tx, claimed)) and parent.progress:
-        ledger.note_progress(tx, parent, is_in_doubt=False)
+        ledger.note_progress(tx, parent, is_in_doubt=is_in_doubt)
 
 
 def give_up(tx: Tx, seen: Entry, cause: str) -> Entry:

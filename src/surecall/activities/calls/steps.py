@@ -193,7 +193,7 @@ class Steps(Replay):
             await self._unwind(write_outcome.of_rejection(error))
         if isinstance(error, NotApplied):
             raise self._halted(logged(error))
-        await claims.insist(self.runtime, write_steps.note_doubt, self.parent)
+        await claims.insist(self.runtime, write_steps.note_doubt, self.parent, True)
         raise Concluded(Finding(Event.DOUBT, write_outcome.evidence_of(error)))
 
     def _halted(self, why: str) -> Concluded:

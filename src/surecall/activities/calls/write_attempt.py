@@ -86,7 +86,7 @@ async def _listen_on(runtime: Runtime, tool: Tool, attempt: Attempt, body: "asyn
 
 async def _record_late(runtime: Runtime, tool: Tool, attempt: Attempt, body: "asyncio.Task[object]") -> None:
     if isinstance(ended := body.exception(), write_outcome.Concluded) and ended.rests_on_steps:
-        await insist(runtime, write_steps.lift_doubt, attempt.entry)
+        await insist(runtime, write_steps.note_doubt, attempt.entry, False)
     await _record(runtime, tool, attempt, body)
 
 
